@@ -1,0 +1,55 @@
+"""The geometry of a 2-D convolution."""
+
+from dataclasses import dataclass
+
+from profile_codelet.codelets.errors import CodeletError
+
+
+@dataclass(frozen=True)
+class ConvShape:
+    """A possible convolution, named as in the forward pass; an impossible one is refused."""
+
+    batch: int
+    in_channels: int
+    out_channels: int
+    height: int
+    width: int
+    filter_height: int
+    filter_width: int
+    stride: int = 1
+    pad: int = 0
+
+    def __post_init__(self) -> None:
+        for name, value in vars(self).items():
+            least = 0 if name == "pad" else 1
+            if value < least:
+                raise CodeletError(
+                    f"{name.replace('_', ' ')} is {value}; it must be {least} or more"
+                )
+        if self.out_height < 1 or self.out_width < 1:
+            raise CodeletError(
+                f"a {self.filter_height}×{self.filter_width} filter does not fit a "
+                f"{self.height}×{self.width} image with padding {self.pad}; "
+                "use a smaller filter, a larger image or more padding"
+            )
+
+    @property
+    def out_height(self) -> int:
+        return (self.height + 2 * self.pad - self.filter_height) // self.stride + 1
+
+    @property
+    def out_width(self) -> int:
+        return (self.width + 2 * self.pad - self.filter_width) // self.stride + 1
+
+    @property
+    def flops(self) -> int:
+        """One pass as a direct convolution, padding included: the count that peers report."""
+        outputs = self.batch * self.out_channels * self.out_height * self.out_width
+        return 2 * outputs * self.in_channels * self.filter_height * self.filter_width
+
+    def __str__(self) -> str:
+        return (
+            f"batch {self.batch}, {self.in_channels}→{self.out_channels} channels, "
+            f"{self.height}×{self.width}, {self.filter_height}×{self.filter_width} filter, "
+            f"stride {self.stride}, pad {self.pad}"
+        )

@@ -1,0 +1,1 @@
+"""The only layer that joins the others, prints or exits."""

@@ -1,0 +1,1 @@
+"""One thin module per command: `EXAMPLE`, `configure(parser)` and `run(args) -> int`."""

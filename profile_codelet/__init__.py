@@ -1,0 +1,1 @@
+"""A loop-level CPU profiler for Linux."""

@@ -1,0 +1,1 @@
+"""Measures programs and explains the measurements. Prints nothing."""

@@ -1,0 +1,1 @@
+"""From a recording and the code that it sampled to a profile."""

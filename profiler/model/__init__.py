@@ -1,0 +1,1 @@
+"""Frozen result types, on the standard library alone."""

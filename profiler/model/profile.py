@@ -1,0 +1,159 @@
+"""The analysed result: runs, and the tree of rows that every report renders."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Literal
+
+from profile_codelet.profiler.model.code import CodeMap, SourceRange
+from profile_codelet.profiler.model.comparison import Change
+from profile_codelet.profiler.model.diagnosis import Diagnosis
+from profile_codelet.profiler.model.recording import Recording
+
+
+@dataclass(frozen=True)
+class CodeletRun:
+    """What the harness knows of a codelet's timed repetitions.
+
+    `flops` counts one repetition as for direct convolution; `executed_flops` is what the kernel
+    really does. `data_bytes` is the size of its inputs and outputs, each counted once.
+    """
+
+    name: str
+    facts: Mapping[str, str]
+    threads: int
+    worker_tids: tuple[int, ...]
+    repetitions: int
+    median_s: float
+    quartiles_s: tuple[float, float]
+    flops: float | None = None
+    executed_flops: float | None = None
+    data_bytes: int | None = None
+    checked: bool = False
+    relative_error: float | None = None
+    cycles: int | None = None
+    instructions: int | None = None
+
+    @property
+    def gflops(self) -> float | None:
+        return None if self.flops is None else self.flops / self.median_s / 1e9
+
+
+@dataclass(frozen=True)
+class Subject:
+    """What ran, and where. `notes` are hints and warnings from outside the sampler."""
+
+    title: str
+    host: str
+    cpu: str
+    codelet: CodeletRun | None = None
+    exit_status: int | None = None
+    complete: bool = True
+    ranks: int | None = None
+    notes: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Trace:
+    """All the evidence of one run: rows are computed from this alone.
+
+    With `--repeat`, the runs lie end to end in the recording and `repeat_slices` holds the first
+    slice of each.
+    """
+
+    subject: Subject
+    recording: Recording
+    code: CodeMap
+    repeat_slices: tuple[int, ...] = (0,)
+
+
+@dataclass(frozen=True)
+class ThreadTime:
+    """One thread's totals. `key` is its name in `RowRun.thread_s`."""
+
+    key: str
+    name: str
+    pid: int
+    rank: int | None
+    cpu_s: float
+    samples: int
+
+
+@dataclass(frozen=True)
+class Run:
+    """One set of columns. `idle_s` is the time during which no thread ran."""
+
+    name: str
+    trace: Trace
+    cpu_s: float
+    samples: int
+    threads: tuple[ThreadTime, ...]
+    serial_pct: float | None
+    idle_s: float
+    unfollowed_pct: float | None
+    warnings: tuple[str, ...]
+    diagnosis: Diagnosis = field(default_factory=Diagnosis)
+    change: Change | None = None
+
+
+@dataclass(frozen=True)
+class Call:
+    """Time that passed in calls between two rows: `row` is the id of the other one."""
+
+    row: int
+    share_pct: float
+
+
+@dataclass(frozen=True)
+class RowRun:
+    """A row's figures in one run; docs/table.md has the formulas.
+
+    `code` says what the row stands for in the run's CodeMap: pairs of a function's index and a
+    loop's id, which is None for the function itself. `timeline_s` is inclusive CPU time per slice.
+    """
+
+    code: tuple[tuple[int, int | None], ...]
+    samples: int
+    coverage_pct: float
+    inclusive_pct: float
+    interval_pct: tuple[float, float] | None
+    max_time_s: float
+    wall_time_s: float
+    threads: int
+    deviation_pct: float
+    elapsed_pct: float
+    imbalance: float | None
+    categories: Mapping[str, float] | None
+    thread_s: Mapping[str, float]
+    timeline_s: tuple[float, ...]
+    with_calls_pct: float | None = None
+    callees: tuple[Call, ...] = ()
+    callers: tuple[Call, ...] = ()
+    change: Change | None = None
+    efficiency_pct: float | None = None
+
+
+@dataclass(frozen=True)
+class Row:
+    """A function or a loop. `runs` has one entry per run, None where the run lacks this code."""
+
+    id: int
+    parent: int | None
+    depth: int
+    kind: Literal["function", "loop"]
+    name: str
+    function: str
+    full_name: str
+    module: str
+    loop_id: int | None
+    address: int | None
+    source: SourceRange | None
+    compilation_options: str | None
+    runs: tuple[RowRun | None, ...]
+
+
+@dataclass(frozen=True)
+class Profile:
+    """Rows come in tree order, and a row's id is its index. `loops` makes one without runs."""
+
+    runs: tuple[Run, ...]
+    rows: tuple[Row, ...]

@@ -1,0 +1,126 @@
+"""What a sampler saw, folded so that its size does not follow the length of the run."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
+
+ModuleKind = Literal["file", "vdso", "jit", "anonymous", "kernel", "unsampled"]
+
+NO_STACK = -1
+"""`Frame.caller` where stacks were not asked for, or the time was not sampled."""
+OUTERMOST = -2
+"""`Frame.caller` of the first frame of a thread."""
+UNFOLLOWED = -3
+"""`Frame.caller` where the unwinder could go no further."""
+
+NO_THREAD = -1
+"""`Sample.thread` of CPU time that the system accounts to the program but to no known thread."""
+
+
+@dataclass(frozen=True)
+class Module:
+    """One version of one file of code, or a place where time went that has no file.
+
+    `anonymous` is executable memory without a file, one module per process (`pid`). `kernel`
+    and `unsampled` hold accounted time; their one frame has offset 0.
+    """
+
+    name: str
+    path: str
+    kind: ModuleKind
+    build_id: str | None = None
+    pid: int | None = None
+
+
+class Frame(NamedTuple):
+    """A node of the tree of stacks. A frame's caller comes before it in `Recording.frames`.
+
+    `offset` is a FileOffset, except in an anonymous module, where it is a RuntimeAddress. In a
+    calling frame it is the return address less one, which lies inside the call instruction.
+    """
+
+    module: int
+    offset: int
+    caller: int = NO_STACK
+
+
+class Sample(NamedTuple):
+    """All the hits of one thread at one frame in one time slice. The first three are indices.
+
+    `hits` is 0 for time that was accounted and not sampled. `elapsed_s` is the share of the clock
+    on the wall: each instant is divided among the threads then running, and a thread that spins
+    in an OpenMP or MPI runtime gets a share only while no thread does anything else.
+    """
+
+    thread: int
+    slice: int
+    frame: int
+    hits: int
+    cpu_s: float
+    elapsed_s: float
+
+
+@dataclass(frozen=True)
+class Thread:
+    """A thread that lived during the recording, sampled or not. Times count from its start."""
+
+    pid: int
+    tid: int
+    name: str
+    started_s: float
+    ended_s: float
+    rank: int | None = None
+
+
+@dataclass(frozen=True)
+class Recording:
+    """One run as a sampler saw it. The samples' `cpu_s` add up to all its CPU time.
+
+    Slice `i` covers `i * slice_s` to `(i + 1) * slice_s`, cut off at `wall_s`. `serial_s` has one
+    entry per slice: the time during which exactly one thread worked. A slice's `elapsed_s` add up
+    to the time during which any thread ran. `delay_s` is how long the program had run before
+    the recording began.
+    """
+
+    sampler: str
+    event: str
+    frequency_hz: float
+    started_unix_s: float
+    wall_s: float
+    slice_s: float
+    serial_s: tuple[float, ...]
+    modules: tuple[Module, ...]
+    threads: tuple[Thread, ...]
+    frames: tuple[Frame, ...]
+    samples: tuple[Sample, ...]
+    has_stacks: bool = False
+    delay_s: float = 0.0
+    lost: int = 0
+    throttled: int = 0
+    warnings: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class ModuleImage:
+    """The ELF file that a module was when it ran. Never saved.
+
+    `content` is a path that can be opened (perhaps a held descriptor under /proc, or a copy), or
+    the bytes. `path` is where the program found the file, the place to look for debug files. A JIT
+    compiler's knowledge rides along: `function_names` maps symbols to the names to show,
+    `function_files` maps symbols to the real source file where DWARF says `<string>`, and
+    `sources` holds the text of files that are not on disk, such as notebook cells.
+    """
+
+    content: str | bytes
+    path: str
+    function_names: Mapping[str, str] = field(default_factory=dict)
+    function_files: Mapping[str, str] = field(default_factory=dict)
+    sources: Mapping[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Capture:
+    """A recording with its modules' images, by module index. A module that is lost has none."""
+
+    recording: Recording
+    images: Mapping[int, ModuleImage]
