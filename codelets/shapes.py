@@ -42,6 +42,18 @@ class ConvShape:
         return (self.width + 2 * self.pad - self.filter_width) // self.stride + 1
 
     @property
+    def input_dims(self) -> tuple[int, int, int, int]:
+        return self.batch, self.in_channels, self.height, self.width
+
+    @property
+    def output_dims(self) -> tuple[int, int, int, int]:
+        return self.batch, self.out_channels, self.out_height, self.out_width
+
+    @property
+    def filter_dims(self) -> tuple[int, int, int, int]:
+        return self.out_channels, self.in_channels, self.filter_height, self.filter_width
+
+    @property
     def flops(self) -> int:
         """One pass as a direct convolution, padding included: the count that peers report."""
         outputs = self.batch * self.out_channels * self.out_height * self.out_width

@@ -1,0 +1,30 @@
+"""Finds codelets by name."""
+
+import difflib
+import importlib
+import importlib.util
+
+from profile_codelet.codelets.errors import CodeletError
+from profile_codelet.codelets.protocol import Codelet
+
+# Each of these packages lists its codelets in CODELETS.
+FAMILIES = ("profile_codelet.codelets.direct", "profile_codelet.codelets.winograd")
+
+
+def all_codelets() -> tuple[Codelet, ...]:
+    present = [importlib.import_module(name) for name in FAMILIES if importlib.util.find_spec(name)]
+    return tuple(codelet for family in present for codelet in getattr(family, "CODELETS", ()))
+
+
+def find_codelet(name: str) -> Codelet:
+    """A built-in codelet, or the user's own when the name reads `file.py:function`."""
+    if ".py:" in name or name.endswith(".py"):
+        from profile_codelet.codelets.user_kernel import load_user_codelet
+
+        return load_user_codelet(name)
+    by_name = {codelet.name: codelet for codelet in all_codelets()}
+    if name in by_name:
+        return by_name[name]
+    nearest = difflib.get_close_matches(name.lower(), by_name, n=1, cutoff=0.4)
+    hint = f"did you mean {nearest[0]}? " if nearest else ""
+    raise CodeletError(f"unknown codelet {name!r}; {hint}`profile-codelet list` shows them all")
