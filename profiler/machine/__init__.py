@@ -1,1 +1,1 @@
-"""machine."""
+"""Describes and measures the machine: caches, latency, bandwidth and arithmetic peak."""

@@ -1,0 +1,1 @@
+"""The probe's timed loops, in C."""

@@ -1,0 +1,20 @@
+def cycle_ns(cycles: int, /) -> float:
+    """The length of a core cycle, over a chain of about that many additions."""
+
+def has_width(bits: int, /) -> bool:
+    """Whether multiply_add_ns can run at this width here; 32 is scalar."""
+
+def multiply_add_ns(bits: int, count: int, /) -> float:
+    """Time per single-precision vector multiply-add, over about `count` independent ones."""
+
+def link_cycle(nodes: memoryview, stride: int, linked: int, count: int, /) -> None:
+    """Grow the random cycle through the first `linked` nodes to one through `count`."""
+
+def chase_ns(nodes: memoryview, offset: int, loads: int, /) -> tuple[float, int]:
+    """Time per dependent load, and the offset reached. The nodes must have been linked."""
+
+def scattered_ns(lines: memoryview, line_bytes: int, first: int, loads: int, /) -> float:
+    """Time per independent load, one from each line in scrambled order from line `first`."""
+
+def stream_ns(data: memoryview, passes: int, writing: bool, /) -> float:
+    """Time per byte of reading, or overwriting, the buffer from end to end."""
