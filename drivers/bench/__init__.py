@@ -1,0 +1,1 @@
+"""The benchmark: codelets beside their peers, timed in turns."""

@@ -1,0 +1,61 @@
+"""Times any set of contenders in turns, so that a drifting clock treats them all alike."""
+
+import statistics
+import time
+from collections.abc import Callable, Hashable, Mapping
+from dataclasses import dataclass
+from typing import TypeVar
+
+Key = TypeVar("Key", bound=Hashable)
+Clock = Callable[[], float]
+
+TURN_S = 0.01
+LEAST_ROUNDS = 3
+
+
+@dataclass(frozen=True)
+class Contender:
+    """`run` does one repetition, worth `flops`.
+
+    `linger_s` is how long its idle threads go on spinning afterwards: the next turn waits for them.
+    """
+
+    run: Callable[[], object]
+    flops: float
+    linger_s: float = 0.0
+
+
+def time_interleaved(
+    contenders: Mapping[Key, Contender], seconds: float, clock: Clock = time.perf_counter
+) -> dict[Key, tuple[float, ...]]:
+    """Each contender's GFLOP/s in each round; a round gives every contender one turn.
+
+    Rounds go on for `seconds` in all, and there are at least three. Every other round runs
+    backwards, so that no contender always follows the same one.
+    """
+    rates: dict[Key, list[float]] = {key: [] for key in contenders}
+    order = list(contenders)
+    deadline = clock() + seconds
+    rounds = 0
+    while order and (rounds < LEAST_ROUNDS or clock() < deadline):
+        for key in order:
+            rates[key].append(contenders[key].flops / _turn_s(contenders[key], clock) / 1e9)
+        order.reverse()
+        rounds += 1
+    return {key: tuple(values) for key, values in rates.items()}
+
+
+def _turn_s(contender: Contender, clock: Clock) -> float:
+    """The time of the median repetition in one turn."""
+    times_s: list[float] = []
+    start = before = clock()
+    while before - start < TURN_S:
+        contender.run()
+        after = clock()
+        times_s.append(after - before)
+        before = after
+    if contender.linger_s:
+        time.sleep(contender.linger_s)
+    # The first repetition finds the caches full of another contender's data. That matters only
+    # where it is short, and then there are others to count.
+    return statistics.median(times_s[1:] or times_s)
