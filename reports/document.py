@@ -37,6 +37,13 @@ class Column:
     name: str
     number_format: str = ""
 
+    def show(self, cell: Cell) -> str:
+        if cell is None:
+            return ""
+        if isinstance(cell, bool):
+            return "yes" if cell else "no"
+        return cell if isinstance(cell, str) else format(cell, self.number_format)
+
 
 @dataclass(frozen=True)
 class Table:
@@ -45,6 +52,9 @@ class Table:
     columns: Sequence[Column]
     rows: Sequence[Sequence[Cell]]
     title: str = ""
+
+    def is_numeric(self, column: int) -> bool:
+        return any(type(row[column]) in (int, float) for row in self.rows)
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from profile_codelet.profiler.model.code import CodeMap, SourceRange
 from profile_codelet.profiler.model.comparison import Change
@@ -78,6 +78,17 @@ class ThreadTime:
     samples: int
 
 
+class StackNode(NamedTuple):
+    """A node of the tree of stacks, with loops as frames. A parent comes before its children.
+
+    `row` is None for the root of the stacks that could not be followed to their start.
+    """
+
+    row: int | None
+    parent: int | None
+    own_s: float
+
+
 @dataclass(frozen=True)
 class Run:
     """One set of columns. `idle_s` is the time during which no thread ran."""
@@ -90,9 +101,11 @@ class Run:
     serial_pct: float | None
     idle_s: float
     unfollowed_pct: float | None
+    stacks: tuple[StackNode, ...]
     warnings: tuple[str, ...]
     diagnosis: Diagnosis = field(default_factory=Diagnosis)
     change: Change | None = None
+    efficiency_pct: float | None = None
 
 
 @dataclass(frozen=True)
@@ -108,7 +121,8 @@ class RowRun:
     """A row's figures in one run; docs/table.md has the formulas.
 
     `code` says what the row stands for in the run's CodeMap: pairs of a function's index and a
-    loop's id, which is None for the function itself. `timeline_s` is inclusive CPU time per slice.
+    loop's id, which is None for the function itself. `timeline_s` is inclusive CPU time per slice,
+    and empty without any. Time that belongs to no known thread has no maximum and no deviation.
     """
 
     code: tuple[tuple[int, int | None], ...]
@@ -116,10 +130,10 @@ class RowRun:
     coverage_pct: float
     inclusive_pct: float
     interval_pct: tuple[float, float] | None
-    max_time_s: float
+    max_time_s: float | None
     wall_time_s: float
     threads: int
-    deviation_pct: float
+    deviation_pct: float | None
     elapsed_pct: float
     imbalance: float | None
     categories: Mapping[str, float] | None
@@ -128,13 +142,15 @@ class RowRun:
     with_calls_pct: float | None = None
     callees: tuple[Call, ...] = ()
     callers: tuple[Call, ...] = ()
-    change: Change | None = None
     efficiency_pct: float | None = None
 
 
 @dataclass(frozen=True)
 class Row:
-    """A function or a loop. `runs` has one entry per run, None where the run lacks this code."""
+    """A function or a loop. `runs` has one entry per run, None where the run lacks this code.
+
+    In a comparison so has `changes`, None for run_0 and for rows too small to be tested.
+    """
 
     id: int
     parent: int | None
@@ -149,6 +165,7 @@ class Row:
     source: SourceRange | None
     compilation_options: str | None
     runs: tuple[RowRun | None, ...]
+    changes: tuple[Change | None, ...] = ()
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,126 @@
+# PYTHON_ARGCOMPLETE_OK
+"""The command line: picks a command, and turns its errors into a message and a status."""
+
+import argparse
+import importlib
+import io
+import os
+import signal
+import sys
+from collections.abc import Sequence
+from types import ModuleType
+
+from profile_codelet.profiler.model.errors import UserError
+from profile_codelet.reports.text import printable
+
+PROGRAM = "profile-codelet"
+USER_ERROR_STATUS = 2
+# A command's module is imported only when it is chosen, so its summary stands here.
+COMMANDS = {
+    "record": "run any program, or attach to one, and print its loop tree",
+    "report": "show, merge or compare saved profiles, or read a perf.data file",
+    "annotate": "show a loop's source lines and instructions with their samples",
+    "loops": "print the loop nests of a binary without running it",
+    "bench": "time the codelets beside oneDNN and ncnn",
+    "tune": "search the parameters of a codelet or of any program",
+    "probe": "measure cache sizes, latencies, bandwidths and the FMA peak",
+    "correlate": "hold a model's predictions against measurements",
+    "list": "show the codelets, their parameters and the named layers",
+    "doctor": "say what this machine allows, and how to fix what it doesn't",
+    "completion": "print the script that makes a shell complete this command",
+}
+EXAMPLE = "profile-codelet cache_block_conv_bp\nprofile-codelet record -- ./solver input.dat"
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    words = list(sys.argv[1:] if argv is None else argv)
+    if "_ARGCOMPLETE" in os.environ:
+        _complete()
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="replace")
+    try:
+        status = _dispatch(words)
+        sys.stdout.flush()
+    except KeyboardInterrupt:
+        return 128 + signal.SIGINT
+    except BrokenPipeError:
+        # The reader left, as `head` does. Python would complain again while flushing at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 128 + signal.SIGPIPE
+    except Exception as error:
+        if not _is_for_the_user(error):
+            raise
+        message = "\n".join(printable(line) for line in str(error).split("\n"))
+        print(f"{PROGRAM}: {message}", file=sys.stderr)
+        return USER_ERROR_STATUS
+    return status
+
+
+def _dispatch(words: list[str]) -> int:
+    if not words or words[0].startswith("-"):
+        parser = _overview_parser()
+        parser.parse_args(words or ["--help"])
+        parser.error("name the codelet or the command first")
+    if words[0] in COMMANDS:
+        command, prog, words = _load(words[0]), f"{PROGRAM} {words[0]}", words[1:]
+    else:
+        command, prog = _load("codelet"), PROGRAM
+    parser = argparse.ArgumentParser(prog=prog)
+    _configure(parser, command)
+    status: int = command.run(parser.parse_args(words))
+    return status
+
+
+def _load(name: str) -> ModuleType:
+    return importlib.import_module(f"profile_codelet.drivers.commands.{name}")
+
+
+def _configure(parser: argparse.ArgumentParser, command: ModuleType) -> None:
+    parser.description = command.__doc__
+    parser.epilog = _examples(command.EXAMPLE)
+    parser.formatter_class = argparse.RawDescriptionHelpFormatter
+    # An abbreviation that works today would break when a similar flag is added.
+    parser.allow_abbrev = False
+    command.configure(parser)
+
+
+def _examples(text: str) -> str:
+    return "examples:\n" + "\n".join(f"  {line.strip()}" for line in text.strip().splitlines())
+
+
+def _overview_parser() -> argparse.ArgumentParser:
+    from importlib.metadata import version
+
+    summaries = {"CODELET": "run a codelet and print its loop tree; `list` names them", **COMMANDS}
+    listing = "\n".join(f"  {name:<11} {summary}" for name, summary in summaries.items())
+    parser = argparse.ArgumentParser(
+        prog=PROGRAM,
+        usage="%(prog)s CODELET|COMMAND [options]",
+        description=f"A loop-level CPU profiler. Each command has its own --help.\n\n{listing}",
+        epilog=_examples(EXAMPLE),
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    parser.add_argument("--version", action="version", version=f"{PROGRAM} {version(PROGRAM)}")
+    return parser
+
+
+def _complete() -> None:
+    """Answers the shell's completion request and exits."""
+    import argcomplete
+
+    from profile_codelet.codelets.registry import all_codelets
+
+    parser = argparse.ArgumentParser(prog=PROGRAM)
+    choices = parser.add_subparsers()
+    for name, summary in COMMANDS.items():
+        _configure(choices.add_parser(name, help=summary), _load(name))
+    for codelet in all_codelets():
+        _configure(choices.add_parser(codelet.name, help=codelet.summary), _load("codelet"))
+    argcomplete.autocomplete(parser)
+
+
+def _is_for_the_user(error: Exception) -> bool:
+    from profile_codelet.codelets.errors import CodeletError
+
+    return isinstance(error, UserError | CodeletError)

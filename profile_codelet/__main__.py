@@ -1,0 +1,7 @@
+"""`python -m profile_codelet` is the `profile-codelet` command."""
+
+import sys
+
+from profile_codelet.drivers.cli import main
+
+sys.exit(main())

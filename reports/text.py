@@ -1,0 +1,34 @@
+"""Words and numbers for people's eyes, the same in every format."""
+
+
+def printable(text: str) -> str:
+    """Spells out control characters and stray bytes, so that a name can't steer a terminal."""
+    if text.isprintable():
+        return text
+    return "".join(map(_spelled_out, text))
+
+
+def _spelled_out(character: str) -> str:
+    if character.isprintable() or character == "\N{NO-BREAK SPACE}":
+        return character
+    return character.encode("unicode_escape").decode()
+
+
+def format_bytes(count: float) -> str:
+    units = ["B", "KiB", "MiB", "GiB", "TiB", "PiB"]
+    while count >= 1024 and len(units) > 1:
+        count /= 1024
+        units.pop(0)
+    return f"{count:.3g} {units[0]}" if count < 999.5 else f"{count:.0f} {units[0]}"
+
+
+def format_seconds(seconds: float) -> str:
+    for unit, size in (("s", 1.0), ("ms", 1e-3), ("µs", 1e-6)):
+        if seconds >= size:
+            value = seconds / size
+            return f"{value:.3g} {unit}" if value < 999.5 else f"{value:.0f} {unit}"
+    return f"{seconds * 1e9:.0f} ns" if seconds else "0 s"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"

@@ -1,0 +1,113 @@
+"""Which rows of a profile people see, and what they are called."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import PurePosixPath
+
+from profile_codelet.profiler.model.profile import Profile, Row, RowRun
+
+DEFAULT_MIN_COVERAGE_PCT = 0.5
+
+
+@dataclass(frozen=True)
+class View:
+    """A row is hidden when its inclusive coverage, with its calls, is lower in every run."""
+
+    min_coverage_pct: float = DEFAULT_MIN_COVERAGE_PCT
+    per_thread: bool = False
+
+
+@dataclass(frozen=True)
+class Outline:
+    """The tree of a profile's rows under a view."""
+
+    profile: Profile
+    view: View
+
+    @cached_property
+    def shown(self) -> list[Row]:
+        rows = self.profile.rows
+        if not self.profile.runs:
+            return list(rows)
+        return [row for row in rows if weight_pct(row) >= self.view.min_coverage_pct]
+
+    @cached_property
+    def children(self) -> dict[int | None, list[Row]]:
+        """The rows shown, by their parent's id."""
+        children: dict[int | None, list[Row]] = {}
+        for row in self.shown:
+            children.setdefault(row.parent, []).append(row)
+        return children
+
+    @cached_property
+    def _parents(self) -> set[int | None]:
+        return {row.parent for row in self.profile.rows}
+
+    def mark(self, row: Row) -> str:
+        return "►" if row.id in self._parents else "○"
+
+    @cached_property
+    def is_threaded(self) -> bool:
+        return any(sum(t.samples > 0 for t in run.threads) > 1 for run in self.profile.runs)
+
+    @cached_property
+    def has_calls(self) -> bool:
+        return any(run.trace.recording.has_stacks for run in self.profile.runs)
+
+    @cached_property
+    def hot_path(self) -> set[int]:
+        """From the heaviest function down to its heaviest loop; by elapsed time with threads."""
+
+        def heat(row: Row) -> float:
+            figures = row.runs[-1] if row.runs else None
+            if figures is None:
+                return 0.0
+            return figures.elapsed_pct if self.is_threaded else figures.inclusive_pct
+
+        path: set[int] = set()
+        candidates = self.children.get(None)
+        while candidates and heat(hottest := max(candidates, key=heat)) > 0:
+            path.add(hottest.id)
+            candidates = self.children.get(hottest.id)
+        return path
+
+    def hidden_pct(self, run: int) -> float:
+        """The share of the run's time that lies in hidden rows."""
+        shown = {row.id for row in self.shown}
+        return sum(
+            figures.inclusive_pct
+            for row in self.profile.rows
+            if row.id not in shown
+            and (row.parent is None or row.parent in shown)
+            and (figures := row.runs[run])
+        )
+
+
+def weight_pct(row: Row) -> float:
+    return max((share_with_calls_pct(figures) for figures in row.runs if figures), default=0.0)
+
+
+def share_with_calls_pct(figures: RowRun) -> float:
+    return figures.inclusive_pct if figures.with_calls_pct is None else figures.with_calls_pct
+
+
+def row_place(row: Row) -> str:
+    """`conv.c:78-101`, or the address where there are no lines."""
+    if row.source is None:
+        return "" if row.address is None else f"{row.address:#x}"
+    first, last = row.source.first, row.source.last
+    return f"{PurePosixPath(row.source.file).name}:{first}-{last}"
+
+
+def row_label(row: Row, with_module: bool = True) -> str:
+    """A function's name, or `Loop 4 - conv.c:78-101 - conv.so [...]`."""
+    if row.kind == "function":
+        return row.name
+    parts = [row.name, row_place(row), row.module if with_module else ""]
+    regions = " [...]" if row.source and row.source.scattered else ""
+    return " - ".join(filter(None, parts)) + regions
+
+
+def row_title(row: Row) -> str:
+    """Names a row away from the tree: `solve, Loop 4 - solver.c:78-101`."""
+    return row.name if row.kind == "function" else f"{row.function}, {row_label(row, False)}"
