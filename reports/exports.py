@@ -5,6 +5,7 @@ from collections.abc import Mapping
 
 import msgspec
 
+from profile_codelet.profiler.model.text import without_stray_bytes
 from profile_codelet.reports.document import Cell, Table
 from profile_codelet.reports.text import printable
 
@@ -16,19 +17,8 @@ def json_bytes(data: Mapping[str, object]) -> bytes:
     try:
         encoded = msgspec.json.encode(data)
     except UnicodeEncodeError:
-        encoded = msgspec.json.encode(_without_stray_bytes(data))
+        encoded = msgspec.json.encode(without_stray_bytes(data))
     return msgspec.json.format(encoded, indent=1) + b"\n"
-
-
-def _without_stray_bytes(value: object) -> object:
-    match value:
-        case str():
-            return value.encode(errors="backslashreplace").decode()
-        case Mapping():
-            return {_without_stray_bytes(k): _without_stray_bytes(v) for k, v in value.items()}
-        case list() | tuple():
-            return [_without_stray_bytes(item) for item in value]
-    return value
 
 
 def csv_text(table: Table) -> str:

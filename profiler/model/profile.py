@@ -22,7 +22,7 @@ class CodeletRun:
     facts: Mapping[str, str]
     threads: int
     worker_tids: tuple[int, ...]
-    repetitions: int
+    repetitions_by_repeat: tuple[int, ...]
     median_s: float
     quartiles_s: tuple[float, float]
     flops: float | None = None
@@ -32,6 +32,10 @@ class CodeletRun:
     relative_error: float | None = None
     cycles: int | None = None
     instructions: int | None = None
+
+    @property
+    def repetitions(self) -> int:
+        return sum(self.repetitions_by_repeat)
 
     @property
     def gflops(self) -> float | None:

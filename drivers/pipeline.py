@@ -1,0 +1,74 @@
+"""From a sampler's capture to a profile, and from a file to one."""
+
+import contextlib
+import platform
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from profile_codelet.profiler.analysis.merge.repeats import join_repeats
+from profile_codelet.profiler.analysis.rows import single_profile
+from profile_codelet.profiler.machine.cpu import describe_cpu
+from profile_codelet.profiler.model.errors import UserError
+from profile_codelet.profiler.model.profile import Profile, Subject, Trace
+from profile_codelet.profiler.model.recording import Capture
+from profile_codelet.profiler.storage.files import cache_folder, write_atomically
+from profile_codelet.profiler.storage.profile_file import encode_profile, load_profile
+
+__all__ = [
+    "join_repeats",
+    "last_run_path",
+    "open_profile",
+    "profile_of",
+    "remember",
+    "subject",
+    "trace_of",
+]
+
+
+def subject(title: str, **fields: Any) -> Subject:
+    """A subject that ran on this machine; `fields` are Subject's optional ones."""
+    return Subject(title, platform.node(), describe_cpu().summary, **fields)
+
+
+def trace_of(capture: Capture, subject: Subject, with_source: bool = True) -> Trace:
+    from profile_codelet.profiler.analysis.codemap import map_code
+
+    return Trace(subject, capture.recording, map_code(capture, with_source))
+
+
+def profile_of(trace: Trace, diagnose: bool = True) -> Profile:
+    profile = single_profile(trace)
+    if not diagnose:
+        return profile
+    from profile_codelet.profiler.analysis import findings
+    from profile_codelet.profiler.machine.store import load_machine
+
+    diagnosis = findings.diagnose(profile, load_machine())
+    return replace(profile, runs=(replace(profile.runs[0], diagnosis=diagnosis),))
+
+
+def remember(profile: Profile) -> None:
+    """Keeps the profile as the last run. A cache that can't be written is no error."""
+    path = cache_folder() / "last.profile"
+    try:
+        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        write_atomically(path, encode_profile(profile))
+    except (OSError, UserError):
+        # An older run must not pass for this one.
+        with contextlib.suppress(OSError):
+            path.unlink()
+
+
+def last_run_path() -> Path:
+    path = cache_folder() / "last.profile"
+    with contextlib.suppress(OSError):
+        if path.exists():
+            return path
+    raise UserError(
+        "there is no last run; name a .profile file, or run a codelet or `record` first"
+    )
+
+
+def open_profile(path: str | Path | None) -> Profile:
+    return load_profile(last_run_path() if path is None else path)

@@ -1,0 +1,1 @@
+"""Several traces into one: the ranks of a job side by side, or repeated runs end to end."""

@@ -1,0 +1,127 @@
+"""Sets the ranks of one job side by side on a common clock."""
+
+import math
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+
+from profile_codelet.profiler.analysis.merge.code import CodeUnion
+from profile_codelet.profiler.analysis.merge.elapsed import RankClock, share_elapsed
+from profile_codelet.profiler.analysis.merge.recordings import common_recording, common_subject
+from profile_codelet.profiler.model.code import CodeMap
+from profile_codelet.profiler.model.errors import UserError
+from profile_codelet.profiler.model.profile import Trace
+from profile_codelet.profiler.model.recording import NO_THREAD, Recording, Sample, Thread
+
+SPINNING_CATEGORIES = frozenset({"OMP", "MPI"})
+MOST_SLICES = 100
+MOST_NAMED_RANKS = 8
+
+
+def merge_ranks(traces: Iterable[Trace]) -> Trace:
+    """Takes the traces one by one, so that only one copy of the code is held at a time."""
+    union = CodeUnion()
+    subjects, recordings, frames_by_rank = [], [], []
+    for trace in traces:
+        frames_by_rank.append(union.add(trace))
+        subjects.append(trace.subject)
+        recordings.append(trace.recording)
+    code = union.code_map()
+    offsets_s, clock_notes = _start_offsets_s(recordings)
+    wall_s = max(at + recording.wall_s for at, recording in zip(offsets_s, recordings, strict=True))
+    slice_s = max(wall_s / MOST_SLICES, *(recording.slice_s for recording in recordings))
+    slices = max(1, math.ceil(wall_s / slice_s - 1e-9))
+    spins = _spinning_frames(code)
+    clocks = [
+        RankClock(recording, [spins[frame] for frame in frames], offset_s, slice_s, slices)
+        for recording, frames, offset_s in zip(recordings, frames_by_rank, offsets_s, strict=True)
+    ]
+    serial_s = share_elapsed(clocks, slices)
+    threads: list[Thread] = []
+    samples: list[Sample] = []
+    for position, clock in enumerate(clocks):
+        samples += _moved_samples(clock, frames_by_rank[position], len(threads))
+        threads += [_moved_thread(it, position, clock.offset_s) for it in clock.recording.threads]
+    recording = replace(
+        common_recording(recordings, union),
+        started_unix_s=min(recording.started_unix_s for recording in recordings),
+        wall_s=wall_s,
+        slice_s=slice_s,
+        serial_s=serial_s,
+        threads=tuple(threads),
+        samples=tuple(samples),
+    )
+    ranks = _checked_ranks(recordings)
+    notes = [*clock_notes, *_missing_rank_notes(ranks)]
+    if len({subject.title.split(" ")[0] for subject in subjects}) > 1:
+        notes.append("The merged profiles are of different programs.")
+    hosts = {subject.host for subject in subjects}
+    subject = replace(
+        common_subject(subjects, notes),
+        host=subjects[0].host if len(hosts) == 1 else f"{len(hosts)} hosts",
+        codelet=None,
+        ranks=sum(subject.ranks or 1 for subject in subjects),
+    )
+    return Trace(subject, recording, code)
+
+
+def _spinning_frames(code: CodeMap) -> list[bool]:
+    return [code.functions[place.function].category in SPINNING_CATEGORIES for place in code.places]
+
+
+def _start_offsets_s(recordings: Sequence[Recording]) -> tuple[list[float], list[str]]:
+    first_s = min(recording.started_unix_s for recording in recordings)
+    offsets_s = [recording.started_unix_s - first_s for recording in recordings]
+    if max(offsets_s) <= max(recording.wall_s for recording in recordings) / 2:
+        return offsets_s, []
+    note = (
+        f"By their hosts' clocks the ranks started {max(offsets_s):.3g} s apart, too far for one "
+        "job. They are lined up at their starts."
+    )
+    return [0.0] * len(recordings), [note]
+
+
+def _moved_samples(clock: RankClock, frames: Sequence[int], first_thread: int) -> list[Sample]:
+    slices, spins, factors = clock.nearest_slices(), clock.spins, clock.factors()
+    return [
+        Sample(
+            thread if thread == NO_THREAD else thread + first_thread,
+            slices[index],
+            frames[frame],
+            hits,
+            cpu_s,
+            elapsed_s * factors[index][spins[frame]],
+        )
+        for thread, index, frame, hits, cpu_s, elapsed_s in clock.recording.samples
+    ]
+
+
+def _moved_thread(thread: Thread, position: int, offset_s: float) -> Thread:
+    return replace(
+        thread,
+        rank=position if thread.rank is None else thread.rank,
+        started_s=thread.started_s + offset_s,
+        ended_s=thread.ended_s + offset_s,
+    )
+
+
+def _checked_ranks(recordings: Sequence[Recording]) -> set[int]:
+    counts = Counter(
+        rank for it in recordings for rank in {t.rank for t in it.threads} if rank is not None
+    )
+    repeated = sorted(rank for rank, count in counts.items() if count > 1)
+    if repeated:
+        raise UserError(
+            f"rank {repeated[0]} is in {counts[repeated[0]]} of the files; merge the files of one "
+            "job, each once, or leave out --merge to compare runs"
+        )
+    return set(counts)
+
+
+def _missing_rank_notes(ranks: set[int]) -> list[str]:
+    missing = max(ranks, default=-1) + 1 - len(ranks)
+    if missing <= 0:
+        return []
+    absent = (rank for rank in range(max(ranks)) if rank not in ranks)
+    named = [str(rank) for rank, _ in zip(absent, range(MOST_NAMED_RANKS), strict=False)]
+    return [f"Ranks without a file: {', '.join(named)}{', …' if missing > len(named) else ''}."]

@@ -1,0 +1,33 @@
+"""What merging ranks and joining repeats have in common."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from profile_codelet.profiler.analysis.merge.code import CodeUnion
+from profile_codelet.profiler.model.profile import Subject
+from profile_codelet.profiler.model.recording import Recording
+
+
+def common_recording(recordings: Sequence[Recording], union: CodeUnion) -> Recording:
+    """The fields that don't depend on how time is lined up; the caller replaces the others."""
+    return replace(
+        recordings[0],
+        sampler=", ".join(dict.fromkeys(recording.sampler for recording in recordings)),
+        event=", ".join(dict.fromkeys(recording.event for recording in recordings)),
+        modules=union.modules,
+        frames=union.frames,
+        has_stacks=any(recording.has_stacks for recording in recordings),
+        lost=sum(recording.lost for recording in recordings),
+        throttled=sum(recording.throttled for recording in recordings),
+        warnings=tuple(dict.fromkeys(text for it in recordings for text in it.warnings)),
+    )
+
+
+def common_subject(subjects: Sequence[Subject], notes: Sequence[str] = ()) -> Subject:
+    failures = [subject.exit_status for subject in subjects if subject.exit_status]
+    return replace(
+        subjects[0],
+        exit_status=failures[0] if failures else subjects[0].exit_status,
+        complete=all(subject.complete for subject in subjects),
+        notes=tuple(dict.fromkeys([*(note for it in subjects for note in it.notes), *notes])),
+    )

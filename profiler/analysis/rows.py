@@ -1,0 +1,118 @@
+"""Builds a profile: sorts a forest of rows and gives each its figures in every run."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from profile_codelet.profiler.analysis.calls import CallGraph, functions_in_use, stack_tree
+from profile_codelet.profiler.analysis.figures import RunFigures
+from profile_codelet.profiler.analysis.tree import Node, forest_of, function_node, walk
+from profile_codelet.profiler.model.code import Function, SourceRange
+from profile_codelet.profiler.model.profile import Profile, Row, RowRun, Run, StackNode, Trace
+
+
+class Position(NamedTuple):
+    node: Node
+    root: Node
+    parent: int | None
+    depth: int
+
+
+def single_profile(trace: Trace) -> Profile:
+    return tabulate([trace], sampled_forest(trace))
+
+
+def sampled_forest(trace: Trace, run: int = 0) -> list[Node]:
+    """A window of a run leaves out the functions that ran only before or after it."""
+    used = functions_in_use(trace)
+    return [root for root in forest_of(trace, run) if any(f in used for f, _ in root.code[run])]
+
+
+def static_profile(module_name: str, functions: Sequence[Function]) -> Profile:
+    """The loop nests alone, in the order given."""
+    forest = [function_node(module_name, function, 0, 0) for function in functions]
+    return Profile((), tuple(_row(i, at, ()) for i, at in enumerate(_positions(forest))))
+
+
+def tabulate(traces: Sequence[Trace], forest: list[Node]) -> Profile:
+    by_run = [RunFigures(trace, run, forest) for run, trace in enumerate(traces)]
+    _sort(forest, by_run)
+    positions = list(_positions(forest))
+    parents = [at.parent for at in positions]
+    runs: list[Run] = []
+    columns: list[list[RowRun | None]] = []
+    for run, figures in enumerate(by_run):
+        row_of = {key: i for i, at in enumerate(positions) for key in at.node.code.get(run, ())}
+        stacks = stack_tree(figures.trace, row_of, parents)
+        calls = CallGraph(stacks, parents) if figures.trace.recording.has_stacks else None
+        columns.append([figures.of(at.node, at.root, i, calls) for i, at in enumerate(positions)])
+        runs.append(_run(f"run_{run}", figures, stacks, calls))
+    rows = (_row(i, at, tuple(column[i] for column in columns)) for i, at in enumerate(positions))
+    return Profile(tuple(runs), tuple(rows))
+
+
+def _sort(forest: list[Node], by_run: Sequence[RunFigures]) -> None:
+    """By inclusive coverage in the first run; later runs order what that one lacks."""
+
+    def heaviest_first(node: Node) -> list[float]:
+        return [-figures.inclusive[node].cpu_s for figures in by_run]
+
+    forest.sort(key=heaviest_first)
+    for node in list(walk(forest)):
+        node.children.sort(key=heaviest_first)
+
+
+def _positions(forest: Sequence[Node]) -> Iterator[Position]:
+    pending = [Position(root, root, None, 0) for root in reversed(forest)]
+    row = 0
+    while pending:
+        at = pending.pop()
+        yield at
+        pending += [Position(c, at.root, row, at.depth + 1) for c in reversed(at.node.children)]
+        row += 1
+
+
+def _row(row: int, at: Position, runs: tuple[RowRun | None, ...]) -> Row:
+    function, loop = at.root.function, at.node.loop
+    entry = function.ranges[0][0] if function.ranges else None
+    return Row(
+        id=row,
+        parent=at.parent,
+        depth=at.depth,
+        kind="loop" if loop else "function",
+        name=f"Loop {loop.id}" if loop else function.name,
+        function=function.name,
+        full_name=function.full_name,
+        module=at.root.module,
+        loop_id=loop.id if loop else None,
+        address=loop.header if loop else entry,
+        source=loop.source if loop else _function_source(function),
+        compilation_options=None if loop else function.producer,
+        runs=runs,
+    )
+
+
+def _function_source(function: Function) -> SourceRange | None:
+    if function.file is None or function.line is None:
+        return None
+    return SourceRange(function.file, function.line, function.line, function.line)
+
+
+def _run(
+    name: str, figures: RunFigures, stacks: tuple[StackNode, ...], calls: CallGraph | None
+) -> Run:
+    trace = figures.trace
+    recording = trace.recording
+    warnings = (*recording.warnings, *trace.code.warnings, *trace.subject.notes)
+    wall_s = recording.wall_s
+    return Run(
+        name=name,
+        trace=trace,
+        cpu_s=figures.cpu_s,
+        samples=figures.whole.hits,
+        threads=figures.threads(),
+        serial_pct=min(100.0, 100 * sum(recording.serial_s) / wall_s) if wall_s else None,
+        idle_s=max(0.0, wall_s - figures.whole.elapsed_s),
+        unfollowed_pct=calls.unfollowed_pct() if calls else None,
+        stacks=stacks,
+        warnings=tuple(dict.fromkeys(warnings)),
+    )

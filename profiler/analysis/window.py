@@ -1,0 +1,44 @@
+"""Cuts a stretch of time out of a recorded run."""
+
+from dataclasses import replace
+
+from profile_codelet.profiler.model.errors import UserError
+from profile_codelet.profiler.model.profile import Trace
+
+
+def cut_window(trace: Trace, start_s: float, end_s: float) -> Trace:
+    """Times count from the program's start, and move to the nearest edges of slices.
+
+    Splitting a slice would invent where in it the samples fell.
+    """
+    recording = trace.recording
+    delay_s, slice_s, slices = recording.delay_s, recording.slice_s, len(recording.serial_s)
+    if start_s >= delay_s + recording.wall_s or end_s <= delay_s:
+        raise UserError(
+            f"the window from {start_s:g} to {end_s:g} s lies outside the recording, "
+            f"which covers {delay_s:.3g} to {delay_s + recording.wall_s:.3g} s"
+        )
+    first = min(max(round((start_s - delay_s) / slice_s), 0), slices - 1)
+    reaches_end = end_s >= delay_s + recording.wall_s
+    end = slices if reaches_end else max(round((end_s - delay_s) / slice_s), first + 1)
+    cut_s = first * slice_s
+    wall_s = min(end * slice_s, recording.wall_s) - cut_s
+    window = replace(
+        recording,
+        started_unix_s=recording.started_unix_s + cut_s,
+        delay_s=delay_s + cut_s,
+        wall_s=wall_s,
+        serial_s=recording.serial_s[first:end],
+        threads=tuple(
+            replace(thread, started_s=thread.started_s - cut_s, ended_s=thread.ended_s - cut_s)
+            for thread in recording.threads
+        ),
+        samples=tuple(
+            sample._replace(slice=sample.slice - first)
+            for sample in recording.samples
+            if first <= sample.slice < end
+        ),
+    )
+    # A codelet's repetitions and counters were taken over the whole run.
+    subject = replace(trace.subject, codelet=None)
+    return replace(trace, subject=subject, recording=window, repeat_slices=(0,))

@@ -1,0 +1,97 @@
+"""Checks that a loaded profile's indices and nesting hold, so that no report trips over them."""
+
+from collections.abc import Iterable, Sequence
+
+from profile_codelet.profiler.model.code import Loop
+from profile_codelet.profiler.model.profile import Profile, Row, RowRun, Run, Trace
+from profile_codelet.profiler.model.recording import NO_THREAD, UNFOLLOWED
+
+MOST_LOOP_DEPTH = 200
+
+
+class DamageError(ValueError):
+    """The file has the right types, and its contents contradict one another."""
+
+
+def check_trace(trace: Trace) -> None:
+    recording, code = trace.recording, trace.code
+    slices, frames = len(recording.serial_s), recording.frames
+    _require(recording.wall_s >= 0 and recording.slice_s > 0 and slices > 0, "it has no time axis")
+    _require(len(code.places) == len(frames), "a frame has no place in the code")
+    _require(all(UNFOLLOWED <= it.caller < i for i, it in enumerate(frames)), "a stack is circular")
+    modules = [it.module for it in frames] + [it.module for it in code.functions]
+    _require_within(modules, len(recording.modules), "module")
+    _require_within(trace.repeat_slices, slices, "time slice")
+    _require(bool(trace.repeat_slices), "it has no run")
+    if recording.samples:
+        threads, indices, hit, hits, cpu_s, elapsed_s = zip(*recording.samples, strict=True)
+        _require_within(threads, len(recording.threads), "thread", least=NO_THREAD)
+        _require_within(indices, slices, "time slice")
+        _require_within(hit, len(frames), "frame")
+        _require(min(min(hits), min(cpu_s), min(elapsed_s)) >= 0, "a sample is negative")
+    known = _code_keys(trace)
+    _require(all((it.function, it.loop) in known for it in code.places), "a loop is missing")
+    if codelet := trace.subject.codelet:
+        counts = codelet.repetitions_by_repeat
+        _require(len(counts) == len(trace.repeat_slices), "the repeats don't add up")
+        _require(codelet.median_s > 0 and min(counts) > 0, "the codelet has no repetition")
+
+
+def check_profile(profile: Profile) -> None:
+    _check_tree(profile.rows, len(profile.runs))
+    for index, run in enumerate(profile.runs):
+        check_trace(run.trace)
+        _check_run(run, [figures for row in profile.rows if (figures := row.runs[index])])
+        linked = [node.row for node in run.stacks if node.row is not None]
+        for row in profile.rows:
+            if figures := row.runs[index]:
+                linked += [call.row for call in (*figures.callers, *figures.callees)]
+        _require_within(linked, len(profile.rows), "row")
+
+
+def _check_tree(rows: Sequence[Row], runs: int) -> None:
+    ancestors: list[int] = []
+    for index, row in enumerate(rows):
+        _require_depth(row.depth)
+        _require(row.id == index and 0 <= row.depth <= len(ancestors), "rows are out of order")
+        del ancestors[row.depth :]
+        _require(row.parent == (ancestors[-1] if ancestors else None), "rows are out of order")
+        _require(len(row.runs) == runs and len(row.changes) in (0, runs), "a row lacks a run")
+        ancestors.append(index)
+
+
+def _check_run(run: Run, figures: Sequence[RowRun]) -> None:
+    known = _code_keys(run.trace)
+    named = [key for it in figures for key in it.code]
+    named += [(finding.function, finding.loop) for finding in run.diagnosis.findings]
+    _require(known.issuperset(named), "a row's code is missing")
+    _require(
+        all(node.parent is None or 0 <= node.parent < i for i, node in enumerate(run.stacks)),
+        "a stack is circular",
+    )
+
+
+def _code_keys(trace: Trace) -> set[tuple[int, int | None]]:
+    keys: set[tuple[int, int | None]] = set()
+    for index, sampled in enumerate(trace.code.functions):
+        keys.add((index, None))
+        level: Sequence[Loop] = sampled.function.loops
+        depth = 0
+        while level:
+            _require_depth(depth := depth + 1)
+            keys.update((index, loop.id) for loop in level)
+            level = [child for loop in level for child in loop.children]
+    return keys
+
+
+def _require_depth(depth: int) -> None:
+    _require(depth <= MOST_LOOP_DEPTH, f"loops nest deeper than the limit of {MOST_LOOP_DEPTH}")
+
+
+def _require_within(indices: Iterable[int], count: int, noun: str, least: int = 0) -> None:
+    _require(all(least <= index < count for index in set(indices)), f"a {noun} is missing")
+
+
+def _require(holds: bool, fault: str) -> None:
+    if not holds:
+        raise DamageError(fault)
