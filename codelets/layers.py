@@ -1,4 +1,4 @@
-"""The distinct convolution layers of ResNet-50 (v1.5) and VGG-16, at batch 8."""
+"""The distinct convolution layers of ResNet-50 (v1.5) and VGG-16 and a few others, at batch 8."""
 
 import difflib
 
@@ -44,7 +44,18 @@ VGG16 = {
     "vgg16.conv4_2": _layer(512, 512, 28, 3),
     "vgg16.conv5_1": _layer(512, 512, 14, 3),
 }
-LAYERS = RESNET50 | VGG16
+# Sizes that those two lack: 5×5 filters, odd images, channels that are no power of two.
+OTHERS = {
+    "alexnet.conv2": _layer(96, 256, 27, 5),
+    "alexnet.conv3": _layer(256, 384, 13, 3),
+    "alexnet.conv4": _layer(384, 384, 13, 3),
+    "alexnet.conv5": _layer(384, 256, 13, 3),
+    "inception3.mixed5_1x1": _layer(288, 64, 35, 1),
+    "inception3.mixed5_5x5": _layer(48, 64, 35, 5),
+    "inception3.mixed5_3x3a": _layer(64, 96, 35, 3),
+    "inception3.mixed5_3x3b": _layer(96, 96, 35, 3),
+}
+LAYERS = RESNET50 | VGG16 | OTHERS
 DEFAULT_SHAPE = LAYERS["resnet50.conv3_3x3"]
 
 

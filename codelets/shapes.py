@@ -59,6 +59,23 @@ class ConvShape:
         outputs = self.batch * self.out_channels * self.out_height * self.out_width
         return 2 * outputs * self.in_channels * self.filter_height * self.filter_width
 
+    @property
+    def unpadded_flops(self) -> int:
+        """`flops` less the products with padding, which a kernel may skip."""
+        down = self._taps_inside(self.height, self.filter_height, self.out_height)
+        across = self._taps_inside(self.width, self.filter_width, self.out_width)
+        return 2 * self.batch * self.in_channels * self.out_channels * down * across
+
+    def _taps_inside(self, size: int, taps: int, outputs: int) -> int:
+        """Along one axis, the pairs of output and tap that fall on the image."""
+
+        def before(edge: int) -> int:
+            whole = min(max((edge - taps) // self.stride + 1, 0), outputs)
+            cut = min(-(-edge // self.stride), outputs) - whole
+            return whole * taps + cut * edge - self.stride * cut * (2 * whole + cut - 1) // 2
+
+        return before(self.pad + size) - before(self.pad)
+
     def __str__(self) -> str:
         return (
             f"batch {self.batch}, {self.in_channels}→{self.out_channels} channels, "

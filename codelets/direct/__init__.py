@@ -1,0 +1,18 @@
+"""The direct convolutions: how they are planned. native/ and jit/ hold their kernels."""
+
+from profile_codelet.codelets.direct.blocked import BlockedCodelet
+from profile_codelet.codelets.direct.naive import NaiveCodelet
+from profile_codelet.codelets.direct.passes import Pass
+
+BLOCKED = {
+    Pass.BACKWARD_DATA: BlockedCodelet(
+        Pass.BACKWARD_DATA, "backward-data convolution: direct, cache-blocked, register-tiled"
+    ),
+    Pass.FORWARD: BlockedCodelet(
+        Pass.FORWARD, "forward convolution: direct, cache-blocked, register-tiled"
+    ),
+    Pass.BACKWARD_WEIGHTS: BlockedCodelet(
+        Pass.BACKWARD_WEIGHTS, "backward-weights convolution: direct, cache-blocked, register-tiled"
+    ),
+}
+CODELETS = (*BLOCKED.values(), NaiveCodelet())

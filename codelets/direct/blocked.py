@@ -1,0 +1,116 @@
+"""The codelets cache_block_conv_fp, _bp and _wu."""
+
+import dataclasses
+from dataclasses import dataclass
+
+import numpy as np
+
+from profile_codelet.codelets.direct import requests
+from profile_codelet.codelets.direct.convolution import Convolution
+from profile_codelet.codelets.direct.defaults import default_design, default_tile, usable_tiles
+from profile_codelet.codelets.direct.design import Design
+from profile_codelet.codelets.direct.kernels import IMPLS, blocked_kernel
+from profile_codelet.codelets.direct.passes import Pass
+from profile_codelet.codelets.direct.schedule import schedule_bytes
+from profile_codelet.codelets.layouts import Array
+from profile_codelet.codelets.parameters import chosen_params
+from profile_codelet.codelets.protocol import Parameter, Plan, Request
+from profile_codelet.codelets.reference import check_output
+
+SIZES = {
+    "layout_channels": "channels that lie side by side in memory",
+    "block_pixels": "pixels in a cache block",
+    "block_c": "input channels in a cache block",
+    "block_k": "output channels in a cache block",
+}
+
+
+@dataclass(frozen=True)
+class BlockedCodelet:
+    conv_pass: Pass
+    summary: str
+    impls: tuple[str, ...] = IMPLS
+
+    @property
+    def name(self) -> str:
+        return self.conv_pass.codelet_name
+
+    def parameters(self, request: Request) -> tuple[Parameter, ...]:
+        request, _, shape = requests.completed(request)
+        design = self._design(dataclasses.replace(request, params={}))
+        tiles = tuple(usable_tiles(self.conv_pass, request.isa))
+        most_pixels = max(design.scalars.pixels, design.vector_image.pixels)
+        choices = {
+            "layout_channels": {16, 32, 64},
+            "block_pixels": _doublings(24, min(most_pixels, 3072)),
+            "block_c": _doublings(32, shape.in_channels),
+            "block_k": _doublings(32, shape.out_channels),
+        }
+        sizes = (
+            Parameter(name, meaning, default, tuple(sorted({default, *choices[name]})))
+            for name, meaning in SIZES.items()
+            for default in [getattr(design, name)]
+        )
+        return Parameter("tile", "rows × vectors of registers", design.tile.name, tiles), *sizes
+
+    def plan(self, request: Request) -> Plan:
+        request, _, shape = requests.completed(request)
+        chosen, is_tuned = chosen_params(self.name, request, self.parameters(request))
+        design = self._design(dataclasses.replace(request, params=chosen))
+        params = {"tile": design.tile.name} | {name: getattr(design, name) for name in SIZES}
+        request = dataclasses.replace(request, params=params)
+        # Packing a filter takes two more copies of it.
+        packed = design.scalars.size + design.vector_image.size + 3 * design.filter.size
+        return Plan(
+            request,
+            requests.facts_of(request),
+            tuned=is_tuned,
+            flops=shape.flops,
+            executed_flops=shape.unpadded_flops,
+            data_bytes=requests.data_bytes(shape),
+            memory_bytes=4 * packed
+            + schedule_bytes(design)
+            + requests.check_bytes(self.conv_pass, shape),
+        )
+
+    def prepare(self, plan: Plan) -> "BlockedWorkload":
+        _, _, shape = requests.completed(plan.request)
+        operands = requests.random_operands(self.conv_pass, shape)
+        return BlockedWorkload(self.bind(plan, *operands), operands)
+
+    def bind(self, plan: Plan, first: Array, second: Array) -> Convolution:
+        """The planned convolution of the caller's operands."""
+        request, impl, _ = requests.completed(plan.request)
+        design = self._design(request)
+        kernel = blocked_kernel(impl, request.isa, self.conv_pass, design.tile)
+        return Convolution(design, kernel, request.threads, first, second)
+
+    def _design(self, request: Request) -> Design:
+        """The request's parameters, and for the others the defaults that suit its tile."""
+        request, _, shape = requests.completed(request)
+        if "tile" in request.params:
+            tile = usable_tiles(self.conv_pass, request.isa)[str(request.params["tile"])]
+        else:
+            tile = default_tile(self.conv_pass, shape, request.isa)
+        default = default_design(self.conv_pass, shape, tile)
+        sizes = {name: int(request.params.get(name, getattr(default, name))) for name in SIZES}
+        return Design(self.conv_pass, shape, tile, **sizes)
+
+
+class BlockedWorkload:
+    def __init__(self, convolution: Convolution, operands: tuple[Array, Array]) -> None:
+        self.convolution = convolution
+        self._operands = operands
+        convolution.target.fill(np.nan)  # so that a result left unwritten fails the check
+
+    def run(self, part: int) -> None:
+        self.convolution.run(part)
+
+    def check(self) -> float:
+        design = self.convolution.design
+        expected = design.conv_pass.expected(*self._operands, design.shape)
+        return check_output(design.conv_pass.codelet_name, self.convolution.result(), expected)
+
+
+def _doublings(least: int, most: int) -> set[int]:
+    return {min(least << power, most) for power in range(12)}

@@ -1,0 +1,138 @@
+"""The tables that steer the kernels, in C and in Numba alike. native/schedule.h names the columns.
+
+A kernel works out no address or bound. Rows that sum the same terms share a register tile even
+when they lie in different lines or images, so tiles stay full while all padding is skipped.
+"""
+
+import itertools
+from typing import NamedTuple
+
+import numpy as np
+
+from profile_codelet.codelets.direct.axes import Integers
+from profile_codelet.codelets.direct.design import Design
+from profile_codelet.codelets.direct.passes import Pass
+from profile_codelet.codelets.direct.sums import Sums, sums_of
+from profile_codelet.codelets.direct.tiles import Tile
+from profile_codelet.codelets.layouts import ceil_div
+
+# What starting and storing a tile costs, in steps of its innermost loop.
+TILE_OVERHEAD_STEPS = 8
+# What fetching an operand's float from beyond L2 costs, in multiply-adds.
+FETCH_COST = 2
+
+
+class Schedule(NamedTuple):
+    """One thread's work. Only `blocks` differs from thread to thread."""
+
+    blocks: Integers
+    panels: Integers
+    tiles: Integers
+    spans: Integers
+    runs: Integers
+    scalar_step: int
+    vector_step: int
+
+
+def schedules_of(design: Design, threads: int) -> list[Schedule]:
+    sums = sums_of(design)
+    tiles = _cut_into_tiles(sums.rows, design.tile)
+    runs = _joined_runs(sums)
+    spans = np.searchsorted(runs[:, 0], np.arange(sums.slabs * sums.kinds + 1)).astype(np.uint64)
+    shared = sums.panels, tiles, spans, runs[:, 1:].copy(), sums.scalar_step, sums.vector_step
+    return [
+        Schedule(_blocks(design, sums, own_tiles, own_panels), *shared)
+        for own_tiles, own_panels in _shares(design, sums, tiles, threads)
+    ]
+
+
+def _cut_into_tiles(rows: Integers, tile: Tile) -> Integers:
+    """Tiles in the order of their results. Spare rows repeat the last one and are not stored."""
+    rows = rows[np.lexsort((rows[:, 2], rows[:, 0]))]
+    counts = np.unique(rows[:, 0], return_counts=True)[1]
+    heights = np.concatenate([_tile_heights(count, tile) for count in counts.tolist()])
+    starts = np.cumsum(heights) - heights
+    order = np.argsort(rows[starts, 2], kind="stable")
+    starts, heights = starts[order], heights[order]
+    members = starts[:, None] + np.minimum(np.arange(tile.rows), heights[:, None] - 1)
+    return np.column_stack([rows[starts, 0], heights, rows[members, 1:].reshape(len(starts), -1)])
+
+
+def _tile_heights(count: int, tile: Tile) -> Integers:
+    full, left = divmod(count, tile.rows)
+    last = [left] if left else []
+    if full and left and left + tile.rows <= 2 * tile.short_rows:
+        full, last = full - 1, [tile.short_rows, left + tile.rows - tile.short_rows]
+    return np.concatenate([np.full(full, tile.rows), np.array(last, np.int64)])
+
+
+def _joined_runs(sums: Sums) -> Integers:
+    """The runs by span, without empty ones; a run that continues another becomes part of it."""
+    runs = sums.runs[sums.runs[:, 3] > 0]
+    runs = runs[np.argsort(runs[:, 0], kind="stable")]
+    ends = runs[:, :3] + runs[:, 3:] * [0, sums.scalar_step, sums.vector_step]
+    is_start = np.ones(len(runs), bool)
+    is_start[1:] = (runs[1:, :3] != ends[:-1]).any(axis=1)
+    joined = runs[is_start]
+    joined[:, 3] = np.add.reduceat(runs[:, 3], np.flatnonzero(is_start))
+    return joined
+
+
+def _shares(design: Design, sums: Sums, tiles: Integers, threads: int) -> list[tuple[range, range]]:
+    """Each thread's tiles and panels: a grid of equal work in which little is fetched twice."""
+    steps_of_kind = np.bincount(sums.runs[:, 0] % sums.kinds, sums.runs[:, 3], sums.kinds)
+    heights = np.where(
+        tiles[:, 1] > design.tile.short_rows, design.tile.rows, design.tile.short_rows
+    )
+    work = np.cumsum([0, *(heights * (steps_of_kind[tiles[:, 0]] + TILE_OVERHEAD_STEPS))])
+    panels = len(sums.panels)
+
+    def tile_cuts(parts: int) -> Integers:
+        return np.searchsorted(work, work[-1] * np.arange(parts + 1) / parts)
+
+    def cost(panel_parts: int) -> float:
+        tile_parts = threads // panel_parts
+        most_work = np.diff(work[tile_cuts(tile_parts)]).max() * ceil_div(panels, panel_parts)
+        fetched = design.scalars.size / tile_parts + design.vectors.size / panel_parts
+        return float(most_work * design.tile.columns * design.tile.lanes + FETCH_COST * fetched)
+
+    panel_parts = min((n for n in range(1, threads + 1) if threads % n == 0), key=cost)
+    own_tiles = itertools.starmap(range, itertools.pairwise(tile_cuts(threads // panel_parts)))
+    return list(itertools.product(own_tiles, _split(range(panels), panel_parts)))
+
+
+def _blocks(design: Design, sums: Sums, tiles: range, panels: range) -> Integers:
+    """The slabs of one block of results follow one another, so that it stays in cache."""
+    tiles_per_block = max(1, sums.rows_per_block // design.tile.rows)
+    panels_per_block = max(1, design.block_vector_channels // design.tile.channels)
+    blocks = [
+        (some_tiles.start, some_tiles.stop, some_panels.start, some_panels.stop, slab * sums.kinds)
+        for some_panels in _split(panels, ceil_div(len(panels), panels_per_block))
+        for some_tiles in _split(tiles, ceil_div(len(tiles), tiles_per_block))
+        for slab in range(sums.slabs)
+    ]
+    return np.array(blocks, np.int64).reshape(-1, 5)
+
+
+def _split(items: range, parts: int) -> list[range]:
+    return [items[len(items) * n // parts : len(items) * (n + 1) // parts] for n in range(parts)]
+
+
+def schedule_bytes(design: Design) -> int:
+    """An upper estimate of the memory that making the tables takes."""
+    shape, source, image = design.shape, design.scalars, design.vector_image
+    taps = shape.filter_height * shape.filter_width
+    if design.conv_pass is Pass.BACKWARD_WEIGHTS:
+        lines = shape.batch * shape.out_height
+        rows, runs = shape.in_channels * taps, lines * taps
+        slabs = ceil_div(lines, max(1, design.block_pixels // shape.out_width))
+        row_blocks = ceil_div(shape.in_channels, design.block_c)
+    else:
+        kinds = min(image.dims[2], 2 * shape.filter_height) * min(
+            image.dims[3], 2 * shape.filter_width
+        )
+        rows, runs = image.pixels, source.planes * kinds * shape.filter_height
+        slabs = ceil_div(source.planes, max(1, design.block_scalar_channels // source.block))
+        row_blocks = ceil_div(rows, max(design.block_pixels, design.tile.rows))
+    panel_blocks = ceil_div(image.dims[1], max(design.block_vector_channels, design.tile.channels))
+    return 160 * (rows + runs) + 300 * row_blocks * panel_blocks * slabs

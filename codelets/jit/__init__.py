@@ -1,0 +1,1 @@
+"""The direct convolutions in Numba. Importing a module of this package imports Numba."""

@@ -1,0 +1,160 @@
+"""Numba intrinsics for a tile of vector registers, written in LLVM's vector IR.
+
+A tile's sums are one value, so the kernel's loops stay in Python and the sums stay in registers.
+The loops in this file run at compile time: they unroll over the tile's rows and columns.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic, models, register_model
+
+from profile_codelet.codelets.direct.tiles import Tile
+from profile_codelet.codelets.layouts import LINE_FLOATS
+
+FLOAT, INT32 = ir.FloatType(), ir.IntType(32)
+ADDRESS = types.CPointer(types.float32)
+# Columns of the table of tiles (struct tile in native/schedule.h); row r's are 2 r further on.
+HEIGHT, ROW_SCALARS, ROW_TARGET = 1, 2, 3
+
+Overload = tuple[Any, Callable[..., Any]]
+
+
+class SumsType(types.Type):  # type: ignore[misc]
+    def __init__(self, tile: Tile) -> None:
+        self.tile = tile
+        self.vector = ir.VectorType(FLOAT, tile.lanes)
+        self.ir_type = ir.ArrayType(ir.ArrayType(self.vector, tile.columns), tile.rows)
+        super().__init__(f"Sums({tile.name}, {tile.lanes})")
+
+
+@register_model(SumsType)
+class SumsModel(models.PrimitiveModel):  # type: ignore[misc]
+    def __init__(self, manager: Any, sums: SumsType) -> None:
+        super().__init__(manager, sums, sums.ir_type)
+
+
+def zeros_of(tile: Tile) -> Any:
+    """An intrinsic that gives this tile's sums, all zero. The others learn the tile from them."""
+    sums = SumsType(tile)
+    return intrinsic(lambda _: (sums(), lambda *_: ir.Constant(sums.ir_type, None)))
+
+
+@intrinsic
+def address(_: Any, array: Any, offset: Any) -> Overload:
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.gep(_data(context, builder, array, values[0]), [values[1]])
+
+    return ADDRESS(array, types.int64), emit
+
+
+@intrinsic
+def row_addresses(_: Any, sums: Any, start: Any, record: Any, column: Any) -> Overload:
+    """For each row, `start` plus the offset in one column of the tile's record."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        fields = builder.gep(_data(context, builder, record, values[2]), [values[3]])
+        offsets = (builder.load(_after(builder, fields, 2 * row)) for row in range(sums.tile.rows))
+        return cgutils.pack_array(builder, [builder.gep(values[1], [at]) for at in offsets])
+
+    return types.UniTuple(ADDRESS, sums.tile.rows)(sums, start, record, types.int64), emit
+
+
+@intrinsic
+def prefetch_rows(_: Any, sums: Any, rows: Any) -> Overload:
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        for row in cgutils.unpack_tuple(builder, values[1]):
+            for channel in range(0, sums.tile.channels, LINE_FLOATS):
+                _prefetch(builder, _after(builder, row, channel))
+
+    return types.void(sums, rows), emit
+
+
+@intrinsic
+def multiply_add(_: Any, sums: Any, rows: Any, at: Any, vectors: Any) -> Overload:
+    """sums[row][column] + rows[row][at] × vectors[column], for the whole tile."""
+    tile, vector = sums.tile, sums.vector
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        total, starts, offset, first_vector = values
+        fused = _declare(builder, f"llvm.fmuladd.v{tile.lanes}f32", vector, [vector] * 3)
+        factors = [
+            _load(builder, _after(builder, first_vector, column * tile.lanes), vector)
+            for column in range(tile.columns)
+        ]
+        for row, start in enumerate(cgutils.unpack_tuple(builder, starts)):
+            scalars = (_load if tile.dot else _broadcast)(
+                builder, builder.gep(start, [offset]), vector
+            )
+            for column, factor in enumerate(factors):
+                before = builder.extract_value(total, [row, column])
+                after = builder.call(fused, [scalars, factor, before])
+                total = builder.insert_value(total, after, [row, column])
+        return total
+
+    return sums(sums, rows, types.int64, vectors), emit
+
+
+@intrinsic
+def store(_: Any, sums: Any, rows: Any, height: Any, add: Any) -> Overload:
+    """Write the first `height` rows, or add them to what is there."""
+    tile = sums.tile
+
+    def emit_row(builder: Any, total: Any, row: int, start: Any, adding: bool) -> None:
+        for column in range(tile.columns):
+            value = builder.extract_value(total, [row, column])
+            if tile.dot:
+                value = _sum_of_lanes(builder, value)
+            place = _after(builder, start, column * tile.channels // tile.columns)
+            if adding:
+                value = builder.fadd(value, _load(builder, place, value.type))
+            builder.store(value, builder.bitcast(place, value.type.as_pointer()), align=4)
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        total, starts, rows_used, is_adding = values
+        with builder.if_else(is_adding) as branches:
+            for branch, adding in zip(branches, (True, False), strict=True):
+                with branch:
+                    for row, start in enumerate(cgutils.unpack_tuple(builder, starts)):
+                        with builder.if_then(
+                            builder.icmp_signed(">", rows_used, rows_used.type(row))
+                        ):
+                            emit_row(builder, total, row, start, adding)
+
+    return types.void(sums, rows, types.int64, types.boolean), emit
+
+
+def _data(context: Any, builder: Any, array_type: Any, array: Any) -> Any:
+    return context.make_array(array_type)(context, builder, array).data
+
+
+def _after(builder: Any, pointer: Any, items: int) -> Any:
+    return builder.gep(pointer, [INT32(items)])
+
+
+def _declare(builder: Any, name: str, result: Any, arguments: list[Any]) -> Any:
+    return cgutils.get_or_insert_function(builder.module, ir.FunctionType(result, arguments), name)
+
+
+def _load(builder: Any, pointer: Any, ir_type: Any) -> Any:
+    return builder.load(builder.bitcast(pointer, ir_type.as_pointer()), align=4)
+
+
+def _broadcast(builder: Any, pointer: Any, vector: Any) -> Any:
+    first_lane = builder.insert_element(vector(ir.Undefined), builder.load(pointer), INT32(0))
+    return builder.shuffle_vector(first_lane, first_lane, ir.VectorType(INT32, vector.count)(None))
+
+
+def _sum_of_lanes(builder: Any, sums: Any) -> Any:
+    name = f"llvm.vector.reduce.fadd.v{sums.type.count}f32"
+    reduce = _declare(builder, name, FLOAT, [FLOAT, sums.type])
+    return builder.call(reduce, [FLOAT(-0.0), sums], fastmath=["reassoc"])
+
+
+def _prefetch(builder: Any, pointer: Any) -> None:
+    hint = _declare(builder, "llvm.prefetch.p0", ir.VoidType(), [pointer.type, *[INT32] * 3])
+    read, all_levels, data = INT32(0), INT32(3), INT32(1)
+    builder.call(hint, [pointer, read, all_levels, data])

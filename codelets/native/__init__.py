@@ -1,0 +1,1 @@
+"""The direct convolutions in C: one extension for each instruction set."""
