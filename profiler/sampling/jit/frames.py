@@ -1,0 +1,31 @@
+"""Rewrites the frames of a recording."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+from profile_codelet.profiler.model.recording import Frame, Recording, Sample
+
+
+def move_frames(recording: Recording, moves: Mapping[int, tuple[int, int]]) -> Recording:
+    """Give frames another module and offset. Equal frames merge, and those out of use go."""
+    used = {sample.frame for sample in recording.samples}
+    for index in reversed(range(len(recording.frames))):
+        if index in used:
+            used.add(recording.frames[index].caller)
+    frames: dict[Frame, int] = {}
+    new_index: dict[int, int] = {}
+    for index, old in enumerate(recording.frames):
+        if index in used:
+            module, offset = moves.get(index, (old.module, old.offset))
+            frame = Frame(module, offset, new_index.get(old.caller, old.caller))
+            new_index[index] = frames.setdefault(frame, len(frames))
+    merged: dict[tuple[int, int, int], tuple[int, float, float]] = {}
+    for sample in recording.samples:
+        key = sample.thread, sample.slice, new_index[sample.frame]
+        hits, cpu_s, elapsed_s = merged.get(key, (0, 0.0, 0.0))
+        merged[key] = hits + sample.hits, cpu_s + sample.cpu_s, elapsed_s + sample.elapsed_s
+    return replace(
+        recording,
+        frames=tuple(frames),
+        samples=tuple(Sample(*key, *totals) for key, totals in merged.items()),
+    )
