@@ -1,0 +1,1 @@
+"""Folds a stream of events into a Recording of bounded size."""

@@ -1,0 +1,36 @@
+"""Numbers the frames and the modules that hits fall in."""
+
+from profile_codelet.profiler.model.recording import NO_STACK, Frame
+from profile_codelet.profiler.sampling.folding.modules import CodeFile, ModuleStore
+from profile_codelet.profiler.sampling.folding.spaces import AddressSpace
+
+
+class FrameTable:
+    """`waits[i]`: a thread found in frame `i` is spinning in an OpenMP or MPI runtime."""
+
+    def __init__(self, store: ModuleStore) -> None:
+        self.files: list[CodeFile] = []
+        self.frames: list[Frame] = []
+        self.waits: list[bool] = []
+        self._store = store
+        self._module_numbers: dict[CodeFile, int] = {}
+        self._frame_numbers: dict[tuple[int, int, int], int] = {}
+
+    def place(self, space: AddressSpace, address: int) -> tuple[int, int]:
+        """The module and the offset of an address."""
+        file, offset = space.locate(address)
+        file = file or self._store.anonymous(space.pid)
+        if file not in self._module_numbers:
+            self._store.secure(file)
+            self._module_numbers[file] = len(self.files)
+            self.files.append(file)
+        return self._module_numbers[file], offset
+
+    def frame(self, module: int, offset: int, caller: int = NO_STACK) -> int:
+        number = self._frame_numbers.get((module, offset, caller))
+        if number is None:
+            frame = Frame(module, offset, caller)
+            number = self._frame_numbers[frame] = len(self.frames)
+            self.frames.append(frame)
+            self.waits.append(self.files[module].waits)
+        return number

@@ -1,0 +1,51 @@
+"""What lies where in one process."""
+
+from bisect import bisect_right
+from typing import NamedTuple
+
+from profile_codelet.profiler.sampling.folding.modules import CodeFile
+
+
+class Region(NamedTuple):
+    """An address in it less `bias` is an offset into the file. No file: anonymous memory."""
+
+    start: int
+    end: int
+    bias: int
+    file: CodeFile | None
+
+
+class AddressSpace:
+    """`frames` remembers the frame of each address that was hit, until the map changes there."""
+
+    def __init__(self, pid: int, regions: tuple[Region, ...] = ()) -> None:
+        self.pid = pid
+        self.frames: dict[int, int] = {}
+        self.generation = 0
+        self._regions = list(regions)
+
+    def forked(self, pid: int) -> "AddressSpace":
+        return AddressSpace(pid, tuple(self._regions))
+
+    def map(self, region: Region) -> None:
+        first = bisect_right(self._regions, region.start, key=lambda old: old.end)
+        last = bisect_right(self._regions, region.end - 1, key=lambda old: old.start)
+        covered = self._regions[first:last]
+        if covered == [region]:
+            return
+        pieces = [region]
+        if covered and covered[0].start < region.start:
+            pieces.insert(0, covered[0]._replace(end=region.start))
+        if covered and covered[-1].end > region.end:
+            pieces.append(covered[-1]._replace(start=region.end))
+        self._regions[first:last] = pieces
+        if any(piece.file for piece in (region, *covered)):
+            self.frames.clear()
+            self.generation += 1
+
+    def locate(self, address: int) -> tuple[CodeFile | None, int]:
+        """The file and the offset in it, or None and the address."""
+        index = bisect_right(self._regions, address, key=lambda region: region.start) - 1
+        if index >= 0 and address < (region := self._regions[index]).end and region.file:
+            return region.file, address - region.bias
+        return None, address

@@ -1,0 +1,1 @@
+"""The sampler built on perf_event_open(2)."""

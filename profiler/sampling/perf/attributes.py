@@ -1,0 +1,78 @@
+"""`struct perf_event_attr`, and the constants of linux/perf_event.h that go into it."""
+
+import struct
+import time
+from dataclasses import dataclass
+from enum import IntFlag
+
+TYPE_HARDWARE, TYPE_SOFTWARE = 0, 1
+HARDWARE_CYCLES = 0
+SOFTWARE_CPU_CLOCK = 0
+
+
+class Field(IntFlag):
+    """What a sample record holds: `sample_type`."""
+
+    IP = 1 << 0
+    TID = 1 << 1
+    TIME = 1 << 2
+    ADDR = 1 << 3
+    READ = 1 << 4
+    CALLCHAIN = 1 << 5
+    ID = 1 << 6
+    CPU = 1 << 7
+    PERIOD = 1 << 8
+    STREAM_ID = 1 << 9
+    RAW = 1 << 10
+    BRANCH_STACK = 1 << 11
+    REGS_USER = 1 << 12
+    STACK_USER = 1 << 13
+    IDENTIFIER = 1 << 16
+
+
+class Option(IntFlag):
+    DISABLED = 1 << 0
+    INHERIT = 1 << 1
+    EXCLUDE_KERNEL = 1 << 5
+    EXCLUDE_HYPERVISOR = 1 << 6
+    MMAP = 1 << 8
+    COMM = 1 << 9
+    FREQUENCY = 1 << 10
+    ENABLE_ON_EXEC = 1 << 12
+    TASK = 1 << 13
+    SAMPLE_ID_ALL = 1 << 18
+    MMAP2 = 1 << 23
+    COMM_EXEC = 1 << 24
+    USE_CLOCKID = 1 << 25
+
+
+# Root, too, leaves the kernel out, so that everybody gets the same numbers.
+USER_MODE_ONLY = Option.EXCLUDE_KERNEL | Option.EXCLUDE_HYPERVISOR
+
+_STRUCTURE = struct.Struct("=IIQQQ8xQ32xQIi")
+
+
+@dataclass(frozen=True)
+class Attributes:
+    """`rate` is a period, or a frequency with `Option.FREQUENCY`."""
+
+    type: int
+    config: int
+    rate: int = 0
+    fields: Field = Field(0)  # noqa: RUF009 (a flag is immutable)
+    options: Option = USER_MODE_ONLY
+    register_mask: int = 0
+    stack_bytes: int = 0
+
+    def pack(self) -> bytes:
+        return _STRUCTURE.pack(
+            self.type,
+            _STRUCTURE.size,
+            self.config,
+            self.rate,
+            self.fields,
+            self.options,
+            self.register_mask,
+            self.stack_bytes,
+            time.CLOCK_MONOTONIC,
+        )

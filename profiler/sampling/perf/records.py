@@ -1,0 +1,150 @@
+"""Turns perf's records, from a ring buffer or a file, into events."""
+
+import os
+import struct
+from operator import itemgetter
+
+from profile_codelet.profiler.sampling.architecture import HOST, Architecture
+from profile_codelet.profiler.sampling.events import (
+    Event,
+    Exec,
+    Exit,
+    Fork,
+    Hit,
+    Lost,
+    Map,
+    Name,
+    StackCopy,
+    Throttle,
+)
+from profile_codelet.profiler.sampling.perf.attributes import Attributes, Field, Option
+
+MMAP, LOST, COMM, EXIT, THROTTLE, FORK, SAMPLE, MMAP2, LOST_SAMPLES = 1, 2, 3, 4, 5, 7, 9, 10, 13
+
+_HEADER = struct.Struct("=IHH")
+_WORD = struct.Struct("=Q")
+_MISC_EXEC = _MISC_DATA_MAPPING = 1 << 13
+_MISC_BUILD_ID = 1 << 14
+_REGISTERS_64_BIT = 2
+_SAMPLE_ORDER = (
+    (Field.IDENTIFIER, ("source",)),
+    (Field.IP, ("address",)),
+    (Field.TID, ("pid", "tid")),
+    (Field.TIME, ("time",)),
+    (Field.ADDR, ("data",)),
+    (Field.ID, ("source",)),
+    (Field.STREAM_ID, ("stream",)),
+    (Field.CPU, ("cpu",)),
+    (Field.PERIOD, ("period",)),
+)
+_AFTER_TIME = Field.ID | Field.STREAM_ID | Field.CPU | Field.IDENTIFIER
+_BEFORE_REGISTERS = Field.READ | Field.CALLCHAIN | Field.RAW | Field.BRANCH_STACK
+_STACK = Field.REGS_USER | Field.STACK_USER
+
+
+class RecordParser:
+    """Parses the records of events opened with `attributes`, which must ask for IP, TID and TIME.
+
+    A record that makes no sense becomes a `Lost` event; nothing raises.
+    """
+
+    def __init__(self, attributes: Attributes, architecture: Architecture = HOST) -> None:
+        fields = attributes.fields
+        present = [names for field, names in _SAMPLE_ORDER if field in fields]
+        self._sample = struct.Struct("=" + "".join("II" if n[1:] else "Q" for n in present))
+        # What a record does not hold is picked from the defaults that follow its values.
+        self._defaults = (attributes.rate, 0)
+        names = [*(name for names in present for name in names), "period", "source"]
+        wanted = ("time", "pid", "tid", "address", "period", "source")
+        self._pick = itemgetter(*map(names.index, wanted))
+        timed = Option.SAMPLE_ID_ALL in attributes.options
+        self._time_from_end = 8 * (1 + (fields & _AFTER_TIME).bit_count()) if timed else 0
+        self._latest_ns = 0
+
+        mask = attributes.register_mask
+        self._has_stacks = _STACK in fields and not fields & _BEFORE_REGISTERS
+        self._registers = struct.Struct(f"={mask.bit_count()}Q")
+        places = [(mask & ((1 << n) - 1)).bit_count() for n in architecture.perf_registers]
+        self._in_dwarf_order = itemgetter(*places)
+        self._stack_pointer = architecture.stack_pointer
+
+    def parse(self, data: bytes) -> list[Event]:
+        events: list[Event] = []
+        start = 0
+        while start < len(data):
+            whole_header = start + _HEADER.size <= len(data)
+            kind, misc, size = _HEADER.unpack_from(data, start) if whole_header else (0, 0, 0)
+            if size < _HEADER.size or start + size > len(data):
+                return [*events, Lost(self._latest_ns, 1)]
+            event = self.parse_record(kind, misc, data[start + _HEADER.size : start + size])
+            if event is not None:
+                events.append(event)
+            start += size
+        return events
+
+    def parse_record(self, kind: int, misc: int, body: bytes) -> Event | None:
+        """One record without its header. None for the kinds that don't matter."""
+        try:
+            event = self._hit(body) if kind == SAMPLE else self._other(kind, misc, body)
+        except (struct.error, IndexError, OverflowError):
+            return Lost(self._latest_ns, 1)
+        if event is not None:
+            self._latest_ns = event[0]
+        return event
+
+    def _hit(self, body: bytes) -> Hit:
+        values = self._pick(self._sample.unpack_from(body) + self._defaults)
+        return Hit._make((*values, self._stack(body) if self._has_stacks else None))
+
+    def _stack(self, body: bytes) -> StackCopy | None:
+        start = self._sample.size
+        if _WORD.unpack_from(body, start)[0] != _REGISTERS_64_BIT:
+            return None
+        registers = self._in_dwarf_order(self._registers.unpack_from(body, start + 8))
+        start += 8 + self._registers.size
+        (room,) = _WORD.unpack_from(body, start)
+        filled = min(room, _WORD.unpack_from(body, start + 8 + room)[0]) if room else 0
+        memory = body[start + 8 : start + 8 + filled]
+        return StackCopy(registers[self._stack_pointer], registers, memory)
+
+    def _other(self, kind: int, misc: int, body: bytes) -> Event | None:
+        if kind in (FORK, EXIT):
+            pid, parent_pid, tid, parent_tid, time_ns = struct.unpack_from("=IIIIQ", body)
+            if kind == EXIT:
+                return Exit(time_ns, pid, tid)
+            return Fork(time_ns, pid, tid, parent_pid, parent_tid)
+        if kind == THROTTLE:
+            return Throttle(_WORD.unpack_from(body)[0])
+        if kind in (LOST, LOST_SAMPLES):
+            (count,) = _WORD.unpack_from(body, 8 if kind == LOST else 0)
+            return Lost(self._time_of(body), count)
+        if kind == COMM:
+            pid, tid = struct.unpack_from("=II", body)
+            name = _text(body, 8).decode(errors="replace")
+            if misc & _MISC_EXEC:
+                return Exec(self._time_of(body), pid, name)
+            return Name(self._time_of(body), pid, tid, name)
+        if kind in (MMAP, MMAP2) and not misc & _MISC_DATA_MAPPING:
+            return self._map(kind, misc, body)
+        return None
+
+    def _map(self, kind: int, misc: int, body: bytes) -> Map:
+        pid, _, start, length, offset = struct.unpack_from("=IIQQQ", body)
+        path = os.fsdecode(_text(body, 32 if kind == MMAP else 64))
+        found = Map(self._time_of(body), pid, start, start + length, offset, path)
+        if kind == MMAP:
+            return found
+        if misc & _MISC_BUILD_ID:
+            return found._replace(build_id=body[36 : 36 + min(body[32], 20)].hex())
+        major, minor, inode = struct.unpack_from("=IIQ", body, 32)
+        return found._replace(device=os.makedev(major, minor), inode=inode)
+
+    def _time_of(self, body: bytes) -> int:
+        if not self._time_from_end:
+            return self._latest_ns
+        time_ns: int = _WORD.unpack_from(body, -self._time_from_end)[0]
+        return time_ns
+
+
+def _text(body: bytes, start: int) -> bytes:
+    return body[start:].partition(b"\0")[0]

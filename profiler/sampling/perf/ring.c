@@ -1,0 +1,84 @@
+/* The parts of perf_event_open(2) that Python cannot do itself: the system call, a mapping that
+ * outlives its descriptor, and the memory barriers of the ring buffer.
+ *
+ * A ring is one control page followed by the data, whose size is a power of two. */
+#define PY_SSIZE_T_CLEAN
+#include <Python.h>
+#include <linux/perf_event.h>
+#include <stdint.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+static PyObject *open_event(PyObject *module, PyObject *args) {
+    const char *attributes;
+    Py_ssize_t size;
+    int tid, cpu;
+    if (!PyArg_ParseTuple(args, "y#ii", &attributes, &size, &tid, &cpu)) return NULL;
+    /* The kernel writes into the structure when it rejects its size. */
+    struct perf_event_attr copy = {0};
+    memcpy(&copy, attributes, Py_MIN((size_t)size, sizeof copy));
+    long descriptor = syscall(SYS_perf_event_open, &copy, tid, cpu, -1, PERF_FLAG_FD_CLOEXEC);
+    return descriptor < 0 ? PyErr_SetFromErrno(PyExc_OSError) : PyLong_FromLong(descriptor);
+}
+
+static PyObject *map_ring(PyObject *module, PyObject *args) {
+    int descriptor;
+    Py_ssize_t size;
+    if (!PyArg_ParseTuple(args, "in", &descriptor, &size)) return NULL;
+    char *start = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, descriptor, 0);
+    if (start == MAP_FAILED) return PyErr_SetFromErrno(PyExc_OSError);
+    return PyMemoryView_FromMemory(start, size, PyBUF_WRITE);
+}
+
+static PyObject *unmap_ring(PyObject *module, PyObject *view) {
+    Py_buffer ring;
+    if (PyObject_GetBuffer(view, &ring, PyBUF_WRITABLE) < 0) return NULL;
+    void *start = ring.buf;
+    size_t size = ring.len;
+    PyBuffer_Release(&ring);
+    /* Released first, so that a later use raises instead of touching unmapped memory. */
+    PyObject *none = PyObject_CallMethod(view, "release", NULL);
+    if (none) munmap(start, size);
+    return none;
+}
+
+static PyObject *copy_unread(char *start, Py_ssize_t size) {
+    Py_ssize_t page = sysconf(_SC_PAGESIZE);
+    uint64_t capacity = size - page;
+    if (size <= page || (capacity & (capacity - 1)))
+        return PyErr_Format(PyExc_ValueError, "not a page plus a power of two: %zd bytes", size);
+    struct perf_event_mmap_page *control = (struct perf_event_mmap_page *)start;
+    uint64_t head = __atomic_load_n(&control->data_head, __ATOMIC_ACQUIRE);
+    uint64_t unread = head - control->data_tail;
+    if (unread > capacity) return PyErr_Format(PyExc_ValueError, "the ring was overrun");
+
+    PyObject *records = PyBytes_FromStringAndSize(NULL, unread);
+    if (!records) return NULL;
+    uint64_t first = control->data_tail & (capacity - 1);
+    uint64_t before_wrap = Py_MIN(unread, capacity - first);
+    memcpy(PyBytes_AS_STRING(records), start + page + first, before_wrap);
+    memcpy(PyBytes_AS_STRING(records) + before_wrap, start + page, unread - before_wrap);
+    __atomic_store_n(&control->data_tail, head, __ATOMIC_RELEASE);
+    return records;
+}
+
+static PyObject *take(PyObject *module, PyObject *view) {
+    Py_buffer ring;
+    if (PyObject_GetBuffer(view, &ring, PyBUF_WRITABLE) < 0) return NULL;
+    PyObject *records = copy_unread(ring.buf, ring.len);
+    PyBuffer_Release(&ring);
+    return records;
+}
+
+static PyMethodDef methods[] = {
+    {"open_event", open_event, METH_VARARGS, "Open a perf event and return its descriptor."},
+    {"map_ring", map_ring, METH_VARARGS, "Map an event's ring, which keeps the event alive."},
+    {"unmap_ring", unmap_ring, METH_O, "Unmap what map_ring returned."},
+    {"take", take, METH_O, "Return the unread records and give their room back to the kernel."},
+    {NULL},
+};
+
+static struct PyModuleDef definition = {PyModuleDef_HEAD_INIT, "_ring", NULL, 0, methods};
+
+PyMODINIT_FUNC PyInit__ring(void) { return PyModuleDef_Init(&definition); }

@@ -1,0 +1,245 @@
+"""Samples one program from another process: `launch` a command, or `attach` to a running one.
+
+with launch(["./solver"], Settings()) as session:
+    session.start()
+    session.wait()
+    capture = session.finish()
+"""
+
+import contextlib
+import math
+import os
+import select
+import time
+from bisect import bisect_right
+from collections.abc import Mapping, Sequence
+from operator import itemgetter
+from typing import Self
+
+from profile_codelet.profiler.model.errors import UserError
+from profile_codelet.profiler.model.recording import Capture
+from profile_codelet.profiler.sampling import procfs
+from profile_codelet.profiler.sampling.child import HeldChild, allow_tracing_by
+from profile_codelet.profiler.sampling.choice import open_sampler
+from profile_codelet.profiler.sampling.events import Event, Fork, Name
+from profile_codelet.profiler.sampling.folding.folder import Folder
+from profile_codelet.profiler.sampling.ledger import Ledger
+from profile_codelet.profiler.sampling.settings import Settings
+
+__all__ = ["Session", "Settings", "allow_tracing_by", "attach", "launch"]
+
+_TIME = itemgetter(0)
+_IN_FLIGHT_NS = 2_000_000  # An event may reach its ring this long after its time stamp.
+_SHORTEST_PAUSE_S, _LONGEST_PAUSE_S = 0.01, 0.1
+_LEDGER_CPU_SHARE = 0.005
+_SURVIVORS_IDLE_S = 2.0
+_SURVIVORS_BUSY_NS = 20_000_000
+
+
+def launch(
+    command: Sequence[str], settings: Settings, env: Mapping[str, str] | None = None
+) -> "Session":
+    """The program shares our standard streams, and does not run before `Session.start`."""
+    child = HeldChild(command, os.environ if env is None else env)
+    return Session(child.pid, settings, child)
+
+
+def attach(pid: int, settings: Settings) -> "Session":
+    if pid <= 0 or not procfs.is_running(pid):
+        raise UserError(f"No process {pid} is running: it has ended, or the id is wrong.")
+    process = int(procfs.status_field(pid, "Tgid") or pid)
+    if process == os.getpid():
+        raise UserError("A process cannot sample itself; attach from another one.")
+    return Session(process, settings, None)
+
+
+class Session:
+    """Sampling goes on between calls, but only `wait` empties the sampler's buffers.
+
+    Closing a session never ends a program that has started.
+    """
+
+    def __init__(self, pid: int, settings: Settings, child: HeldChild | None) -> None:
+        self.pid = pid
+        self._settings, self._child = settings, child
+        self._resources = contextlib.ExitStack()
+        if child is not None:
+            self._resources.callback(child.close)
+        self._queue: list[Event] = []
+        self._opens_s = self._closes_s = self._next_reading_s = math.inf
+        self._recording = self._root_ended = False
+        self._ended_ns: int | None = None
+        self._busy_at_s, self._busy_cpu_ns = 0.0, 0
+        self._notes: tuple[str, ...] = ()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._resources.close()
+
+    @property
+    def exit_status(self) -> int | None:
+        """Of a launched program that has ended: 128 + N after signal N."""
+        return None if self._child is None else self._child.exit_status
+
+    def start(self) -> None:
+        self._ledger = Ledger(self.pid)
+        self._sampler = open_sampler(self.pid, self._settings, at_exec=self._child is not None)
+        self._resources.callback(self._sampler.stop)
+        self._folder = Folder(self._sampler.method)
+        self._resources.callback(self._folder.close)
+        self._exit_descriptor = self._watch_exit()
+        if self._child is not None:
+            self._queue.append(Name(time.monotonic_ns(), self.pid, self.pid, ""))
+        self._collect(everything=True)
+        self._started_s = time.monotonic()
+        self._opens_s = self._started_s + self._settings.delay_s
+        if not self._settings.delay_s:
+            self._open_window()
+        if self._child is not None:
+            self._child.release()
+
+    def wait(self, timeout_s: float | None = None, wake_fd: int | None = None) -> bool:
+        """True once the program has ended or the window is over.
+
+        Children that outlive a launched program belong to it for as long as they keep working.
+        """
+        deadline_s = math.inf if timeout_s is None else time.monotonic() + timeout_s
+        woken = False
+        while self._ended_ns is None:
+            self._step()
+            if self._ended_ns is None and (woken or time.monotonic() >= deadline_s):
+                return False
+            if self._ended_ns is None:
+                woken = self._pause(deadline_s, wake_fd)
+        return True
+
+    def wait_for_exit(self, timeout_s: float | None = None) -> int | None:
+        """The exit status of a launched program, which may run on after `finish`."""
+        deadline_s = math.inf if timeout_s is None else time.monotonic() + timeout_s
+        while self._child is not None and not self._child.has_ended():
+            if time.monotonic() >= deadline_s:
+                return None
+            self._sleep(min(_LONGEST_PAUSE_S, deadline_s - time.monotonic()), None)
+        if self._child is not None:
+            self._child.reap()
+        return self.exit_status
+
+    def snapshot(self) -> Capture:
+        """All that has been gathered so far."""
+        if self._ended_ns is None:
+            self._read_clocks()
+            self._collect(everything=True)
+        method = self._sampler.method
+        self._folder.method = method._replace(warnings=(*method.warnings, *self._notes))
+        return self._folder.capture(self._ended_ns or time.monotonic_ns())
+
+    def finish(self) -> Capture:
+        """Stops sampling. The images stay readable until the session is closed."""
+        self._stop()
+        return self.snapshot()
+
+    def _step(self) -> None:
+        now_s = time.monotonic()
+        if not self._root_ended:
+            self._notice_root_end()
+        self._collect(everything=self._root_ended)
+        if not self._recording and now_s >= self._opens_s:
+            self._open_window()
+        if now_s >= self._closes_s or (self._root_ended and not self._survivors_work()):
+            self._stop()
+        elif now_s >= self._next_reading_s:
+            self._read_clocks()
+
+    def _pause(self, deadline_s: float, wake_fd: int | None) -> bool:
+        """Short at first: the slices are short then, and so may the program be."""
+        now_s = time.monotonic()
+        pause_s = 0 if self._root_ended else (now_s - self._started_s) / 10
+        pause_s = min(max(pause_s, _SHORTEST_PAUSE_S), _LONGEST_PAUSE_S)
+        until_s = min(deadline_s, self._closes_s if self._recording else self._opens_s)
+        return self._sleep(min(pause_s, self._sampler.drain_interval_s, until_s - now_s), wake_fd)
+
+    def _sleep(self, pause_s: float, wake_fd: int | None) -> bool:
+        poller = select.poll()
+        for descriptor in (wake_fd, None if self._root_ended else self._exit_descriptor):
+            if descriptor is not None:
+                poller.register(descriptor, select.POLLIN)
+        return any(ready == wake_fd for ready, _ in poller.poll(max(0.0, pause_s) * 1000))
+
+    def _watch_exit(self) -> int | None:
+        try:
+            descriptor = os.pidfd_open(self.pid)
+        except (OSError, AttributeError):
+            return None  # Before Linux 5.3, the end is noticed at the next pause.
+        self._resources.callback(os.close, descriptor)
+        return descriptor
+
+    def _open_window(self) -> None:
+        self._read_clocks()
+        self._collect(everything=True)
+        start_ns = time.monotonic_ns()
+        self._folder.begin(start_ns, time.time(), self._settings.delay_s)
+        self._recording = True
+        self._closes_s = start_ns / 1e9 + (self._settings.seconds or math.inf)
+
+    def _collect(self, everything: bool) -> None:
+        horizon_ns = time.monotonic_ns() - _IN_FLIGHT_NS
+        self._queue += self._sampler.drain()
+        self._fold_until(math.inf if everything else horizon_ns)
+
+    def _fold_until(self, horizon_ns: float) -> None:
+        self._queue.sort(key=_TIME)
+        count = bisect_right(self._queue, horizon_ns, key=_TIME)
+        ready, self._queue = self._queue[:count], self._queue[count:]
+        for event in ready:
+            if type(event) is Fork:
+                self._ledger.note_fork(event)
+        self._folder.feed(ready)
+
+    def _read_clocks(self) -> None:
+        before_s = time.thread_time()
+        threads = self._folder.threads.living()
+        if not self._root_ended and (self.pid, self.pid) not in threads:
+            threads.append((self.pid, self.pid))
+        self._queue += self._ledger.read(threads)
+        cost_s = time.thread_time() - before_s
+        self._next_reading_s = time.monotonic() + min(cost_s / _LEDGER_CPU_SHARE, 2.0)
+
+    def _notice_root_end(self) -> None:
+        if self._child is None:
+            self._root_ended = not procfs.is_running(self.pid)
+        elif self._child.has_ended():
+            self._collect(everything=True)
+            self._read_clocks()
+            self._child.reap()
+            self._root_ended = True
+            if self._child.usage is not None:
+                self._ledger.close_root(self._child.usage)
+
+    def _survivors_work(self) -> bool:
+        """A daemon that the program left behind must not hold the recording open for ever."""
+        survivors = self._ledger.running_processes()
+        now_s, cpu_ns = time.monotonic(), self._ledger.program_clock().cpu_ns
+        if not self._busy_at_s or cpu_ns - self._busy_cpu_ns > _SURVIVORS_BUSY_NS:
+            self._busy_at_s, self._busy_cpu_ns = now_s, cpu_ns
+        if survivors and now_s - self._busy_at_s > _SURVIVORS_IDLE_S:
+            listed = ", ".join(map(str, survivors[:5]))
+            self._notes += (f"The program left idle processes behind ({listed}); they run on.",)
+            return False
+        return bool(survivors)
+
+    def _stop(self) -> None:
+        if self._ended_ns is not None:
+            return
+        self._read_clocks()
+        self._ended_ns = time.monotonic_ns()
+        self._queue += self._sampler.stop()
+        self._fold_until(self._ended_ns)
+        if not self._recording:
+            delay_s = self._settings.delay_s
+            self._notes += (f"The run ended before the delay of {delay_s:g} s had passed.",)
+            self._folder.begin(self._ended_ns, time.time(), self._ended_ns / 1e9 - self._started_s)
