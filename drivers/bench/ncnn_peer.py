@@ -7,9 +7,10 @@ from typing import Any
 import ncnn
 import numpy as np
 
+from profile_codelet.codelets.layouts import Array
 from profile_codelet.codelets.shapes import ConvShape
 from profile_codelet.drivers.bench.errors import PeerError
-from profile_codelet.drivers.bench.peer import OPENMP_LINGER_S, PeerRun, Problem, Singles
+from profile_codelet.drivers.bench.peer import OPENMP_LINGER_S, PeerRun, Problem
 from profile_codelet.drivers.bench.timing import Contender
 
 # ncnn turns some of these on by default, and then no longer computes in float32 on the CPU.
@@ -47,7 +48,7 @@ class Ncnn:
 class _Network:
     """One convolution, as it runs in the middle of a network: packed input, packed output."""
 
-    def __init__(self, shape: ConvShape, filters: Singles, threads: int) -> None:
+    def __init__(self, shape: ConvShape, filters: Array, threads: int) -> None:
         # With allocators of our own, ncnn hands over its output without copying it.
         self._blobs, self._workspace = ncnn.PoolAllocator(), ncnn.PoolAllocator()
         self._inputs: list[Any] = []
@@ -64,7 +65,7 @@ class _Network:
             _require(self._net.load_param(graph.name), "read the layer")
             _require(self._net.load_model(weights.name), "transform the weights")
 
-    def load_images(self, images: Singles) -> None:
+    def load_images(self, images: Array) -> None:
         """Pack them as ncnn would, which a layer of ncnn's own shows."""
         for image in images:
             self._inputs.append(ncnn.Mat())
@@ -77,7 +78,7 @@ class _Network:
             output.release()
             self._extract("x", image, "y", output)
 
-    def result(self) -> Singles:
+    def result(self) -> Array:
         plain = [ncnn.convert_packing(output, 1, self._net.opt) for output in self._outputs]
         return np.stack([np.array(image) for image in plain])
 

@@ -5,8 +5,9 @@ from ctypes import c_void_p
 
 import numpy as np
 
+from profile_codelet.codelets.layouts import Array, aligned_zeros, ceil_div
 from profile_codelet.drivers.bench import dnnl
-from profile_codelet.drivers.bench.peer import OPENMP_LINGER_S, PeerRun, Problem, Singles
+from profile_codelet.drivers.bench.peer import OPENMP_LINGER_S, PeerRun, Problem
 from profile_codelet.drivers.bench.timing import Contender
 
 # The two operands of each pass, then its result.
@@ -15,7 +16,6 @@ ROLES = {
     "bp": (dnnl.ARG_DIFF_DST, dnnl.ARG_WEIGHTS, dnnl.ARG_DIFF_SRC),
     "wu": (dnnl.ARG_SRC, dnnl.ARG_DIFF_DST, dnnl.ARG_DIFF_WEIGHTS),
 }
-ALIGNMENT_BYTES = 4096
 
 
 class OneDnn:
@@ -74,17 +74,16 @@ class OneDnn:
         return forward
 
     def _allocate(self, owner: ExitStack, layout: c_void_p) -> c_void_p:
-        """From NumPy, like the codelets' arrays, so that both sides get the same huge pages."""
-        buffer = np.zeros(self._library.size_bytes(layout) + ALIGNMENT_BYTES, np.uint8)
-        aligned = buffer[-buffer.ctypes.data % ALIGNMENT_BYTES :]
-        owner.callback(lambda: aligned)  # Keeps the buffer for as long as oneDNN points at it.
-        return self._wrap(owner, layout, aligned.ctypes.data)
+        """Like the codelets' arrays, so that both sides get the same huge pages."""
+        buffer = aligned_zeros(ceil_div(self._library.size_bytes(layout), 4))
+        owner.callback(lambda: buffer)  # Keeps the buffer for as long as oneDNN points at it.
+        return self._wrap(owner, layout, buffer.ctypes.data)
 
     def _wrap(self, owner: ExitStack, layout: c_void_p, address: int) -> c_void_p:
         values = (layout, self._library.engine, c_void_p(address))
         return self._library.create(owner, "memory", "memory_create", *values)
 
-    def _reorder(self, array: Singles, layout: c_void_p, memory: c_void_p, inward: bool) -> None:
+    def _reorder(self, array: Array, layout: c_void_p, memory: c_void_p, inward: bool) -> None:
         """Copy between a plain array and a memory in oneDNN's layout."""
         library = self._library
         with ExitStack() as owner:

@@ -5,16 +5,14 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Protocol
 
-import numpy as np
-from numpy.typing import NDArray
-
 from profile_codelet.codelets import reference
+from profile_codelet.codelets.direct.passes import Pass
+from profile_codelet.codelets.direct.requests import random_operands
 from profile_codelet.codelets.errors import CodeletError
+from profile_codelet.codelets.layouts import Array
 from profile_codelet.codelets.shapes import ConvShape
 from profile_codelet.drivers.bench.errors import PeerError
 from profile_codelet.drivers.bench.timing import Contender
-
-Singles = NDArray[np.float32]
 
 # GNU OpenMP's idle threads spin for 300,000 pauses before they sleep.
 OPENMP_LINGER_S = 0.012
@@ -28,23 +26,15 @@ class Problem:
     pass_name: str
 
     @cached_property
-    def operands(self) -> tuple[Singles, Singles]:
+    def operands(self) -> tuple[Array, Array]:
         """(x, w) for fp, (dy, w) for bp, (x, dy) for wu."""
-        x, w, y = self.shape.input_dims, self.shape.filter_dims, self.shape.output_dims
-        first, second = {"fp": (x, w), "bp": (y, w), "wu": (x, y)}[self.pass_name]
-        random = np.random.default_rng(0)
-        return random.random(first, np.float32) - 0.5, random.random(second, np.float32) - 0.5
+        return random_operands(Pass(self.pass_name), self.shape)
 
     @cached_property
     def expected(self) -> reference.Doubles:
-        passes = {
-            "fp": reference.forward,
-            "bp": reference.backward_data,
-            "wu": reference.backward_weights,
-        }
-        return passes[self.pass_name](*self.operands, self.shape)
+        return Pass(self.pass_name).expected(*self.operands, self.shape)
 
-    def check(self, peer_name: str, result: Singles) -> None:
+    def check(self, peer_name: str, result: Array) -> None:
         """A peer that was set up for some other sum would make its ratio meaningless."""
         try:
             reference.check_output(peer_name, result, self.expected)

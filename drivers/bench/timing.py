@@ -8,6 +8,8 @@ from typing import TypeVar
 
 Key = TypeVar("Key", bound=Hashable)
 Clock = Callable[[], float]
+Gauge = Callable[[], float]
+"""A contender that times its own turn, and gives its GFLOP/s."""
 
 TURN_S = 0.01
 LEAST_ROUNDS = 3
@@ -26,7 +28,7 @@ class Contender:
 
 
 def time_interleaved(
-    contenders: Mapping[Key, Contender], seconds: float, clock: Clock = time.perf_counter
+    contenders: Mapping[Key, Contender | Gauge], seconds: float, clock: Clock = time.perf_counter
 ) -> dict[Key, tuple[float, ...]]:
     """Each contender's GFLOP/s in each round; a round gives every contender one turn.
 
@@ -39,14 +41,15 @@ def time_interleaved(
     rounds = 0
     while order and (rounds < LEAST_ROUNDS or clock() < deadline):
         for key in order:
-            rates[key].append(contenders[key].flops / _turn_s(contenders[key], clock) / 1e9)
+            contender = contenders[key]
+            rates[key].append(contender() if callable(contender) else _turn(contender, clock))
         order.reverse()
         rounds += 1
     return {key: tuple(values) for key, values in rates.items()}
 
 
-def _turn_s(contender: Contender, clock: Clock) -> float:
-    """The time of the median repetition in one turn."""
+def _turn(contender: Contender, clock: Clock) -> float:
+    """The GFLOP/s of the median repetition in one turn."""
     times_s: list[float] = []
     start = before = clock()
     while before - start < TURN_S:
@@ -58,4 +61,4 @@ def _turn_s(contender: Contender, clock: Clock) -> float:
         time.sleep(contender.linger_s)
     # The first repetition finds the caches full of another contender's data. That matters only
     # where it is short, and then there are others to count.
-    return statistics.median(times_s[1:] or times_s)
+    return contender.flops / statistics.median(times_s[1:] or times_s) / 1e9

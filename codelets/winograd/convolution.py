@@ -1,0 +1,31 @@
+"""A Winograd convolution with its images packed and its filters transformed, ready to run."""
+
+import numpy as np
+
+from profile_codelet.codelets.layouts import Array, aligned_zeros
+from profile_codelet.codelets.winograd.design import Design
+from profile_codelet.codelets.winograd.extension import load_extension
+from profile_codelet.codelets.winograd.shares import shares_of
+
+
+class Convolution:
+    """Takes NCHW images and KCRS filters. `run` includes both transforms of the images."""
+
+    def __init__(self, design: Design, threads: int, images: Array, filters: Array) -> None:
+        self.design = design
+        self.shares = shares_of(design, threads)
+        self._extension = load_extension(design.isa)
+        filter_floats, scratch_floats = self._extension.sizes(design.fields)
+        self.source = design.source.pack(images)
+        self.target = aligned_zeros(design.target.size)
+        self._filters = aligned_zeros(filter_floats)
+        self._scratches = [aligned_zeros(scratch_floats) for _ in self.shares]
+        plain = np.require(filters, requirements=("C_CONTIGUOUS", "ALIGNED"))
+        self._extension.transform_filters(design.fields, plain, design.backward, self._filters)
+
+    def run(self, part: int) -> None:
+        arrays = self.source, self._filters, self.target, self._scratches[part]
+        self._extension.convolve(self.design.fields, self.shares[part], *arrays)
+
+    def result(self) -> Array:
+        return self.design.target.unpack(self.target)

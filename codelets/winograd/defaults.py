@@ -1,0 +1,36 @@
+"""The tile and the block sizes that suit a shape and this CPU's caches."""
+
+from dataclasses import replace
+
+from profile_codelet.codelets import host
+from profile_codelet.codelets.direct.passes import Pass
+from profile_codelet.codelets.layouts import ceil_div, round_up
+from profile_codelet.codelets.shapes import ConvShape
+from profile_codelet.codelets.winograd.costs import total_cycles
+from profile_codelet.codelets.winograd.design import TILES, Design
+
+# Past this, the filters arrive from memory faster than they are used, on any CPU.
+MOST_BLOCK_TILES = 96
+CHANNELS_PER_BLOCK_TILE = 5
+WIDE_BAND_CHANNELS = 64
+
+
+def default_design(conv_pass: Pass, shape: ConvShape, isa: str, tile: int | None = None) -> Design:
+    """Large tiles need fewer products, but overhang small images and enlarge the filters."""
+    candidates = (Design(conv_pass, shape, isa, size, 1, 1) for size in ([tile] if tile else TILES))
+    return min(map(_blocked, candidates), key=total_cycles)
+
+
+def _blocked(design: Design) -> Design:
+    """A block's patches fill half of L2 if they can.
+
+    But every block reads all the filters, so with many channels it grows out of L2, and wider
+    bands then make up for it by reading the patches less often.
+    """
+    rows = design.registers.rows
+    fitting = host.caches().l2_bytes // 2 // (4 * design.points * design.depth)
+    wanted = max(fitting, design.breadth // CHANNELS_PER_BLOCK_TILE, 2 * rows)
+    blocks = ceil_div(design.tiles, min(wanted, MOST_BLOCK_TILES) // rows * rows)
+    block_tiles = min(round_up(ceil_div(design.tiles, blocks), rows), design.tiles)
+    band = design.registers.channels if block_tiles <= fitting else WIDE_BAND_CHANNELS
+    return replace(design, block_tiles=block_tiles, band_channels=min(band, design.breadth))

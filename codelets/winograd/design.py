@@ -1,0 +1,98 @@
+"""Everything that is decided about one Winograd convolution before memory is touched."""
+
+import platform
+from dataclasses import dataclass
+from functools import cached_property
+
+from profile_codelet.codelets.direct.passes import Pass
+from profile_codelet.codelets.direct.tiles import LANES, Tile
+from profile_codelet.codelets.layouts import ImageLayout, ceil_div, round_up
+from profile_codelet.codelets.shapes import ConvShape
+from profile_codelet.codelets.winograd.extension import Fields
+
+TAPS = 3
+TILES = range(2, 7)
+
+
+def applies(shape: ConvShape) -> bool:
+    return (shape.filter_height, shape.filter_width, shape.stride) == (TAPS, TAPS, 1)
+
+
+def register_tile(isa: str) -> Tile:
+    """The same as in native/stages.h. It steers the choices here; no result depends on it."""
+    lanes = LANES[isa]
+    if lanes == 16:
+        return Tile(12, 2, lanes)
+    return Tile(6, 4 if platform.machine() == "aarch64" else 2, lanes)
+
+
+@dataclass(frozen=True)
+class Design:
+    """The backward pass is a forward one from dy to dx, with the filters turned half a circle.
+
+    `tile` is the m of F(m×m, 3×3). `block_tiles` tiles are transformed together, and then summed
+    for `band_channels` channels of the target at a time.
+    """
+
+    conv_pass: Pass
+    shape: ConvShape
+    isa: str
+    tile: int
+    block_tiles: int
+    band_channels: int
+
+    @cached_property
+    def registers(self) -> Tile:
+        return register_tile(self.isa)
+
+    @cached_property
+    def source(self) -> ImageLayout:
+        return ImageLayout(self.conv_pass.dims(self.shape)[0], self.registers.lanes)
+
+    @cached_property
+    def target(self) -> ImageLayout:
+        return ImageLayout(self.conv_pass.dims(self.shape)[2], self.registers.lanes)
+
+    @property
+    def backward(self) -> bool:
+        return self.conv_pass is Pass.BACKWARD_DATA
+
+    @property
+    def points(self) -> int:
+        return (self.tile + TAPS - 1) ** 2
+
+    @property
+    def tiles(self) -> int:
+        batch, _, height, width = self.target.dims
+        return batch * ceil_div(height, self.tile) * ceil_div(width, self.tile)
+
+    @property
+    def depth(self) -> int:
+        """The source's channels, with the zeros that fill its last vector."""
+        return self.source.planes * self.source.block
+
+    @property
+    def breadth(self) -> int:
+        """The target's channels, with the zeros that fill its last register tile."""
+        return round_up(self.target.dims[1], self.registers.channels)
+
+    @property
+    def band_width(self) -> int:
+        return min(round_up(self.band_channels, self.registers.channels), self.breadth)
+
+    @property
+    def bands(self) -> int:
+        return ceil_div(self.breadth, self.band_width)
+
+    @property
+    def product_flops(self) -> int:
+        """Those of the matrix products on real channels. The transforms are not counted."""
+        return 2 * self.points * self.tiles * self.shape.in_channels * self.shape.out_channels
+
+    @cached_property
+    def fields(self) -> Fields:
+        batch, channels, height, width = self.source.dims
+        pad = TAPS - 1 - self.shape.pad if self.backward else self.shape.pad
+        geometry = batch, channels, self.target.dims[1], height, width, pad
+        steps = self.source.plane_step, self.target.plane_step
+        return *geometry, *steps, self.tile, min(self.block_tiles, self.tiles), self.band_width

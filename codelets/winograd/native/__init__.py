@@ -1,0 +1,1 @@
+"""The Winograd convolution in C: one extension for each instruction set."""

@@ -1,0 +1,76 @@
+/* The Python module of one instruction set; define MODULE as its name. It trusts its caller. */
+#define PY_SSIZE_T_CLEAN
+#include <Python.h>
+
+#include "winograd.h"
+
+/* A converter for PyArg_ParseTuple: the fields of `struct winograd`, as a tuple. */
+static int parse_conv(PyObject *fields, void *address)
+{
+    struct winograd *conv = address;
+    return PyArg_ParseTuple(fields, "lllllllllll", &conv->batch, &conv->in_channels,
+                            &conv->out_channels, &conv->height, &conv->width, &conv->pad,
+                            &conv->source_plane_step, &conv->target_plane_step, &conv->tile,
+                            &conv->tile_block, &conv->band_channels);
+}
+
+static PyObject *call_sizes(PyObject *module, PyObject *fields)
+{
+    struct winograd conv;
+    if (!parse_conv(fields, &conv))
+        return NULL;
+    return Py_BuildValue("ll", winograd_filter_floats(&conv), winograd_scratch_floats(&conv));
+}
+
+static PyObject *call_transform_filters(PyObject *module, PyObject *arguments)
+{
+    struct winograd conv;
+    Py_buffer plain, filters;
+    int backward;
+    if (!PyArg_ParseTuple(arguments, "O&y*pw*", parse_conv, &conv, &plain, &backward, &filters))
+        return NULL;
+    Py_BEGIN_ALLOW_THREADS
+    winograd_transform_filters(&conv, plain.buf, backward, filters.buf);
+    Py_END_ALLOW_THREADS
+    PyBuffer_Release(&plain);
+    PyBuffer_Release(&filters);
+    Py_RETURN_NONE;
+}
+
+static PyObject *call_convolve(PyObject *module, PyObject *arguments)
+{
+    struct winograd conv;
+    struct share share;
+    Py_buffer arrays[4];
+    if (!PyArg_ParseTuple(arguments, "O&(llll)y*y*w*w*", parse_conv, &conv, &share.first_tile,
+                          &share.end_tile, &share.first_band, &share.end_band, arrays, arrays + 1,
+                          arrays + 2, arrays + 3))
+        return NULL;
+    Py_BEGIN_ALLOW_THREADS
+    winograd_conv(&conv, &share, arrays[0].buf, arrays[1].buf, arrays[2].buf, arrays[3].buf);
+    Py_END_ALLOW_THREADS
+    for (int index = 0; index < 4; index++)
+        PyBuffer_Release(&arrays[index]);
+    Py_RETURN_NONE;
+}
+
+static PyMethodDef methods[] = {
+    {"sizes", call_sizes, METH_O, "The floats of the transformed filters and of a scratch area."},
+    {"transform_filters", call_transform_filters, METH_VARARGS, "Transform plain filters."},
+    {"convolve", call_convolve, METH_VARARGS, "Compute one share of the output."},
+    {NULL},
+};
+
+#define QUOTED(name) #name
+#define NAME_OF(name) QUOTED(name)
+#define JOINED(prefix, name) prefix##name
+#define INIT_OF(name) JOINED(PyInit_, name)
+
+static struct PyModuleDef definition = {
+    PyModuleDef_HEAD_INIT, .m_name = NAME_OF(MODULE), .m_methods = methods,
+};
+
+PyMODINIT_FUNC INIT_OF(MODULE)(void)
+{
+    return PyModuleDef_Init(&definition);
+}

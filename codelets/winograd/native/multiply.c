@@ -1,0 +1,80 @@
+/* At each point, sums[tile][output channel] = patches[tile][channel] × filters[channel][output]. */
+#include "stages.h"
+
+/* A slab of a panel stays in L1 while the groups pass. Short sums also round less. */
+enum { SLAB_CHANNELS = 128 };
+
+/* The filters that come next. Each group fetches its part of them, `step` floats per channel. */
+struct lookahead {
+    int64_t offset, step;
+};
+
+INLINE void multiply_group(const float *patches, const float *filters, int64_t channels,
+                           struct lookahead ahead, float *target, int64_t tile_step, bool add,
+                           int rows)
+{
+    vector sums[ROWS][COLUMNS] = {0};
+    const float *next = filters, *end = filters + channels * PANEL;
+    do {
+        UNROLLED for (int lane = 0; lane < LANES; lane++, next += PANEL) {
+            vector factors[COLUMNS];
+            UNROLLED for (int column = 0; column < COLUMNS; column++)
+                factors[column] = ((const vector *)next)[column];
+            UNROLLED for (int row = 0; row < rows; row++)
+                UNROLLED for (int column = 0; column < COLUMNS; column++)
+                    sums[row][column] += factors[column] * patches[row * LANES + lane];
+            if (lane % 2 == 0) {
+                prefetch(filters, ahead.offset);
+                ahead.offset += 2 * ahead.step;
+            }
+        }
+        patches += rows * LANES;
+    } while (next != end);
+
+    UNROLLED for (int row = 0; row < rows; row++, target += tile_step)
+        UNROLLED for (int column = 0; column < COLUMNS; column++)
+            if (add)
+                ((vector *)target)[column] += sums[row][column];
+            else
+                ((vector *)target)[column] = sums[row][column];
+}
+
+INLINE void multiply_panel(const struct layout *layout, const struct block *block,
+                           const float *patches, const float *filters, int64_t ahead_step,
+                           float *sums)
+{
+    const int64_t depth = layout->depth, tile_step = layout->sum_tile_step;
+
+    for (int64_t slab = 0; slab < depth; slab += SLAB_CHANNELS) {
+        const int64_t channels = least(SLAB_CHANNELS, depth - slab);
+        struct lookahead ahead = {channels * PANEL, ahead_step};
+        for (int64_t first = 0; first < block->tiles; first += group_rows(block, first)) {
+            const float *group = patches + first * depth, *panel = filters + slab * PANEL;
+            float *target = sums + first * tile_step;
+            if (group_rows(block, first) == ROWS)
+                multiply_group(group + slab * ROWS, panel, channels, ahead, target, tile_step,
+                               slab > 0, ROWS);
+            else
+                multiply_group(group + slab * SHORT_ROWS, panel, channels, ahead, target,
+                               tile_step, slab > 0, SHORT_ROWS);
+            ahead.offset += channels * ahead.step;
+        }
+    }
+}
+
+void winograd_multiply(const struct layout *layout, const struct block *block,
+                       const struct band *band, const float *patches, const float *filters,
+                       float *sums)
+{
+    const struct layout sizes = *layout; /* Copies, which no store of a vector can alias. */
+    const struct block tiles = *block;
+    const int64_t ahead_step = ceil_div(PANEL, ceil_div(tiles.tiles, ROWS));
+
+    for (int64_t point = 0; point < sizes.points; point++) {
+        const float *panels = filters + band->filter_offset + point * band->filter_point_step;
+        for (int64_t panel = 0; panel < band->panels; panel++)
+            multiply_panel(&sizes, &tiles, patches + point * sizes.patch_point_step,
+                           panels + panel * sizes.depth * PANEL, ahead_step,
+                           sums + panel * sizes.sum_panel_step + point * PANEL);
+    }
+}

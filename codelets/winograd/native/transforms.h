@@ -1,0 +1,91 @@
+/* The one-dimensional transforms of F(m, 3), made from the points at which they interpolate:
+ * pairs ±a, infinity and, for even m, zero. They are stored in that order. The two points of a
+ * pair share an even and an odd part, which halves the work.
+ *
+ * `tile` (m) is a constant wherever these are inlined, so every coefficient folds to a number. */
+#pragma once
+#include <stdbool.h>
+
+#include "vector.h"
+
+enum { MAX_TILE = 6, MAX_PATCH = MAX_TILE + 2, MAX_PAIRS = 3, TAPS = 3 };
+
+INLINE int pair_count(int tile) { return (tile + 1) / 2; }
+INLINE bool has_zero(int tile) { return tile % 2 == 0; }
+
+/* Near-reciprocal points keep the rounding error low; short fractions keep coefficients exact. */
+INLINE float point(int tile, int pair)
+{
+    static const float points[MAX_PAIRS][MAX_PAIRS] = {{1}, {0.625f, 1.5f}, {0.5f, 1, 2}};
+    return points[pair_count(tile) - 1][pair];
+}
+
+/* The product of (x² − a²) over the pairs but `skipped`, with x^k standing for `values[k]`. */
+INLINE vector vanishing(const vector *values, int tile, int skipped)
+{
+    float coefficients[MAX_PAIRS + 1] = {1}; /* highest power first */
+    int degree = 0;
+    UNROLLED for (int pair = 0; pair < pair_count(tile); pair++) {
+        if (pair == skipped)
+            continue;
+        degree++;
+        UNROLLED for (int term = MAX_PAIRS; term > 0; term--)
+            coefficients[term] -= point(tile, pair) * point(tile, pair) * coefficients[term - 1];
+    }
+    vector sum = values[2 * degree];
+    UNROLLED for (int term = 1; term <= MAX_PAIRS; term++)
+        if (term <= degree)
+            sum += coefficients[term] * values[2 * (degree - term)];
+    return sum;
+}
+
+/* m + 2 pixels to m + 2 points. */
+INLINE void transform_pixels(const vector *pixels, vector *points, int tile)
+{
+    const vector *shifted = pixels + has_zero(tile);
+    UNROLLED for (int pair = 0; pair < pair_count(tile); pair++) {
+        const vector low = vanishing(shifted, tile, pair), high = vanishing(shifted + 1, tile, pair);
+        points[2 * pair] = high + point(tile, pair) * low;
+        points[2 * pair + 1] = high - point(tile, pair) * low;
+    }
+    points[2 * pair_count(tile)] = vanishing(shifted, tile, -1);
+    if (has_zero(tile))
+        points[tile + 1] = vanishing(pixels, tile, -1);
+}
+
+/* 3 taps to m + 2 points. The divisions of Lagrange's formula go here, where they cost least. */
+INLINE void transform_taps(const vector *taps, vector *points, int tile)
+{
+    double at_zero = 1;
+    UNROLLED for (int pair = 0; pair < pair_count(tile); pair++) {
+        const double a = point(tile, pair);
+        double divisor = has_zero(tile) ? 2 * a * a : 2 * a;
+        UNROLLED for (int other = 0; other < pair_count(tile); other++)
+            if (other != pair)
+                divisor *= a * a - point(tile, other) * point(tile, other);
+        const vector even = taps[0] + (float)(a * a) * taps[2], odd = (float)a * taps[1];
+        points[2 * pair] = (even + odd) * (float)(1 / divisor);
+        points[2 * pair + 1] = (even - odd) * (float)((has_zero(tile) ? 1 : -1) / divisor);
+        at_zero *= -a * a;
+    }
+    points[2 * pair_count(tile)] = taps[2];
+    if (has_zero(tile))
+        points[tile + 1] = taps[0] * (float)(1 / at_zero);
+}
+
+/* m + 2 points to m pixels: pixel k is the sum of each point's value times its k-th power. */
+INLINE void transform_sums(const vector *points, vector *pixels, int tile)
+{
+    UNROLLED for (int pair = 0; pair < pair_count(tile); pair++) {
+        const vector even = points[2 * pair] + points[2 * pair + 1];
+        const vector odd = points[2 * pair] - points[2 * pair + 1];
+        float power = 1;
+        UNROLLED for (int pixel = 0; pixel < tile; pixel++, power *= point(tile, pair)) {
+            const vector part = pixel % 2 ? odd : even;
+            pixels[pixel] = pair == 0 ? power * part : pixels[pixel] + power * part;
+        }
+    }
+    pixels[tile - 1] += points[2 * pair_count(tile)];
+    if (has_zero(tile))
+        pixels[0] += points[tile + 1];
+}

@@ -1,0 +1,29 @@
+"""Divides a convolution among threads, by tiles and by bands of channels."""
+
+import itertools
+
+from profile_codelet.codelets.layouts import ceil_div
+from profile_codelet.codelets.winograd.costs import share_cycles
+from profile_codelet.codelets.winograd.design import Design
+from profile_codelet.codelets.winograd.extension import Share
+
+
+def shares_of(design: Design, threads: int) -> list[Share]:
+    """Threads that divide the tiles each read every filter; those that divide the bands each
+    transform every patch. The cheapest mix is taken. Spare threads get empty shares."""
+
+    def cycles(band_parts: int) -> float:
+        tiles = ceil_div(design.tiles, threads // band_parts)
+        return share_cycles(design, tiles, ceil_div(design.bands, band_parts))
+
+    divisors = (parts for parts in range(1, threads + 1) if threads % parts == 0)
+    band_parts = min(divisors, key=cycles)
+    return [
+        Share(*tiles, *bands) if bands[0] < bands[1] else Share(0, 0, 0, 0)
+        for tiles in _ranges(design.tiles, threads // band_parts)
+        for bands in _ranges(design.bands, band_parts)
+    ]
+
+
+def _ranges(count: int, parts: int) -> list[tuple[int, int]]:
+    return list(itertools.pairwise(count * part // parts for part in range(parts + 1)))

@@ -1,0 +1,95 @@
+"""Turns the user's choices into heats, all planned before any runs."""
+
+import fnmatch
+import itertools
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+from profile_codelet.codelets import winograd
+from profile_codelet.codelets.layers import LAYERS, RESNET50, VGG16, find_layer
+from profile_codelet.codelets.protocol import Codelet, Plan, Request
+from profile_codelet.codelets.registry import all_codelets, find_codelet
+from profile_codelet.codelets.shapes import ConvShape
+from profile_codelet.codelets.winograd.design import applies
+from profile_codelet.profiler.model.bench import PASSES, Entrant
+from profile_codelet.profiler.model.errors import UserError
+
+DEFAULT_FAMILIES = ("cache_block_conv", "winograd_conv")
+LAYER_SETS = {
+    "resnet50": list(RESNET50),
+    "vgg16": list(VGG16),
+    "others": [name for name in LAYERS if name not in RESNET50 | VGG16],
+}
+
+
+@dataclass(frozen=True)
+class Choices:
+    """No `codelets` means the tuned ones. With `threads` above 1, one thread runs too."""
+
+    layers: Mapping[str, ConvShape]
+    passes: Sequence[str] = PASSES
+    codelets: Sequence[str] = ()
+    impls: Sequence[str] = ("c",)
+    isa: str = "auto"
+    threads: int = 1
+
+
+@dataclass(frozen=True)
+class Heat:
+    """The codelets that take turns on one pass of one layer."""
+
+    layer: str
+    shape: ConvShape
+    pass_name: str
+    plans: Mapping[Entrant, tuple[Codelet, Plan]]
+
+
+def choose_layers(patterns: Sequence[str]) -> dict[str, ConvShape]:
+    """Each pattern is a layer, a set of layers, or a name with wildcards."""
+    layers = {}
+    for pattern in patterns:
+        names = LAYER_SETS.get(pattern) or fnmatch.filter(LAYERS, pattern) or [pattern]
+        layers |= {name: find_layer(name) for name in names}
+    return layers
+
+
+def plan_heats(choices: Choices) -> list[Heat]:
+    codelets = _choose_codelets(choices.codelets)
+    heats = []
+    for (layer, shape), pass_name in itertools.product(choices.layers.items(), PASSES):
+        entered = [codelet for codelet in codelets if _runs(codelet, pass_name, shape)]
+        if pass_name in choices.passes and (plans := dict(_plans(entered, shape, choices))):
+            heats.append(Heat(layer, shape, pass_name, plans))
+    if not heats:
+        raise UserError(
+            "none of these codelets runs these layers, passes and implementations (Winograd "
+            "needs C, a 3×3 filter and stride 1); widen --codelet, --layer, --pass or --impl"
+        )
+    return heats
+
+
+def _choose_codelets(names: Sequence[str]) -> list[Codelet]:
+    """A name without its pass, such as winograd_conv, stands for every pass."""
+    chosen: dict[str, Codelet] = {}
+    for name in names or DEFAULT_FAMILIES:
+        family = [codelet for codelet in all_codelets() if codelet.name.rpartition("_")[0] == name]
+        for codelet in family or [find_codelet(name)]:
+            if not codelet.name.endswith(tuple(f"_conv_{ending}" for ending in PASSES)):
+                raise UserError(f"{name} is not a built-in convolution; profile it on its own")
+            chosen[codelet.name] = codelet
+    return list(chosen.values())
+
+
+def _runs(codelet: Codelet, pass_name: str, shape: ConvShape) -> bool:
+    fits = codelet not in winograd.CODELETS or applies(shape)
+    return fits and codelet.name.endswith(pass_name)
+
+
+def _plans(
+    codelets: Sequence[Codelet], shape: ConvShape, choices: Choices
+) -> Iterator[tuple[Entrant, tuple[Codelet, Plan]]]:
+    thread_counts = sorted({1, choices.threads})
+    for codelet, impl, threads in itertools.product(codelets, choices.impls, thread_counts):
+        if impl in codelet.impls:
+            request = Request(impl, choices.isa, shape, threads)
+            yield Entrant(codelet.name, impl, threads), (codelet, codelet.plan(request))

@@ -1,0 +1,127 @@
+"""Runs the heats: sets everyone up, checks their output, and times them in turns."""
+
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from functools import partial
+
+from profile_codelet.codelets.protocol import Codelet, Plan
+from profile_codelet.codelets.team import Team
+from profile_codelet.drivers.bench.errors import PeerError
+from profile_codelet.drivers.bench.peer import Peer, Problem
+from profile_codelet.drivers.bench.programme import Heat
+from profile_codelet.drivers.bench.ratios import peak_share, ratios_of, spread_of, summarise
+from profile_codelet.drivers.bench.timing import Contender, Gauge, time_interleaved
+from profile_codelet.profiler.machine.cpu import describe_cpu
+from profile_codelet.profiler.machine.peak import measure_peak
+from profile_codelet.profiler.model.bench import AGAINST_PEAK, Benchmark, Entrant, Result
+
+PEAK = Entrant(AGAINST_PEAK, None, 1)
+PEAK_TURN_S = 0.002
+UNSTEADY_PCT = 5.0
+
+
+@dataclass(frozen=True)
+class _Runner:
+    """`executed_share` is the FLOPs executed over those counted, which peers do not tell."""
+
+    contender: Contender
+    kernel: str | None
+    tuned: bool = False
+    executed_share: float | None = None
+
+
+@dataclass
+class _Log:
+    notes: list[str]
+    results: list[Result] = field(default_factory=list)
+    peak_gflops: list[float] = field(default_factory=list)
+
+
+def run_heats(
+    heats: Sequence[Heat],
+    peers: Sequence[Peer],
+    seconds: float,
+    notes: Sequence[str] = (),
+    after_heat: Callable[[], object] = lambda: None,
+) -> Benchmark:
+    """`seconds` is each entrant's time on each heat."""
+    log = _Log(list(notes))
+    for heat in heats:
+        with ExitStack() as owner:
+            runners = {
+                entrant: _codelet_runner(owner, *planned) for entrant, planned in heat.plans.items()
+            }
+            _race(heat, runners | _peer_runners(owner, heat, peers, log), seconds, log)
+        after_heat()
+    _, first_plan = next(iter(heats[0].plans.values()))
+    return Benchmark(
+        cpu=describe_cpu().summary,
+        isa=first_plan.request.isa,
+        peers={peer.name: peer.version for peer in peers},
+        peak_gflops=spread_of(log.peak_gflops),
+        results=tuple(log.results),
+        summaries=summarise(log.results),
+        notes=(*log.notes, *_cautions(log.results)),
+    )
+
+
+def _codelet_runner(owner: ExitStack, codelet: Codelet, plan: Plan) -> _Runner:
+    assert plan.flops is not None
+    workload = codelet.prepare(plan)
+    run = partial(owner.enter_context(Team(plan.request.threads)).run, workload.run)
+    run()
+    workload.check()
+    parameters = " ".join(f"{name}={value}" for name, value in plan.request.params.items())
+    share = None if plan.executed_flops is None else plan.executed_flops / plan.flops
+    return _Runner(Contender(run, plan.flops), parameters or None, plan.tuned, share)
+
+
+def _peer_runners(
+    owner: ExitStack, heat: Heat, peers: Sequence[Peer], log: _Log
+) -> dict[Entrant, _Runner]:
+    problem = Problem(heat.shape, heat.pass_name)
+    runners = {}
+    for peer in (peer for peer in peers if heat.pass_name in peer.passes):
+        for threads in sorted({entrant.threads for entrant in heat.plans}):
+            try:
+                ready = peer.prepare(owner, problem, threads)
+            except PeerError as error:
+                log.notes.append(f"{peer.name} sat out {heat.layer} {heat.pass_name}: {error}")
+            else:
+                runners[Entrant(peer.name, None, threads)] = _Runner(ready.contender, ready.kernel)
+    return runners
+
+
+def _race(heat: Heat, runners: dict[Entrant, _Runner], seconds: float, log: _Log) -> None:
+    contenders: dict[Entrant, Contender | Gauge] = {
+        entrant: runner.contender for entrant, runner in runners.items()
+    }
+    contenders[PEAK] = lambda: measure_peak(seconds=PEAK_TURN_S).gflops
+    rates = time_interleaved(contenders, seconds * len(runners))
+    peak = rates.pop(PEAK)
+    log.peak_gflops += peak
+    for entrant, runner in runners.items():
+        own, ratios = rates[entrant], ratios_of(entrant, rates)
+        if runner.executed_share is not None:
+            ratios[AGAINST_PEAK] = peak_share(own, runner.executed_share, peak, entrant.threads)
+        place = (heat.layer, vars(heat.shape), heat.pass_name, entrant)
+        log.results.append(
+            Result(*place, len(own), spread_of(own), runner.kernel, runner.tuned, ratios)
+        )
+
+
+def _cautions(results: Sequence[Result]) -> list[str]:
+    cautions = []
+    if tuned := sum(result.tuned for result in results):
+        cautions.append(f"{tuned} of the results used parameters stored by `tune`.")
+    threads, cores = max(result.entrant.threads for result in results), describe_cpu().cores
+    if threads > cores:
+        cautions.append(f"{threads} threads shared {cores} of the CPU's cores.")
+    unsteady = sum(result.gflops.half_width_pct > UNSTEADY_PCT for result in results)
+    if unsteady > len(results) / 4:
+        cautions.append(
+            f"{unsteady} of {len(results)} rates spread by more than {UNSTEADY_PCT:g}%; "
+            "stop other work on this machine, or raise --seconds."
+        )
+    return cautions

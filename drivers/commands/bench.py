@@ -1,0 +1,140 @@
+"""Time the convolution codelets beside oneDNN and ncnn, where those are installed.
+
+Every output is checked first. Then the entrants take turns of 10 ms, and the tables give GFLOP/s
+with its spread, the ratio to each peer and the share of this core's measured FMA peak.
+"""
+
+import argparse
+import os
+from typing import TYPE_CHECKING
+
+from profile_codelet.drivers import arguments
+from profile_codelet.drivers.bench.peers import PEER_NAMES, find_peers
+from profile_codelet.drivers.output import (
+    add_output_option,
+    check_document_outputs,
+    deliver_document,
+)
+from profile_codelet.drivers.progress import progress
+from profile_codelet.profiler.model.bench import PASSES
+from profile_codelet.profiler.model.errors import UserError
+
+if TYPE_CHECKING:
+    from profile_codelet.codelets.shapes import ConvShape
+
+EXAMPLE = """
+profile-codelet bench -o bench.html
+profile-codelet bench --layer 'resnet50.*_3x3' --pass bp --impl c --impl numba --threads 2
+profile-codelet bench --shape 1,96,96,35,35,3,3 --pad 1 --onednn ~/miniforge3/envs/dnn
+"""
+DEFAULT_SECONDS = 0.2
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    _add_layer_options(parser)
+    _add_entrant_options(parser)
+    parser.add_argument(
+        "--seconds",
+        type=arguments.positive_float,
+        default=DEFAULT_SECONDS,
+        metavar="S",
+        help="time for each entrant on each pass of each layer (default: %(default)s)",
+    )
+    add_output_option(parser)
+
+
+def _add_layer_options(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("layers (--layer, --shape and --pass are repeatable)")
+    group.add_argument(
+        "--layer",
+        action="append",
+        metavar="NAME",
+        help="a layer that `list` names, a pattern such as '*3x3', or a set: "
+        "resnet50 (the default), vgg16 or others",
+    )
+    group.add_argument(
+        "--shape",
+        action="append",
+        type=arguments.shape_numbers,
+        metavar="N,C,K,H,W,R,S",
+        help="batch, input and output channels, input height and width, filter height and width",
+    )
+    group.add_argument("--stride", type=arguments.positive_int, help="with --shape (default: 1)")
+    group.add_argument("--pad", type=arguments.non_negative_int, help="with --shape (default: 0)")
+    group.add_argument(
+        "--pass",
+        action="append",
+        dest="passes",
+        choices=PASSES,
+        help="forward, backward-data or weights (default: all three)",
+    )
+
+
+def _add_entrant_options(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("entrants (--codelet, --impl and --peer are repeatable)")
+    group.add_argument(
+        "--codelet",
+        action="append",
+        metavar="NAME",
+        help="with or without its pass (default: cache_block_conv and winograd_conv)",
+    )
+    group.add_argument("--impl", action="append", choices=("c", "numba"), help="default: c")
+    group.add_argument(
+        "--isa",
+        choices=("auto", "avx512", "avx2", "generic"),
+        default="auto",
+        help="the codelets' instruction set; the peers choose their own",
+    )
+    group.add_argument(
+        "--threads",
+        type=arguments.positive_int,
+        default=1,
+        metavar="T",
+        help="also run on T threads, and compare that with one",
+    )
+    group.add_argument(
+        "--peer",
+        action="append",
+        type=str.lower,
+        choices=(*PEER_NAMES, "none"),
+        help="default: those that are installed",
+    )
+    group.add_argument("--onednn", metavar="PATH", help="oneDNN's library, folder or prefix")
+
+
+def run(args: argparse.Namespace) -> int:
+    check_document_outputs(args.output)
+    # After each float64 check, the threads of NumPy's BLAS would spin beside the entrants.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    peers, absences = find_peers(args.peer, args.onednn)
+
+    from profile_codelet.drivers.bench.programme import Choices, plan_heats
+    from profile_codelet.drivers.bench.race import run_heats
+    from profile_codelet.reports.bench import bench_document
+
+    choices = Choices(
+        layers=_layers(args),
+        passes=args.passes or PASSES,
+        codelets=args.codelet or (),
+        impls=args.impl or ("c",),
+        isa=args.isa,
+        threads=args.threads,
+    )
+    heats = plan_heats(choices)
+    with progress("Benchmarking", len(heats)) as bar:
+        benchmark = run_heats(heats, peers, args.seconds, absences, bar.advance)
+    deliver_document(bench_document(benchmark), args.output)
+    return 0
+
+
+def _layers(args: argparse.Namespace) -> "dict[str, ConvShape]":
+    from profile_codelet.codelets.shapes import ConvShape
+    from profile_codelet.drivers.bench.programme import choose_layers
+
+    if not args.shape and (args.stride is not None or args.pad is not None):
+        raise UserError("a layer has its own stride and padding; use --shape to choose them")
+    layers = choose_layers(args.layer or ([] if args.shape else ["resnet50"]))
+    for numbers in args.shape or ():
+        shape = ConvShape(*numbers, stride=args.stride or 1, pad=args.pad or 0)  # type: ignore[misc]
+        layers[",".join(map(str, numbers))] = shape
+    return layers
