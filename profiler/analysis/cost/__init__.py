@@ -1,0 +1,1 @@
+"""The static cost of a loop: `loop.analyse_loops`, then `prediction.predict` to add memory."""

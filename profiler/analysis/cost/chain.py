@@ -1,0 +1,138 @@
+"""Finds the loop-carried dependency chain, through registers and through memory."""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from profile_codelet.profiler.analysis.cost.operation import FLOAT_KINDS, Operation
+from profile_codelet.profiler.analysis.cost.rehearsal import ITERATIONS, Touch
+from profile_codelet.profiler.analysis.cost.timing import Timing
+from profile_codelet.profiler.model.cost import Chain, ChainKind
+
+_STORED = "stored"
+_ADDRESS = "address"
+_STEP = "step"
+
+
+class _Result(NamedTuple):
+    """When an operation's result is ready, and the input that it waited for longest.
+
+    `via` is that input's register, or says that it came through memory or formed the address.
+    """
+
+    ready: float
+    iteration: int
+    operation: int
+    via: str
+    source: "_Result | None"
+
+
+def find_chain(
+    path: Sequence[Operation], touches: Mapping[int, Touch], timings: Sequence[Timing]
+) -> Chain | None:
+    """Run the loop on a core with endless units: what still slows it down is the chain."""
+    rounds = _schedule(path, touches, timings)
+    late, early = rounds[-1], rounds[ITERATIONS // 2 - 1]
+    slowest = max(late, key=lambda key: late[key].ready - early[key].ready, default=None)
+    links = _cycle(late[slowest]) if slowest is not None else []
+    if not links or links[-1].source is None:
+        return None
+    iterations = links[0].iteration - links[-1].source.iteration
+    cycles = (links[0].ready - links[-1].source.ready) / iterations
+    if cycles <= 0:
+        return None
+    chased = [link for link in links if link.via == _ADDRESS and path[link.operation].loads]
+    return Chain(
+        kind="chase" if chased else _kind(path, touches, links),
+        cycles=cycles,
+        addresses=tuple(path[link.operation].address for link in reversed(links)),
+        through_memory=any(link.via == _STORED for link in links),
+        loads=len(chased) / iterations,
+        load_cycles=sum(timings[link.operation].load_latency for link in chased) / iterations,
+    )
+
+
+def _schedule(
+    path: Sequence[Operation], touches: Mapping[int, Touch], timings: Sequence[Timing]
+) -> list[dict[tuple[int, bool], _Result]]:
+    """Each iteration's results, by the operation's index and whether it is an address's step."""
+    latest: dict[str | int, _Result] = {}
+    address_registers = [op.access.registers if op.access else frozenset() for op in path]
+    rounds = []
+    for iteration in range(ITERATIONS):
+        results = {}
+        for index, operation in enumerate(path):
+            timing = timings[index]
+            waits: list[tuple[str | int, str, float]] = [
+                (name, name, 0.0) for name in sorted(operation.reads)
+            ]
+            waits += [(name, _ADDRESS, timing.load_latency) for name in address_registers[index]]
+            place = touches[index].addresses[iteration] if index in touches else None
+            if place is not None and operation.loads:
+                waits.append((place, _STORED, timing.load_latency))
+            result = _Result(timing.latency, iteration, index, "", None)
+            for key, via, delay in waits:
+                source = latest.get(key)
+                if source and source.ready + delay + timing.latency >= result.ready:
+                    ready = source.ready + delay + timing.latency
+                    result = _Result(ready, iteration, index, via, source)
+            results[index, False] = result
+            for name in operation.updates:
+                source = latest.get(name)
+                step = _Result((source.ready if source else 0) + 1, iteration, index, _STEP, source)
+                latest[name] = results[index, True] = step
+            latest.update(dict.fromkeys(operation.writes, result))
+            if place is not None and operation.stores:
+                latest[place] = result
+        rounds.append(results)
+    return rounds
+
+
+def _cycle(last: _Result) -> list[_Result]:
+    """The links, latest first, from one operation back to its own earlier run."""
+    trail: list[_Result] = []
+    positions: dict[tuple[int, bool], int] = {}
+    link: _Result | None = last
+    while link is not None:
+        key = (link.operation, link.via == _STEP)
+        if key in positions:
+            return trail[positions[key] :]
+        positions[key] = len(trail)
+        trail.append(link)
+        link = link.source
+    return []
+
+
+def _kind(
+    path: Sequence[Operation], touches: Mapping[int, Touch], links: Sequence[_Result]
+) -> ChainKind:
+    working = [link for link in links if path[link.operation].kind != "move"]
+    kinds = {path[link.operation].kind for link in working}
+    if kinds <= {"integer"} and all(path[link.operation].assigns for link in working):
+        return "counter"
+    accumulates = kinds in ({"multiply"}, {"min_max"}) or (
+        kinds <= {"add", "fma"}
+        and all(
+            path[link.operation].kind == "add"
+            or link.via == (path[link.operation].addend or _STORED)
+            for link in working
+        )
+    )
+    if kinds <= FLOAT_KINDS and accumulates and not _escapes(path, touches, links):
+        return "reduction"
+    return "recurrence"
+
+
+def _escapes(
+    path: Sequence[Operation], touches: Mapping[int, Touch], links: Sequence[_Result]
+) -> bool:
+    """Whether partial results are put to use, as in a prefix sum: then their order matters."""
+    members = {link.operation for link in links}
+    holding: set[str] = set()
+    for index, operation in [*enumerate(path)] * 2:
+        uses = index in members or not holding.isdisjoint(operation.reads)
+        if uses and operation.stores and touches[index].step_bytes != 0:
+            return True
+        if uses and index not in members and operation.kind != "move":
+            return True
+        holding = holding | operation.writes if uses else holding - operation.writes
+    return False

@@ -1,0 +1,142 @@
+"""From the instructions of innermost loops to their cost."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+from profile_codelet.profiler.analysis.cost import core, mca, timing
+from profile_codelet.profiler.analysis.cost.chain import find_chain
+from profile_codelet.profiler.analysis.cost.decoding import decoder_for
+from profile_codelet.profiler.analysis.cost.mix import instruction_mix
+from profile_codelet.profiler.analysis.cost.operation import DIVIDE_KINDS, Operation
+from profile_codelet.profiler.analysis.cost.path import hot_path
+from profile_codelet.profiler.analysis.cost.rehearsal import Touch, rehearse
+from profile_codelet.profiler.analysis.cost.streams import find_spills, find_streams
+from profile_codelet.profiler.analysis.cost.timing import Timing
+from profile_codelet.profiler.model.code import Architecture, Instruction
+from profile_codelet.profiler.model.cost import Chain, LoopCost, McaCost
+
+CHAIN_LIMIT = "dependency chain"
+QUICK_EFFORT = 8_000
+"""Instructions for llvm-mca to simulate in all: some 30 ms. More effort refines short loops."""
+_LEAST_CYCLES = 1.0
+"""A core takes one backward branch per cycle."""
+_MOST = 0.75
+
+
+@dataclass(frozen=True)
+class LoopBody:
+    """A loop's instructions, sorted by address. The header is the first unless it is given.
+
+    `heat` is time by address, in any unit; it picks the way through the loop's branches.
+    """
+
+    instructions: Sequence[Instruction]
+    header: int | None = None
+    heat: Mapping[int, float] = field(default_factory=dict)
+
+
+def analyse_loops(
+    bodies: Sequence[LoopBody],
+    architecture: Architecture,
+    *,
+    mca_model: str | None = None,
+    effort: int = QUICK_EFFORT,
+) -> list[LoopCost]:
+    """One cost per body. llvm-mca, where installed, models this CPU unless told another."""
+    if not bodies:
+        return []
+    paths = [decode_hot_path(body, architecture) for body in bodies]
+    texts = [[operation.text for operation in path] for path in paths]
+    reference, *simulations = mca.simulate(
+        [core.REFERENCE[architecture], *texts], architecture, mca_model, effort
+    )
+    return [
+        _cost(path, architecture, simulation, reference)
+        for path, simulation in zip(paths, simulations, strict=True)
+    ]
+
+
+def decode_hot_path(body: LoopBody, architecture: Architecture) -> list[Operation]:
+    operations = list(map(decoder_for(architecture).decode, body.instructions))
+    header = operations[0].address if body.header is None else body.header
+    return hot_path(operations, header, body.heat)
+
+
+def _cost(
+    path: Sequence[Operation],
+    architecture: Architecture,
+    simulation: mca.Simulation | None,
+    reference: mca.Simulation | None,
+) -> LoopCost:
+    timings, simulated_cycles = list(map(timing.generic_timing, path)), 0.0
+    if simulation is not None:
+        timings, mended = core.modelled_timings(path, simulation, reference)
+        simulated_cycles = 0.0 if mended else simulation.cycles
+    touches = rehearse(path)
+    chain = find_chain(path, touches, timings)
+    spills = find_spills(path, touches, architecture)
+    streams = find_streams(path, touches, chain)
+    cycles = max(_bound(timings, chain), simulated_cycles)
+    return LoopCost(
+        path=tuple(operation.address for operation in path),
+        spills=tuple(sorted(path[index].address for index in spills)),
+        mix=instruction_mix(path, streams, spills),
+        streams=streams,
+        chain=chain,
+        cycles=cycles,
+        limit=_limit(path, timings, chain),
+        throughput_cycles=_bound(timings, None),
+        unspilled_cycles=_unspilled_cycles(path, touches, timings, spills) or cycles,
+        undivided_cycles=_undivided_cycles(path, touches, timings) or cycles,
+        mca=simulation and _own_answer(simulation),
+    )
+
+
+def _bound(timings: Sequence[Timing], chain: Chain | None) -> float:
+    return max(_LEAST_CYCLES, timing.busiest(timings)[1], chain.cycles if chain else 0.0)
+
+
+def _limit(path: Sequence[Operation], timings: Sequence[Timing], chain: Chain | None) -> str:
+    resource, cycles = timing.busiest(timings)
+    if chain and chain.cycles > max(cycles, _LEAST_CYCLES):
+        return CHAIN_LIMIT
+    if cycles < _LEAST_CYCLES:
+        return "the loop's branch"
+    divides = (entry for op, entry in zip(path, timings, strict=True) if op.kind in DIVIDE_KINDS)
+    return timing.DIVIDER if timing.busiest(divides)[1] >= _MOST * cycles else resource
+
+
+def _unspilled_cycles(
+    path: Sequence[Operation],
+    touches: Mapping[int, Touch],
+    timings: Sequence[Timing],
+    spills: frozenset[int],
+) -> float | None:
+    """Each stack slot becomes a register; arithmetic on one is still to be done."""
+    if not spills:
+        return None
+    changed = list(timings)
+    for index in spills:
+        is_copy = path[index].kind == "move"
+        changed[index] = Timing(0, 0, {}) if is_copy else timings[index]._replace(load_latency=0)
+    return _bound(changed, find_chain(path, touches, changed))
+
+
+def _undivided_cycles(
+    path: Sequence[Operation], touches: Mapping[int, Touch], timings: Sequence[Timing]
+) -> float | None:
+    changed = [
+        timing.generic_timing(replace(operation, kind="multiply"))
+        if operation.kind in DIVIDE_KINDS
+        else entry
+        for operation, entry in zip(path, timings, strict=True)
+    ]
+    return None if changed == timings else _bound(changed, find_chain(path, touches, changed))
+
+
+def _own_answer(simulation: mca.Simulation) -> McaCost:
+    resource, _ = timing.busiest(
+        Timing(0, 0, {**entry.pressure, timing.DISPATCH: entry.dispatch_cycles})
+        for entry in simulation.instructions
+    )
+    return McaCost(simulation.model, simulation.cycles, resource)

@@ -1,0 +1,114 @@
+"""An instruction as the cost model sees it, whatever the architecture."""
+
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+Kind = Literal[
+    "add",
+    "multiply",
+    "fma",
+    "divide",
+    "sqrt",
+    "min_max",
+    "convert",
+    "vector_integer",
+    "shuffle",
+    "integer",
+    "integer_multiply",
+    "integer_divide",
+    "move",
+    "gather",
+    "call",
+    "branch",
+    "nop",
+]
+FLOPS_PER_LANE: dict[Kind, int] = {"add": 1, "multiply": 1, "fma": 2, "divide": 1, "sqrt": 1}
+FLOAT_KINDS: frozenset[Kind] = frozenset({*FLOPS_PER_LANE, "min_max"})
+DIVIDE_KINDS: frozenset[Kind] = frozenset({"divide", "sqrt", "integer_divide"})
+
+MEMORY = "[memory]"
+"""In a formula, the value that the instruction loads; as a destination, the one it stores."""
+STACK_POINTER = "sp"
+FRAME_POINTER = "fp"
+FLAGS = "flags"
+
+Term = tuple[int, tuple[str, ...]]
+"""A coefficient times the product of some registers."""
+Formula = tuple[Term, ...]
+"""A sum of terms."""
+
+
+class Flow(NamedTuple):
+    """Where control goes next. An indirect jump or a return has neither field set."""
+
+    falls_through: bool = True
+    target: int | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Access:
+    address: Formula
+    size_bytes: int
+    loads: bool
+    stores: bool
+
+    @property
+    def registers(self) -> frozenset[str]:
+        return frozenset(name for _, factors in self.address for name in factors)
+
+
+@dataclass(frozen=True, slots=True)
+class Operation:
+    """`reads` leaves out registers that only form the address. `text` is for llvm-mca.
+
+    `assigns` gives the integer results that can be followed; other writes are opaque. `updates`
+    are address registers that step by themselves, without waiting for the access.
+    `vector_bits` is 0 for scalar work. `addend` is the register that an FMA accumulates onto.
+    """
+
+    address: int
+    size: int
+    text: str
+    kind: Kind
+    flow: Flow
+    reads: frozenset[str] = frozenset()
+    writes: frozenset[str] = frozenset()
+    access: Access | None = None
+    assigns: tuple[tuple[str, Formula], ...] = ()
+    updates: frozenset[str] = frozenset()
+    vector_bits: int = 0
+    element_bits: int = 0
+    legacy_sse: bool = False
+    addend: str | None = None
+
+    @property
+    def lanes(self) -> int:
+        return max(1, self.vector_bits // self.element_bits) if self.element_bits else 1
+
+    @property
+    def flops(self) -> int:
+        return FLOPS_PER_LANE.get(self.kind, 0) * self.lanes
+
+    @property
+    def loads(self) -> bool:
+        return self.access is not None and self.access.loads
+
+    @property
+    def stores(self) -> bool:
+        return self.access is not None and self.access.stores
+
+
+def scaled(formula: Formula, factor: int) -> Formula:
+    return tuple((coefficient * factor, names) for coefficient, names in formula)
+
+
+def product(left: Formula, right: Formula) -> Formula:
+    return tuple((a * b, (*first, *second)) for a, first in left for b, second in right)
+
+
+def constant(value: int) -> Formula:
+    return ((value, ()),)
+
+
+def variable(name: str) -> Formula:
+    return ((1, (name,)),)

@@ -1,0 +1,76 @@
+"""What each operation costs: on a generic modern core, or on the one that llvm-mca models."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple
+
+from profile_codelet.profiler.analysis.cost.operation import Kind, Operation
+
+DISPATCH = "instruction dispatch"
+DIVIDER = "divider"
+_LOADS = "load units"
+_FLOAT = "floating-point units"
+_GENERIC_WIDTH = 5
+_INTEGER_LOAD_CYCLES = 5
+_VECTOR_LOAD_CYCLES = 7
+
+# Latency, unit and the cycles for which it is taken: round figures for cores since about 2019.
+_GENERIC: dict[Kind, tuple[float, str, float]] = {
+    "add": (3, _FLOAT, 0.5),
+    "multiply": (4, _FLOAT, 0.5),
+    "fma": (4, _FLOAT, 0.5),
+    "divide": (13, DIVIDER, 4),
+    "sqrt": (18, DIVIDER, 6),
+    "min_max": (3, _FLOAT, 0.5),
+    "convert": (4, _FLOAT, 0.5),
+    "vector_integer": (1, "vector units", 0.33),
+    "shuffle": (2, "shuffle unit", 0.5),
+    "integer": (1, "integer units", 0.25),
+    "integer_multiply": (3, "integer multiplier", 1),
+    "integer_divide": (14, DIVIDER, 7),
+    "move": (0, DISPATCH, 0),
+    "gather": (15, DISPATCH, 0),
+    "call": (4, "branch units", 2),
+    "branch": (0, "branch units", 0.5),
+    "nop": (0, DISPATCH, 0),
+}
+
+
+class Timing(NamedTuple):
+    """`latency` counts from the moment the operands are there, `load_latency` comes before it.
+
+    `pressure` holds the cycles for which each resource is taken.
+    """
+
+    latency: float
+    load_latency: float
+    pressure: Mapping[str, float]
+
+
+def generic_timing(operation: Operation) -> Timing:
+    latency, unit, cycles = _GENERIC[operation.kind]
+    pressure = {unit: cycles, DISPATCH: 1 / _GENERIC_WIDTH}
+    if operation.loads:
+        pressure[_LOADS] = operation.lanes if operation.kind == "gather" else 0.5
+    if operation.stores:
+        pressure["store units"] = operation.lanes if operation.kind == "gather" else 1
+        latency += 1
+    load_cycles = _VECTOR_LOAD_CYCLES if uses_vector_unit(operation) else _INTEGER_LOAD_CYCLES
+    return Timing(latency, load_cycles if operation.loads else 0, pressure)
+
+
+def uses_vector_unit(operation: Operation) -> bool:
+    return any(name.startswith(("zmm", "v")) for name in operation.reads | operation.writes)
+
+
+def total_pressure(timings: Iterable[Timing]) -> dict[str, float]:
+    totals: dict[str, float] = defaultdict(float)
+    for timing in timings:
+        for resource, cycles in timing.pressure.items():
+            totals[resource] += cycles
+    return totals
+
+
+def busiest(timings: Iterable[Timing]) -> tuple[str, float]:
+    """The resource that limits throughput, and the cycles that it needs."""
+    return max(total_pressure(timings).items(), key=lambda item: item[1], default=(DISPATCH, 0.0))

@@ -1,0 +1,241 @@
+"""Turns x86-64 instructions into operations."""
+
+import functools
+import re
+
+import iced_x86 as iced
+from iced_x86 import EncodingKind, FlowControl, OpAccess, OpKind, Register, RegisterExt
+
+from profile_codelet.profiler.analysis.cost.operation import (
+    FLAGS,
+    FRAME_POINTER,
+    MEMORY,
+    STACK_POINTER,
+    Access,
+    Flow,
+    Formula,
+    Kind,
+    Operation,
+    constant,
+    product,
+    scaled,
+    variable,
+)
+from profile_codelet.profiler.model.code import Instruction
+
+_KINDS: tuple[tuple[str, Kind], ...] = (
+    (r"v?(h?add|h?sub|addsub)[ps][sdh]|fi?(add|subr?)p?", "add"),
+    (r"v?(mul|rcp\d*|rsqrt\d*)[ps][sdh]|fi?mulp?", "multiply"),
+    (r"vfn?m(add|sub)+\d*[ps][sdh]", "fma"),
+    (r"v?div[ps][sdh]|fi?divr?p?", "divide"),
+    (r"v?sqrt[ps][sdh]|fsqrt", "sqrt"),
+    (r"v?(min|max)[ps][sdh]", "min_max"),
+    (r"v?(cvt|round|rndscale|u?comis).*", "convert"),
+    (r"vp?(gather|scatter).*", "gather"),
+    (r"v?p?(shuf|unpck|perm|insert|insr|extr|blend|align|pack|movhl|movlh|mov[sz]x.[wdq]).*", "shuffle"),
+    (r"(v|k|vp?mask)?mov.*|vp?broadcast.*|v?lddqu|push|pop|fld|fstp?|fxch", "move"),
+    (r"i?mul|mulx", "integer_multiply"),
+    (r"i?div", "integer_divide"),
+    (r"nop|reservednop|endbr64|prefetch.*|vzeroupper", "nop"),
+    (r"popcnt|pdep|pext|pause", "integer"),
+    (r"v?p.*|v?(andn?|x?or|cmp)[ps][sd]", "vector_integer"),
+)  # fmt: skip
+_FLOAT_SUFFIX = re.compile(r"[ps][sdh]$")
+_FLOAT_BITS = {"h": 16, "s": 32, "d": 64}
+_INTEGER_BITS = {"b": 8, "w": 16, "d": 32, "q": 64}
+_SCALAR_FORMS = re.compile(r"v?(mov[dq]|mov[lh]p[sd]|p?(ins|extr).*|cvt.*2si|(?!broad|p).*s[sdh])")
+_COPIES = re.compile(r"mov|movsxd?|movzx|v?mov[dq]")
+_SIGNED = {"add": 1, "sub": -1}
+_STEPS = {"inc": 1, "dec": -1}
+_IMMEDIATES = {value for name, value in vars(OpKind).items() if name.startswith("IMMEDIATE")}
+_READS = {OpAccess.READ, OpAccess.COND_READ, OpAccess.READ_WRITE, OpAccess.READ_COND_WRITE}
+_WRITES = {OpAccess.WRITE, OpAccess.COND_WRITE, OpAccess.READ_WRITE, OpAccess.READ_COND_WRITE}
+_CALLS = {FlowControl.CALL, FlowControl.INDIRECT_CALL}
+_ENDS = {FlowControl.INDIRECT_BRANCH, FlowControl.RETURN, FlowControl.EXCEPTION}
+_CALL_CLOBBERS = frozenset(
+    {"rax", "rcx", "rdx", "rsi", "rdi", "r8", "r9", "r10", "r11", *(f"zmm{n}" for n in range(32))}
+)
+
+_MNEMONICS = {value: name.lower() for name, value in vars(iced.Mnemonic).items() if name.isupper()}
+_REGISTERS = {value: name.lower() for name, value in vars(Register).items() if name.isupper()}
+_REGISTERS |= {Register.RSP: STACK_POINTER, Register.RBP: FRAME_POINTER}
+_INFO = iced.InstructionInfoFactory()
+_FORMATTER = iced.Formatter(iced.FormatterSyntax.GAS)
+_FORMATTER.rip_relative_addresses = True
+
+
+def flow_of(instruction: Instruction) -> Flow:
+    return _flow(_parse(instruction))
+
+
+def decode(instruction: Instruction) -> Operation:
+    raw = _parse(instruction)
+    address, size, flow = instruction.address, len(instruction.code), _flow(raw)
+    mnemonic = _MNEMONICS[raw.mnemonic]
+    if raw.flow_control in _CALLS:
+        return Operation(address, size, "nop", "call", flow, _CALL_CLOBBERS, _CALL_CLOBBERS)
+    if raw.flow_control != FlowControl.NEXT:
+        text = "jne ." if raw.flow_control == FlowControl.CONDITIONAL_BRANCH else "jmp ."
+        return Operation(address, size, text, "branch", flow)
+    kind = _kind(mnemonic)
+    if kind == "nop":
+        return Operation(address, size, "nop", kind, flow)
+    access = _access(raw, mnemonic)
+    reads, writes = _registers(raw, access)
+    vector_bits = _vector_bits(raw, mnemonic)
+    return Operation(
+        address,
+        size,
+        _FORMATTER.format(raw),
+        kind,
+        flow,
+        reads,
+        writes,
+        access,
+        _assignments(raw, mnemonic),
+        vector_bits=vector_bits,
+        element_bits=_element_bits(raw, mnemonic, kind),
+        legacy_sse=vector_bits > 0 and raw.encoding == EncodingKind.LEGACY,
+        addend=_addend(raw, mnemonic) if kind == "fma" else None,
+    )
+
+
+def _parse(instruction: Instruction) -> iced.Instruction:
+    return iced.Decoder(64, instruction.code, ip=instruction.address).decode()
+
+
+def _flow(raw: iced.Instruction) -> Flow:
+    control = raw.flow_control
+    if control == FlowControl.CONDITIONAL_BRANCH:
+        return Flow(True, raw.near_branch_target)
+    if control == FlowControl.UNCONDITIONAL_BRANCH:
+        return Flow(False, raw.near_branch_target)
+    return Flow(control not in _ENDS)
+
+
+@functools.cache
+def _kind(mnemonic: str) -> Kind:
+    return next((kind for pattern, kind in _KINDS if re.fullmatch(pattern, mnemonic)), "integer")
+
+
+def _name(register: int) -> str:
+    return _REGISTERS[RegisterExt.full_register(register)]  # type: ignore[arg-type]
+
+
+def _operand_registers(raw: iced.Instruction) -> list[int]:
+    return [raw.op_register(n) for n in range(raw.op_count) if raw.op_kind(n) == OpKind.REGISTER]
+
+
+def _address(raw: iced.Instruction) -> Formula:
+    if raw.is_ip_rel_memory_operand:
+        return constant(raw.ip_rel_memory_address)
+    formula = constant(raw.memory_displacement)
+    if raw.memory_base != Register.NONE:
+        formula += variable(_name(raw.memory_base))
+    if raw.memory_index != Register.NONE:
+        formula += scaled(variable(_name(raw.memory_index)), raw.memory_index_scale)
+    return formula
+
+
+def _access(raw: iced.Instruction, mnemonic: str) -> Access | None:
+    operand = next((n for n in range(raw.op_count) if raw.op_kind(n) == OpKind.MEMORY), None)
+    if operand is None or mnemonic == "lea":
+        return None
+    use = _INFO.info(raw).op_access(operand)
+    size_bytes = iced.MemorySizeExt.size(raw.memory_size)
+    if raw.is_vsib:
+        index_bytes = 8 if raw.vsib else 4
+        data_bytes = max(RegisterExt.size(register) for register in _operand_registers(raw))
+        lanes = min(RegisterExt.size(raw.memory_index) // index_bytes, data_bytes // size_bytes)
+        size_bytes *= lanes
+    return Access(_address(raw), size_bytes, use in _READS, use in _WRITES)
+
+
+def _registers(
+    raw: iced.Instruction, access: Access | None
+) -> tuple[frozenset[str], frozenset[str]]:
+    reads, writes = set(), set()
+    for used in _INFO.info(raw).used_registers():
+        if used.access in _READS or used.access == OpAccess.COND_WRITE:
+            reads.add(_name(used.register))
+        if used.access in _WRITES:
+            writes.add(_name(used.register))
+    if access:
+        operands = {_name(register) for register in _operand_registers(raw)}
+        reads -= access.registers - (operands if access.stores else set())
+    if raw.rflags_read:
+        reads.add(FLAGS)
+    if raw.rflags_modified:
+        writes.add(FLAGS)
+    # Pushes and pops around a call cancel out, and the stack engine hides their steps.
+    return frozenset(reads), frozenset(writes - {STACK_POINTER})
+
+
+def _vector_bits(raw: iced.Instruction, mnemonic: str) -> int:
+    sizes = [
+        RegisterExt.size(register)
+        for register in _operand_registers(raw)
+        if RegisterExt.is_vector_register(register)
+    ]
+    return 0 if not sizes or _SCALAR_FORMS.fullmatch(mnemonic) else 8 * max(sizes)
+
+
+def _element_bits(raw: iced.Instruction, mnemonic: str, kind: Kind) -> int:
+    if kind in ("integer_divide", "integer_multiply"):
+        registers = _operand_registers(raw)
+        if registers:
+            return 8 * RegisterExt.size(registers[0])
+        return 8 * iced.MemorySizeExt.size(raw.memory_size)
+    if mnemonic.startswith(("p", "vp")) and kind != "integer":
+        return _INTEGER_BITS.get(mnemonic[-1], 0)
+    if _FLOAT_SUFFIX.search(mnemonic):
+        return _FLOAT_BITS[mnemonic[-1]]
+    return 64 if mnemonic.startswith("f") else 0
+
+
+def _addend(raw: iced.Instruction, mnemonic: str) -> str | None:
+    order = re.search(r"\d\d(\d)", mnemonic)
+    operand = int(order[1]) - 1 if order else raw.op_count - 1
+    return _name(raw.op_register(operand)) if raw.op_kind(operand) == OpKind.REGISTER else None
+
+
+def _operand(raw: iced.Instruction, index: int) -> Formula:
+    kind = raw.op_kind(index)
+    if kind in _IMMEDIATES:
+        value = raw.immediate(index)
+        # A 32-bit immediate comes unsigned, and `add $-4, %eax` must still step backwards.
+        return constant(value - 2**32 if kind == OpKind.IMMEDIATE32 and value >= 2**31 else value)
+    return variable(_name(raw.op_register(index)) if kind == OpKind.REGISTER else MEMORY)
+
+
+def _assignments(raw: iced.Instruction, mnemonic: str) -> tuple[tuple[str, Formula], ...]:
+    if mnemonic == "cdqe":
+        return (("rax", variable("rax")),)
+    formula = _result(raw, mnemonic) if raw.op_count else None
+    if formula is None:
+        return ()
+    destination = _name(raw.op0_register) if raw.op0_kind == OpKind.REGISTER else MEMORY
+    return ((destination, formula),)
+
+
+def _result(raw: iced.Instruction, mnemonic: str) -> Formula | None:
+    last = raw.op_count - 1
+    if mnemonic == "lea":
+        return _address(raw)
+    if _COPIES.fullmatch(mnemonic):
+        return _operand(raw, last)
+    if mnemonic in _SIGNED:
+        return _operand(raw, 0) + scaled(_operand(raw, last), _SIGNED[mnemonic])
+    if mnemonic in _STEPS:
+        return _operand(raw, 0) + constant(_STEPS[mnemonic])
+    if mnemonic == "neg":
+        return scaled(_operand(raw, 0), -1)
+    if mnemonic == "imul" and last:
+        return product(_operand(raw, last - 1), _operand(raw, last))
+    if mnemonic in ("shl", "sal", "or") and raw.op_kind(last) in _IMMEDIATES:
+        value = raw.immediate(last)
+        # Compilers use `or` to add a small offset to an index whose low bits are clear.
+        if mnemonic == "or":
+            return _operand(raw, 0) + constant(value)
+        return scaled(_operand(raw, 0), 1 << (value & 63))
+    return None

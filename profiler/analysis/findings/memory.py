@@ -1,0 +1,89 @@
+"""Findings on how a loop walks through memory."""
+
+from profile_codelet.profiler.analysis.cost.prediction import traffic_cycles
+from profile_codelet.profiler.analysis.findings.hot_loops import Advice, HotLoop
+from profile_codelet.profiler.model.cost import Stream
+from profile_codelet.profiler.model.diagnosis import Finding
+from profile_codelet.profiler.model.machine import Level
+
+_LEAST_WASTE = 4
+"""Bytes moved for each byte used."""
+_SCALAR_BYTES = 8
+_USUAL_LAST_CACHE = Level("L3", None, 50, 15, 16, 12, 6)
+"""Stands in for the probe's figures."""
+
+_INTERCHANGE: Advice = {
+    "c": "Swap the loops so that the innermost one runs along the last index, or store the data "
+    "so that what it reads lies side by side (transposed, or one array per field).",
+    "fortran": "Swap the loops so that the innermost one runs along the first index, or store "
+    "the array transposed; declare dummy arrays `contiguous`.",
+    "rust": "Swap the loops so that the innermost one walks a slice in order, or store the data "
+    "so that what it reads lies side by side (transposed, or one Vec per field).",
+    "numba": "Swap the loops so that the innermost one runs along the last index (the first, for "
+    "Fortran order), or pass `np.ascontiguousarray` of the transposed or sliced array.",
+}
+_FLATTEN: Advice = {
+    "c": "Keep the items in an array, in the order of their visits, or follow several independent "
+    "chains in the same loop so that their loads overlap."
+}
+
+
+def wasteful_streams(loop: HotLoop) -> list[Stream]:
+    """Those that use little of the lines they bring in, if that can hold the loop back."""
+    streams = [
+        stream
+        for stream in loop.cost.streams
+        if stream.pattern in ("strided", "runtime_stride")
+        and stream.access_bytes <= _SCALAR_BYTES
+        and stream.moved_bytes >= _LEAST_WASTE * stream.used_bytes
+    ]
+    # A register tile picks single values from far apart, but does much work on each.
+    waiting = traffic_cycles(streams, _last_cache(loop))
+    return streams if waiting >= loop.cost.throughput_cycles else []
+
+
+def stride(loop: HotLoop) -> Finding | None:
+    streams = wasteful_streams(loop)
+    if not streams or loop.cost.mix.calls:
+        return None
+    cost, level = loop.cost, _last_cache(loop)
+    before = max(cost.cycles, traffic_cycles(cost.streams, level))
+    used_bytes = sum(stream.used_bytes for stream in cost.streams)
+    after = max(cost.throughput_cycles, used_bytes / level.read_bytes_per_cycle)
+    if cost.chain and cost.chain.kind in ("recurrence", "chase"):
+        after = max(after, cost.chain.cycles)
+    worst = max(streams, key=lambda stream: (stream.pattern == "strided", stream.moved_bytes))
+    access = f"`{loop.text_at(worst.addresses[0])}`"
+    share = f"{worst.used_bytes} of every {worst.moved_bytes} bytes that the caches bring in"
+    caveat = f"The estimate assumes data in {level.name}: the gain is larger from memory"
+    if worst.stride_bytes is None:
+        evidence = (
+            f"{access} moves by a step that is set at run time, such as the length of a row. "
+            f"If that is a cache line or more, the loop uses {share}."
+        )
+        caveat += ", and smaller from L1 or with a short step."
+    else:
+        evidence = (
+            f"{access} moves {abs(worst.stride_bytes):,} bytes per iteration and uses {share}."
+        )
+        caveat += ", and smaller from L1."
+    title = "Stride wastes cache lines"
+    return loop.finding("stride", title, evidence, _INTERCHANGE, before / after, caveat)
+
+
+def pointer_chase(loop: HotLoop) -> Finding | None:
+    cost, chain = loop.cost, loop.cost.chain
+    chased = [stream for stream in cost.streams if stream.pattern == "chase"]
+    if chain is None or not chased or cost.mix.calls or chain.cycles < 2 * cost.throughput_cycles:
+        return None
+    evidence = (
+        f"`{loop.text_at(chased[0].addresses[0])}` loads what the next iteration's address is made "
+        f"from, so no loads overlap: an estimated {chain.cycles:.3g} cycles each even in L1."
+    )
+    speedup = cost.cycles / cost.throughput_cycles
+    return loop.finding("pointer_chase", "Pointer chase", evidence, _FLATTEN, speedup)
+
+
+def _last_cache(loop: HotLoop) -> Level:
+    machine = loop.program.machine
+    return machine.levels[-2] if machine and len(machine.levels) > 2 else _USUAL_LAST_CACHE

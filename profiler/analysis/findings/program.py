@@ -1,0 +1,77 @@
+"""A run as the rules see it: its rows, and whose code each one is."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+from profile_codelet.profiler.model.code import CodeMap
+from profile_codelet.profiler.model.diagnosis import Processor
+from profile_codelet.profiler.model.machine import Machine
+from profile_codelet.profiler.model.profile import Profile, Row, RowRun, Run
+
+Language = Literal["c", "fortran", "rust", "numba"]
+"""`c` also stands for C++, and for whatever is not known."""
+
+_INSTALLED = re.compile(
+    r"^/(usr/)?(lib|lib64|libexec|s?bin)/|^/(nix/store|snap|opt/intel)/"
+    r"|/(site|dist)-packages/(?!profile_codelet/)|conda[^/]*/(envs/[^/]+/)?(lib|bin)/"
+)
+_FORTRAN_FILE = re.compile(r"\.f(or|\d\d)?$", re.IGNORECASE)
+
+
+class Measured(NamedTuple):
+    """A row with its figures in the run."""
+
+    row: Row
+    figures: RowRun
+
+    @property
+    def place(self) -> tuple[int, int | None]:
+        """The index of the function in the CodeMap, and the id of the loop."""
+        return self.figures.code[0]
+
+
+@dataclass(frozen=True)
+class Program:
+    profile: Profile
+    machine: Machine | None
+    processor: Processor
+
+    @property
+    def run(self) -> Run:
+        return self.profile.runs[0]
+
+    @property
+    def code(self) -> CodeMap:
+        return self.run.trace.code
+
+    def rows(self, kind: str | None = None) -> Iterator[Measured]:
+        for row in self.profile.rows:
+            figures = row.runs[0]
+            if figures is not None and figures.code and kind in (None, row.kind):
+                yield Measured(row, figures)
+
+    def functions_in(self, category: str) -> list[Measured]:
+        return [entry for entry in self.rows("function") if self.category(entry) == category]
+
+    def category(self, entry: Measured) -> str:
+        return self.code.functions[entry.place[0]].category
+
+    def can_be_changed(self, function_index: int) -> bool:
+        """False for installed programs and libraries, which the user did not compile."""
+        sampled = self.code.functions[function_index]
+        module = self.run.trace.recording.modules[sampled.module]
+        return sampled.category == "Exe" and (
+            module.kind == "jit" or (module.kind == "file" and not _INSTALLED.search(module.path))
+        )
+
+    def language(self, function_index: int) -> Language:
+        sampled = self.code.functions[function_index]
+        producer, file = sampled.function.producer or "", sampled.function.file or ""
+        if self.run.trace.recording.modules[sampled.module].kind == "jit":
+            return "numba"
+        if re.search("fortran|flang", producer, re.IGNORECASE) or _FORTRAN_FILE.search(file):
+            return "fortran"
+        is_rust = "rustc" in producer or re.search(r"^_R|17h\w{16}E", sampled.function.symbol)
+        return "rust" if is_rust else "c"

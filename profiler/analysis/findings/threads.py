@@ -1,0 +1,160 @@
+"""Findings on threads that wait: for one another, in a runtime, or for the world outside."""
+
+from collections.abc import Iterator
+
+from profile_codelet.profiler.analysis.findings.hot_loops import Advice
+from profile_codelet.profiler.analysis.findings.program import Measured, Program
+from profile_codelet.profiler.model.diagnosis import Finding
+
+SPIN_KINDS = {"openmp_spin": "OMP", "mpi_wait": "MPI"}
+_LEAST_IMBALANCE = 1.15
+_LEAST_SPIN_PCT = 10.0
+_LEAST_SERIAL_PCT = 15.0
+_LEAST_PARALLEL_PCT = 5.0
+_LEAST_IDLE_PCT = 30.0
+_LEAST_IDLE_S = 0.25
+
+_BALANCE: Advice = {
+    "c": "Share the work out evenly or in small pieces: in OpenMP, `schedule(dynamic)` or "
+    "`schedule(static, 1)`.",
+    "rust": "Share the work out evenly, or in small pieces that idle threads can take.",
+    "numba": "Share the work out in small pieces with `numba.set_parallel_chunksize`, or order the "
+    "`prange` so that long and short iterations alternate.",
+}
+_PARALLELISE: Advice = {
+    "c": "Run this part on all threads too (`#pragma omp parallel for`), or shorten it.",
+    "fortran": "Run this part on all threads too (`!$omp parallel do`), or shorten it.",
+    "rust": "Run this part on all threads too, or shorten it.",
+    "numba": "Run this part on all threads too (`parallel=True` and `prange`), or shorten it.",
+}
+_SPIN_WORDS = {
+    "openmp_spin": (
+        "Time spinning in OpenMP",
+        "Give each parallel region more work: parallelise an outer loop, join regions, and drop "
+        "barriers with `nowait`. OMP_WAIT_POLICY=passive frees the cores of threads that wait long.",
+    ),
+    "mpi_wait": (
+        "Time waiting in MPI",
+        "Even out the ranks' work, send fewer and larger messages, and compute between "
+        "MPI_Isend or MPI_Irecv and the wait.",
+    ),
+}
+
+
+def imbalance(program: Program) -> Iterator[Finding]:
+    """One finding for each outermost loop whose threads finish at different times."""
+    for entry in program.rows("loop"):
+        ratio, seconds = entry.figures.imbalance, _inclusive_seconds(program, entry)
+        if entry.row.depth != 1 or ratio is None or ratio < _LEAST_IMBALANCE or not seconds:
+            continue
+        if program.category(entry) in SPIN_KINDS.values():
+            continue
+        slowest_s = max(seconds.values())
+        workers = round(ratio * sum(seconds.values()) / slowest_s)
+        # Threads that do other work meanwhile, or have no core to run on, are not waiting.
+        unused = 1 - _threads_running(program, entry) / min(workers, _cores(program))
+        function, loop = entry.place
+        advice = _BALANCE.get(program.language(function), _BALANCE["c"])
+        yield Finding(
+            "imbalance",
+            function,
+            loop,
+            "Ranks out of balance" if _has_ranks(program) else "Threads out of balance",
+            f"The slowest of {workers} spends {slowest_s:.3g} s here, {ratio:.2f} times the mean, "
+            f"and the loop takes {entry.figures.elapsed_pct:.0f}% of the elapsed time.",
+            "Divide the work evenly among the ranks." if _has_ranks(program) else advice,
+            entry.figures.elapsed_pct * min(1 - 1 / ratio, unused),
+        )
+
+
+def serial(program: Program) -> Iterator[Finding]:
+    """For a program that has parallel work too: one that never starts a thread chose not to."""
+    working = [e for e in program.rows("function") if program.category(e) in ("Exe", "Math")]
+    parallel = [entry for entry in working if _threads_running(program, entry) > 1.5]
+    serial_pct = program.run.serial_pct or 0.0
+    if sum(e.figures.inclusive_pct for e in parallel) < _LEAST_PARALLEL_PCT:
+        return
+    workers = min(max(entry.figures.threads for entry in parallel), _cores(program))
+    alone = [
+        entry
+        for entry in program.rows("loop")
+        if entry.row.depth == 1
+        and len(_inclusive_seconds(program, entry)) == 1
+        and (entry.figures.imbalance or 1.0) < _LEAST_IMBALANCE
+        and program.can_be_changed(entry.place[0])
+    ]
+    if serial_pct < _LEAST_SERIAL_PCT or workers < 2 or not alone:
+        return
+    entry = max(alone, key=lambda entry: entry.figures.elapsed_pct)
+    function, loop = entry.place
+    yield Finding(
+        "serial",
+        function,
+        loop,
+        "Serial part holds up the threads",
+        f"Only one thread works during {serial_pct:.0f}% of the run. This loop has "
+        f"{entry.figures.inclusive_pct:.0f}% of the CPU time and "
+        f"{entry.figures.elapsed_pct:.0f}% of the elapsed time.",
+        _PARALLELISE[program.language(function)],
+        min(entry.figures.elapsed_pct, serial_pct) * (1 - 1 / workers),
+        f"The estimate assumes that it can be shared evenly among {workers} threads.",
+    )
+
+
+def spinning(program: Program) -> Iterator[Finding]:
+    for kind, category in SPIN_KINDS.items():
+        entries = program.functions_in(category)
+        cpu_pct = sum(entry.figures.inclusive_pct for entry in entries)
+        if cpu_pct < _LEAST_SPIN_PCT:
+            continue
+        # A spinning thread has a share of the elapsed time only while no thread works.
+        elapsed_pct = sum(entry.figures.elapsed_pct for entry in entries)
+        title, advice = _SPIN_WORDS[kind]
+        evidence = (
+            f"The runtime takes {cpu_pct:.0f}% of the CPU time, and during {elapsed_pct:.0f}% of "
+            "the elapsed time no thread does anything else."
+        )
+        caveat = "Waiting while another thread works costs CPU time only, and is not in the gain."
+        hottest = max(entries, key=lambda entry: entry.figures.inclusive_pct)
+        yield Finding(kind, hottest.place[0], None, title, evidence, advice, elapsed_pct, caveat)
+
+
+def idle(program: Program) -> Iterator[Finding]:
+    idle_s, wall_s = program.run.idle_s, program.run.trace.recording.wall_s
+    if idle_s >= _LEAST_IDLE_S and 100 * idle_s >= _LEAST_IDLE_PCT * wall_s:
+        yield Finding(
+            "idle",
+            None,
+            None,
+            "No thread is running",
+            f"For {idle_s:.3g} s of {wall_s:.3g} s the program ran on no CPU.",
+            "Look for sleeps, input and output or locks, and for other programs that take the "
+            "cores; faster loops cannot win this time back.",
+            100 * idle_s / wall_s,
+            "The estimate is the most there is to gain, with all of the waiting gone.",
+        )
+
+
+def _inclusive_seconds(program: Program, entry: Measured) -> dict[str, float]:
+    seconds = dict(entry.figures.thread_s)
+    for row in program.profile.rows[entry.row.id + 1 :]:
+        if row.depth <= entry.row.depth:
+            break
+        for thread, own_s in (row.runs[0].thread_s if row.runs[0] else {}).items():
+            seconds[thread] = seconds.get(thread, 0.0) + own_s
+    return seconds
+
+
+def _threads_running(program: Program, entry: Measured) -> float:
+    """How many threads were at work, on average, while this row was."""
+    elapsed_s = entry.figures.elapsed_pct * program.run.trace.recording.wall_s
+    return entry.figures.inclusive_pct * program.run.cpu_s / elapsed_s if elapsed_s else 0.0
+
+
+def _has_ranks(program: Program) -> bool:
+    return len({thread.rank for thread in program.run.threads} - {None}) > 1
+
+
+def _cores(program: Program) -> int:
+    """Ranks may be pinned to a core each, or lie on other machines."""
+    return len(program.run.threads) if _has_ranks(program) else program.processor.cores

@@ -1,0 +1,102 @@
+"""Findings on loops that leave vector lanes unused."""
+
+from profile_codelet.profiler.analysis.findings import arithmetic
+from profile_codelet.profiler.analysis.findings.hot_loops import Advice, HotLoop
+from profile_codelet.profiler.model.diagnosis import Finding
+
+_LANE_EFFICIENCY = 0.5
+"""Loads, stores and the ends of the loop keep a vector loop from gaining all its lanes."""
+
+_VECTORISE: Advice = {
+    "c": "Build with -O3 -march=native and mark the pointers `restrict`, or put `#pragma omp simd` "
+    "on the loop. -fopt-info-vec-missed (Clang: -Rpass-analysis=loop-vectorize) says what stops it.",
+    "fortran": "Build with -O3 -march=native, or put `!$omp simd` on the loop. "
+    "-fopt-info-vec-missed says what stops it.",
+    "rust": "Iterate over zipped slices, so that no bounds are checked in the loop, and build with "
+    "`-C opt-level=3 -C target-cpu=native`.",
+    "numba": "Index contiguous arrays with the variable of a `range` from 0, slicing them first if "
+    "need be, and set `error_model='numpy'` if the loop divides.",
+}
+_UNBRANCH = "Turn the branch into a choice between two values, or move it out of the loop. "
+_LENGTHEN: Advice = {
+    "c": "Make a long loop over contiguous elements the innermost one, and let the compiler "
+    "vectorise that (-O3 -march=native).",
+    "rust": "Make a long loop over contiguous elements the innermost one.",
+    "numba": "Make a long loop over contiguous elements the innermost one.",
+}
+_WIDEN: Advice = {
+    "c": "Build with -march=native, or -march=x86-64-v3 for any CPU with AVX2. Intrinsics and "
+    "vector types of a fixed size must be widened by hand.",
+    "fortran": "Build with -march=native, or -march=x86-64-v3 for any CPU with AVX2.",
+    "rust": "Build with RUSTFLAGS='-C target-cpu=native'.",
+    "numba": "Unset NUMBA_CPU_NAME, NUMBA_CPU_FEATURES and NUMBA_ENABLE_AVX, so that Numba "
+    "compiles for this CPU.",
+}
+_SHORT_LOOP_OVERHEAD = 0.25
+"""The time of the loop around it, over its own, above which a loop must be making few trips."""
+
+
+def scalar(loop: HotLoop) -> Finding | None:
+    cost, mix = loop.cost, loop.cost.mix
+    if not loop.is_scalar or mix.calls or mix.integer_divides or not _lanes_are_independent(loop):
+        return None
+    if not mix.flops and (mix.branches > 1 or mix.element_bits > 32):
+        return None
+    if arithmetic.reduction(loop):
+        return None
+    work = "floating-point arithmetic" if mix.flops else "loads and stores"
+    evidence = (
+        f"{mix.vectorised_pct:.0f}% of its {work} is vectorised, though it walks its arrays in "
+        f"order and a vector holds {loop.lanes} of its elements."
+    )
+    advice = _VECTORISE
+    if _makes_few_trips(loop):
+        evidence += " Much time goes to entering it, so it makes few trips."
+        advice = _LENGTHEN
+    elif cost.chain and cost.chain.kind == "reduction":
+        advice = arithmetic.REORDER
+    elif (
+        mix.branches > 1 and mix.branches > len({a for s in cost.streams for a in s.addresses}) / 4
+    ):
+        evidence += " It has a branch inside."
+        advice = {language: _UNBRANCH + text for language, text in advice.items()}
+    speedup = max(1.5, loop.lanes * _LANE_EFFICIENCY)
+    caveat = loop.memory_caveat(speedup)
+    return loop.finding("scalar", "Not vectorised", evidence, advice, speedup, caveat)
+
+
+def narrow_vectors(loop: HotLoop) -> Finding | None:
+    mix, processor = loop.cost.mix, loop.program.processor
+    if loop.is_scalar or not mix.legacy_sse or mix.calls or loop.usual_vector_bits <= 128:
+        return None
+    chain = loop.cost.chain
+    if chain and chain.kind in ("recurrence", "chase") and chain.cycles > loop.cost.cycles / 2:
+        return None
+    evidence = (
+        f"It uses {mix.vector_bits}-bit SSE instructions, and this CPU has "
+        f"{processor.vector_bits}-bit vectors."
+    )
+    advice = _WIDEN
+    if loop.program.run.trace.subject.codelet and "profile_codelet" in _module_path(loop):
+        advice = {"c": "Run with `--isa auto`."}
+    speedup = loop.usual_vector_bits / mix.vector_bits
+    caveat = loop.memory_caveat(speedup)
+    return loop.finding("narrow_vectors", "Narrow vectors", evidence, advice, speedup, caveat)
+
+
+def _module_path(loop: HotLoop) -> str:
+    return loop.program.run.trace.recording.modules[loop.function.module].path
+
+
+def _lanes_are_independent(loop: HotLoop) -> bool:
+    streams, chain = loop.cost.streams, loop.cost.chain
+    in_order = bool(streams) and all(stream.pattern == "contiguous" for stream in streams)
+    return in_order and (chain is None or chain.kind in ("counter", "reduction"))
+
+
+def _makes_few_trips(loop: HotLoop) -> bool:
+    parent = loop.entry.row.parent
+    row = None if parent is None else loop.program.profile.rows[parent]
+    around = row.runs[0] if row and row.kind == "loop" else None
+    own_pct = loop.entry.figures.coverage_pct
+    return around is not None and around.coverage_pct > _SHORT_LOOP_OVERHEAD * own_pct
