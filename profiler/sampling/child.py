@@ -27,13 +27,13 @@ def find_program(name: str, env: Mapping[str, str]) -> str:
         if found:
             return found
         hint = f"write ./{name} for the file here" if os.path.isfile(name) else "check its spelling"
-        raise UserError(f"Command not found: {name!r} is not on the PATH; {hint}.")
+        raise UserError(f"command not found: {name!r} is not on the PATH; {hint}")
     if not os.path.exists(name):
-        raise UserError(f"Command not found: {name} does not exist; check the path.")
+        raise UserError(f"command not found: {name} does not exist; check the path")
     if os.path.isdir(name):
-        raise UserError(f"Cannot run {name}: it is a directory; name the program in it.")
+        raise UserError(f"cannot run {name}: it is a folder; name the program in it")
     if not os.access(name, os.X_OK):
-        raise UserError(f"Cannot run {name}: it is not executable; use chmod +x.")
+        raise UserError(f"cannot run {name}: it is not executable; use chmod +x")
     return name
 
 
@@ -42,7 +42,7 @@ class HeldChild:
 
     def __init__(self, command: Sequence[str], env: Mapping[str, str]) -> None:
         if not command:
-            raise UserError("No command to run; name a program.")
+            raise UserError("there is no command to run; name a program")
         self._program = find_program(command[0], env)
         self.exit_status: int | None = None
         self.usage: resource.struct_rusage | None = None
@@ -78,7 +78,7 @@ class HeldChild:
         self._close_pipes()
         if failure:
             self.reap(block=True)
-            raise UserError(f"Cannot run {self._program}: {_exec_failure(failure[0])}.")
+            raise UserError(f"cannot run {self._program}: {_exec_failure(failure[0])}")
 
     def has_ended(self) -> bool:
         """Leaves the zombie, whose clocks can still be read."""
@@ -114,6 +114,7 @@ def _restore_signals() -> None:
     for number in signal.valid_signals():
         if number in (signal.SIGPIPE, signal.SIGXFSZ) or callable(signal.getsignal(number)):
             signal.signal(number, signal.SIG_DFL)
+    signal.pthread_sigmask(signal.SIG_SETMASK, ())
 
 
 def _exec_failure(number: int) -> str:

@@ -46,10 +46,10 @@ def launch(
 
 def attach(pid: int, settings: Settings) -> "Session":
     if pid <= 0 or not procfs.is_running(pid):
-        raise UserError(f"No process {pid} is running: it has ended, or the id is wrong.")
+        raise UserError(f"no process {pid} is running: it has ended, or the id is wrong")
     process = int(procfs.status_field(pid, "Tgid") or pid)
     if process == os.getpid():
-        raise UserError("A process cannot sample itself; attach from another one.")
+        raise UserError("a process cannot sample itself; attach from another one")
     return Session(process, settings, None)
 
 
@@ -66,6 +66,7 @@ class Session:
         if child is not None:
             self._resources.callback(child.close)
         self._queue: list[Event] = []
+        self._exit_descriptor: int | None = None
         self._opens_s = self._closes_s = self._next_reading_s = math.inf
         self._recording = self._root_ended = False
         self._ended_ns: int | None = None
@@ -85,6 +86,11 @@ class Session:
     def exit_status(self) -> int | None:
         """Of a launched program that has ended: 128 + N after signal N."""
         return None if self._child is None else self._child.exit_status
+
+    @property
+    def is_recording(self) -> bool:
+        """False until the delay has passed."""
+        return self._recording
 
     def start(self) -> None:
         self._ledger = Ledger(self.pid)
@@ -109,14 +115,12 @@ class Session:
         Children that outlive a launched program belong to it for as long as they keep working.
         """
         deadline_s = math.inf if timeout_s is None else time.monotonic() + timeout_s
-        woken = False
         while self._ended_ns is None:
+            woken = self._pause(deadline_s, wake_fd)
             self._step()
-            if self._ended_ns is None and (woken or time.monotonic() >= deadline_s):
-                return False
-            if self._ended_ns is None:
-                woken = self._pause(deadline_s, wake_fd)
-        return True
+            if woken or time.monotonic() >= deadline_s:
+                break
+        return self._ended_ns is not None
 
     def wait_for_exit(self, timeout_s: float | None = None) -> int | None:
         """The exit status of a launched program, which may run on after `finish`."""

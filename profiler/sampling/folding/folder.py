@@ -11,6 +11,7 @@ from profile_codelet.profiler.sampling.folding.elapsed import ElapsedSweep
 from profile_codelet.profiler.sampling.folding.frames import FrameTable
 from profile_codelet.profiler.sampling.folding.modules import ModuleStore
 from profile_codelet.profiler.sampling.folding.spaces import AddressSpace, Region
+from profile_codelet.profiler.sampling.ranks import rank_of_process
 
 if TYPE_CHECKING:
     from profile_codelet.profiler.sampling.unwinding.stacks import StackFolder
@@ -28,6 +29,7 @@ class Folder:
 
     def __init__(self, method: Method, live: bool = True) -> None:
         self.method = method
+        self._live = live
         self._store = ModuleStore(live)
         self._folded = Folded(FrameTable(self._store))
         self.threads = self._folded.threads
@@ -110,7 +112,9 @@ class Folder:
         if self.threads.is_living(fork.pid, fork.tid):
             return
         parent = self.threads.latest.get(fork.parent_tid)
-        self.threads.add(fork.pid, fork.tid, parent.name if parent else "", time_ns)
+        thread = self.threads.add(fork.pid, fork.tid, "", time_ns)
+        if parent is not None:
+            thread.name, thread.rank = parent.name, parent.rank
         if fork.pid != fork.parent_pid and fork.parent_pid in self._spaces:
             self._spaces[fork.pid] = self._spaces[fork.parent_pid].forked(fork.pid)
 
@@ -120,6 +124,7 @@ class Folder:
             self.threads.end(pid, thread.tid, time_ns)
         leader = self.threads.find_or_add(pid, pid, time_ns)
         leader.name = name
+        leader.rank = rank_of_process(pid) if self._live else None
         self.threads.revive(leader)
         self._spaces.pop(pid, None)
 

@@ -15,6 +15,7 @@ class ThreadState:
     name: str
     started_ns: int
     ended_ns: int | None = None
+    rank: int | None = None
     last_hit_ns: float = float("-inf")
     account: Account = field(default_factory=Account)
 

@@ -1,0 +1,1 @@
+"""Profiles a command or a running process."""
