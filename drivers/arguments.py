@@ -108,7 +108,7 @@ def add_request_options(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--impl", choices=("c", "numba"), help="implementation (default: c)")
     group.add_argument(
         "--isa",
-        choices=("auto", "avx512", "avx2", "generic"),
+        choices=("auto", "avx512", "avx2", "generic", "avx512-emulated"),
         default="auto",
         help="instruction set; auto takes the widest that this CPU has",
     )
@@ -148,3 +148,22 @@ def _shape_of(args: argparse.Namespace) -> "ConvShape | None":
     if args.layer:
         return find_layer(args.layer)
     return replace(DEFAULT_SHAPE, **given) if given else None
+
+
+def parameter_value(text: str) -> int | float | str:
+    """A number where the text reads as one."""
+    for convert in (int, float):
+        try:
+            value: int | float = convert(text)
+        except ValueError:
+            continue
+        if isinstance(value, int) or math.isfinite(value):
+            return value
+    return text
+
+
+def assignment(text: str) -> tuple[str, int | float | str]:
+    name, _, value = text.partition("=")
+    if not (name.strip() and value.strip()):
+        raise argparse.ArgumentTypeError(f"{text!r} does not read NAME=VALUE")
+    return name.strip(), parameter_value(value.strip())

@@ -9,8 +9,9 @@ from typing import Any
 from profile_codelet.profiler.analysis.merge.repeats import join_repeats
 from profile_codelet.profiler.analysis.rows import single_profile
 from profile_codelet.profiler.machine.cpu import describe_cpu
+from profile_codelet.profiler.model.diagnosis import Processor
 from profile_codelet.profiler.model.errors import UserError
-from profile_codelet.profiler.model.profile import Profile, Subject, Trace
+from profile_codelet.profiler.model.profile import Profile, Run, Subject, Trace
 from profile_codelet.profiler.model.recording import Capture
 from profile_codelet.profiler.storage.files import cache_folder, write_atomically
 from profile_codelet.profiler.storage.profile_file import encode_profile, load_profile
@@ -19,6 +20,7 @@ __all__ = [
     "join_repeats",
     "last_run_path",
     "open_profile",
+    "profile_like",
     "profile_of",
     "remember",
     "subject",
@@ -39,12 +41,22 @@ def trace_of(capture: Capture, subject: Subject, with_source: bool = True) -> Tr
 
 def profile_of(trace: Trace, diagnose: bool = True) -> Profile:
     profile = single_profile(trace)
-    if not diagnose:
-        return profile
+    return _diagnosed(profile, None) if diagnose else profile
+
+
+def profile_like(trace: Trace, origin: Run) -> Profile:
+    """For a trace made from a saved run, which may have come from another machine."""
+    return _diagnosed(single_profile(trace), origin.diagnosis.processor)
+
+
+def _diagnosed(profile: Profile, processor: Processor | None) -> Profile:
     from profile_codelet.profiler.analysis import findings
     from profile_codelet.profiler.machine.store import load_machine
 
-    diagnosis = findings.diagnose(profile, load_machine())
+    ran_here = profile.runs[0].trace.subject.cpu == describe_cpu().summary
+    diagnosis = findings.diagnose(
+        profile, load_machine() if ran_here else None, processor=processor
+    )
     return replace(profile, runs=(replace(profile.runs[0], diagnosis=diagnosis),))
 
 

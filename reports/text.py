@@ -1,5 +1,7 @@
 """Words and numbers for people's eyes, the same in every format."""
 
+from collections.abc import Mapping
+
 
 def printable(text: str) -> str:
     """Spells out control characters and stray bytes, so that a name can't steer a terminal."""
@@ -32,3 +34,7 @@ def format_seconds(seconds: float) -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"
+
+
+def categories_text(categories: Mapping[str, float] | None) -> str:
+    return " ".join(f"{name} (%): {share:.2f}" for name, share in (categories or {}).items())

@@ -71,6 +71,18 @@ class Outline:
             candidates = self.children.get(hottest.id)
         return path
 
+    def callees(self, row: Row) -> list[tuple[Row, list[float | None]]]:
+        """The functions that the row's own code calls, with the calls' share in each run."""
+        shares: dict[int, list[float | None]] = {}
+        for run, figures in enumerate(row.runs):
+            for call in figures.callees if figures else ():
+                shares.setdefault(call.row, [None] * len(row.runs))[run] = call.share_pct
+        return [
+            (self.profile.rows[callee], by_run)
+            for callee, by_run in shares.items()
+            if max(share or 0.0 for share in by_run) >= self.view.min_coverage_pct
+        ]
+
     def hidden_pct(self, run: int) -> float:
         """The share of the run's time that lies in hidden rows."""
         shown = {row.id for row in self.shown}

@@ -38,6 +38,10 @@ class CodeletRun:
         return sum(self.repetitions_by_repeat)
 
     @property
+    def ipc(self) -> float | None:
+        return self.instructions / self.cycles if self.cycles and self.instructions else None
+
+    @property
     def gflops(self) -> float | None:
         return None if self.flops is None else self.flops / self.median_s / 1e9
 
@@ -69,6 +73,12 @@ class Trace:
     code: CodeMap
     repeat_slices: tuple[int, ...] = (0,)
 
+    @property
+    def rounds_by_repeat(self) -> tuple[int, ...]:
+        """How often the work was done: a codelet repeats it for a fixed time, a program once."""
+        codelet = self.subject.codelet
+        return codelet.repetitions_by_repeat if codelet else (1,) * len(self.repeat_slices)
+
 
 @dataclass(frozen=True)
 class ThreadTime:
@@ -95,7 +105,11 @@ class StackNode(NamedTuple):
 
 @dataclass(frozen=True)
 class Run:
-    """One set of columns. `idle_s` is the time during which no thread ran."""
+    """One set of columns. `idle_s` is the time during which no thread ran.
+
+    `change` and `file`, which the run was read from, are set in a comparison; `efficiency_pct` in
+    a scaling table.
+    """
 
     name: str
     trace: Trace
@@ -110,6 +124,7 @@ class Run:
     diagnosis: Diagnosis = field(default_factory=Diagnosis)
     change: Change | None = None
     efficiency_pct: float | None = None
+    file: str | None = None
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
-ModuleKind = Literal["file", "vdso", "jit", "anonymous", "kernel", "unsampled"]
+ModuleKind = Literal["file", "vdso", "jit", "anonymous", "kernel", "unsampled", "compiler"]
 
 NO_STACK = -1
 """`Frame.caller` where stacks were not asked for, or the time was not sampled."""
@@ -22,7 +22,8 @@ class Module:
     """One version of one file of code, or a place where time went that has no file.
 
     `anonymous` is executable memory without a file, one module per process (`pid`). `kernel`
-    and `unsampled` hold accounted time; their one frame has offset 0.
+    and `unsampled` hold accounted time; their one frame has offset 0. So has `compiler`, which
+    stands for all that threads did inside a JIT compiler.
     """
 
     name: str

@@ -1,0 +1,87 @@
+"""Run a codelet under the sampler and print its loop tree.
+
+The output is checked first; only the timed repetitions are sampled.
+"""
+
+import argparse
+import sys
+
+from profile_codelet.drivers import arguments, output
+
+EXAMPLE = """
+profile-codelet cache_block_conv_bp -o table.md
+profile-codelet cache_block_conv_bp --impl numba --threads 1,2,4 --pin
+profile-codelet naive_conv_bp --shape 1,64,64,56,56,3,3 --pad 1
+profile-codelet my_kernels.py:blur --param radius=3
+"""
+MOST_THREADS = 1024
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    # The shell's completion reaches this parser through the codelet's name.
+    if " " not in parser.prog:
+        parser.add_argument("codelet", metavar="CODELET", help="from `list`, or FILE.py:NAME")
+    arguments.add_request_options(parser)
+    group = parser.add_argument_group("run")
+    group.add_argument(
+        "--param",
+        type=arguments.assignment,
+        action="append",
+        default=[],
+        metavar="NAME=VALUE",
+        help="a block or tile size, repeatable; `list` names them",
+    )
+    group.add_argument(
+        "--threads",
+        type=_thread_counts,
+        default=(1,),
+        metavar="T[,T...]",
+        help="split the work; several counts give a scaling table (default: 1)",
+    )
+    group.add_argument("--pin", action="store_true", help="keep each thread on a CPU of its own")
+    group.add_argument(
+        "--seconds",
+        type=arguments.positive_float,
+        default=3.0,
+        metavar="S",
+        help="how long to repeat the kernel (default: 3)",
+    )
+    arguments.add_sampling_options(parser)
+    output.add_view_options(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    from profile_codelet.codelets.registry import find_codelet
+    from profile_codelet.drivers import pipeline
+    from profile_codelet.drivers.harness.memory import check_memory
+    from profile_codelet.drivers.harness.messages import Job
+    from profile_codelet.drivers.harness.pinning import choose_cpus
+    from profile_codelet.drivers.harness.run import run_codelet
+    from profile_codelet.profiler.analysis.compare.scaling import scaling
+
+    output.check_profile_outputs(args.output)
+    settings = arguments.sampling_settings(args)
+    codelet = find_codelet(args.codelet)
+    jobs = []
+    for threads in args.threads:
+        plan = codelet.plan(arguments.request_of(args, threads, dict(args.param)))
+        check_memory(plan)
+        cpus = choose_cpus(threads) if args.pin else ()
+        jobs.append((Job(args.codelet, plan.request, args.seconds, cpus), plan))
+    # Thread counts take turns, so that a drifting machine treats them alike.
+    rounds = [
+        [run_codelet(job, plan, settings, not args.no_source) for job, plan in jobs]
+        for _ in range(args.repeat)
+    ]
+    traces = [pipeline.join_repeats(repeats) for repeats in zip(*rounds, strict=True)]
+    profile = scaling(traces) if len(traces) > 1 else pipeline.profile_of(traces[0])
+    pipeline.remember(profile)
+    output.deliver_profile(profile, args.output, output.view_of(args), sys.stdout)
+    return 0
+
+
+def _thread_counts(text: str) -> tuple[int, ...]:
+    counts = tuple(map(arguments.positive_int, text.split(",")))
+    if max(counts) > MOST_THREADS:
+        raise argparse.ArgumentTypeError(f"{max(counts)} is past the limit of {MOST_THREADS}")
+    return counts

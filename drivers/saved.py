@@ -1,0 +1,83 @@
+"""Makes one profile of saved ones: as it is, cut to a window, merged or compared."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from profile_codelet.drivers import pipeline
+from profile_codelet.profiler.analysis.compare.changes import compare
+from profile_codelet.profiler.analysis.merge.ranks import merge_ranks
+from profile_codelet.profiler.analysis.window import cut_window
+from profile_codelet.profiler.model.errors import UserError
+from profile_codelet.profiler.model.profile import Profile, Run, Trace
+from profile_codelet.profiler.storage.profile_file import load_traces
+
+Window = tuple[float, float]
+
+
+def combined_profile(paths: Sequence[Path], merge: bool, window: Window | None) -> Profile:
+    if merge:
+        # Ranks run on like machines, so the first one's stands for all.
+        like = _runs_of(paths[0])[0]
+        merged = merge_ranks(_rank_traces(paths))
+        return pipeline.profile_like(cut_window(merged, *window) if window else merged, like)
+    if len(paths) == 1 and window is None:
+        return pipeline.open_profile(paths[0])
+    runs = [replace(run, file=str(path)) for path in paths for run in _runs_of(path)]
+    if window:
+        cut = [pipeline.profile_like(cut_window(run.trace, *window), run) for run in runs]
+        if len(cut) == 1:
+            return cut[0]
+        runs = [replace(new.runs[0], file=old.file) for new, old in zip(cut, runs, strict=True)]
+    return _compared(runs)
+
+
+def _runs_of(path: Path) -> tuple[Run, ...]:
+    runs = pipeline.open_profile(path).runs
+    if not runs:
+        raise UserError(f"{path} holds loops but no run; record one with `record -o`")
+    return runs
+
+
+def _rank_traces(paths: Sequence[Path]) -> Iterator[Trace]:
+    for path in paths:
+        traces = load_traces(path)
+        if len(traces) != 1:
+            raise UserError(f"{path} holds {len(traces)} runs; --merge takes one rank's per file")
+        yield traces[0]
+
+
+def _compared(runs: Sequence[Run]) -> Profile:
+    if len({run.trace.subject.codelet is None for run in runs}) > 1:
+        raise UserError(
+            "a codelet, which repeats its work for a fixed time, can't be compared with a "
+            "program that does it once; report them apart"
+        )
+    profile = compare([run.trace for run in runs])
+    return replace(
+        profile,
+        runs=tuple(
+            replace(
+                new,
+                diagnosis=old.diagnosis,
+                file=old.file,
+                warnings=new.warnings + _unlike(runs[0], old),
+            )
+            for new, old in zip(profile.runs, runs, strict=True)
+        ),
+    )
+
+
+def _unlike(first: Run, other: Run) -> tuple[str, ...]:
+    """What, besides the user's change, may explain a difference."""
+    subjects = first.trace.subject, other.trace.subject
+    warnings = []
+    if subjects[0].cpu != subjects[1].cpu:
+        warnings.append(f"It ran on another CPU than run_0: {subjects[1].cpu}.")
+    if subjects[1].exit_status != subjects[0].exit_status and subjects[1].exit_status:
+        warnings.append(
+            f"It ended with status {subjects[1].exit_status}, so it may have done less."
+        )
+    if len({subject.codelet.flops if subject.codelet else None for subject in subjects}) > 1:
+        warnings.append("Its repetitions do a different amount of work from run_0's.")
+    return tuple(warnings)

@@ -1,0 +1,112 @@
+"""Several runs: what each was, and what changed between them."""
+
+from profile_codelet.profiler.model.comparison import Change
+from profile_codelet.profiler.model.profile import Profile, Row, Run
+from profile_codelet.reports.document import Block, Cell, Column, Facts, Paragraph, Table
+from profile_codelet.reports.text import format_seconds, printable
+from profile_codelet.reports.view import Outline, row_title
+
+
+def is_scaling(profile: Profile) -> bool:
+    return any(run.efficiency_pct is not None for run in profile.runs)
+
+
+def comparison_blocks(profile: Profile) -> list[Block]:
+    """Lists, not tables: in Markdown the first table is the tree."""
+    codelets = [run.trace.subject.codelet for run in profile.runs]
+    facts = [dict(codelet.facts) if codelet else {} for codelet in codelets]
+    shared = {key: text for key, text in facts[0].items() if all(f.get(key) == text for f in facts)}
+    items = [(label[:1].upper() + label[1:], text) for label, text in shared.items()]
+    for run, own in zip(profile.runs, facts, strict=True):
+        differing = [f"{label} {text}" for label, text in own.items() if label not in shared]
+        items.append((run.name, "; ".join([*_run_names(run, profile), *differing, _run_text(run)])))
+    blocks: list[Block] = [Facts(items)]
+    blocks += [_verdict(run, run.change) for run in profile.runs if run.change]
+    return blocks
+
+
+def _run_names(run: Run, profile: Profile) -> list[str]:
+    titles = {it.trace.subject.title for it in profile.runs}
+    return list(filter(None, [run.file, run.trace.subject.title if len(titles) > 1 else None]))
+
+
+def _run_text(run: Run) -> str:
+    codelet, repeats = run.trace.subject.codelet, len(run.trace.repeat_slices)
+    if codelet:
+        parts = [f"{format_seconds(codelet.median_s)} a repetition"]
+        parts += [] if codelet.gflops is None else [f"{codelet.gflops:.1f} GFLOP/s"]
+    else:
+        wall_s, cpu_s = run.trace.recording.wall_s / repeats, run.cpu_s / repeats
+        parts = [f"{format_seconds(wall_s)} wall", f"{format_seconds(cpu_s)} CPU"]
+    parts += [f"over {repeats} runs"] if repeats > 1 else []
+    parts += [] if run.efficiency_pct is None else [f"efficiency {run.efficiency_pct:.0f}%"]
+    return ", ".join([*parts, f"{run.samples:,} samples ({run.trace.recording.sampler})"])
+
+
+def _verdict(run: Run, change: Change) -> Paragraph:
+    measure = "CPU time per repetition" if run.trace.subject.codelet else "CPU time"
+    finding = {"same": "differs from run_0 by no more than the noise"}.get(
+        change.verdict, f"is {change.verdict} than run_0"
+    )
+    detail = f"{format_seconds(change.before_s)} → {format_seconds(change.after_s)}"
+    if change.change_pct is not None:
+        detail += f", {change.change_pct:+.1f}% ({interval_text(change)})"
+    text = f"{run.name} {finding}: {measure} {detail}."
+    if change.verdict == "same":
+        return Paragraph(text)
+    return Paragraph(text, "good" if change.verdict == "faster" else "warning")
+
+
+def interval_text(change: Change) -> str:
+    return "{:+.1f} to {:+.1f}%".format(*change.interval_pct) if change.interval_pct else ""
+
+
+def change_text(change: Change | None) -> str:
+    """`-48% faster`; a change within the noise is `~`."""
+    if change is None:
+        return ""
+    if change.verdict == "same":
+        return "~"
+    return (
+        change.verdict
+        if change.change_pct is None
+        else f"{change.change_pct:+.0f}% {change.verdict}"
+    )
+
+
+def regression_text(run: Run, row: Row | None, change: Change) -> str:
+    subject = printable(row_title(row)) if row else "the whole run"
+    times = f"{format_seconds(change.before_s)} → {format_seconds(change.after_s)}"
+    return f"Regression in {run.name}: {subject}, {times}, {change_text(change)}"
+
+
+def changes_table(outline: Outline) -> Table | None:
+    """The rows that changed beyond the noise."""
+    runs = outline.profile.runs
+    rows: list[list[Cell]] = [
+        [
+            runs[index].name,
+            row_title(row),
+            format_seconds(change.before_s),
+            format_seconds(change.after_s),
+            change_text(change),
+            interval_text(change),
+        ]
+        for row in outline.shown
+        for index, change in enumerate(row.changes)
+        if change and change.verdict != "same"
+    ]
+    names = ("Run", "Row", "CPU time in run_0", "CPU time", "Change", "95% interval")
+    return Table([Column(name) for name in names], rows, "Changes") if rows else None
+
+
+def scaling_table(outline: Outline) -> Table:
+    columns = [Column("Row")]
+    for run in outline.profile.runs:
+        threads = run.trace.subject.codelet.threads if run.trace.subject.codelet else None
+        columns.append(Column(f"Efficiency {run.name}, threads: {threads} (%)", ".1f"))
+    rows: list[list[Cell]] = [
+        [row_title(row), *(figures.efficiency_pct if figures else None for figures in row.runs)]
+        for row in outline.shown
+    ]
+    return Table(columns, rows, "Scaling")

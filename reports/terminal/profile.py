@@ -1,0 +1,33 @@
+"""A whole profile in the terminal."""
+
+from collections.abc import Iterable
+
+from rich.console import Console
+from rich.text import Text
+
+from profile_codelet.profiler.model.profile import Profile
+from profile_codelet.reports.heading import heading_blocks, profile_title
+from profile_codelet.reports.notes import closing_blocks, hidden_blocks
+from profile_codelet.reports.terminal.blocks import print_blocks, print_title
+from profile_codelet.reports.terminal.timeline import timeline_lines
+from profile_codelet.reports.terminal.tree import tree_lines
+from profile_codelet.reports.view import Outline, View
+
+
+def print_profile(console: Console, profile: Profile, view: View) -> None:
+    outline = Outline(profile, view)
+    print_title(console, profile_title(profile))
+    print_blocks(console, heading_blocks(profile))
+    _print_lines(console, tree_lines(outline, console.width))
+    print_blocks(console, hidden_blocks(outline))
+    _print_lines(console, timeline_lines(outline, console.width))
+    if closing := closing_blocks(outline):
+        console.line()
+        print_blocks(console, closing)
+
+
+def _print_lines(console: Console, lines: Iterable[Text]) -> None:
+    for number, line in enumerate(lines):
+        if not number:
+            console.line()
+        console.print(line, soft_wrap=True)

@@ -1,0 +1,122 @@
+"""The tree with its guides, fitted to the terminal's width."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from rich.cells import cell_len, set_cell_size
+from rich.text import Text
+
+from profile_codelet.profiler.model.profile import Row
+from profile_codelet.reports.terminal.columns import ALWAYS, Line, TreeColumn, tree_columns
+from profile_codelet.reports.text import printable
+from profile_codelet.reports.view import Outline, row_label
+
+HOT_STYLE = "bold red"
+VERDICT_STYLES = {"faster": "green", "slower": "red", "appeared": "yellow", "vanished": "yellow"}
+# Columns are dropped until the names fit or have this much; function names are then shortened.
+ENOUGH_NAME_WIDTH = 44
+LEAST_NAME_WIDTH = 16
+MOST_CELL_WIDTH = 28
+LEAST_OPTIONS_WIDTH = 24
+
+
+class Filled(NamedTuple):
+    column: TreeColumn
+    cells: list[str]
+    width: int
+
+
+def tree_lines(outline: Outline, width: int) -> Iterator[Text]:
+    lines = list(_lines_below(outline, None, ""))
+    labels = [printable(_label(outline, line)) for line in lines]
+    needs = [cell_len(line.guide + label) for line, label in zip(lines, labels, strict=True)]
+    if not outline.profile.runs:
+        for line, label in zip(lines, labels, strict=True):
+            yield Text.assemble((line.guide, "dim"), (label, "" if line.row.depth else "bold"))
+        return
+    loop_needs = [need for line, need in zip(lines, needs, strict=True) if line.row.kind == "loop"]
+    wanted = max(
+        min(max(needs, default=0), ENOUGH_NAME_WIDTH), min(max(loop_needs, default=0), width // 2)
+    )
+    columns, gap = _fit([_fill(column, lines) for column in tree_columns(outline)], width - wanted)
+    room = width - _span(columns, gap)
+    name_width = max(LEAST_NAME_WIDTH, min(max(needs, default=0), room))
+    options_width = room - name_width - len(gap)
+    has_options = options_width >= LEAST_OPTIONS_WIDTH and any(
+        it.row.compilation_options for it in lines
+    )
+    for part, (name, options) in enumerate([("", ""), ("Name", "Compilation options")]):
+        titles = "".join(gap + _aligned(it.column.title[part], it) for it in columns)
+        text = name.ljust(name_width) + titles + (gap + options if has_options else "")
+        yield Text(text.rstrip(), "bold")
+    yield Text("─" * (width if has_options else name_width + _span(columns, gap)), "dim")
+    for index, (line, label) in enumerate(zip(lines, labels, strict=True)):
+        hot = line.row.id in outline.hot_path and not line.call_pct
+        text = _name_cell(line, label, name_width, hot)
+        for filled in columns:
+            cell = filled.cells[index]
+            style = VERDICT_STYLES.get(cell.rpartition(" ")[2]) or filled.column.style
+            text.append(gap).append(_aligned(cell, filled), "red" if hot and "█" in cell else style)
+        if has_options and line.row.compilation_options and not line.call_pct:
+            options = shortened(printable(line.row.compilation_options), options_width)
+            text.append(gap).append(options, "dim")
+        text.rstrip()
+        yield text
+
+
+def _lines_below(outline: Outline, parent: Row | None, guide: str) -> Iterator[Line]:
+    loops = outline.children.get(parent.id if parent else None, [])
+    calls = outline.callees(parent) if parent else []
+    entries: list[tuple[Row, list[float | None] | None]] = [*((row, None) for row in loops), *calls]
+    for position, (row, call_pct) in enumerate(entries, 1):
+        branch, stem = ("└─", "  ") if position == len(entries) else ("├─", "│ ")
+        yield Line(guide + branch if parent else "", row, call_pct)
+        if call_pct is None:
+            yield from _lines_below(outline, row, guide + stem if parent else "")
+
+
+def _label(outline: Outline, line: Line) -> str:
+    mark = "→" if line.call_pct else outline.mark(line.row)
+    return f"{mark} {row_label(line.row, with_module=False)}"
+
+
+def _name_cell(line: Line, label: str, width: int, hot: bool) -> Text:
+    """Under a deep nest the guide gives way before the label does."""
+    guide = line.guide
+    guide_width = max(width - cell_len(label), width // 4)
+    if len(guide) > guide_width:
+        guide = "…" + guide[len(guide) - guide_width + 1 :]
+    label_width = width - len(guide)
+    style = HOT_STYLE if hot else "italic" if line.call_pct else ""
+    label = set_cell_size(shortened(label, label_width), label_width)
+    return Text.assemble((guide, "dim"), (label, style))
+
+
+def shortened(text: str, width: int) -> str:
+    """Cuts the middle: names differ at both ends, and a loop's lines stand last."""
+    if cell_len(text) <= width:
+        return text
+    tail = set_cell_size(text[::-1], (width - 1) // 2)[::-1]
+    return set_cell_size(text, width - 1 - cell_len(tail)) + "…" + tail
+
+
+def _fill(column: TreeColumn, lines: Sequence[Line]) -> Filled:
+    cells = [shortened(printable(column.text(line)), MOST_CELL_WIDTH) for line in lines]
+    return Filled(column, cells, max(map(cell_len, [*cells, *column.title])))
+
+
+def _fit(columns: list[Filled], room: int) -> tuple[list[Filled], str]:
+    if _span(columns, "  ") <= room:
+        return columns, "  "
+    while _span(columns, " ") > room and (last := max(it.column.rank for it in columns)) > ALWAYS:
+        columns = [it for it in columns if it.column.rank < last]
+    return columns, "  " if _span(columns, "  ") <= room else " "
+
+
+def _span(columns: Sequence[Filled], gap: str) -> int:
+    return sum(filled.width + len(gap) for filled in columns)
+
+
+def _aligned(cell: str, filled: Filled) -> str:
+    padding = " " * (filled.width - cell_len(cell))
+    return padding + cell if filled.column.numeric else cell + padding
