@@ -1,14 +1,9 @@
 """The Winograd convolutions for 3×3 filters at stride 1. native/ holds their kernels."""
 
-from profile_codelet.codelets.direct.passes import Pass
-from profile_codelet.codelets.winograd.codelet import WinogradCodelet
+from profile_codelet.codelets.winograd.codelet import WINOGRAD
+from profile_codelet.codelets.winograd.design import applies
+from profile_codelet.codelets.winograd.single_call import convolve, is_faster
 
-WINOGRAD = {
-    Pass.BACKWARD_DATA: WinogradCodelet(
-        Pass.BACKWARD_DATA, "backward-data convolution: Winograd, for 3×3 filters at stride 1"
-    ),
-    Pass.FORWARD: WinogradCodelet(
-        Pass.FORWARD, "forward convolution: Winograd, for 3×3 filters at stride 1"
-    ),
-}
+__all__ = ["CODELETS", "applies", "convolve", "is_faster"]
+
 CODELETS = tuple(WINOGRAD.values())

@@ -35,7 +35,7 @@ class WinogradCodelet:
         return f"winograd_conv_{self.conv_pass.value}"
 
     def parameters(self, request: Request) -> tuple[Parameter, ...]:
-        design = self._design(dataclasses.replace(request, params={}))
+        design = self.design(dataclasses.replace(request, params={}))
         rows, panel = design.registers.rows, design.registers.channels
         choices = {
             "block_tiles": {min(rows * groups, design.tiles) for groups in (1, 2, 3, 4, 6, 8, 12)},
@@ -53,7 +53,7 @@ class WinogradCodelet:
     def plan(self, request: Request) -> Plan:
         request, _, shape = requests.completed(request)
         chosen, is_tuned = chosen_params(self.name, request, self.parameters(request))
-        design = self._design(dataclasses.replace(request, params=chosen))
+        design = self.design(dataclasses.replace(request, params=chosen))
         request = dataclasses.replace(request, params=_params_of(design))
         filters, scratch = load_extension(request.isa).sizes(design.fields)
         floats = design.source.size + design.target.size + filters + request.threads * scratch
@@ -74,9 +74,9 @@ class WinogradCodelet:
 
     def bind(self, plan: Plan, images: Array, filters: Array) -> Convolution:
         """The planned convolution of the caller's operands."""
-        return Convolution(self._design(plan.request), plan.request.threads, images, filters)
+        return Convolution(self.design(plan.request), plan.request.threads, images, filters)
 
-    def _design(self, request: Request) -> Design:
+    def design(self, request: Request) -> Design:
         """The request's parameters, and for the others the defaults that suit its tile."""
         request, impl, shape = requests.completed(request)
         direct = self.conv_pass.codelet_name
@@ -112,3 +112,13 @@ class WinogradWorkload:
 def _params_of(design: Design) -> dict[str, int | str]:
     sizes = {name: getattr(design, name) for name in SIZES}
     return {"tile": f"{design.tile}x{design.tile}", **sizes}
+
+
+WINOGRAD = {
+    Pass.BACKWARD_DATA: WinogradCodelet(
+        Pass.BACKWARD_DATA, "backward-data convolution: Winograd, for 3×3 filters at stride 1"
+    ),
+    Pass.FORWARD: WinogradCodelet(
+        Pass.FORWARD, "forward convolution: Winograd, for 3×3 filters at stride 1"
+    ),
+}

@@ -1,5 +1,7 @@
 """Rough cycle counts, good enough to choose between tiles and between ways to divide the work."""
 
+import math
+
 from profile_codelet.codelets import host
 from profile_codelet.codelets.layouts import ceil_div, round_up
 from profile_codelet.codelets.winograd.design import Design
@@ -8,6 +10,7 @@ from profile_codelet.codelets.winograd.design import Design
 FMAS_PER_CYCLE = 1.85
 TRANSFORM_CYCLES_PER_VECTOR = 7.0
 SHARED_CACHE_BYTES_PER_CYCLE, MEMORY_BYTES_PER_CYCLE = 12.0, 5.0
+FILTER_CYCLES_PER_BYTE, ESTIMATE_CYCLES_PER_FLOAT, PACKING_CYCLES_PER_FLOAT = 1.4, 1.0, 8.0
 # How much of the shared cache one job can count on, in units of a core's own L2.
 SHARED_CACHE_IN_L2S = 32
 
@@ -34,3 +37,17 @@ def share_cycles(design: Design, tiles: int, bands: int) -> float:
 
 def total_cycles(design: Design) -> float:
     return share_cycles(design, design.tiles, design.bands)
+
+
+def call_cycles(design: Design) -> float:
+    """With the filters' transform, on fresh memory, and the pass that estimates the error."""
+    floats = design.source.size + design.target.size
+    extra = filter_bytes(design) * FILTER_CYCLES_PER_BYTE + floats * ESTIMATE_CYCLES_PER_FLOAT
+    return total_cycles(design) + extra
+
+
+def direct_call_cycles(design: Design) -> float:
+    """The same convolution done directly. Both pack their images, so neither counts that."""
+    shape = design.shape
+    products = shape.unpadded_flops / (2 * design.registers.lanes) / FMAS_PER_CYCLE
+    return products + math.prod(shape.filter_dims) * PACKING_CYCLES_PER_FLOAT

@@ -10,7 +10,6 @@ from profile_codelet.codelets.layers import LAYERS, RESNET50, VGG16, find_layer
 from profile_codelet.codelets.protocol import Codelet, Plan, Request
 from profile_codelet.codelets.registry import all_codelets, find_codelet
 from profile_codelet.codelets.shapes import ConvShape
-from profile_codelet.codelets.winograd.design import applies
 from profile_codelet.profiler.model.bench import PASSES, Entrant
 from profile_codelet.profiler.model.errors import UserError
 
@@ -81,7 +80,7 @@ def _choose_codelets(names: Sequence[str]) -> list[Codelet]:
 
 
 def _runs(codelet: Codelet, pass_name: str, shape: ConvShape) -> bool:
-    fits = codelet not in winograd.CODELETS or applies(shape)
+    fits = codelet not in winograd.CODELETS or winograd.applies(shape)
     return fits and codelet.name.endswith(pass_name)
 
 
