@@ -18,3 +18,9 @@ def scattered_ns(lines: memoryview, line_bytes: int, first: int, loads: int, /) 
 
 def stream_ns(data: memoryview, passes: int, writing: bool, /) -> float:
     """Time per byte of reading, or overwriting, the buffer from end to end."""
+
+def walk_ns(zeros: memoryview, starts: bytes, stride: int, accesses: int, /) -> bytes:
+    """Flush the walkers' paths, then time each access as the mean over the walkers.
+
+    `starts` are int64 offsets, `stride` may be negative or zero, and the result holds doubles.
+    """

@@ -32,15 +32,19 @@ void *chase(void *node, size_t loads)
     return node;
 }
 
-/* Addresses come from a generator of full period, modulo `count`, a power of two: every line is
- * visited once a lap, and no load waits for another. */
+/* A generator of full period picks a line in each part of the buffer: every line is visited once
+ * a lap, and no load waits for another. `count` is a power of two. */
 void load_scattered(const char *lines, size_t line_bytes, uint64_t count, uint64_t first,
-                    size_t loads)
+                    size_t rounds)
 {
-    const uint64_t mask = count * line_bytes - 1;
-    uint64_t offset = first * line_bytes;
-    _Pragma("GCC unroll 8") for (size_t load = 0; load < loads; load++) {
-        (void)*(const volatile uint64_t *)(lines + (offset & mask));
-        offset = offset * 5 + line_bytes;
+    const uint64_t part_bytes = count / SCATTER_PARTS * line_bytes;
+    uint64_t state = first * line_bytes;
+    for (size_t round = 0; round < rounds; round++) {
+        state = state * 5 + line_bytes;
+        UNROLLED for (uint64_t part = 0; part < SCATTER_PARTS; part++) {
+            /* The parts differ in their low bits too, or all their loads would share a set. */
+            uint64_t offset = (state ^ part * 0x9e3740) & (part_bytes - line_bytes);
+            (void)*(const volatile uint64_t *)(lines + part * part_bytes + offset);
+        }
     }
 }

@@ -5,6 +5,8 @@
 
 #include "timed.h"
 
+#define MOST_ACCESSES 1024
+
 static int64_t now_ns(void)
 {
     struct timespec now;
@@ -96,11 +98,12 @@ static PyObject *scattered_ns(PyObject *module, PyObject *args)
     if (!PyArg_ParseTuple(args, "y*nnn", &lines, &line_bytes, &first, &loads))
         return NULL;
     if (__builtin_popcountl(lines.len) != 1 || __builtin_popcountl(line_bytes) != 1 ||
-        line_bytes < 8 || line_bytes > lines.len || loads < 1)
+        line_bytes < 8 || line_bytes > lines.len / SCATTER_PARTS || loads < SCATTER_PARTS)
         return refuse(&lines, "the buffer and its lines must be powers of two");
-    TIME(elapsed_ns, load_scattered(lines.buf, line_bytes, lines.len / line_bytes, first, loads));
+    size_t rounds = loads / SCATTER_PARTS;
+    TIME(elapsed_ns, load_scattered(lines.buf, line_bytes, lines.len / line_bytes, first, rounds));
     PyBuffer_Release(&lines);
-    return PyFloat_FromDouble(elapsed_ns / loads);
+    return PyFloat_FromDouble(elapsed_ns / (rounds * SCATTER_PARTS));
 }
 
 static PyObject *stream_ns(PyObject *module, PyObject *args)
@@ -118,6 +121,40 @@ static PyObject *stream_ns(PyObject *module, PyObject *args)
     return PyFloat_FromDouble(elapsed_ns / bytes);
 }
 
+static int64_t step_ns(const char *position, const int64_t *starts, size_t walkers)
+{
+    int64_t start_ns = now_ns();
+    step_walkers(position, starts, walkers);
+    return now_ns() - start_ns;
+}
+
+static PyObject *walk_ns(PyObject *module, PyObject *args)
+{
+    Py_buffer zeros;
+    const int64_t *starts;
+    Py_ssize_t starts_bytes, stride, accesses;
+    if (!PyArg_ParseTuple(args, "y*y#nn", &zeros, &starts, &starts_bytes, &stride, &accesses))
+        return NULL;
+    size_t walkers = starts_bytes / sizeof *starts;
+    if (!walkers || accesses < 1 || accesses > MOST_ACCESSES)
+        return refuse(&zeros, "a walk needs walkers, and at most 1024 accesses");
+    Py_ssize_t span = labs(stride) * (accesses - 1), lowest = stride < 0 ? -span : 0;
+    for (size_t walker = 0; walker < walkers; walker++) {
+        int64_t low = starts[walker] + lowest;
+        if (low < 0 || low + span + UINT8_MAX >= zeros.len)
+            return refuse(&zeros, "a walk leaves the buffer");
+        flush((char *)zeros.buf + low, span + 1);
+    }
+    double latencies_ns[MOST_ACCESSES];
+    for (Py_ssize_t access = 0; access < accesses; access++) {
+        const char *position = (char *)zeros.buf + access * stride;
+        int64_t loaded_ns = step_ns(position, starts, walkers);
+        latencies_ns[access] = (double)(loaded_ns - step_ns(position, starts, 0)) / walkers;
+    }
+    PyBuffer_Release(&zeros);
+    return PyBytes_FromStringAndSize((char *)latencies_ns, accesses * sizeof(double));
+}
+
 static PyMethodDef methods[] = {
     {"cycle_ns", cycle_ns, METH_VARARGS, NULL},
     {"has_width", has_width, METH_VARARGS, NULL},
@@ -126,6 +163,7 @@ static PyMethodDef methods[] = {
     {"chase_ns", chase_ns, METH_VARARGS, NULL},
     {"scattered_ns", scattered_ns, METH_VARARGS, NULL},
     {"stream_ns", stream_ns, METH_VARARGS, NULL},
+    {"walk_ns", walk_ns, METH_VARARGS, NULL},
     {NULL, NULL, 0, NULL},
 };
 

@@ -16,6 +16,7 @@
 
 #define UNROLLED _Pragma("GCC unroll 64")
 #define ADDS_PER_ROUND 64
+#define SCATTER_PARTS 8
 #define STREAM_BLOCK_BYTES 1024
 
 typedef float vector128 __attribute__((vector_size(16), may_alias));
@@ -32,8 +33,14 @@ multiply_add_loop multiply_adds_of(int bits);
 void grow_cycle(char *nodes, size_t stride, size_t linked, size_t count);
 void *chase(void *node, size_t loads);
 void load_scattered(const char *lines, size_t line_bytes, uint64_t count, uint64_t first,
-                    size_t loads);
+                    size_t rounds);
 
 /* stream.c: `data` is aligned to 64 bytes and holds whole blocks. */
 void read_stream(char *data, size_t bytes, size_t passes);
 void write_stream(char *data, size_t bytes, size_t passes);
+
+/* walk.c */
+void flush(const char *start, size_t bytes);
+/* One dependent load at `position` plus each start. It may lie up to 255 bytes further on where
+ * the memory is not zero. */
+void step_walkers(const char *position, const int64_t *starts, size_t walkers);

@@ -1,0 +1,74 @@
+"""Joins each kind of probe to its inference and its report."""
+
+from pathlib import Path
+
+from profile_codelet.drivers.progress import progress
+from profile_codelet.profiler.machine.cuda.latency import sweep_gpu, trace_gpu
+from profile_codelet.profiler.machine.levels import infer_levels
+from profile_codelet.profiler.machine.logs.columns import Hints
+from profile_codelet.profiler.machine.logs.reader import read_log
+from profile_codelet.profiler.machine.misses import infer_misses
+from profile_codelet.profiler.machine.store import require_readable_machine, save_machine
+from profile_codelet.profiler.model.errors import UserError
+from profile_codelet.profiler.model.latency import AccessTrace, Sweep
+from profile_codelet.profiler.model.machine import Machine
+from profile_codelet.reports.access_trace import trace_document
+from profile_codelet.reports.document import Document, Paragraph
+from profile_codelet.reports.probe import machine_document, sweep_document
+
+_DEFAULT_STRIDE_BYTES = 8
+_LONGEST_STRIDE_BYTES = 4096
+
+
+def probe_and_keep() -> tuple[Machine, Paragraph]:
+    """The machine, and a line on where it was kept. A folder that can't be written is no error."""
+    from profile_codelet.profiler.machine.probe import probe_machine
+
+    with progress("Probing the machine", 1) as bar:
+        machine = probe_machine(advance=bar.advance)
+    try:
+        return machine, Paragraph(f"Kept for the analysis in {save_machine(machine)}.", "quiet")
+    except OSError as error:
+        return machine, Paragraph(
+            f"The result could not be kept for the analysis ({error.strerror}); set "
+            "XDG_CACHE_HOME to a folder that can be written.",
+            "warning",
+        )
+
+
+def cpu_document() -> Document:
+    machine, kept = probe_and_keep()
+    return machine_document(machine, [kept])
+
+
+def kept_document() -> Document:
+    machine = require_readable_machine()
+    if machine is None:
+        raise UserError("no probe of this CPU has been kept; run `profile-codelet probe`")
+    return machine_document(machine)
+
+
+def gpu_sweep_document() -> Document:
+    with progress("Probing the GPU", 1) as bar:
+        return _analysed(sweep_gpu(bar.advance))
+
+
+def live_trace_document(on_gpu: bool, stride_bytes: int | None) -> Document:
+    stride_bytes = stride_bytes or _DEFAULT_STRIDE_BYTES
+    if stride_bytes > _LONGEST_STRIDE_BYTES:
+        raise UserError(f"a trace's stride is at most {_LONGEST_STRIDE_BYTES} bytes; use a shorter")
+    if on_gpu:
+        return _analysed(trace_gpu(stride_bytes))
+    from profile_codelet.profiler.machine.probe import trace_cpu
+
+    return _analysed(trace_cpu(stride_bytes))
+
+
+def log_document(path: Path, hints: Hints) -> Document:
+    return _analysed(read_log(path, hints))
+
+
+def _analysed(measured: Sweep | AccessTrace) -> Document:
+    if isinstance(measured, Sweep):
+        return sweep_document(measured, infer_levels(measured.curve))
+    return trace_document(measured, infer_misses(measured))

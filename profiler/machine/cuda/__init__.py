@@ -1,0 +1,1 @@
+"""The sweep and the trace on an NVIDIA GPU, through the optional CuPy."""

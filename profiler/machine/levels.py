@@ -1,0 +1,132 @@
+"""Finds the levels of a memory hierarchy in a latency curve, from the curve alone.
+
+A level is a stretch where the curve is flat, on logarithmic axes. It ends at the knee: where the
+steepest part of the next rise, extended downwards, comes back to the level's latency.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from profile_codelet.profiler.model.latency import Hierarchy, Plateau
+from profile_codelet.profiler.model.machine import Curve
+
+Floats = NDArray[np.float64]
+
+_FLAT_SLOPE = 0.4  # Doublings of latency per doubling of size. TLB misses stay below it.
+_SLOPE_OCTAVES = 0.35
+_NARROWEST_OCTAVES = 0.55
+_LEAST_STEP = 1.45  # Between the latencies of two levels.
+_LEAST_GAP = 1.25  # Between the end of one level and the start of the next.
+_KNEE_RISE = 0.15  # The share of a step over which its steepness is judged.
+_KNEE_FOOT = 0.05  # The share of a step that TLB misses and other users of the cache may add early.
+_NEAR_OCTAVES = 0.01  # A size this little past the knee still counts as held.
+
+
+@dataclass(frozen=True)
+class _Shape:
+    """`rising` is the curve without its noise, and never falls."""
+
+    octaves: Floats
+    measured: Floats
+    rising: Floats
+
+    def log_at(self, octaves: Floats) -> Floats:
+        return np.interp(octaves, self.octaves, np.log2(self.rising))
+
+
+@dataclass(frozen=True)
+class _Stretch:
+    """Indices of the first and the last point."""
+
+    first: int
+    last: int
+    latency: float
+
+
+def infer_levels(curve: Curve) -> Hierarchy:
+    shape = _shape_of(curve)
+    stretches = _joined(shape, _flat_stretches(shape))
+    end = len(shape.octaves) - 1
+    warnings = []
+    if not stretches or shape.rising[end] > _LEAST_STEP * shape.rising[stretches[-1].last]:
+        stretches.append(_Stretch(end, end, float(shape.measured[end])))
+        warnings.append(
+            "The curve is still rising where it ends, so the last latency is a lower bound."
+        )
+    if len(stretches) == 1:
+        warnings.append("The curve shows one level only: sweep a wider range of working sets.")
+        return Hierarchy((Plateau("Only level", None, stretches[0].latency),), tuple(warnings))
+    if stretches[0].latency > _LEAST_STEP * shape.rising[0]:
+        warnings.append("The curve starts on a rise, so a nearer level is missing from the names.")
+    caches = [
+        Plateau(f"L{index + 1}", curve.sizes_bytes[_knee(shape, level, above)], level.latency)
+        for index, (level, above) in enumerate(zip(stretches, stretches[1:], strict=False))
+    ]
+    return Hierarchy((*caches, Plateau("Memory", None, stretches[-1].latency)), tuple(warnings))
+
+
+def _shape_of(curve: Curve) -> _Shape:
+    measured = np.array(curve.latencies, dtype=np.float64)
+    padded = np.pad(measured, 1, mode="edge")
+    # The median removes lone glitches, and leaves any stretch that only rises as it is.
+    filtered = np.median([padded[:-2], padded[1:-1], padded[2:]], axis=0)
+    filtered[-1] = max(filtered[-2:])
+    rising = np.minimum.accumulate(filtered[::-1])[::-1]
+    return _Shape(np.log2(np.array(curve.sizes_bytes, dtype=np.float64)), measured, rising)
+
+
+def _flat_stretches(shape: _Shape) -> list[_Stretch]:
+    middles = (shape.octaves[1:] + shape.octaves[:-1]) / 2
+    widths = np.maximum(np.diff(shape.octaves), _SLOPE_OCTAVES)
+    slopes = (shape.log_at(middles + widths / 2) - shape.log_at(middles - widths / 2)) / widths
+    edges = np.flatnonzero(np.diff(np.pad(slopes < _FLAT_SLOPE, 1).astype(np.int8)))
+    return [
+        _stretch(shape, int(first), int(last))
+        for first, last in edges.reshape(-1, 2)
+        if shape.octaves[last] - shape.octaves[first] >= _NARROWEST_OCTAVES
+        or (first == 0 and shape.octaves[last] - shape.octaves[0] >= _SLOPE_OCTAVES)
+    ]
+
+
+def _stretch(shape: _Shape, first: int, last: int) -> _Stretch:
+    """The latency is read in the flattest octave: curves near a level slowly, and leave early."""
+    octaves = shape.octaves[first : last + 1]
+    width = min(1.0, octaves[-1] - octaves[0])
+    starts = octaves[octaves + width <= octaves[-1] + 1e-9]
+    start = starts[np.argmin(shape.log_at(starts + width) - shape.log_at(starts))]
+    inside = (octaves >= start) & (octaves <= start + width + 1e-9)
+    return _Stretch(first, last, float(np.median(shape.measured[first : last + 1][inside])))
+
+
+def _joined(shape: _Shape, stretches: list[_Stretch]) -> list[_Stretch]:
+    """A small step, such as the end of a TLB's reach, does not start a new level."""
+    levels = stretches[:1]
+    for above in stretches[1:]:
+        below = levels[-1]
+        gap = shape.rising[above.first] / shape.rising[below.last]
+        if above.latency >= _LEAST_STEP * below.latency and gap >= _LEAST_GAP:
+            levels.append(above)
+            continue
+        widths = [shape.octaves[each.last] - shape.octaves[each.first] for each in (below, above)]
+        wider = above if widths[1] > widths[0] else below
+        levels[-1] = _Stretch(below.first, above.last, wider.latency)
+    return levels
+
+
+def _knee(shape: _Shape, level: _Stretch, above: _Stretch) -> int:
+    """The index of the largest working set that the level holds."""
+    step = above.latency - level.latency
+    starts = np.arange(level.first, above.first)
+    starts = starts[shape.rising[starts] <= max(level.latency + step / 2, shape.rising[level.last])]
+    ends = np.searchsorted(shape.rising, shape.rising[starts] + _KNEE_RISE * step)
+    ends = np.clip(ends, starts + 1, len(shape.rising) - 1)
+    rises = shape.rising[ends] - shape.rising[starts]
+    slopes = rises / (shape.octaves[ends] - shape.octaves[starts])
+    steepest = int(np.argmax(slopes))
+    start = int(starts[steepest])
+    foot = level.latency + _KNEE_FOOT * step
+    knee = shape.octaves[start] - (shape.rising[start] - foot) / slopes[steepest]
+    found = int(np.searchsorted(shape.octaves, knee + _NEAR_OCTAVES, side="right")) - 1
+    return min(max(found, level.last), above.first - 1)

@@ -1,0 +1,1 @@
+"""Reads latency sweeps and traces from other tools' logs."""
