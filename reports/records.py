@@ -84,7 +84,7 @@ def _run_data(run: Run) -> dict[str, object]:
         "change": _change_data(run.change),
         "codelet": _codelet_data(subject.codelet) if subject.codelet else None,
         "threads": [asdict(thread) for thread in run.threads],
-        "diagnosis": diagnosis_data(run),
+        **diagnosis_data(run),
     }
 
 

@@ -7,6 +7,7 @@ import sys
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import replace
 from multiprocessing.connection import Connection, Pipe
 from typing import TypeVar
 
@@ -59,6 +60,7 @@ def run_codelet(job: Job, plan: Plan, settings: Settings, with_source: bool = Tr
             while not worker.connection.poll(REDRAW_S):
                 bar.advance(0)
         ready = worker.receive(Ready)
+        settings = replace(settings, jit_objects=jit.object_at)
         with attach(worker.process.pid, settings) as session:
             _sample(session, worker, job.seconds)
             capture = session.finish()
@@ -96,11 +98,14 @@ def _sample(session: Session, worker: Worker, seconds: float) -> None:
 
 def _subject(job: Job, plan: Plan, ready: Ready, summary: Summary) -> Subject:
     threads = job.request.threads
+    tuned = (
+        {"Tuning": "the parameters that `tune` found for this CPU and shape"} if plan.tuned else {}
+    )
     pinned = f", pinned to CPUs {', '.join(map(str, job.cpus))}" if job.cpus else ""
     low_s, median_s, high_s = summary.quartiles_s
     codelet = CodeletRun(
         name=job.codelet,
-        facts={**plan.facts, "Threads": f"{threads}{pinned}"},
+        facts={**plan.facts, **tuned, "Threads": f"{threads}{pinned}"},
         threads=threads,
         worker_tids=ready.tids,
         repetitions_by_repeat=(summary.repetitions,),

@@ -1,12 +1,15 @@
 """The process that runs a codelet: set-up, check, warm-up, then the timed repetitions."""
 
 import gc
+import os
 import signal
 import sys
 import threading
 from array import array
+from collections.abc import Callable
 from multiprocessing.connection import Connection
 from time import perf_counter
+from typing import TypeVar
 
 import numpy as np
 
@@ -15,29 +18,27 @@ from profile_codelet.codelets.protocol import Workload
 from profile_codelet.codelets.registry import find_codelet
 from profile_codelet.codelets.team import Team
 from profile_codelet.drivers.harness.messages import Job, Ready, Refusal, Summary, Timed
-from profile_codelet.profiler.sampling.counters import ThreadCounters
+from profile_codelet.profiler.sampling.child import allow_tracing_by
+from profile_codelet.profiler.sampling.counters import ThreadCounter, total_counts
 
 WARM_UP_S = 0.1
+
+Made = TypeVar("Made")
 
 
 def serve(harness: Connection) -> None:
     job: Job = harness.recv()
     codelet = find_codelet(job.codelet)
     workload = codelet.prepare(codelet.plan(job.request))
-    threads = job.request.threads
-    with Team(threads, job.cpus) as team:
+    with Team(job.request.threads, job.cpus) as team:
         first_s = _repeat(team, workload, 0)[0]
         relative_error = workload.check()
         if first_s < job.seconds:
             _repeat(team, workload, min(WARM_UP_S, job.seconds))
-        # A counter counts the thread that opened it.
-        members: dict[int, tuple[int, ThreadCounters | None]] = {}
-        team.run(
-            lambda part: members.update({part: (threading.get_native_id(), ThreadCounters.open())})
-        )
-        counters = [it for _, it in members.values() if it]
+        tids = _on_each_thread(team, threading.get_native_id)
+        counters = _on_each_thread(team, ThreadCounter)
         gc.freeze()
-        harness.send(Ready(tuple(members[part][0] for part in range(threads)), relative_error))
+        harness.send(Ready(tuple(tids), relative_error))
         harness.recv()
         for counter in counters:
             counter.start()
@@ -46,10 +47,14 @@ def serve(harness: Connection) -> None:
         harness.send(Timed())
         harness.recv()
     low_s, median_s, high_s = map(float, np.percentile(durations_s, [25, 50, 75]))
-    cycles, instructions = (
-        map(sum, zip(*counts, strict=True)) if len(counts) == threads else (None, None)
-    )
+    cycles, instructions = total_counts(counts) or (None, None)
     harness.send(Summary(len(durations_s), (low_s, median_s, high_s), cycles, instructions))
+
+
+def _on_each_thread(team: Team, make: Callable[[], Made]) -> list[Made]:
+    made: dict[int, Made] = {}
+    team.run(lambda part: made.update({part: make()}))
+    return [made[part] for part in sorted(made)]
 
 
 def _repeat(team: Team, workload: Workload, seconds: float) -> "array[float]":
@@ -67,6 +72,7 @@ def _repeat(team: Team, workload: Workload, seconds: float) -> "array[float]":
 def main(descriptor: int) -> None:
     # Ctrl-C reaches the harness too, which decides what becomes of this process.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
+    allow_tracing_by(os.getppid())
     harness = Connection(descriptor)
     try:
         serve(harness)

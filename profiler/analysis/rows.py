@@ -9,6 +9,8 @@ from profile_codelet.profiler.analysis.tree import Node, forest_of, function_nod
 from profile_codelet.profiler.model.code import Function, SourceRange
 from profile_codelet.profiler.model.profile import Profile, Row, RowRun, Run, StackNode, Trace
 
+FEW_SAMPLES = 100
+
 
 class Position(NamedTuple):
     node: Node
@@ -102,7 +104,12 @@ def _run(
 ) -> Run:
     trace = figures.trace
     recording = trace.recording
-    warnings = (*recording.warnings, *trace.code.warnings, *trace.subject.notes)
+    warnings = (
+        *_sampling_warnings(figures),
+        *recording.warnings,
+        *trace.code.warnings,
+        *trace.subject.notes,
+    )
     wall_s = recording.wall_s
     return Run(
         name=name,
@@ -116,3 +123,18 @@ def _run(
         stacks=stacks,
         warnings=tuple(dict.fromkeys(warnings)),
     )
+
+
+def _sampling_warnings(figures: RunFigures) -> Iterator[str]:
+    recording, samples = figures.trace.recording, figures.whole.hits
+    if not samples:
+        yield (
+            f"No samples: the run was too short or too idle, with {1000 * figures.cpu_s:.1f} ms of "
+            "CPU time. Give it more work, or raise --frequency."
+        )
+    elif samples < FEW_SAMPLES:
+        yield f"So few samples ({samples}) give only rough shares. Run longer, or raise --frequency."
+    if recording.lost:
+        yield f"{recording.lost:,} samples were lost, and count as [unsampled]. Lower --frequency."
+    if recording.throttled:
+        yield f"The kernel throttled sampling {recording.throttled:,} times. Lower --frequency."

@@ -63,7 +63,11 @@ def _check_tree(rows: Sequence[Row], runs: int) -> None:
 def _check_run(run: Run, figures: Sequence[RowRun]) -> None:
     known = _code_keys(run.trace)
     named = [key for it in figures for key in it.code]
-    named += [(finding.function, finding.loop) for finding in run.diagnosis.findings]
+    diagnosis = run.diagnosis
+    named += [(it.function, it.loop) for it in diagnosis.findings if it.function is not None]
+    named += [(it.function, it.loop) for it in diagnosis.loops]
+    named += [(it.function, None) for it in diagnosis.heat]
+    _require(all(len(it.addresses) == len(it.cpu_s) for it in diagnosis.heat), "heat is cut off")
     _require(known.issuperset(named), "a row's code is missing")
     _require(
         all(node.parent is None or 0 <= node.parent < i for i, node in enumerate(run.stacks)),

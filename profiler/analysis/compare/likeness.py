@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
+from itertools import pairwise
 from pathlib import PurePosixPath
 
 from profile_codelet.profiler.analysis.tree import Node
@@ -72,7 +73,7 @@ def _text(
 def _tokens(text: str) -> Counter[str]:
     """Single tokens and neighbouring pairs, so that order counts and white space does not."""
     tokens = TOKEN.findall(text)
-    return Counter([*tokens, *map(" ".join, zip(tokens, tokens[1:], strict=False))])
+    return Counter([*tokens, *map(" ".join, pairwise(tokens))])
 
 
 def _overlap(first: Counter[str], second: Counter[str]) -> float:

@@ -1,5 +1,6 @@
 """Joins the forests of several runs, so that each row stands for one loop of the source."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from itertools import product
 
@@ -42,10 +43,10 @@ def matched_forest(traces: Sequence[Trace]) -> list[Node]:
             twins.update(_best_pairs(_loop_candidates(twin, root, known)))
         _follow_inlining(joined, forest, twins, known)
         outlined = [
-            (twins[loop], root)
+            (twins[loop], twins.get(root, root))
             for root in forest
             for loop in root.children
-            if root not in twins and loop in twins
+            if loop in twins and _is_nearer_home(loop, twins[loop])
         ]
         for root in forest:
             _graft(root, joined, twins)
@@ -151,6 +152,19 @@ def _graft(node: Node, siblings: list[Node], twins: dict[Node, Node]) -> None:
         siblings.append(node)
     for child in children:
         _graft(child, twins.get(node, node).children, twins)
+
+
+def _is_nearer_home(loop: Node, twin: Node) -> bool:
+    """A loop was written in the function that starts closest above it."""
+
+    def lines_into_function(node: Node) -> float:
+        source, function = node.loop.source if node.loop else None, node.function
+        if source and source.file == function.file and source.line >= (function.line or math.inf):
+            return source.line - (function.line or 0)
+        return math.inf
+
+    elsewhere = loop.function.name != twin.function.name
+    return elsewhere and lines_into_function(loop) < lines_into_function(twin)
 
 
 def _move_home(loop: Node, home: Node, forest: Sequence[Node]) -> None:
