@@ -1,0 +1,178 @@
+"""From a recording's frames to a CodeMap."""
+
+from bisect import bisect_right
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import replace
+from operator import itemgetter
+
+from profile_codelet.profiler.analysis.codemap.categories import categorise
+from profile_codelet.profiler.analysis.codemap.listings import sampled_listing
+from profile_codelet.profiler.analysis.codemap.sources import SourceCollector
+from profile_codelet.profiler.binary import Binary, BinaryError, open_binary
+from profile_codelet.profiler.binary.errors import DAMAGE
+from profile_codelet.profiler.model.addresses import FileOffset, LinkAddress
+from profile_codelet.profiler.model.code import CodeMap, Function, Place, SampledFunction
+from profile_codelet.profiler.model.recording import Capture, Module, ModuleImage
+
+MAX_LISTED_INSTRUCTIONS = 60_000
+_LISTED_FROM_SHARE = 0.001
+_HINT_FROM_SHARE = 0.05
+_STAND_INS = {
+    "kernel": "[kernel]",
+    "unsampled": "[unsampled]",
+    "anonymous": "[anonymous JIT code]",
+    "compiler": "[JIT compile]",
+}
+_UNKNOWN = "[unknown]"
+
+_Location = tuple[Function | None, LinkAddress, int | None]
+
+
+def map_code(capture: Capture, with_source: bool = True) -> CodeMap:
+    """Analyses only the functions that frames lie in. A bad module costs only its own detail."""
+    recording = capture.recording
+    offsets: dict[int, set[int]] = defaultdict(set)
+    for frame in recording.frames:
+        offsets[frame.module].add(frame.offset)
+    mapper = _Mapper(capture)
+    placed = [
+        mapper.place(module, sorted(offsets[module])) for module in range(len(recording.modules))
+    ]
+    places = tuple(placed[frame.module][frame.offset] for frame in recording.frames)
+
+    seconds: dict[int, dict[Place, float]] = defaultdict(lambda: defaultdict(float))
+    for sample in recording.samples:
+        place = places[sample.frame]
+        seconds[place.function][place] += sample.cpu_s
+    total_s = sum(sample.cpu_s for sample in recording.samples) or 1.0
+    shares = {index: sum(spent.values()) / total_s for index, spent in seconds.items()}
+
+    collector = SourceCollector(recording.started_unix_s)
+    budget = MAX_LISTED_INSTRUCTIONS
+    for index in sorted(shares, key=shares.__getitem__, reverse=True):
+        if budget > 0 and shares[index] >= _LISTED_FROM_SHARE:
+            budget -= mapper.add_listing(index, seconds[index], collector)
+    sources = collector.collect(with_source)
+    stale = [
+        f"{path} was edited after the build, so its lines may not match the code. Rebuild."
+        for path, file in sources.items()
+        if file.stale
+    ]
+    warnings = dict.fromkeys([*mapper.warnings(), *mapper.debug_hints(shares), *stale])
+    return CodeMap(tuple(mapper.functions), places, sources, tuple(warnings))
+
+
+class _Mapper:
+    def __init__(self, capture: Capture) -> None:
+        self._capture = capture
+        self._modules = capture.recording.modules
+        self._binaries: dict[int, Binary] = {}
+        self._failures: list[str] = []
+        self._next_jit_ids: dict[str, int] = {}
+        self.functions: list[SampledFunction] = []
+
+    def place(self, module: int, offsets: list[int]) -> dict[int, Place]:
+        indices: dict[int | None, int] = {}
+        places = {}
+        for offset, (function, address, loop) in zip(
+            offsets, self._locate(module, offsets), strict=True
+        ):
+            entry = function.ranges[0][0] if function else None
+            if entry not in indices:
+                indices[entry] = len(self.functions)
+                self.functions.append(self._sampled(module, function))
+            places[offset] = Place(indices[entry], address, loop)
+        return places
+
+    def add_listing(
+        self, index: int, seconds: dict[Place, float], collector: SourceCollector
+    ) -> int:
+        """Returns the number of instructions."""
+        sampled = self.functions[index]
+        if not sampled.function.ranges:
+            return 0
+        binary = self._binaries[sampled.module]
+        try:
+            listing = sampled_listing(binary, sampled.function, seconds)
+        except DAMAGE:
+            return 0
+        self.functions[index] = replace(sampled, listing=listing)
+        collector.add(self.functions[index], binary)
+        return len(listing)
+
+    def warnings(self) -> list[str]:
+        return self._failures + [w for binary in self._binaries.values() for w in binary.warnings]
+
+    def debug_hints(self, shares: dict[int, float]) -> list[str]:
+        """Only for the user's own modules, and only if it matters."""
+        without_lines: dict[int, float] = defaultdict(float)
+        for index, share in shares.items():
+            sampled = self.functions[index]
+            readable = sampled.module in self._binaries
+            if readable and sampled.category == "Exe" and sampled.function.file is None:
+                without_lines[sampled.module] += share
+        names = [
+            self._modules[module].name
+            for module, share in without_lines.items()
+            if share >= _HINT_FROM_SHARE and self._modules[module].kind == "file"
+        ]
+        return [debug_hint(name) for name in names]
+
+    def _locate(self, module: int, offsets: list[int]) -> Iterable[_Location]:
+        image, described = self._capture.images.get(module), self._modules[module]
+        if image and (offsets or described.kind == "jit"):
+            try:
+                binary = self._open(image, described)
+                locations = _locate_in(binary, offsets)
+            except DAMAGE as error:
+                cause = error if isinstance(error, BinaryError) else f"{image.path} is damaged"
+                self._failures.append(f"{described.name} is shown without loops: {cause}.")
+            else:
+                self._binaries[module] = binary
+                return locations
+        return [(None, LinkAddress(offset), None) for offset in offsets]
+
+    def _open(self, image: ModuleImage, module: Module) -> Binary:
+        """The objects compiled from one source file share its name, so they share its ids."""
+        if module.kind != "jit":
+            return open_binary(image)
+        binary = open_binary(image, self._next_jit_ids.get(module.name, 0))
+        self._next_jit_ids[module.name] = binary.next_loop_id
+        return binary
+
+    def _sampled(self, module: int, function: Function | None) -> SampledFunction:
+        described = self._modules[module]
+        elf = self._binaries[module].elf if module in self._binaries else None
+        architecture = elf.architecture if elf and function else None
+        if function is None:
+            name = _STAND_INS.get(described.kind, _UNKNOWN)
+            function = Function(name, name, name, ranges=())
+        return SampledFunction(module, function, categorise(described, elf, function), architecture)
+
+
+def debug_hint(module_name: str) -> str:
+    return (
+        f"{module_name} has code without debug information, so loops are named by address. "
+        "Compile with -g to get source lines; it does not slow the program."
+    )
+
+
+def _locate_in(binary: Binary, offsets: list[int]) -> list[_Location]:
+    loop_ranges: dict[int, list[tuple[int, int, int]]] = {}
+    locations: list[_Location] = []
+    for offset in offsets:
+        address = binary.elf.link_address(FileOffset(offset))
+        function = None if address is None else binary.function_at(address)
+        if address is None or function is None:
+            locations.append((None, LinkAddress(offset if address is None else address), None))
+            continue
+        entry = function.ranges[0][0]
+        if entry not in loop_ranges:
+            loops = function.all_loops()
+            loop_ranges[entry] = sorted((*span, loop.id) for loop in loops for span in loop.ranges)
+        ranges = loop_ranges[entry]
+        index = bisect_right(ranges, address, key=itemgetter(0)) - 1
+        inside = index >= 0 and address < ranges[index][1]
+        locations.append((function, address, ranges[index][2] if inside else None))
+    return locations

@@ -1,0 +1,212 @@
+"""One module's functions and loops, analysed as they are asked for."""
+
+import os
+from collections.abc import Callable, Iterable, Iterator
+from functools import cached_property
+from typing import TypeVar
+
+from profile_codelet.profiler.binary.cold_parts import ColdParts
+from profile_codelet.profiler.binary.control_flow import FlowGraph, FlowGraphs
+from profile_codelet.profiler.binary.debug_files import embedded_symbols, find_debug_file
+from profile_codelet.profiler.binary.dwarf.debug_info import DebugInfo
+from profile_codelet.profiler.binary.elf import ET_REL, ElfFile
+from profile_codelet.profiler.binary.errors import DAMAGE, BinaryError
+from profile_codelet.profiler.binary.extents import Extent, Extents
+from profile_codelet.profiler.binary.forest import Cycle, find_cycles
+from profile_codelet.profiler.binary.function_source import FunctionSource, Line
+from profile_codelet.profiler.binary.isa import instruction_set
+from profile_codelet.profiler.binary.jump_tables import JumpTables
+from profile_codelet.profiler.binary.linkage import Linkage
+from profile_codelet.profiler.binary.loop_source import LoopLocator
+from profile_codelet.profiler.binary.names import Names, is_anonymous_region, names_of
+from profile_codelet.profiler.binary.no_return import NoReturn
+from profile_codelet.profiler.binary.numbering import LoopNumbering
+from profile_codelet.profiler.binary.relocation import link_in_place
+from profile_codelet.profiler.binary.source_files import SourcePaths
+from profile_codelet.profiler.binary.symbols import dynamic_symbol_table, full_symbol_table
+from profile_codelet.profiler.model.addresses import LinkAddress
+from profile_codelet.profiler.model.code import AddressRange, Function, Instruction, Loop
+from profile_codelet.profiler.model.recording import ModuleImage
+
+_Result = TypeVar("_Result")
+
+
+def open_binary(image: ModuleImage, first_loop_id: int = 0) -> "Binary":
+    """An executable, a library or a relocatable object. Raises BinaryError for anything else."""
+    elf = ElfFile(image.content, image.path)
+    try:
+        return Binary(elf, image, first_loop_id)
+    except BinaryError:
+        raise
+    except DAMAGE as error:
+        raise BinaryError(f"{image.path} is a truncated or damaged ELF file; rebuild it") from error
+
+
+class Binary:
+    """Damaged DWARF costs lines and adds to `warnings`; other damage raises one of DAMAGE."""
+
+    def __init__(self, elf: ElfFile, image: ModuleImage, first_loop_id: int) -> None:
+        self.elf, self.image, self._first_loop_id = elf, image, first_loop_id
+        self.warnings: list[str] = []
+        self.source_paths = SourcePaths(image)
+        self._isa = instruction_set(elf.architecture)
+        self._linkage = Linkage(elf, link_in_place(elf) if elf.type == ET_REL else {})
+        self._debug_elf = elf
+        if not elf.has_content(".debug_line"):
+            self._debug_elf = find_debug_file(elf, image.path, self.warnings) or elf
+        full = full_symbol_table(elf) or full_symbol_table(self._debug_elf)
+        if full:
+            tables = [full]
+        else:
+            embedded = embedded_symbols(elf)
+            found = (dynamic_symbol_table(elf), embedded and full_symbol_table(embedded))
+            tables = [table for table in found if table]
+        self._extents = Extents(elf, self._isa, tables, self._linkage)
+        self._cold_parts = ColdParts(self._extents, self._isa, tables)
+        self._graphs = FlowGraphs(
+            self._extents,
+            self._isa,
+            JumpTables(elf, self._isa, self._linkage),
+            NoReturn(self._extents, self._isa, self._linkage),
+        )
+        self._numbering = LoopNumbering(elf.code_ranges, self._count_loops)
+        self._functions: dict[Extent, Function] = {}
+        self._sources: dict[int, FunctionSource | None] = {}
+
+    @property
+    def has_lines(self) -> bool:
+        return self._debug_elf.has_content(".debug_line")
+
+    @property
+    def next_loop_id(self) -> int:
+        """Where another object's ids may start, if both are to pass for one module."""
+        return self._first_loop_id + self._numbering.limit
+
+    def function_at(self, address: LinkAddress) -> Function | None:
+        extent = self._extents.at(address)
+        if extent is None:
+            return None
+        if extent not in self._functions:
+            parts = self._cold_parts.whole_function(extent)
+            self._functions.update(dict.fromkeys([extent, *parts], self._analyse(parts)))
+        return self._functions[extent]
+
+    def functions(self, wanted: Callable[[str], bool] | None = None) -> Iterator[Function]:
+        """In address order. `wanted` picks by symbol, before any analysis."""
+        for extent in self._extents.all():
+            if wanted is None or wanted(_symbol(extent)):
+                parts = self._cold_parts.whole_function(extent)
+                if parts[0] == extent:
+                    yield self._analyse(parts)
+                    self._sources.pop(extent.start)
+
+    def instruction_starts(self, span: AddressRange) -> list[int]:
+        return list(self._isa.starts(self._extents.code(*span)))
+
+    def listing(self, function: Function, ranges: Iterable[AddressRange]) -> Iterator[Instruction]:
+        """The instructions in some of a function's ranges, which start on instructions."""
+        source = self._source([Extent(*span, function.symbol) for span in function.ranges])
+        for span in ranges:
+            code = self._extents.code(*span)
+            for address, size, text in self._isa.disassemble(code, self._callee_name):
+                file, line = self._read_dwarf(_users_line, source, address) or (None, None)
+                data = code.cut(address, address + size).data
+                yield Instruction(LinkAddress(address), data, text, file, line)
+
+    def _analyse(self, parts: list[Extent]) -> Function:
+        symbol, source = _symbol(parts[0]), self._source(parts)
+        names = self._names(symbol, source)
+        file, line = (source and self._read_dwarf(source.declaration)) or (None, None)
+        return Function(
+            name=names.short,
+            full_name=names.full,
+            symbol=symbol,
+            ranges=tuple((LinkAddress(part.start), LinkAddress(part.end)) for part in parts),
+            loops=self._loops(parts, source),
+            file=file,
+            line=line,
+            producer=self._read_dwarf(source.producer) if source else None,
+        )
+
+    def _names(self, symbol: str, source: FunctionSource | None) -> Names:
+        if given := self.image.function_names.get(symbol):
+            return Names(given, given)
+        enclosing = None
+        if source and is_anonymous_region(symbol):
+            enclosing = self._read_dwarf(source.enclosing_symbol)
+        return names_of(symbol, enclosing)
+
+    def _loops(self, parts: list[Extent], source: FunctionSource | None) -> tuple[Loop, ...]:
+        graph = self._graphs.build(parts)
+        ids = self._numbering.ids(parts)
+        locator = LoopLocator(graph, source, self._extents, self._isa) if source else None
+
+        def loop_of(cycle: Cycle) -> Loop:
+            return Loop(
+                id=self._first_loop_id + next(ids),
+                header=LinkAddress(graph.blocks[cycle.header].start),
+                ranges=_own_ranges(cycle, graph),
+                children=tuple(map(loop_of, cycle.children)),
+                source=self._read_dwarf(locator.locate, cycle) if locator else None,
+                irreducible=cycle.irreducible,
+            )
+
+        return tuple(map(loop_of, find_cycles(graph.successors, graph.roots)))
+
+    def _count_loops(self) -> Iterator[tuple[int, int]]:
+        for extent in self._extents.all():
+            parts = self._cold_parts.whole_function(extent)
+            if parts[0] == extent:
+                graph = self._graphs.build(parts)
+                yield (
+                    extent.start,
+                    sum(map(Cycle.count, find_cycles(graph.successors, graph.roots))),
+                )
+
+    @cached_property
+    def _debug_info(self) -> DebugInfo:
+        return DebugInfo(self._debug_elf, os.path.dirname(self.image.path), self.warnings)
+
+    def _source(self, parts: list[Extent]) -> FunctionSource | None:
+        entry = parts[0].start
+        if entry not in self._sources:
+            found = self._read_dwarf(self._debug_info.describe, entry) if self.has_lines else None
+            self._sources[entry] = (
+                FunctionSource(found, parts, self.source_paths) if found else None
+            )
+        return self._sources[entry]
+
+    def _read_dwarf(self, read: Callable[..., _Result], *arguments: object) -> _Result | None:
+        """After the first damage, nothing that the file's DWARF says is trusted."""
+        warning = f"The debug information in {self._debug_elf.name} is damaged: lines are missing."
+        if warning in self.warnings:
+            return None
+        try:
+            return read(*arguments)
+        except DAMAGE:
+            self.warnings.append(warning)
+            return None
+
+    def _callee_name(self, address: int) -> str | None:
+        callee = self._extents.at(address)
+        symbol = callee.symbol if callee else self._linkage.undefined.get(address)
+        return self._names(symbol, None).short if symbol else None
+
+
+def _symbol(extent: Extent) -> str:
+    return extent.symbol or f"sub_{extent.start:x}"
+
+
+def _users_line(source: FunctionSource | None, address: int) -> Line | None:
+    position = source.position_at(address) if source else None
+    return position.users_line() if position else None
+
+
+def _own_ranges(cycle: Cycle, graph: FlowGraph) -> tuple[AddressRange, ...]:
+    ranges: list[AddressRange] = []
+    for start, end in sorted(graph.blocks[node][:2] for node in cycle.own_nodes()):
+        if ranges and ranges[-1][1] == start:
+            start = ranges.pop()[0]
+        if start < end:
+            ranges.append((LinkAddress(start), LinkAddress(end)))
+    return tuple(ranges)

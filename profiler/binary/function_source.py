@@ -1,0 +1,147 @@
+"""What DWARF says of one function: its declaration, and the position of each instruction."""
+
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from itertools import islice
+from typing import NamedTuple
+
+from profile_codelet.profiler.binary.dwarf import constants as dw
+from profile_codelet.profiler.binary.dwarf.debug_info import Description
+from profile_codelet.profiler.binary.dwarf.line_table import LineTable
+from profile_codelet.profiler.binary.dwarf.unit import HAS_CODE, Entry
+from profile_codelet.profiler.binary.extents import Extent
+from profile_codelet.profiler.binary.source_files import SourcePaths, is_library_source
+
+_MAX_ORIGINS = 4
+
+
+class Line(NamedTuple):
+    file: str
+    number: int
+
+
+class InlinedCall(NamedTuple):
+    """One copy of an inlined function. `site` is where it was called."""
+
+    identity: int
+    site: Line | None
+
+
+class Position(NamedTuple):
+    """`calls` lead from the function itself, frame 0, to the frame in which `line` stands."""
+
+    calls: tuple[InlinedCall, ...]
+    line: Line
+
+    def in_frame(self, frame: int) -> Line | None:
+        return self.calls[frame].site if frame < len(self.calls) else self.line
+
+    def users_line(self) -> Line:
+        """In the innermost frame that is the user's code; if none is, in the innermost."""
+        outward = (self.line, *(call.site for call in reversed(self.calls)))
+        return next((at for at in outward if at and not is_library_source(at.file)), self.line)
+
+
+class FunctionSource:
+    def __init__(
+        self, description: Description, parts: Sequence[Extent], paths: SourcePaths
+    ) -> None:
+        self._lines, self._unit, self._subprogram = description
+        self._parts, self._paths = parts, paths
+        self._files: dict[tuple[LineTable, int], str | None] = {}
+
+    def declaration(self) -> Line | None:
+        file = line = None
+        for entry in self._origins:
+            line = line or entry.number(dw.AT_DECL_LINE)
+            file = file or self._file(entry.unit.lines, entry.number(dw.AT_DECL_FILE))
+        if file and line:
+            return Line(file, line)
+        rows = islice(self._lines.rows(self._parts[0].start, self._parts[0].end), 8)
+        return next(filter(None, (self._line(file, line) for _, file, line in rows)), None)
+
+    def producer(self) -> str | None:
+        """After link-time optimisation, the unit of the function's origin has the real flags."""
+        units = [entry.unit for entry in reversed(self._origins)] + [self._unit]
+        return next(filter(None, (u.root.text(dw.AT_PRODUCER) for u in units if u)), None)
+
+    def enclosing_symbol(self) -> str | None:
+        """The last named function defined before this one in its file."""
+        own, unit = self._subprogram, self._unit
+        if own is None or unit is None:
+            return None
+        limit = own.number(dw.AT_DECL_LINE) or 0
+        candidates = []
+        for entry in unit.entries_under(unit.root.offset, dw.TAG_SUBPROGRAM, (dw.AT_DECL_LINE, 0)):
+            line = entry.number(dw.AT_DECL_LINE) or 0
+            in_file = entry.number(dw.AT_DECL_FILE) == own.number(dw.AT_DECL_FILE)
+            if in_file and line <= limit and dw.AT_DECLARATION not in entry.values:
+                named = entry.origin() or entry
+                name = named.text(dw.AT_LINKAGE_NAME) or named.text(dw.AT_NAME)
+                if name and "omp_" not in name:
+                    candidates.append((line, name))
+        return max(candidates)[1] if candidates else None
+
+    def position_at(self, address: int) -> Position | None:
+        starts, positions = self._runs
+        index = bisect_right(starts, address) - 1
+        return positions[index] if index >= 0 else None
+
+    def runs(self, start: int, end: int) -> Iterator[tuple[int, int, Position]]:
+        """The stretches of code between two addresses that have a position."""
+        starts, positions = self._runs
+        for index in range(max(bisect_right(starts, start) - 1, 0), bisect_left(starts, end)):
+            if position := positions[index]:
+                yield max(start, starts[index]), min(end, starts[index + 1]), position
+
+    @cached_property
+    def _origins(self) -> list[Entry]:
+        chain, entry = [], self._subprogram
+        while entry and len(chain) < _MAX_ORIGINS:
+            chain.append(entry)
+            entry = entry.origin()
+        return chain
+
+    @cached_property
+    def _runs(self) -> tuple[list[int], list[Position | None]]:
+        """Where each run starts, and its position. The last one has none."""
+        rows: dict[int, Line | None] = {part.end: None for part in self._parts}
+        for part in self._parts:
+            for address, file, line in self._lines.rows(part.start, part.end):
+                rows[address] = self._line(file, line)
+        inlined = list(self._inlined_ranges())
+        starts = sorted({*rows, *(edge for start, end, _ in inlined for edge in (start, end))})
+        stacks: list[tuple[InlinedCall, ...]] = [()] * len(starts)
+        for start, end, calls in inlined:
+            first, last = bisect_left(starts, start), bisect_left(starts, end)
+            stacks[first:last] = [calls] * (last - first)
+        positions, current = [], None
+        for address, calls in zip(starts, stacks, strict=True):
+            current = rows.get(address, current)
+            positions.append(Position(calls, current) if current else None)
+        return starts, positions
+
+    def _inlined_ranges(self) -> Iterator[tuple[int, int, tuple[InlinedCall, ...]]]:
+        """Callers come before their callees."""
+        if self._subprogram is None:
+            return
+        unit, offset = self._subprogram[:2]
+        calls: tuple[InlinedCall, ...] = ()
+        for entry in unit.entries_under(offset, dw.TAG_INLINED_SUBROUTINE, HAS_CODE):
+            site = self._line(entry.number(dw.AT_CALL_FILE), entry.number(dw.AT_CALL_LINE))
+            calls = (*calls[: entry.level], InlinedCall(entry.offset, site))
+            for start, end in entry.ranges():
+                yield start, end, calls
+
+    def _line(self, file_number: int | None, number: int | None) -> Line | None:
+        file = self._file(self._lines, file_number)
+        return Line(file, number) if file and number else None
+
+    def _file(self, table: LineTable | None, number: int | None) -> str | None:
+        if table is None or number is None:
+            return None
+        if (table, number) not in self._files:
+            entry, symbol = table.file(number), self._parts[0].symbol or ""
+            self._files[table, number] = self._paths.path_of(entry, symbol) if entry else None
+        return self._files[table, number]
