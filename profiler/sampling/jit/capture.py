@@ -1,6 +1,7 @@
 """Joins a recording's anonymous code to the objects that Numba loaded there."""
 
 import os
+import shutil
 import tempfile
 import time
 from collections.abc import Iterator, Mapping
@@ -33,14 +34,9 @@ class JitCapture:
     """Collects JIT code while a program runs. `folder` joins another process's collection."""
 
     def __init__(self, folder: Path | None = None) -> None:
-        self._temporary = None
-        if folder is None:
-            self._temporary = tempfile.TemporaryDirectory(
-                prefix="profile-codelet-jit-", ignore_cleanup_errors=True
-            )
-            folder = Path(self._temporary.name)
-        self.folder = folder
-        self._journals = Journals(folder)
+        self._owns_folder = folder is None
+        self.folder = folder or Path(tempfile.mkdtemp(prefix="profile-codelet-jit-"))
+        self._journals = Journals(self.folder)
         self._outside = OutsideReader(self._has_agent)
         self._next_outside_read_s: dict[int, float] = {}
 
@@ -49,8 +45,11 @@ class JitCapture:
 
     def __exit__(self, *_: object) -> None:
         self._outside.close()
-        if self._temporary is not None:
-            self._temporary.cleanup()
+        if self._owns_folder:
+            self.discard()
+
+    def discard(self) -> None:
+        shutil.rmtree(self.folder, ignore_errors=True)
 
     def environment(self, base: Mapping[str, str]) -> dict[str, str]:
         """`base`, and what makes every Python under it load the agent."""

@@ -22,7 +22,9 @@ ModuleKey = tuple[JitObject, str]
 class Catalogue:
     """Two functions are one only if their machine code is the same, byte for byte."""
 
-    def __init__(self, objects: Iterable[JitObject], twins: Mapping[str, str]) -> None:
+    def __init__(
+        self, objects: Iterable[JitObject], twins: Mapping[str, Sequence[JitFunction]]
+    ) -> None:
         self._functions = [function for loaded in objects for function in loaded.functions]
         self._twins = twins
         self._by_symbol: dict[str, list[JitFunction]] = defaultdict(list)
@@ -33,7 +35,7 @@ class Catalogue:
 
     def representative(self, function: JitFunction) -> JitFunction:
         """The copy that stands for all: of each process, or compiled again to get its lines."""
-        twins = self._by_symbol.get(self._twins.get(function.symbol, ""), ())
+        twins = self._twins.get(function.symbol, ()) if function.origin is None else ()
         described = next((twin for twin in twins if twin.code == function.code), function)
         return self._first.get(_identity(described), described)
 

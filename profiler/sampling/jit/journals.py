@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 
 from profile_codelet.profiler.model.errors import UserError
 from profile_codelet.profiler.sampling.jit.agent.profile_codelet_agent import journal
-from profile_codelet.profiler.sampling.jit.objects import AddressSpace, JitObject
+from profile_codelet.profiler.sampling.jit.agent.profile_codelet_agent.symbols import unwrap
+from profile_codelet.profiler.sampling.jit.objects import AddressSpace, JitFunction, JitObject
 
 
 class Compilation(NamedTuple):
@@ -40,7 +41,7 @@ class _Progress:
 class Journals:
     """What the agents have written so far.
 
-    `twins` maps a symbol to that of a second compilation, with lines, of the same function.
+    `twins` maps a symbol to the second compilations, with lines, of the same function.
     """
 
     def __init__(self, folder: Path) -> None:
@@ -52,10 +53,10 @@ class Journals:
         self.failures: list[Failure] = []
         self.cache_misses_unix_s: list[float] = []
         self.sources: dict[str, str] = {}
-        self.twins: dict[str, str] = {}
+        self.twins: dict[str, list[JitFunction]] = defaultdict(list)
 
     def refresh(self, pid: int | None = None) -> None:
-        for path in sorted(self._folder.glob(f"{pid or ''}{'-' if pid else ''}*{journal.SUFFIX}")):
+        for path in sorted(self._folder.glob(f"{pid or '*'}-*{journal.SUFFIX}")):
             self._read(path.name)
 
     def spaces(self, pid: int) -> list[AddressSpace]:
@@ -98,7 +99,19 @@ class Journals:
             case "source":
                 self.sources[fields["name"]] = fields["text"]
             case "twins":
-                self.twins.update(fields["symbols"])
+                self._pair_twins(self._spaces[name], fields["symbols"])
+
+    def _pair_twins(self, space: AddressSpace, new_symbols: dict[str, str]) -> None:
+        """A function's wrappers, such as a ufunc's loop, are twins too."""
+        old_symbols = {new: old for old, new in new_symbols.items()}
+        for function in (each for loaded in space.objects for each in loaded.functions):
+            wrapped = unwrap(function.symbol)[0]
+            if function.origin is None:
+                continue
+            if function.symbol in old_symbols:
+                self.twins[old_symbols[function.symbol]].append(function)
+            elif wrapped in old_symbols:
+                self.twins[function.symbol.replace(wrapped, old_symbols[wrapped])].append(function)
 
     def _begin(self, name: str, fields: dict[str, Any]) -> None:
         if fields["version"] > journal.VERSION:

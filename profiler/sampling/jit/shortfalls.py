@@ -37,12 +37,13 @@ UNSEEN = (
 
 def lacks_lines(function: JitFunction) -> bool:
     """Numba's runtime has none to miss, and its own Python is no use to the user."""
-    path = parse_symbol(function.symbol).path
-    return function.origin is None and len(path) > 1 and path[0] != "numba"
+    path, _, role = parse_symbol(function.symbol)
+    return function.origin is None and len(path) > 1 and path[0] != "numba" and role != "scheduler"
 
 
 def missing_lines(functions: Iterable[JitFunction], cause: str) -> Iterator[str]:
-    names = sorted({origin_of(function).qualname for function in functions})
+    origins = map(origin_of, functions)
+    names = sorted({origin.qualname for origin in origins if not origin.role.endswith("wrapper")})
     if names:
         more = f" and {len(names) - _MOST_NAMES} more" if len(names) > _MOST_NAMES else ""
         yield f"No source lines for {', '.join(names[:_MOST_NAMES])}{more}: {cause}"

@@ -39,7 +39,7 @@ def read_sections(image: Image) -> list[Section]:
     headers = [_SECTION.unpack_from(image, offset) for offset in offsets]
     return [
         Section._make([_string(image, headers[names_index][4] + header[0]), *header[1:], offset])
-        for header, offset in zip(headers, offsets)  # noqa: B905
+        for header, offset in zip(headers, offsets)
     ]
 
 

@@ -1,0 +1,1 @@
+"""The Python API: `profile`, `load`, their result, and the cell magic."""

@@ -1,0 +1,138 @@
+"""`with profile() as run:` samples one block of the calling program."""
+
+import math
+import os
+import sys
+import threading
+import warnings
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from types import TracebackType
+from typing import Self
+
+from profile_codelet.drivers.api.helper import Helper, Order
+from profile_codelet.drivers.api.result import Result
+from profile_codelet.profiler.model.errors import UserError
+from profile_codelet.profiler.sampling.jit import JitCapture
+from profile_codelet.profiler.sampling.jit.twins import Twins
+from profile_codelet.profiler.sampling.settings import DEFAULT_FREQUENCY_HZ, Settings
+
+SAMPLERS = ("auto", "perf", "fallback")
+
+_twins = Twins()
+_profiled_pids: set[int] = set()
+_entry_lock = threading.Lock()
+
+
+def profile(
+    *,
+    calls: bool = False,
+    frequency: float = DEFAULT_FREQUENCY_HZ,
+    sampler: str = "auto",
+    source: bool = True,
+    recompile: bool = True,
+    title: str | None = None,
+) -> "Run":
+    """Sample a `with` block, on all threads and in the processes that it starts.
+
+    calls: capture stacks, and charge calls to the calling loops.
+    frequency: samples per second of each thread's CPU time.
+    sampler: "perf", "fallback", or "auto" for perf events where they are allowed.
+    source: keep source text in the result.
+    recompile: after the block, get the lines of Numba functions that were compiled before it
+        from a second compilation.
+    title: the result's heading; by default the place of the block.
+    """
+    if sampler not in SAMPLERS:
+        raise UserError(f"sampler is {sampler!r}; it must be one of {', '.join(SAMPLERS)}")
+    if not isinstance(frequency, int | float) or not 1 <= frequency < math.inf:
+        raise UserError(f"frequency is {frequency!r}; it must be a number of hertz from 1 up")
+    caller = sys._getframe(1)
+    place = f"{os.path.basename(caller.f_code.co_filename)}:{caller.f_lineno}"
+    settings = Settings(frequency_hz=frequency, sampler=sampler, calls=calls)
+    return Run(settings, title or f"Block at {place}", source, recompile)
+
+
+class Run:
+    """The context manager that `profile` returns. `result` is there once the block has ended."""
+
+    def __init__(self, settings: Settings, title: str, source: bool, recompile: bool) -> None:
+        self._settings, self._title, self._source = settings, title, source
+        self._recompile = recompile
+        self._outcome: Result | BaseException | None = None
+
+    @property
+    def result(self) -> Result:
+        if self._outcome is None:
+            raise UserError("there is no result yet; read `result` after the `with` block")
+        if isinstance(self._outcome, BaseException):
+            raise UserError(f"the block has no result: {self._outcome!r}") from self._outcome
+        return self._outcome
+
+    def __enter__(self) -> Self:
+        with ExitStack() as resources:
+            resources.enter_context(_only_block())
+            self._pid, self._outcome = os.getpid(), None
+            jit = resources.enter_context(JitCapture())
+            order = Order(self._pid, self._settings, jit.folder, self._title, self._source)
+            self._helper = resources.enter_context(Helper(order))
+            self._agent = jit.agent()
+            self._agent.start()
+            resources.callback(self._agent.stop)
+            resources.enter_context(_environment(jit.environment(os.environ)))
+            self._helper.start()
+            self._resources = resources.pop_all()
+        return self
+
+    def __exit__(
+        self, kind: type[BaseException] | None, _: BaseException | None, __: TracebackType | None
+    ) -> None:
+        if os.getpid() != self._pid:
+            return  # A forked child is leaving the block; the recording is its parent's.
+        try:
+            self._outcome = self._finish(kind)
+        except BaseException as failure:
+            self._outcome = failure
+            if not isinstance(failure, Exception):
+                raise
+            if kind is None:
+                warnings.warn(f"profile() has no result: {failure}", RuntimeWarning, stacklevel=2)
+        finally:
+            self._resources.close()
+
+    def _finish(self, raised: type[BaseException] | None) -> Result:
+        symbols_without_lines = self._helper.stop()
+        recorder = self._agent.recorder
+        if recorder is not None and self._recompile:
+            _twins.provide(symbols_without_lines, recorder)
+        notes = () if raised is None else (f"The block ended with {raised.__name__}.",)
+        return Result(self._helper.analyse(notes))
+
+
+@contextmanager
+def _only_block() -> Iterator[None]:
+    pid = os.getpid()
+    with _entry_lock:
+        if pid in _profiled_pids:
+            raise UserError(
+                "a profile() block is open already, and it samples every thread; end it first"
+            )
+        _profiled_pids.add(pid)
+    try:
+        yield
+    finally:
+        _profiled_pids.discard(pid)
+
+
+@contextmanager
+def _environment(wanted: Mapping[str, str]) -> Iterator[None]:
+    """For the Pythons that the block starts. What the block itself sets stays as it was set."""
+    before = {name: os.environ.get(name) for name in wanted if os.environ.get(name) != wanted[name]}
+    os.environ.update({name: wanted[name] for name in before})
+    try:
+        yield
+    finally:
+        for name, value in before.items():
+            if os.environ.get(name) == wanted[name]:
+                del os.environ[name]
+                os.environ.update({} if value is None else {name: value})

@@ -1,0 +1,140 @@
+"""The process that samples its parent and analyses the samples, and the parent's handle on it.
+
+A thread could not do this work: a kernel that holds the GIL would keep it from emptying the
+buffers, and a process cannot trace itself.
+"""
+
+import os
+import subprocess
+import sys
+import traceback
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from multiprocessing.connection import Connection, Pipe
+from pathlib import Path
+from typing import Any, Self
+
+from profile_codelet.profiler.model.errors import UserError
+from profile_codelet.profiler.model.profile import Profile
+from profile_codelet.profiler.sampling.child import allow_tracing_by
+from profile_codelet.profiler.sampling.jit import JitCapture
+from profile_codelet.profiler.sampling.settings import Settings
+
+# The caller's search path comes last: a `random.py` of the user's must not stand in for Python's.
+_BOOTSTRAP = (
+    f"import sys; sys.path += sys.argv[2:]; import {__name__} as h; h.main(int(sys.argv[1]))"
+)
+_PACKAGE_PARENT = Path(__file__).parents[3]
+_EXIT_WAIT_S = 2.0
+
+
+@dataclass(frozen=True)
+class Order:
+    pid: int
+    settings: Settings
+    jit_folder: Path
+    title: str
+    with_source: bool
+
+
+class Helper:
+    """Call `start`, `stop` and `analyse`, in this order."""
+
+    def __init__(self, order: Order) -> None:
+        self._order = order
+        self._connection, far_end = Pipe()
+        arguments = [str(far_end.fileno()), str(_PACKAGE_PARENT), *map(str, sys.path)]
+        with far_end:
+            self._process = subprocess.Popen(
+                [sys.executable, "-P", "-c", _BOOTSTRAP, *arguments],
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.DEVNULL,
+                pass_fds=[far_end.fileno()],
+                start_new_session=True,  # Ctrl-C is for the block, and must leave a result.
+            )
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        # A forked child may hold our end open, so closing it is not enough.
+        with suppress(OSError):
+            self._connection.send(None)
+        self._connection.close()
+        try:
+            self._process.wait(_EXIT_WAIT_S)
+        except subprocess.TimeoutExpired:
+            self._process.kill()
+            self._process.wait()
+        allow_tracing_by(0)
+
+    def start(self) -> None:
+        """Sampling is on when this returns."""
+        allow_tracing_by(self._process.pid)
+        self._ask(self._order)
+
+    def stop(self) -> list[str]:
+        """Returns the symbols of sampled Numba functions that have no lines."""
+        return list(self._ask("stop"))
+
+    def analyse(self, notes: Sequence[str]) -> Profile:
+        result: Profile = self._ask(tuple(notes))
+        return result
+
+    def _ask(self, message: object) -> Any:
+        try:
+            self._connection.send(message)
+            reply = self._connection.recv()
+        except (EOFError, ConnectionError) as error:
+            raise UserError(
+                f"the sampling process ended early (status {self._process.wait()}); "
+                "was it killed, or short of memory?"
+            ) from error
+        if isinstance(reply, Exception):
+            raise reply
+        return reply
+
+
+def main(descriptor: int) -> None:
+    connection = Connection(descriptor)
+    with suppress(EOFError, ConnectionError):
+        try:
+            _serve(connection)
+        except (EOFError, ConnectionError):
+            raise
+        except UserError as error:
+            connection.send(error)
+        except Exception:
+            connection.send(RuntimeError(f"the sampling process failed:\n{traceback.format_exc()}"))
+    os._exit(0)  # The caller waits for this process, and tearing down modules takes a while.
+
+
+def _receive(connection: Connection) -> Any:
+    message = connection.recv()
+    if message is None:
+        raise EOFError
+    return message
+
+
+def _serve(connection: Connection) -> None:
+    from profile_codelet.drivers import pipeline
+    from profile_codelet.profiler.sampling.session import attach
+
+    order: Order = _receive(connection)
+    jit = JitCapture(order.jit_folder)
+    with jit, attach(order.pid, replace(order.settings, jit_objects=jit.object_at)) as session:
+        session.start()
+        connection.send("started")
+        while not connection.poll():
+            if session.wait(None, connection.fileno()):
+                jit.discard()  # The caller has died, and can't.
+                return
+        capture = session.finish()
+        _receive(connection)
+        connection.send(jit.symbols_without_lines(capture))
+        subject = pipeline.subject(order.title, notes=_receive(connection))
+        trace = pipeline.trace_of(jit.resolve(capture), subject, order.with_source)
+        profile = pipeline.profile_of(trace)
+        pipeline.remember(profile)
+        connection.send(profile)

@@ -1,0 +1,127 @@
+"""`%load_ext profile_codelet` and the cell magic `%%profile_codelet`."""
+
+import argparse
+import ast
+import shlex
+from collections.abc import Callable
+from typing import Any, NoReturn
+
+from profile_codelet.drivers import arguments, output
+from profile_codelet.drivers.api.block import Run, profile
+from profile_codelet.profiler.model.errors import UserError
+
+MAGIC = "profile_codelet"
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise UserError(f"{message}; see %%{MAGIC}?")
+
+
+def load_ipython_extension(shell: Any) -> None:
+    """IPython calls this for `%load_ext profile_codelet`."""
+    from IPython.core.magic import output_can_be_silenced
+
+    def profile_codelet(line: str, cell: str) -> object:
+        return _run_cell(shell, line, cell)
+
+    profile_codelet.__doc__ = _parser().format_help()
+    # The cell's last expression is the output, unless a semicolon hides it.
+    shell.register_magic_function(output_can_be_silenced(profile_codelet), "cell", MAGIC)
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = _Parser(
+        prog=f"%%{MAGIC}",
+        description="Run the cell and show its loop tree.",
+        add_help=False,
+        conflict_handler="resolve",
+    )
+    parser.add_argument("--result", metavar="NAME", help="keep the result in this variable")
+    parser.add_argument(
+        "--no-recompile",
+        action="store_true",
+        help="don't compile earlier cells' functions again to get their lines",
+    )
+    arguments.add_sampling_options(parser)
+    parser.add_argument("--repeat", help=argparse.SUPPRESS)  # Replaces the command's; refused.
+    output.add_view_options(parser)
+    return parser
+
+
+def _parse(line: str) -> argparse.Namespace:
+    try:
+        words = shlex.split(line)
+    except ValueError as error:
+        raise UserError(f"cannot read the options: {error}") from error
+    options = _parser().parse_args(words)
+    if options.result is not None and not options.result.isidentifier():
+        raise UserError(f"--result is {options.result!r}; it must be the name of a variable")
+    if options.repeat is not None:
+        raise UserError("a cell runs once; instead of --repeat, write a loop in it")
+    output.check_profile_outputs(options.output)
+    return options
+
+
+def _run_cell(shell: Any, line: str, cell: str) -> object:
+    from IPython.core.error import UsageError
+
+    try:
+        options = _parse(line)
+    except UserError as error:
+        raise UsageError(str(error)) from None
+    name, execute = _compile_cell(shell, line, cell)
+    run = profile(
+        calls=options.calls,
+        frequency=options.frequency,
+        sampler=options.sampler,
+        source=not options.no_source,
+        recompile=not options.no_recompile,
+        title=name,
+    )
+    try:
+        with run:
+            return execute()
+    finally:
+        _present(shell, run, options)
+
+
+def _compile_cell(shell: Any, line: str, cell: str) -> tuple[str, Callable[[], object]]:
+    """The cell's name, and a function that runs it and returns its last expression's value."""
+    # IPython drops leading blank lines. Put them back, so that lines count as in the editor.
+    blank_lines = cell[: len(cell) - len(cell.lstrip())].count("\n")
+    source = f"# %%{MAGIC} {line}\n" + "\n" * blank_lines + shell.transform_cell(cell)
+    filename = shell.compile.cache(source, _cell_number(shell))
+    tree = shell.transform_ast(shell.compile.ast_parse(source, filename))
+    last = tree.body.pop().value if tree.body and isinstance(tree.body[-1], ast.Expr) else None
+    body = shell.compile(tree, filename, "exec")
+    value = shell.compile(ast.Expression(last), filename, "eval") if last else None
+
+    def execute() -> object:
+        exec(body, shell.user_global_ns, shell.user_ns)
+        return value and eval(value, shell.user_global_ns, shell.user_ns)
+
+    return " ".join(shell.compile.format_code_name(filename)), execute
+
+
+def _cell_number(shell: Any) -> int:
+    """That of the running cell; IPython 9 has moved its own counter on by now."""
+    running = shell.display_trap.hook.exec_result
+    return int(
+        running.execution_count if running and running.execution_count else shell.execution_count
+    )
+
+
+def _present(shell: Any, run: Run, options: argparse.Namespace) -> None:
+    from IPython.display import display
+
+    try:
+        result = run.result
+    except UserError:
+        return  # The cause has been raised or warned of.
+    view = output.view_of(options)
+    result = result.view(view.min_coverage_pct, view.per_thread)
+    if options.result:
+        shell.user_ns[options.result] = result
+    display(result)
+    result.save(*options.output)

@@ -1,0 +1,127 @@
+"""A profile as Python programs and notebooks meet it."""
+
+import io
+import os
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from profile_codelet.profiler.model.profile import Profile
+from profile_codelet.reports.view import DEFAULT_MIN_COVERAGE_PCT, View
+
+if TYPE_CHECKING:
+    import pandas
+
+NOTEBOOK_COLUMNS = 120
+_HTML_FRAME = (
+    '<pre style="white-space:pre;overflow-x:auto;line-height:1.2;'
+    "font-family:Menlo,'DejaVu Sans Mono',Consolas,monospace\">{code}</pre>"
+)
+
+
+def load(path: str | os.PathLike[str] | None = None) -> "Result":
+    """Read a saved `.profile`; without a path, the last run."""
+    from profile_codelet.drivers.pipeline import open_profile
+
+    return Result(open_profile(None if path is None else Path(path)))
+
+
+class Result:
+    """Prints as the loop tree. `profile` is the whole model, for what the exports leave out."""
+
+    def __init__(self, profile: Profile, view: View | None = None) -> None:
+        self.profile = profile
+        self._view = view or View()
+
+    @property
+    def warnings(self) -> list[str]:
+        return [warning for run in self.profile.runs for warning in run.warnings]
+
+    def view(
+        self, min_coverage: float = DEFAULT_MIN_COVERAGE_PCT, per_thread: bool = False
+    ) -> "Result":
+        """The same result, shown without the rows under `min_coverage` percent; 0 shows all."""
+        return Result(self.profile, View(min_coverage, per_thread))
+
+    def show(self) -> None:
+        """Print the tree, in colour on a terminal."""
+        from profile_codelet.drivers.output import deliver_profile
+
+        deliver_profile(self.profile, [], self._view, sys.stdout)
+
+    def save(self, *paths: str | os.PathLike[str]) -> None:
+        """As `-o` does: each extension picks a format, and files are replaced atomically."""
+        from profile_codelet.drivers.output import check_profile_outputs, deliver_profile
+
+        check_profile_outputs(paths)
+        deliver_profile(self.profile, paths, self._view, None)
+
+    def to_dataframe(self) -> "pandas.DataFrame":
+        """The rows of the JSON export, flat, with whole numbers kept whole beside unknowns."""
+        import pandas
+
+        from profile_codelet.reports.records import flat_table
+
+        table = flat_table(self.profile)
+        frame = pandas.DataFrame(list(table.rows), columns=[each.name for each in table.columns])
+        for index, column in enumerate(table.columns):
+            cells = [row[index] for row in table.rows]
+            if {type(cell) for cell in cells} == {int, type(None)}:
+                frame[column.name] = frame[column.name].astype("Int64")
+        return frame
+
+    def to_dict(self) -> dict[str, Any]:
+        """The JSON export, as Python objects."""
+        import json
+
+        return dict(json.loads(self.to_json()))
+
+    def to_json(self) -> str:
+        return self._render(".json")
+
+    def to_csv(self) -> str:
+        return self._render(".csv")
+
+    def to_markdown(self) -> str:
+        return self._render(".md")
+
+    def to_html(self) -> str:
+        """The interactive report, a whole page."""
+        return self._render(".html")
+
+    def __repr__(self) -> str:
+        from profile_codelet.reports.terminal.console import open_console
+        from profile_codelet.reports.terminal.profile import print_profile
+
+        text = io.StringIO()
+        print_profile(open_console(text, _terminal_columns()), self.profile, self._view)
+        return text.getvalue().rstrip("\n")
+
+    def _repr_html_(self) -> str:
+        """The tree in colour. Without scripts, so that it survives in a saved notebook."""
+        from rich.console import Console
+
+        from profile_codelet.reports.terminal.profile import print_profile
+
+        console = Console(
+            file=io.StringIO(),
+            width=NOTEBOOK_COLUMNS,
+            record=True,
+            markup=False,
+            emoji=False,
+            highlight=False,
+            force_jupyter=False,
+        )
+        print_profile(console, self.profile, self._view)
+        return console.export_html(code_format=_HTML_FRAME, inline_styles=True)
+
+    def _render(self, extension: str) -> str:
+        from profile_codelet.drivers.formats import PROFILE_FORMATS
+
+        return PROFILE_FORMATS[extension](self.profile, self._view).decode()
+
+
+def _terminal_columns() -> int:
+    import shutil
+
+    return shutil.get_terminal_size((NOTEBOOK_COLUMNS, 0)).columns

@@ -1,0 +1,131 @@
+"""`with profile()`, in programs of their own."""
+
+import json
+import subprocess
+import sys
+
+import pytest
+
+from profile_codelet import Result, UserError, load, profile
+from tests.support.cli import UNPRIVILEGED
+from tests.support.numba_programs import (
+    FEATURE_LOOPS,
+    FEATURES,
+    NUMBA_FIXTURES,
+    cpu_seconds,
+    environment,
+    function_row,
+    jit_warnings,
+    tagged_loops,
+)
+
+BLOCK = NUMBA_FIXTURES / "api_block.py"
+
+
+def run_python(*arguments, cwd=None, **variables):
+    command = [*UNPRIVILEGED, sys.executable, "-W", "error", *map(str, arguments)]
+    env = environment(**variables)
+    done = subprocess.run(command, env=env, cwd=cwd, capture_output=True, text=True)
+    assert (done.returncode, done.stderr) == (0, "")
+    return done.stdout
+
+
+@pytest.mark.parametrize("sampler", ["auto", "fallback"])
+def test_just_the_block_is_sampled_on_all_threads_and_in_children(sampler, tmp_path):
+    facts = json.loads(run_python(BLOCK, sampler, tmp_path))
+    export = json.loads((tmp_path / "block.json").read_text())
+    assert facts["environment_kept"]
+    assert facts["dispatcher_kept"]
+    assert jit_warnings(export) == []
+    assert (export["runs"][0]["sampler"] == "perf") <= (sampler == "auto")
+    assert "outside" not in {row["function"] for row in export["rows"]}
+    assert function_row(export, "in_pool")["runs"][0]["threads"] == 2
+    for tag, truth_s in [("in pool", facts["pool_s"]), ("fresh", facts["fresh_s"])]:
+        found_s = cpu_seconds(export, tagged_loops(export, BLOCK, tag))
+        assert found_s == pytest.approx(truth_s, rel=0.15)
+    assert cpu_seconds(export, tagged_loops(export, NUMBA_FIXTURES / "spinner.py", "spin")) > 0.1
+    assert load(tmp_path / "block.profile").to_dict() == export == load().to_dict()
+
+
+def test_functions_of_every_kind_that_were_compiled_earlier_get_their_lines(tmp_path):
+    run_python(NUMBA_FIXTURES / "api_warm.py", tmp_path / "warm.json")
+    export = json.loads((tmp_path / "warm.json").read_text())
+    assert jit_warnings(export) == []
+    for function, tag in FEATURE_LOOPS:
+        loops = [row for row in tagged_loops(export, FEATURES, tag) if row["function"] == function]
+        assert cpu_seconds(export, loops, "inclusive_pct") > 0.003, (function, tag)
+
+
+CHANGED_GLOBAL = """
+import json, numba, profile_codelet
+STEP = 1
+@numba.njit
+def stepping(count):
+    total = 1.0
+    for index in range(0, count, STEP):
+        total += 1.0 / (index + total)
+    return total
+stepping(1)
+STEP = 3
+with profile_codelet.profile() as run:
+    stepping(30_000_000)
+print(run.result.to_json())
+"""
+
+
+def test_a_second_compilation_that_gives_other_code_is_not_believed():
+    export = json.loads(run_python("-c", CHANGED_GLOBAL))
+    loops = [r for r in export["rows"] if r["kind"] == "loop" and r["function"] == "stepping"]
+    assert cpu_seconds(export, loops) > 0.03
+    assert {row["line"] for row in loops} == {None}
+    (warning,) = jit_warnings(export)
+    assert "No source lines for stepping" in warning
+    assert "with profile()" in warning
+
+
+def test_importing_has_no_side_effects(tmp_path):
+    code = (
+        "import os, sys, threading, typing, importlib\n"
+        "state = lambda: (dict(os.environ), sys.path[:], sys.meta_path[:], threading.enumerate())\n"
+        "before, modules = state(), set(sys.modules)\n"
+        "import profile_codelet\n"
+        "print(*set(sys.modules) - modules)\n"
+        "from profile_codelet import load, profile\n"
+        "print(state() == before, {'numba', 'numpy', 'pandas', 'rich'} & set(sys.modules))"
+    )
+    printed = run_python("-c", code, cwd=tmp_path, XDG_CACHE_HOME=str(tmp_path))
+    assert printed.splitlines() == ["profile_codelet", "True set()"]
+    assert list(tmp_path.iterdir()) == []
+
+
+def test_an_exception_passes_through_and_leaves_a_result():
+    run = profile(title="Interrupted")
+
+    def interrupted():
+        with run:
+            sum(range(5_000_000))
+            with pytest.raises(UserError, match="after the `with` block"):
+                _ = run.result
+            with pytest.raises(UserError, match="open already"), profile():
+                pass
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        interrupted()
+    assert isinstance(run.result, Result)
+    assert run.result.to_dict()["runs"][0]["samples"] > 10
+    assert "Interrupted" in str(run.result)
+    assert "The block ended with KeyboardInterrupt." in run.result.warnings
+
+
+def test_an_empty_block_has_a_result():
+    with profile() as run:
+        pass
+    assert "test_block.py" in str(run.result)
+    assert run.result.to_dict()["runs"][0]["wall_s"] < 1
+
+
+@pytest.mark.parametrize("options", [{"sampler": "best"}, {"frequency": 0}, {"frequency": "9"}])
+def test_bad_options_are_refused_before_the_block(options):
+    with pytest.raises(UserError, match=f"{next(iter(options))} is"):
+        profile(**options)

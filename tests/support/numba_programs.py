@@ -1,0 +1,68 @@
+"""Finds things in profiles of the Numba fixtures, whose loops carry a tag in a comment."""
+
+import os
+
+from tests.support.tools import FIXTURES, missing
+
+NUMBA_FIXTURES = FIXTURES / "numba"
+FEATURES = NUMBA_FIXTURES / "features.py"
+
+# The function row, and the tag of a loop that must be under it and have samples.
+FEATURE_LOOPS = [
+    ("caller", "caller"),
+    ("caller", "looping_helper"),
+    ("caller", "pasted_helper"),
+    ("generic(float64[::1])", "generic"),
+    ("generic(float32[::1])", "generic"),
+    ("parallel_rows (prange)", "prange"),
+    ("parallel_rows (prange)", "inside prange"),
+    ("parallel_expression (parallel loop)", "parallel expression"),
+    ("elementwise (ufunc)", "ufunc"),
+    ("running_sum (gufunc)", "gufunc"),
+    ("smooth (stencil)", "stencil"),
+    ("Accumulator.add", "jitclass"),
+    ("callback", "cfunc"),
+    ("array_expression", "array expression"),
+    ("containers", "containers"),
+    ("consumer", "generator"),
+]
+
+
+def old_python():
+    """A Python with an older Numba and without our package."""
+    return os.environ.get("PROFILE_CODELET_OLD_NUMBA_PYTHON") or missing(
+        "PROFILE_CODELET_OLD_NUMBA_PYTHON does not name a Python with an older Numba"
+    )
+
+
+def environment(**variables):
+    """Two threads that sleep when idle, whatever the machine."""
+    quiet = {"NUMBA_NUM_THREADS": "2", "OMP_WAIT_POLICY": "passive", "OPENBLAS_NUM_THREADS": "1"}
+    return {**os.environ, **quiet, "PYTHONDONTWRITEBYTECODE": "1", **variables}
+
+
+def tagged_line(path, tag):
+    lines = path.read_text().splitlines()
+    (number,) = (n for n, text in enumerate(lines, 1) if text.endswith(f"  # {tag}"))
+    return number
+
+
+def tagged_loops(export, path, tag):
+    """A loop that was vectorised or unrolled has several rows."""
+    place = ("loop", str(path), tagged_line(path, tag))
+    return [row for row in export["rows"] if (row["kind"], row["file"], row["line"]) == place]
+
+
+def function_row(export, name):
+    rows = [row for row in export["rows"] if row["kind"] == "function"]
+    found = [row for row in rows if row["name"] == name]
+    assert len(found) == 1, f"{name} among {[row['name'] for row in rows][:40]}"
+    return found[0]
+
+
+def cpu_seconds(export, rows, figure="coverage_pct"):
+    return sum(row["runs"][0][figure] for row in rows) * export["runs"][0]["cpu_s"] / 100
+
+
+def jit_warnings(export):
+    return [text for text in export["runs"][0]["warnings"] if "Numba" in text or "lines" in text]
