@@ -16,6 +16,8 @@ _SEPARATORS = ("\t", ";", ",", "|", " ")
 _SAMPLED_ROWS = 200
 _SEPARATOR_LINE = re.compile(r'\A"?sep=(.)"?[,;\t]*$', re.I | re.M)
 _RULE = re.compile(r":?[-=]{2,}[-=+]*:?")
+# Exports, ours among them, put an apostrophe before text that a spreadsheet would run.
+_FORMULA_GUARD = re.compile(r"\A'(?=[=+@-])")
 _END = "\0"
 
 HeaderTest = Callable[[Sequence[str]], bool]
@@ -71,7 +73,7 @@ def _split(text: str, separator: str) -> Iterator[Row]:
                 return
             if cells and cells[-1].endswith(_END):
                 break
-            row = Row(line, tuple(cell.strip() for cell in cells))
+            row = Row(line, tuple(_FORMULA_GUARD.sub("", cell.strip()) for cell in cells))
             if row.cells[:1] == ("#",) and separator == " ":
                 row = Row(line, row.cells[1:])
             if not _is_decoration(row):

@@ -14,7 +14,7 @@ SPELLINGS = {
     "markdown": "| name | size_kb | time |\n|---|--:|---|\n| a b | 1024 | 1.5 |\n| c | 2 | .25 |",
     "quoted": '"name", "size_kb", "time"\n"a b", "1,024", "1.5"\n"c","2","2.5E-1"\n',
     "thousands points": "name;size_kb;time\na b;1.024;1,5\nc;2;0,25\n",
-    "thousands spaces": "name;size_kb;time\na b;1\u00a0024;1,5\nc;２;0,25\n",
+    "thousands spaces": "name;size_kb;time\na b;1\u00a0024;1,5\nc;\uff12;0,25\n",
     "title": "Results, May;;\n;;\nName;Size (KB);TIME\n\na b;1024;1,5\n  \nc;2;0,25\n;;\n",
     "metadata": "Run,7\nBy,me\n\nname,size_kb,time\na b,1024,1.5\n# cold\nc,2,0.25\n",
     "group names": ",cost,\nname,size_kb,time\na b,1024,1.5\nc,2,0.25\n",

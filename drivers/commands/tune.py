@@ -1,0 +1,57 @@
+"""Search the parameters of a codelet or of any program, or show earlier measurements."""
+
+import argparse
+from pathlib import Path
+
+from profile_codelet.drivers.formats import DOCUMENT_FORMATS
+from profile_codelet.drivers.output import (
+    add_output_option,
+    check_document_outputs,
+    deliver_document,
+)
+from profile_codelet.drivers.tuner.options import add_tune_options
+from profile_codelet.profiler.model.errors import UserError
+from profile_codelet.profiler.model.tuning import Exploration
+from profile_codelet.profiler.storage.files import write_atomically
+
+CK_EXTENSION = ".ck.json"
+EXAMPLE = """
+profile-codelet tune cache_block_conv_fp --shape 8,64,64,56,56,3,3 --pad 1 --budget 60
+profile-codelet tune --param TILE=8,16,32 --build 'gcc -O3 -DTILE={TILE} k.c -o k' -- ./k
+profile-codelet tune --from points.csv --minimize error --maximize fps -o points.ck.json
+"""
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    add_tune_options(parser)
+    add_output_option(parser, [*DOCUMENT_FORMATS, CK_EXTENSION])
+
+
+def run(args: argparse.Namespace) -> int:
+    from profile_codelet.drivers.tuner.session import search, show_saved
+
+    check_document_outputs(args.output)
+    exploration, interrupted = (show_saved(args), False) if args.source else search(args)
+    if exploration.points:
+        _deliver(exploration, args.output, args.all)
+    if interrupted:
+        raise KeyboardInterrupt
+    if not args.source and exploration.best is None:
+        raise UserError(f"every point failed; the first: {exploration.points[0].detail}")
+    return 0
+
+
+def _deliver(exploration: Exploration, paths: list[Path], show_all: bool) -> None:
+    from profile_codelet.reports.exports import json_bytes
+    from profile_codelet.reports.tuning import tuning_document
+    from profile_codelet.reports.tuning_exports import ck_data
+
+    ck_paths = [path for path in paths if path.name.lower().endswith(CK_EXTENSION)]
+    try:
+        for path in ck_paths:
+            write_atomically(path, json_bytes(ck_data(exploration)))
+    except OSError as error:
+        raise UserError(f"cannot write {path}: {error.strerror}; choose another place") from error
+    finally:
+        others = [path for path in paths if path not in ck_paths]
+        deliver_document(tuning_document(exploration, show_all), others)

@@ -1,0 +1,1 @@
+"""Searches the parameters of a codelet or a program."""

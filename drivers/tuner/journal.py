@@ -1,0 +1,172 @@
+"""The record of a search, one JSON object a line, each on disk before the next run starts."""
+
+import fcntl
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import BinaryIO, Self
+
+import msgspec
+
+from profile_codelet.drivers.tuner.subject import Measurement
+from profile_codelet.profiler.model.errors import UserError
+from profile_codelet.profiler.model.tuning import Value
+from profile_codelet.profiler.storage.text import MEBIBYTE
+
+FORMAT = "profile-codelet-tune-journal"
+VERSION = 1
+LIMIT_BYTES = 256 * MEBIBYTE
+
+
+class Header(msgspec.Struct):
+    format: str
+    version: int
+    search: dict[str, str] = {}
+
+
+class Run(msgspec.Struct, tag="run"):
+    """`spent_s` is all the time since the entry before, and counts against the budget."""
+
+    choices: dict[str, Value]
+    result: Measurement
+    spent_s: float
+
+
+class Round(msgspec.Struct, tag="round"):
+    default: dict[str, Value]
+    winner: dict[str, Value]
+    default_metrics: dict[str, float]
+    winner_metrics: dict[str, float]
+
+
+class Sources(msgspec.Struct, tag="sources"):
+    sha256: dict[str, str]
+
+
+class Finished(msgspec.Struct, tag="finished"):
+    pass
+
+
+Entry = Run | Round | Sources | Finished
+
+
+class Journal:
+    """Locked while open. If the disk fails, it goes on in memory and `fault` tells why."""
+
+    def __init__(self, path: Path, search: Mapping[str, str]) -> None:
+        self.path = path
+        self.entries: list[Entry] = []
+        self.fault: str | None = None
+        self._header = Header(FORMAT, VERSION, dict(search))
+        self._file: BinaryIO | None = None
+
+    def __enter__(self) -> Self:
+        try:
+            self.path.parent.mkdir(parents=True, exist_ok=True)
+            if self.path.exists() and not self.path.is_file():
+                raise UserError(f"the journal {self.path} is not a file; name a file")
+            self._file = self.path.open("a+b", buffering=0)
+            fcntl.flock(self._file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError as error:
+            self._close()
+            raise UserError(
+                f"another search is writing to {self.path}; wait for it, or use another --journal"
+            ) from error
+        except OSError as error:
+            self._give_up(error)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._close()
+
+    def load(self) -> None:
+        """A last line without its end was cut short by a kill, and is dropped."""
+        data = self._contents()
+        if self._line(self._header).startswith(data):
+            self.restart()
+            return
+        self._check_search(self._read_header(data))
+        _, *lines, torn = data.split(b"\n")
+        decoder = msgspec.json.Decoder(Entry)
+        for number, line in enumerate(lines, start=2):
+            try:
+                self.entries += [decoder.decode(line)] if line.strip() else []
+            except (msgspec.DecodeError, UnicodeDecodeError) as error:
+                raise UserError(
+                    f"{self.path}, line {number} is damaged ({error}); remove that line, "
+                    "or start again with --fresh"
+                ) from error
+        self._write(b"", keep_bytes=len(data) - len(torn))
+
+    def restart(self) -> None:
+        """What was there is kept once more, with .old added to its name."""
+        if (data := self._contents()) and not self._line(self._header).startswith(data):
+            self._read_header(data)
+            try:
+                self.path.with_name(f"{self.path.name}.old").write_bytes(data)
+            except OSError as error:
+                self._give_up(error)
+        self.entries = []
+        self._write(self._line(self._header), keep_bytes=0)
+
+    def add(self, entry: Entry) -> None:
+        self.entries.append(entry)
+        self._write(self._line(entry))
+
+    def _contents(self) -> bytes:
+        if self._file is None:
+            return b""
+        if os.fstat(self._file.fileno()).st_size > LIMIT_BYTES:
+            raise UserError(
+                f"{self.path} is larger than a journal's limit of {LIMIT_BYTES // MEBIBYTE} MiB; "
+                "use another --journal"
+            )
+        self._file.seek(0)
+        return self._file.read()
+
+    def _read_header(self, data: bytes) -> Header:
+        try:
+            header = msgspec.json.decode(data[: data.index(b"\n")], type=Header)
+        except (msgspec.DecodeError, ValueError):
+            header = None
+        if header is None or header.format != FORMAT:
+            raise UserError(f"{self.path} is not a journal of tune; name another --journal")
+        if header.version > VERSION:
+            raise UserError(
+                f"{self.path} is a journal of version {header.version} and this program reads "
+                f"version {VERSION}; upgrade profile-codelet or name another --journal"
+            )
+        return header
+
+    def _check_search(self, header: Header) -> None:
+        theirs, ours = header.search, self._header.search
+        if differing := [key for key in theirs | ours if theirs.get(key) != ours.get(key)]:
+            raise UserError(
+                f"{self.path} belongs to another search (it differs in {', '.join(differing)}); "
+                "name another --journal, or start again with --fresh"
+            )
+
+    @staticmethod
+    def _line(record: Header | Entry) -> bytes:
+        return msgspec.json.encode(record) + b"\n"
+
+    def _write(self, data: bytes, keep_bytes: int | None = None) -> None:
+        if self._file is None:
+            return
+        try:
+            if keep_bytes is not None:
+                self._file.truncate(keep_bytes)
+            while data:
+                data = data[self._file.write(data) :]
+            os.fdatasync(self._file.fileno())
+        except OSError as error:
+            self._give_up(error)
+
+    def _give_up(self, error: OSError) -> None:
+        self.fault = f"cannot write the journal {self.path}: {error.strerror}"
+        self._close()
+
+    def _close(self) -> None:
+        if self._file is not None:
+            self._file.close()
+            self._file = None
