@@ -14,12 +14,13 @@ from profile_codelet.profiler.model.errors import UserError
 from profile_codelet.profiler.model.profile import Profile, Run, Subject, Trace
 from profile_codelet.profiler.model.recording import Capture
 from profile_codelet.profiler.storage.files import cache_folder, write_atomically
-from profile_codelet.profiler.storage.profile_file import encode_profile, load_profile
+from profile_codelet.profiler.storage.profile_file import encode_profile, load_profile, load_traces
 
 __all__ = [
     "join_repeats",
     "last_run_path",
     "open_profile",
+    "open_traces",
     "profile_like",
     "profile_of",
     "remember",
@@ -83,4 +84,19 @@ def last_run_path() -> Path:
 
 
 def open_profile(path: str | Path | None) -> Profile:
-    return load_profile(last_run_path() if path is None else path)
+    """A saved profile, a perf.data file, or with no path the last run."""
+    from profile_codelet.profiler.sampling.perf_data.reader import is_perf_data, open_perf_data
+
+    if path is None or not is_perf_data(Path(path)):
+        return load_profile(last_run_path() if path is None else path)
+    with open_perf_data(Path(path)) as (capture, recorded):
+        return profile_of(trace_of(capture, recorded))
+
+
+def open_traces(path: Path) -> list[Trace]:
+    """Quicker than `open_profile`, for callers that compute their own rows."""
+    from profile_codelet.profiler.sampling.perf_data.reader import is_perf_data
+
+    return (
+        [run.trace for run in open_profile(path).runs] if is_perf_data(path) else load_traces(path)
+    )

@@ -10,7 +10,6 @@ from profile_codelet.profiler.analysis.merge.ranks import merge_ranks
 from profile_codelet.profiler.analysis.window import cut_window
 from profile_codelet.profiler.model.errors import UserError
 from profile_codelet.profiler.model.profile import Profile, Run, Trace
-from profile_codelet.profiler.storage.profile_file import load_traces
 
 Window = tuple[float, float]
 
@@ -41,7 +40,7 @@ def _runs_of(path: Path) -> tuple[Run, ...]:
 
 def _rank_traces(paths: Sequence[Path]) -> Iterator[Trace]:
     for path in paths:
-        traces = load_traces(path)
+        traces = pipeline.open_traces(path)
         if len(traces) != 1:
             raise UserError(f"{path} holds {len(traces)} runs; --merge takes one rank's per file")
         yield traces[0]

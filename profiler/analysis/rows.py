@@ -133,7 +133,7 @@ def _sampling_warnings(figures: RunFigures) -> Iterator[str]:
             "CPU time. Give it more work, or raise --frequency."
         )
     elif samples < FEW_SAMPLES:
-        yield f"So few samples ({samples}) give only rough shares. Run longer, or raise --frequency."
+        yield f"Shares from so few samples ({samples}) are rough: run longer or raise --frequency."
     if recording.lost:
         yield f"{recording.lost:,} samples were lost, and count as [unsampled]. Lower --frequency."
     if recording.throttled:

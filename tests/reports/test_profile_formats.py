@@ -58,8 +58,10 @@ def test_markdown_has_nine_cells_in_every_row():
         HEADER,
         "|---" * 9 + "|",
         "| ►solve | app | 90.00 | 0.90 | 0.90 | 1 | 0.00 | Exe (%): 100.00 | GNU C17 -O2 |",
-        "| &nbsp;&nbsp;►Loop 0 - k.c:10-20 - app [...] | app | 20.00 | 0.20 | 0.20 | 1 | 0.00 |  |  |",
-        "| &nbsp;&nbsp;&nbsp;&nbsp;○Loop 1 - k.c:12-14 - app | app | 60.00 | 0.60 | 0.60 | 1 | 0.00 |  |  |",
+        "| &nbsp;&nbsp;►Loop 0 - k.c:10-20 - app [...] | app | "
+        "20.00 | 0.20 | 0.20 | 1 | 0.00 |  |  |",
+        "| &nbsp;&nbsp;&nbsp;&nbsp;○Loop 1 - k.c:12-14 - app | app | "
+        "60.00 | 0.60 | 0.60 | 1 | 0.00 |  |  |",
         "| ○main | app | 10.00 | 0.10 | 0.10 | 1 | 0.00 | Exe (%): 100.00 | GNU C17 -O2 |",
     ]
 

@@ -1,0 +1,121 @@
+"""Tries out what the commands need of this machine."""
+
+import os
+import shutil
+import tempfile
+from importlib.util import find_spec
+from pathlib import Path
+
+from profile_codelet.codelets.host import supported_isas
+from profile_codelet.drivers.bench.errors import PeerError
+from profile_codelet.drivers.bench.peers import find_ncnn, find_onednn
+from profile_codelet.profiler.analysis.cost.mca import find_mca
+from profile_codelet.profiler.machine.cpu import describe_cpu
+from profile_codelet.profiler.machine.store import require_readable_machine
+from profile_codelet.profiler.model.check import Check
+from profile_codelet.profiler.model.errors import UserError
+from profile_codelet.profiler.sampling.support import check_samplers
+from profile_codelet.profiler.storage.files import cache_folder
+from profile_codelet.reports.text import counted
+
+HUGE_PAGES = Path("/sys/kernel/mm/transparent_hugepage/enabled")
+
+
+def checkup() -> list[Check]:
+    # The peers come before Numba: oneDNN must be loaded before NumPy is.
+    peers = _peers()
+    return [
+        *check_samplers(),
+        _cpu(),
+        _numba(),
+        _mca(),
+        _probe(),
+        _huge_pages(),
+        _cache(),
+        *peers,
+        _cuda(),
+    ]
+
+
+def _cpu() -> Check:
+    cpu = describe_cpu()
+    detail = (
+        f"{cpu.summary}, {counted(cpu.cores, 'usable CPU')}; --isa {', '.join(supported_isas())}"
+    )
+    return Check("C codelets", True, detail)
+
+
+def _numba() -> Check:
+    try:
+        import numba
+    except ImportError as error:
+        return Check("Numba codelets", False, str(error), "pip install --upgrade numba")
+    if os.environ.get("NUMBA_DISABLE_JIT", "0") != "0":
+        return Check("Numba codelets", False, "the JIT is turned off", "unset NUMBA_DISABLE_JIT")
+    return Check("Numba codelets", True, f"Numba {numba.__version__}")
+
+
+def _mca() -> Check:
+    if program := find_mca():
+        return Check("llvm-mca", True, program)
+    return Check(
+        "llvm-mca",
+        False,
+        "not found, so cycles per iteration are rougher estimates",
+        "install Debian's llvm or conda-forge's llvm-tools",
+    )
+
+
+def _probe() -> Check:
+    try:
+        if require_readable_machine():
+            return Check("Machine probe", True, "kept, and used for findings and the roofline")
+        detail = "none is kept for this CPU, so there is no roofline"
+    except UserError as error:
+        detail = str(error)
+    return Check("Machine probe", False, detail, "run `profile-codelet probe`")
+
+
+def _huge_pages() -> Check:
+    try:
+        granted = "[never]" not in HUGE_PAGES.read_text()
+    except OSError:
+        granted = False
+    if granted:
+        return Check("Huge pages", True, "granted on request")
+    remedy = f"as root, echo madvise > {HUGE_PAGES}"
+    return Check("Huge pages", False, "the probe's latencies include TLB misses", remedy)
+
+
+def _cache() -> Check:
+    folder = cache_folder()
+    try:
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=folder).close()
+    except OSError as error:
+        detail = f"{folder}: {error.strerror}; the last run and tuned parameters are not kept"
+        return Check("Cache folder", False, detail, "set XDG_CACHE_HOME to a folder you can write")
+    return Check("Cache folder", True, str(folder))
+
+
+def _peers() -> list[Check]:
+    checks = []
+    for name, find in (("oneDNN", find_onednn), ("ncnn", find_ncnn)):
+        try:
+            find()
+        except PeerError as error:
+            detail, _, remedy = str(error).rpartition("; ")
+            checks.append(Check(name, False, f"{detail} (only `bench` uses it)", remedy))
+        else:
+            checks.append(Check(name, True, "`bench` runs it beside the codelets"))
+    return checks
+
+
+def _cuda() -> Check:
+    if not shutil.which("nvidia-smi"):
+        return Check("CUDA probe", False, "no NVIDIA driver is installed")
+    if not find_spec("cupy"):
+        return Check(
+            "CUDA probe", False, "CuPy is missing", "in the checkout, pip install '.[cuda]'"
+        )
+    return Check("CUDA probe", True, "an NVIDIA driver and CuPy are installed")
