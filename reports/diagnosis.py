@@ -19,7 +19,7 @@ def diagnosis_blocks(run: Run) -> list[Block]:
     if diagnosis.roofline:
         blocks.append(Paragraph(_roofline_sentence(diagnosis.roofline)))
     for rank, finding in enumerate(diagnosis.findings[:SHOWN_FINDINGS], 1):
-        blocks += finding_blocks(run, finding, f"Finding {rank}")
+        blocks.append(finding_facts(run, finding, f"Finding {rank}"))
     return blocks + [Paragraph(note, "quiet") for note in diagnosis.notes]
 
 
@@ -36,18 +36,16 @@ def diagnosis_data(run: Run) -> dict[str, object]:
     }
 
 
-def finding_blocks(run: Run, finding: Finding, label: str) -> list[Block]:
+def finding_facts(run: Run, finding: Finding, label: str) -> Facts:
     gain = f"estimated gain {finding.estimated_gain_pct:.0f}% of elapsed time"
     facts = [
+        (label, f"{finding.title}: {gain}"),
         ("Where", _place_name(run, finding)),
         ("Evidence", finding.evidence),
         ("Try", finding.advice),
         ("Caveat", finding.caveat),
     ]
-    return [
-        Paragraph(f"{label}: {finding.title} ({gain})", "warning"),
-        Facts([(name, text) for name, text in facts if text]),
-    ]
+    return Facts([(name, text) for name, text in facts if text])
 
 
 def finding_data(run: Run, finding: Finding) -> dict[str, object]:
@@ -56,13 +54,15 @@ def finding_data(run: Run, finding: Finding) -> dict[str, object]:
 
 def analysis_data(run: Run, analysis: LoopAnalysis) -> dict[str, object]:
     cost = asdict(analysis.cost)
-    estimates = ("cycles", "throughput_cycles", "unspilled_cycles", "undivided_cycles")
     return {
         **_place_data(run, analysis.function, analysis.loop),
         "elapsed_pct": analysis.elapsed_pct,
         "on_path_pct": analysis.on_path_pct,
         **cost.pop("mix"),
-        **{f"estimated_{key}" if key in estimates else key: value for key, value in cost.items()},
+        **{
+            f"estimated_{key}" if key.endswith("cycles") else key: value
+            for key, value in cost.items()
+        },
     }
 
 

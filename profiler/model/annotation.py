@@ -1,4 +1,4 @@
-"""A row's source lines and instructions, each with its share of the row's own time."""
+"""A row's source lines and instructions, inner loops included, each with its share of the time."""
 
 from bisect import bisect_left
 from collections.abc import Iterable
@@ -31,7 +31,7 @@ class AnnotatedInstruction:
 
 @dataclass(frozen=True)
 class Annotation:
-    """The instructions' shares add up to 100, unless the row has no samples of its own.
+    """The instructions' shares add up to 100, unless the row has no samples.
 
     `stale_files` were edited after the build, so their text may not match the lines.
     """

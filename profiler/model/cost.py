@@ -82,8 +82,8 @@ class LoopCost:
     """The hot path of an innermost loop. All cycles are estimates per iteration, without callees.
 
     `cycles` is the core model's answer and `limit` names its cause. `throughput_cycles` leaves out
-    dependencies; `unspilled_cycles` is the cost without spills, and `undivided_cycles` that with
-    multiplies for divides. Without `mca` they come from a generic core. `path` lists the
+    dependencies. The three after it are the cost without spills, with multiplies for divides, and
+    with plain accesses for gathers. Without `mca` all come from a generic core. `path` lists the
     instructions in the order in which they run, and `spills` those that use the stack.
     """
 
@@ -97,4 +97,5 @@ class LoopCost:
     throughput_cycles: float
     unspilled_cycles: float
     undivided_cycles: float
+    ungathered_cycles: float
     mca: McaCost | None = None

@@ -91,6 +91,7 @@ def decode(instruction: Instruction) -> Operation:
         vector_bits=vector_bits,
         element_bits=element_bits,
         addend=_names(addend)[0] if kind == "fma" else None,
+        masks=mnemonic == "and",
     )
 
 
@@ -178,6 +179,8 @@ def _result(mnemonic: str, operands: list[str]) -> Formula | None:
         return values[1]
     if re.fullmatch(r"inc[bhwd]", mnemonic) and len(operands) == 1:
         return values[0] + constant(128 // _BITS[mnemonic[-1]])
+    if (mnemonic, operands[-1]) in (("and", "asr #63"), ("asr", "#0x3f")):
+        return constant(0)
     if mnemonic == "addvl":
         return values[1] + scaled(values[2], 16)
     if re.fullmatch(r"(add|sub)s?", mnemonic) and (right := _value(operands[2:])):

@@ -6,6 +6,7 @@ from profile_codelet.profiler.analysis.cost.mca import Scheduled, Simulation
 from profile_codelet.profiler.analysis.cost.operation import Operation
 from profile_codelet.profiler.analysis.cost.timing import (
     DISPATCH,
+    GATHERS,
     Timing,
     generic_timing,
     uses_vector_unit,
@@ -13,14 +14,18 @@ from profile_codelet.profiler.analysis.cost.timing import (
 from profile_codelet.profiler.model.code import Architecture
 
 # Simulated beside the loops. llvm-mca gives one latency for a load and the arithmetic on it; the
-# first two pairs tell how much of that is the load.
+# pairs tell how much of that is the load, for integers, floats and vectors of each width.
 REFERENCE: dict[Architecture, tuple[str, ...]] = {
     "x86_64": (
         "addq (%rax), %rbx",
         "addq %rax, %rcx",
-        "addps (%rax), %xmm1",
-        "addps %xmm0, %xmm2",
-        "mulps %xmm0, %xmm3",
+        "addss (%rax), %xmm1",
+        "addss %xmm0, %xmm2",
+        "addps (%rax), %xmm3",
+        "addps %xmm0, %xmm4",
+        "vaddps (%rax), %ymm0, %ymm5",
+        "vaddps %ymm0, %ymm0, %ymm6",
+        "mulps %xmm0, %xmm7",
     ),
     "aarch64": ("nop",),
 }
@@ -51,7 +56,7 @@ def _timing(operation: Operation, scheduled: Scheduled, reference: Simulation | 
         return Timing(0, scheduled.latency, pressure)
     load_cycles = generic.load_latency
     if reference is not None and len(reference.instructions) > 1:
-        first = 2 if uses_vector_unit(operation) else 0
+        first = 2 * (1 + min(2, operation.vector_bits // 128)) if uses_vector_unit(operation) else 0
         with_load, without = reference.instructions[first : first + 2]
         load_cycles = with_load.latency - without.latency
     return Timing(max(1, scheduled.latency - load_cycles), load_cycles, pressure)
@@ -66,7 +71,7 @@ def _mend(
 ) -> Timing:
     if operation.kind == "gather" and scheduled.reciprocal_throughput < operation.lanes / 4:
         # Some models take a gather for one plain load, but it makes one for each lane.
-        return timing._replace(pressure={**timing.pressure, "gathers": operation.lanes})
+        return timing._replace(pressure={**timing.pressure, GATHERS: operation.lanes})
     if operation.kind == "fma" and model in _ZEN_MODELS and reference is not None:
         # Zen runs FMAs on its two multiply pipes; older LLVMs give them half that rate.
         multiply = reference.instructions[-1]

@@ -7,7 +7,7 @@ from profile_codelet.profiler.analysis.cost import core, mca, timing
 from profile_codelet.profiler.analysis.cost.chain import find_chain
 from profile_codelet.profiler.analysis.cost.decoding import decoder_for
 from profile_codelet.profiler.analysis.cost.mix import instruction_mix
-from profile_codelet.profiler.analysis.cost.operation import DIVIDE_KINDS, Operation
+from profile_codelet.profiler.analysis.cost.operation import DIVIDE_KINDS, Kind, Operation
 from profile_codelet.profiler.analysis.cost.path import hot_path
 from profile_codelet.profiler.analysis.cost.rehearsal import Touch, rehearse
 from profile_codelet.profiler.analysis.cost.streams import find_spills, find_streams
@@ -20,7 +20,7 @@ QUICK_EFFORT = 8_000
 """Instructions for llvm-mca to simulate in all: some 30 ms. More effort refines short loops."""
 _LEAST_CYCLES = 1.0
 """A core takes one backward branch per cycle."""
-_MOST = 0.75
+_MULTIPLIES: dict[Kind, Kind] = dict.fromkeys(DIVIDE_KINDS, "multiply")
 
 
 @dataclass(frozen=True)
@@ -87,7 +87,8 @@ def _cost(
         limit=_limit(path, timings, chain),
         throughput_cycles=_bound(timings, None),
         unspilled_cycles=_unspilled_cycles(path, touches, timings, spills) or cycles,
-        undivided_cycles=_undivided_cycles(path, touches, timings) or cycles,
+        undivided_cycles=_cycles_if(_MULTIPLIES, path, touches, timings) or cycles,
+        ungathered_cycles=_cycles_if({"gather": "move"}, path, touches, timings) or cycles,
         mca=simulation and _own_answer(simulation),
     )
 
@@ -102,8 +103,7 @@ def _limit(path: Sequence[Operation], timings: Sequence[Timing], chain: Chain | 
         return CHAIN_LIMIT
     if cycles < _LEAST_CYCLES:
         return "the loop's branch"
-    divides = (entry for op, entry in zip(path, timings, strict=True) if op.kind in DIVIDE_KINDS)
-    return timing.DIVIDER if timing.busiest(divides)[1] >= _MOST * cycles else resource
+    return timing.describe_resource(resource, path, timings)
 
 
 def _unspilled_cycles(
@@ -122,12 +122,16 @@ def _unspilled_cycles(
     return _bound(changed, find_chain(path, touches, changed))
 
 
-def _undivided_cycles(
-    path: Sequence[Operation], touches: Mapping[int, Touch], timings: Sequence[Timing]
+def _cycles_if(
+    swaps: Mapping[Kind, Kind],
+    path: Sequence[Operation],
+    touches: Mapping[int, Touch],
+    timings: Sequence[Timing],
 ) -> float | None:
+    """With some kinds of operation swapped for others; None if the loop has none of them."""
     changed = [
-        timing.generic_timing(replace(operation, kind="multiply"))
-        if operation.kind in DIVIDE_KINDS
+        timing.generic_timing(replace(operation, kind=swaps[operation.kind]))
+        if operation.kind in swaps
         else entry
         for operation, entry in zip(path, timings, strict=True)
     ]

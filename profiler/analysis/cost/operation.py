@@ -35,7 +35,7 @@ FLAGS = "flags"
 Term = tuple[int, tuple[str, ...]]
 """A coefficient times the product of some registers."""
 Formula = tuple[Term, ...]
-"""A sum of terms."""
+"""A sum of terms. Indices count as never negative, which sees through Python's wrapping round."""
 
 
 class Flow(NamedTuple):
@@ -64,6 +64,7 @@ class Operation:
     `assigns` gives the integer results that can be followed; other writes are opaque. `updates`
     are address registers that step by themselves, without waiting for the access.
     `vector_bits` is 0 for scalar work. `addend` is the register that an FMA accumulates onto.
+    `masks`: the result is zero whenever an input is.
     """
 
     address: int
@@ -80,6 +81,7 @@ class Operation:
     element_bits: int = 0
     legacy_sse: bool = False
     addend: str | None = None
+    masks: bool = False
 
     @property
     def lanes(self) -> int:

@@ -69,7 +69,7 @@ def _successors(blocks: _Blocks) -> dict[int, list[int]]:
     for start, block in blocks.items():
         if block[-1].flow == (False, None):  # A jump table leads to what nothing else reaches.
             successors[start] = [case for case in blocks if case not in reached and case != start]
-    return successors  # type: ignore[return-value]
+    return successors
 
 
 def _scores(blocks: _Blocks, heat: Mapping[int, float]) -> dict[int, float]:

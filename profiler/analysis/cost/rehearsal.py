@@ -6,6 +6,7 @@ them so, and a step is small only if it is a constant of the code.
 
 import functools
 from collections.abc import Iterable, Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 from profile_codelet.profiler.analysis.cost.operation import MEMORY, Formula, Operation
@@ -24,8 +25,7 @@ class Touch(NamedTuple):
     @property
     def step_bytes(self) -> int | None:
         """None unless it is the same each time. The first iterations may still be settling."""
-        settled = self.addresses[2:]
-        steps = {distance(a, b) for a, b in zip(settled, settled[1:], strict=False)}
+        steps = {distance(a, b) for a, b in pairwise(self.addresses[2:])}
         return steps.pop() if len(steps) == 1 else None
 
 
@@ -72,9 +72,10 @@ class _Machine:
             self._registers[MEMORY] = self._load(index, address)
             inputs.append(MEMORY)
         results = {name: self._evaluate(formula) for name, formula in operation.assigns}
+        cleared = operation.masks and any(self._read(name).number == 0 for name in inputs)
         for name in (*operation.writes, *([MEMORY] if operation.stores else ())):
             if name not in results:
-                results[name] = self._scramble(index, name, inputs)
+                results[name] = _Value(0) if cleared else self._scramble(index, name, inputs)
         if address is not None and operation.stores:
             self._memory[address.number] = results.pop(MEMORY)
         self._registers.update(results)

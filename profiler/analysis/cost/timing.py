@@ -1,14 +1,16 @@
 """What each operation costs: on a generic modern core, or on the one that llvm-mca models."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from profile_codelet.profiler.analysis.cost.operation import Kind, Operation
 
 DISPATCH = "instruction dispatch"
-DIVIDER = "divider"
+GATHERS = "gathers"
+_DIVIDER = "divider"
 _LOADS = "load units"
+_STORES = "store units"
 _FLOAT = "floating-point units"
 _GENERIC_WIDTH = 5
 _INTEGER_LOAD_CYCLES = 5
@@ -19,20 +21,36 @@ _GENERIC: dict[Kind, tuple[float, str, float]] = {
     "add": (3, _FLOAT, 0.5),
     "multiply": (4, _FLOAT, 0.5),
     "fma": (4, _FLOAT, 0.5),
-    "divide": (13, DIVIDER, 4),
-    "sqrt": (18, DIVIDER, 6),
+    "divide": (13, _DIVIDER, 4),
+    "sqrt": (18, _DIVIDER, 6),
     "min_max": (3, _FLOAT, 0.5),
     "convert": (4, _FLOAT, 0.5),
     "vector_integer": (1, "vector units", 0.33),
     "shuffle": (2, "shuffle unit", 0.5),
     "integer": (1, "integer units", 0.25),
     "integer_multiply": (3, "integer multiplier", 1),
-    "integer_divide": (14, DIVIDER, 7),
+    "integer_divide": (14, _DIVIDER, 7),
     "move": (0, DISPATCH, 0),
     "gather": (15, DISPATCH, 0),
     "call": (4, "branch units", 2),
     "branch": (0, "branch units", 0.5),
     "nop": (0, DISPATCH, 0),
+}
+_GENERIC_RESOURCES = {_LOADS, _STORES, GATHERS, *(unit for _, unit, _ in _GENERIC.values())}
+_USES: dict[Kind, str] = {
+    "add": "adds",
+    "multiply": "multiplies",
+    "fma": "FMAs",
+    "divide": "divides",
+    "sqrt": "square roots",
+    "convert": "conversions",
+    "vector_integer": "vector integer arithmetic",
+    "shuffle": "shuffles",
+    "integer": "integer arithmetic",
+    "integer_multiply": "integer multiplies",
+    "integer_divide": "integer divides",
+    "gather": GATHERS,
+    "branch": "branches",
 }
 
 
@@ -53,7 +71,7 @@ def generic_timing(operation: Operation) -> Timing:
     if operation.loads:
         pressure[_LOADS] = operation.lanes if operation.kind == "gather" else 0.5
     if operation.stores:
-        pressure["store units"] = operation.lanes if operation.kind == "gather" else 1
+        pressure[_STORES] = operation.lanes if operation.kind == "gather" else 1
         latency += 1
     load_cycles = _VECTOR_LOAD_CYCLES if uses_vector_unit(operation) else _INTEGER_LOAD_CYCLES
     return Timing(latency, load_cycles if operation.loads else 0, pressure)
@@ -74,3 +92,15 @@ def total_pressure(timings: Iterable[Timing]) -> dict[str, float]:
 def busiest(timings: Iterable[Timing]) -> tuple[str, float]:
     """The resource that limits throughput, and the cycles that it needs."""
     return max(total_pressure(timings).items(), key=lambda item: item[1], default=(DISPATCH, 0.0))
+
+
+def describe_resource(resource: str, path: Sequence[Operation], timings: Sequence[Timing]) -> str:
+    """llvm-mca's name for a unit means little, so say what keeps the unit busy."""
+    if resource in _GENERIC_RESOURCES:
+        return resource
+    uses: dict[str, float] = defaultdict(float)
+    for operation, timing in zip(path, timings, strict=True):
+        is_access = operation.kind == "move" and operation.access
+        use = "loads and stores" if is_access else _USES.get(operation.kind, "other instructions")
+        uses[use] += timing.pressure.get(resource, 0.0)
+    return f"{max(uses, key=lambda use: uses[use])} on {resource}"

@@ -2,6 +2,7 @@
 
 import functools
 import re
+from typing import TYPE_CHECKING
 
 import iced_x86 as iced
 from iced_x86 import EncodingKind, FlowControl, OpAccess, OpKind, Register, RegisterExt
@@ -23,6 +24,9 @@ from profile_codelet.profiler.analysis.cost.operation import (
 )
 from profile_codelet.profiler.model.code import Instruction
 
+if TYPE_CHECKING:
+    from iced_x86._iced_x86_py import Register as _Register
+
 _KINDS: tuple[tuple[str, Kind], ...] = (
     (r"v?(h?add|h?sub|addsub)[ps][sdh]|fi?(add|subr?)p?", "add"),
     (r"v?(mul|rcp\d*|rsqrt\d*)[ps][sdh]|fi?mulp?", "multiply"),
@@ -32,19 +36,20 @@ _KINDS: tuple[tuple[str, Kind], ...] = (
     (r"v?(min|max)[ps][sdh]", "min_max"),
     (r"v?(cvt|round|rndscale|u?comis).*", "convert"),
     (r"vp?(gather|scatter).*", "gather"),
-    (r"v?p?(shuf|unpck|perm|insert|insr|extr|blend|align|pack|movhl|movlh|mov[sz]x.[wdq]).*", "shuffle"),
+    (r"v?p?(shuf|unpck|perm|insert|insr|extr|blend|align|pack).*", "shuffle"),
+    (r"v?(movhl|movlh|pmov[sz]x).*", "shuffle"),
     (r"(v|k|vp?mask)?mov.*|vp?broadcast.*|v?lddqu|push|pop|fld|fstp?|fxch", "move"),
     (r"i?mul|mulx", "integer_multiply"),
     (r"i?div", "integer_divide"),
     (r"nop|reservednop|endbr64|prefetch.*|vzeroupper", "nop"),
     (r"popcnt|pdep|pext|pause", "integer"),
     (r"v?p.*|v?(andn?|x?or|cmp)[ps][sd]", "vector_integer"),
-)  # fmt: skip
+)
 _FLOAT_SUFFIX = re.compile(r"[ps][sdh]$")
 _FLOAT_BITS = {"h": 16, "s": 32, "d": 64}
 _INTEGER_BITS = {"b": 8, "w": 16, "d": 32, "q": 64}
 _SCALAR_FORMS = re.compile(r"v?(mov[dq]|mov[lh]p[sd]|p?(ins|extr).*|cvt.*2si|(?!broad|p).*s[sdh])")
-_COPIES = re.compile(r"mov|movsxd?|movzx|v?mov[dq]")
+_COPIES = re.compile(r"mov|cmovns|movsxd?|movzx|v?mov[dq]")
 _SIGNED = {"add": 1, "sub": -1}
 _STEPS = {"inc": 1, "dec": -1}
 _IMMEDIATES = {value for name, value in vars(OpKind).items() if name.startswith("IMMEDIATE")}
@@ -97,6 +102,7 @@ def decode(instruction: Instruction) -> Operation:
         element_bits=_element_bits(raw, mnemonic, kind),
         legacy_sse=vector_bits > 0 and raw.encoding == EncodingKind.LEGACY,
         addend=_addend(raw, mnemonic) if kind == "fma" else None,
+        masks=mnemonic == "and",
     )
 
 
@@ -118,11 +124,11 @@ def _kind(mnemonic: str) -> Kind:
     return next((kind for pattern, kind in _KINDS if re.fullmatch(pattern, mnemonic)), "integer")
 
 
-def _name(register: int) -> str:
-    return _REGISTERS[RegisterExt.full_register(register)]  # type: ignore[arg-type]
+def _name(register: "_Register") -> str:
+    return _REGISTERS[RegisterExt.full_register(register)]
 
 
-def _operand_registers(raw: iced.Instruction) -> list[int]:
+def _operand_registers(raw: iced.Instruction) -> list["_Register"]:
     return [raw.op_register(n) for n in range(raw.op_count) if raw.op_kind(n) == OpKind.REGISTER]
 
 
@@ -222,6 +228,12 @@ def _result(raw: iced.Instruction, mnemonic: str) -> Formula | None:
     last = raw.op_count - 1
     if mnemonic == "lea":
         return _address(raw)
+    if mnemonic == "cmovs":
+        return _operand(raw, 0)
+    if mnemonic == "xor" and _operand(raw, 0) == _operand(raw, last):
+        return constant(0)
+    if mnemonic == "sar" and _operand(raw, last) in (constant(31), constant(63)):
+        return constant(0)
     if _COPIES.fullmatch(mnemonic):
         return _operand(raw, last)
     if mnemonic in _SIGNED:

@@ -17,8 +17,8 @@ REORDER: Advice = {
 }
 _IN_A_REGISTER = "Accumulate in a local variable, and store it after the loop. "
 _MORE_ACCUMULATORS: Advice = {
-    "c": "Keep four or more vector accumulators, as an array of partial sums; GCC does so with "
-    "-funroll-loops -fvariable-expansion-in-unroller --param max-variable-expansions-in-unroller=4.",
+    "c": "Keep four or more vector accumulators, as an array of partial sums; Clang does so by "
+    "itself.",
     "rust": "Make the array of partial sums four times as long.",
     "numba": "Work on several rows, or several parts of the array, at once, each with its own sum.",
 }

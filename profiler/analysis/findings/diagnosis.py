@@ -25,6 +25,7 @@ LOOP_RULES: tuple[Callable[[HotLoop], Finding | None], ...] = (
     arithmetic.reduction,
     arithmetic.divide,
     memory.stride,
+    memory.gather,
     memory.pointer_chase,
     registers.spills,
     vectors.scalar,
@@ -34,7 +35,6 @@ PROGRAM_RULES: tuple[Callable[[Program], Iterable[Finding]], ...] = (
     threads.imbalance,
     threads.serial,
     threads.spinning,
-    threads.idle,
     libraries.scalar_math,
     libraries.jit_compilation,
 )
@@ -64,12 +64,15 @@ def diagnose(
         with _noting_failure(notes, "search for findings"):
             findings += _merged(program, _loop_findings(loops))
             findings += (finding for rule in PROGRAM_RULES for finding in rule(program))
+    ranked = _ranked(findings)
+    if ranked and (note := threads.idle_note(program)):
+        notes.append(note)
     codelet = program.run.trace.subject.codelet
     if codelet and codelet.flops and machine is None:
         notes.append("Run `profile-codelet probe` once to place codelets on the roofline.")
     models = (loop.cost.mca.model for loop in loops if loop.cost.mca)
     return Diagnosis(
-        findings=_ranked(findings),
+        findings=ranked,
         loops=tuple(loop.analysis for loop in loops),
         heat=heat,
         processor=replace(processor, mca_model=next(models, processor.mca_model)),

@@ -9,6 +9,7 @@ from profile_codelet.profiler.model.machine import Level
 _LEAST_WASTE = 4
 """Bytes moved for each byte used."""
 _SCALAR_BYTES = 8
+_LEAST_GATHER_SPEEDUP = 2.0
 _USUAL_LAST_CACHE = Level("L3", None, 50, 15, 16, 12, 6)
 """Stands in for the probe's figures."""
 
@@ -21,6 +22,12 @@ _INTERCHANGE: Advice = {
     "so that what it reads lies side by side (transposed, or one Vec per field).",
     "numba": "Swap the loops so that the innermost one runs along the last index (the first, for "
     "Fortran order), or pass `np.ascontiguousarray` of the transposed or sliced array.",
+}
+_UNGATHER: Advice = {
+    "c": "If the elements can lie side by side, store them so: one array per field, or sorted in "
+    "the order of use.",
+    "numba": "An index that could be negative makes Numba gather: index with the variable of a "
+    "`range` from 0, slicing the array first. Else store the elements in the order of use.",
 }
 _FLATTEN: Advice = {
     "c": "Keep the items in an array, in the order of their visits, or follow several independent "
@@ -69,6 +76,20 @@ def stride(loop: HotLoop) -> Finding | None:
         caveat += ", and smaller from L1."
     title = "Stride wastes cache lines"
     return loop.finding("stride", title, evidence, _INTERCHANGE, before / after, caveat)
+
+
+def gather(loop: HotLoop) -> Finding | None:
+    cost = loop.cost
+    speedup = cost.cycles / cost.ungathered_cycles
+    if not cost.mix.gathers or speedup < _LEAST_GATHER_SPEEDUP:
+        return None
+    evidence = (
+        f"It gathers or scatters {cost.mix.gathers} of its vectors lane by lane: an estimated "
+        f"{cost.cycles:.3g} cycles per iteration, against {cost.ungathered_cycles:.2g} with plain "
+        "loads and stores."
+    )
+    caveat = loop.memory_caveat(speedup)
+    return loop.finding("gather", "Gathers in the loop", evidence, _UNGATHER, speedup, caveat)
 
 
 def pointer_chase(loop: HotLoop) -> Finding | None:

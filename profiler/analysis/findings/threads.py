@@ -1,4 +1,4 @@
-"""Findings on threads that wait: for one another, in a runtime, or for the world outside."""
+"""Findings on threads that wait for one another."""
 
 from collections.abc import Iterator
 
@@ -12,7 +12,6 @@ _LEAST_SPIN_PCT = 10.0
 _LEAST_SERIAL_PCT = 15.0
 _LEAST_PARALLEL_PCT = 5.0
 _LEAST_IDLE_PCT = 30.0
-_LEAST_IDLE_S = 0.25
 
 _BALANCE: Advice = {
     "c": "Share the work out evenly or in small pieces: in OpenMP, `schedule(dynamic)` or "
@@ -31,7 +30,7 @@ _SPIN_WORDS = {
     "openmp_spin": (
         "Time spinning in OpenMP",
         "Give each parallel region more work: parallelise an outer loop, join regions, and drop "
-        "barriers with `nowait`. OMP_WAIT_POLICY=passive frees the cores of threads that wait long.",
+        "barriers with `nowait`. OMP_WAIT_POLICY=passive frees the cores of waiting threads.",
     ),
     "mpi_wait": (
         "Time waiting in MPI",
@@ -119,20 +118,15 @@ def spinning(program: Program) -> Iterator[Finding]:
         yield Finding(kind, hottest.place[0], None, title, evidence, advice, elapsed_pct, caveat)
 
 
-def idle(program: Program) -> Iterator[Finding]:
+def idle_note(program: Program) -> str | None:
+    """Not a finding: sleeping, input and output and a busy machine all look the same from here."""
     idle_s, wall_s = program.run.idle_s, program.run.trace.recording.wall_s
-    if idle_s >= _LEAST_IDLE_S and 100 * idle_s >= _LEAST_IDLE_PCT * wall_s:
-        yield Finding(
-            "idle",
-            None,
-            None,
-            "No thread is running",
-            f"For {idle_s:.3g} s of {wall_s:.3g} s the program ran on no CPU.",
-            "Look for sleeps, input and output or locks, and for other programs that take the "
-            "cores; faster loops cannot win this time back.",
-            100 * idle_s / wall_s,
-            "The estimate is the most there is to gain, with all of the waiting gone.",
-        )
+    if not idle_s or 100 * idle_s < _LEAST_IDLE_PCT * wall_s:
+        return None
+    return (
+        f"No thread ran during {100 * idle_s / wall_s:.0f}% of the elapsed time (sleep, input and "
+        "output, or a busy machine). The estimated gains leave that time as it is."
+    )
 
 
 def _inclusive_seconds(program: Program, entry: Measured) -> dict[str, float]:

@@ -9,20 +9,20 @@ _LANE_EFFICIENCY = 0.5
 
 _VECTORISE: Advice = {
     "c": "Build with -O3 -march=native and mark the pointers `restrict`, or put `#pragma omp simd` "
-    "on the loop. -fopt-info-vec-missed (Clang: -Rpass-analysis=loop-vectorize) says what stops it.",
+    "on the loop. -fopt-info-vec-missed (Clang: -Rpass-analysis=loop-vectorize) says why not.",
     "fortran": "Build with -O3 -march=native, or put `!$omp simd` on the loop. "
-    "-fopt-info-vec-missed says what stops it.",
+    "-fopt-info-vec-missed says why not.",
     "rust": "Iterate over zipped slices, so that no bounds are checked in the loop, and build with "
     "`-C opt-level=3 -C target-cpu=native`.",
     "numba": "Index contiguous arrays with the variable of a `range` from 0, slicing them first if "
     "need be, and set `error_model='numpy'` if the loop divides.",
 }
-_UNBRANCH = "Turn the branch into a choice between two values, or move it out of the loop. "
+_UNBRANCH = "Move the branch out of the loop, or turn it into a choice between two values."
 _LENGTHEN: Advice = {
-    "c": "Make a long loop over contiguous elements the innermost one, and let the compiler "
-    "vectorise that (-O3 -march=native).",
-    "rust": "Make a long loop over contiguous elements the innermost one.",
-    "numba": "Make a long loop over contiguous elements the innermost one.",
+    "c": "Reorder the loops so that the innermost is a long one over contiguous elements, which "
+    "the compiler can vectorise (-O3 -march=native).",
+    "rust": "Reorder the loops so that the innermost is a long one over contiguous elements.",
+    "numba": "Reorder the loops so that the innermost is a long one over contiguous elements.",
 }
 _WIDEN: Advice = {
     "c": "Build with -march=native, or -march=x86-64-v3 for any CPU with AVX2. Intrinsics and "
@@ -32,8 +32,8 @@ _WIDEN: Advice = {
     "numba": "Unset NUMBA_CPU_NAME, NUMBA_CPU_FEATURES and NUMBA_ENABLE_AVX, so that Numba "
     "compiles for this CPU.",
 }
-_SHORT_LOOP_OVERHEAD = 0.25
-"""The time of the loop around it, over its own, above which a loop must be making few trips."""
+_SHORT_LOOP_OVERHEAD = 0.12
+"""Entering a loop costs about one trip, so more than this suggests fewer than ten."""
 
 
 def scalar(loop: HotLoop) -> Finding | None:
@@ -49,17 +49,13 @@ def scalar(loop: HotLoop) -> Finding | None:
         f"{mix.vectorised_pct:.0f}% of its {work} is vectorised, though it walks its arrays in "
         f"order and a vector holds {loop.lanes} of its elements."
     )
-    advice = _VECTORISE
-    if _makes_few_trips(loop):
-        evidence += " Much time goes to entering it, so it makes few trips."
+    advice = arithmetic.REORDER if cost.chain and cost.chain.kind == "reduction" else _VECTORISE
+    if (around := _share_of_outer_loops(loop)) > _SHORT_LOOP_OVERHEAD:
+        evidence += f" The loops around it add {around:.0%} to its time, a sign of few trips."
         advice = _LENGTHEN
-    elif cost.chain and cost.chain.kind == "reduction":
-        advice = arithmetic.REORDER
-    elif (
-        mix.branches > 1 and mix.branches > len({a for s in cost.streams for a in s.addresses}) / 4
-    ):
+    if mix.branches > 1:
         evidence += " It has a branch inside."
-        advice = {language: _UNBRANCH + text for language, text in advice.items()}
+        advice = {language: f"{text} {_UNBRANCH}" for language, text in advice.items()}
     speedup = max(1.5, loop.lanes * _LANE_EFFICIENCY)
     caveat = loop.memory_caveat(speedup)
     return loop.finding("scalar", "Not vectorised", evidence, advice, speedup, caveat)
@@ -77,15 +73,12 @@ def narrow_vectors(loop: HotLoop) -> Finding | None:
         f"{processor.vector_bits}-bit vectors."
     )
     advice = _WIDEN
-    if loop.program.run.trace.subject.codelet and "profile_codelet" in _module_path(loop):
+    codelet = loop.program.run.trace.subject.codelet
+    if codelet and codelet.facts.get("ISA") == "generic":
         advice = {"c": "Run with `--isa auto`."}
     speedup = loop.usual_vector_bits / mix.vector_bits
     caveat = loop.memory_caveat(speedup)
     return loop.finding("narrow_vectors", "Narrow vectors", evidence, advice, speedup, caveat)
-
-
-def _module_path(loop: HotLoop) -> str:
-    return loop.program.run.trace.recording.modules[loop.function.module].path
 
 
 def _lanes_are_independent(loop: HotLoop) -> bool:
@@ -94,9 +87,10 @@ def _lanes_are_independent(loop: HotLoop) -> bool:
     return in_order and (chain is None or chain.kind in ("counter", "reduction"))
 
 
-def _makes_few_trips(loop: HotLoop) -> bool:
-    parent = loop.entry.row.parent
-    row = None if parent is None else loop.program.profile.rows[parent]
-    around = row.runs[0] if row and row.kind == "loop" else None
-    own_pct = loop.entry.figures.coverage_pct
-    return around is not None and around.coverage_pct > _SHORT_LOOP_OVERHEAD * own_pct
+def _share_of_outer_loops(loop: HotLoop) -> float:
+    """The own time of the two loops around it, over its own."""
+    rows, row, around_pct = loop.program.profile.rows, loop.entry.row, 0.0
+    for _ in range(min(2, row.depth - 1)):
+        row = rows[row.parent or 0]
+        around_pct += row.runs[0].coverage_pct if row.runs[0] else 0.0
+    return around_pct / loop.entry.figures.coverage_pct

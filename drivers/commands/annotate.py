@@ -1,0 +1,46 @@
+"""Show a loop's source lines and instructions, each with its share of the samples.
+
+Innermost loops also get their instruction mix, dependency chain and estimated cycles. Only the
+saved profile is read. Without --loop or --function, the hottest loops are shown.
+"""
+
+import argparse
+from pathlib import Path
+
+from profile_codelet.drivers.output import (
+    add_output_option,
+    check_document_outputs,
+    deliver_document,
+)
+
+EXAMPLE = "profile-codelet annotate\nprofile-codelet annotate run.profile --loop 4 --module solver"
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "file", nargs="?", type=Path, metavar="FILE", help="a saved profile (default: the last run)"
+    )
+    parser.add_argument("--loop", type=int, metavar="ID", help="the number in a row's `Loop ID`")
+    parser.add_argument(
+        "--module",
+        metavar="NAME",
+        help="only modules with this name or part of one: ids are per module",
+    )
+    parser.add_argument(
+        "--function",
+        metavar="NAME",
+        help="the whole of each function with this name or part of one",
+    )
+    add_output_option(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    from profile_codelet.drivers.pipeline import open_profile
+    from profile_codelet.profiler.analysis.selection import select_rows, with_analyses
+    from profile_codelet.reports.annotation_document import annotation_document
+
+    check_document_outputs(args.output)
+    profile = open_profile(args.file)
+    rows = select_rows(profile, args.loop, args.function, args.module)
+    deliver_document(annotation_document(with_analyses(profile, rows), rows), args.output)
+    return 0

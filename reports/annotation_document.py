@@ -1,0 +1,142 @@
+"""What `annotate` prints and exports."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict
+from itertools import groupby
+from pathlib import PurePosixPath
+from textwrap import dedent
+
+from profile_codelet.profiler.model.annotation import Annotation
+from profile_codelet.profiler.model.diagnosis import Finding, LoopAnalysis
+from profile_codelet.profiler.model.profile import Row, RowRun, Run
+from profile_codelet.reports.annotation import annotate_row
+from profile_codelet.reports.diagnosis import analysis_data, finding_data, finding_facts
+from profile_codelet.reports.document import (
+    Block,
+    Cell,
+    Column,
+    Document,
+    Paragraph,
+    Table,
+    Verbatim,
+)
+from profile_codelet.reports.loop_cost import cost_facts
+from profile_codelet.reports.text import counted
+from profile_codelet.reports.view import row_label
+
+_BAR_CELLS = 8
+_SKID_NOTE = (
+    "A sample lands just after the instruction that held it up, so each is charged to the one "
+    "before. An instruction that waits for a load may be charged in the load's place."
+)
+_RECORD_COLUMNS = ("module", "function", "loop", "kind", "address", "file", "line", "share_pct")
+
+
+def annotation_document(run: Run, rows: Sequence[tuple[Row, RowRun]]) -> Document:
+    blocks: list[Block] = []
+    data, records = [], []
+    for row, figures in rows:
+        annotation = annotate_row(run, figures)
+        blocks += _blocks(run, row, figures, annotation)
+        data.append(_data(run, row, figures, annotation))
+        records += _records(row, annotation)
+    return Document(
+        run.trace.subject.title,
+        [*blocks, Paragraph(_SKID_NOTE, "quiet")],
+        {"schema": 1, "rows": data},
+        Table([Column(name) for name in (*_RECORD_COLUMNS, "text")], records),
+    )
+
+
+def _analysis(run: Run, figures: RowRun) -> LoopAnalysis | None:
+    return next((a for a in run.diagnosis.loops if (a.function, a.loop) in figures.code), None)
+
+
+def _findings(run: Run, figures: RowRun) -> list[Finding]:
+    return [one for one in run.diagnosis.findings if (one.function, one.loop) in figures.code]
+
+
+def _blocks(run: Run, row: Row, figures: RowRun, annotation: Annotation) -> Iterator[Block]:
+    name = f"{row_label(row)} in {row.function}" if row.kind == "loop" else row.name
+    samples = counted(figures.samples, "sample")
+    if figures.inclusive_pct > figures.coverage_pct:
+        samples += " outside its inner loops"
+    yield Paragraph(f"{name}: {figures.inclusive_pct:.2f}% of the CPU time, {samples}", "good")
+    if not annotation.instructions:
+        yield Paragraph("The profile keeps no instructions of code with so few samples.", "quiet")
+        return
+    for file in annotation.stale_files:
+        yield Paragraph(f"{file} was edited after the build: lines may not match.", "warning")
+    if annotation.lines:
+        yield Verbatim("\n".join(_source_listing(annotation)))
+    else:
+        yield Paragraph("There are no source lines: build with -g to get them.", "quiet")
+    yield Verbatim("\n".join(_instruction_listing(annotation)))
+    if analysis := _analysis(run, figures):
+        yield cost_facts(analysis, run.diagnosis.processor)
+    for finding in _findings(run, figures):
+        yield finding_facts(run, finding, "Finding")
+
+
+def _share(share_pct: float | None) -> str:
+    if not share_pct:
+        return " " * (7 + _BAR_CELLS)
+    return f"{share_pct:5.1f}% {'█' * round(share_pct / 100 * _BAR_CELLS):<{_BAR_CELLS}}"
+
+
+def _source_listing(annotation: Annotation) -> Iterator[str]:
+    for file, group in groupby(annotation.lines, key=lambda line: line.file):
+        lines = list(group)
+        known = any(line.text is not None for line in lines)
+        yield file if known else f"{file} (the profile does not hold its text)"
+        texts = dedent("\n".join((line.text or "").expandtabs() for line in lines)).split("\n")
+        previous = lines[0].line
+        for line, text in zip(lines, texts, strict=False):
+            if line.line > previous + 1:
+                yield f"{_share(None)} {'...':>5}"
+            yield f"{_share(line.share_pct)} {line.line:5}  {text}".rstrip()
+            previous = line.line
+
+
+def _instruction_listing(annotation: Annotation) -> Iterator[str]:
+    main_file = annotation.lines[0].file if annotation.lines else None
+    places = [
+        f"{'' if entry.file == main_file else PurePosixPath(entry.file).name + ':'}{entry.line}"
+        if entry.file and entry.line
+        else ""
+        for entry in annotation.instructions
+    ]
+    width = max(5, *map(len, places))
+    for entry, place in zip(annotation.instructions, places, strict=True):
+        marks = f"  ; {', '.join(entry.marks)}" if entry.marks else ""
+        yield f"{_share(entry.share_pct)} {place:>{width}}  {entry.address:x}  {entry.text}{marks}"
+
+
+def _data(run: Run, row: Row, figures: RowRun, annotation: Annotation) -> dict[str, object]:
+    analysis = _analysis(run, figures)
+    return {
+        "id": row.id,
+        "kind": row.kind,
+        "name": row.name,
+        "loop": row.loop_id,
+        "function": row.function,
+        "module": row.module,
+        "samples": figures.samples,
+        "coverage_pct": figures.coverage_pct,
+        "inclusive_pct": figures.inclusive_pct,
+        **asdict(annotation),
+        "analysis": analysis and analysis_data(run, analysis),
+        "findings": [finding_data(run, finding) for finding in _findings(run, figures)],
+    }
+
+
+def _records(row: Row, annotation: Annotation) -> list[list[Cell]]:
+    owner: list[Cell] = [row.module, row.function, row.loop_id]
+    lines: list[list[Cell]] = [
+        [*owner, "line", None, line.file, line.line, line.share_pct, line.text]
+        for line in annotation.lines
+    ]
+    return lines + [
+        [*owner, "instruction", hex(one.address), one.file, one.line, one.share_pct, one.text]
+        for one in annotation.instructions
+    ]

@@ -1,0 +1,54 @@
+"""Slow programs, each with the finding that it must get and the build that mends it."""
+
+import platform
+from pathlib import Path
+from typing import NamedTuple
+
+from tests.support import programs
+from tests.support.tools import FIXTURES
+
+NUMBA_KERNELS = FIXTURES / "findings" / "kernels.py"
+NUMBA_KINDS = ("reduction", "divide", "stride")
+HAS_AVX2 = platform.machine() == "x86_64" and " avx2" in Path("/proc/cpuinfo").read_text()
+AVX2 = "-march=x86-64-v3" if HAS_AVX2 else ""
+
+
+class Mend(NamedTuple):
+    kind: str
+    source: str
+    slow_flags: str
+    mended_flags: str
+    needs_avx2: bool = False
+    threaded: bool = False
+
+    def build(self, mended, compiler=None):
+        flags = (self.mended_flags if mended else self.slow_flags).split()
+        return programs.build(f"findings/{self.source}", "-g", *flags, "-lm", compiler=compiler)
+
+
+def _by_macro(kind, source, flags, **options):
+    return Mend(kind, source, flags, f"{flags} -DMENDED", **options)
+
+
+MENDS = (
+    Mend("reduction", "reduction.c", f"-O3 {AVX2}", f"-O3 {AVX2} -ffast-math"),
+    Mend(
+        "accumulators",
+        "reduction.c",
+        f"-O3 {AVX2} -ffast-math",
+        f"-O3 {AVX2} -ffast-math -DPARTS=64",
+        True,
+    ),
+    Mend("scalar", "polynomial.c", "-O2 -fno-tree-vectorize", f"-O3 {AVX2}"),
+    Mend("narrow_vectors", "polynomial.c", "-O3", f"-O3 {AVX2}", needs_avx2=True),
+    Mend("unoptimised", "polynomial.c", "-O0", "-O2"),
+    Mend("spills", "spills.c", f"-O2 {AVX2} -DROWS=24", f"-O2 {AVX2} -DROWS=12", needs_avx2=True),
+    Mend("scalar_math", "exponential.c", "-O2", f"-O3 {AVX2} -ffast-math", needs_avx2=True),
+    _by_macro("divide", "divide.c", f"-O3 {AVX2}"),
+    _by_macro("stride", "stride.c", f"-O3 {AVX2}"),
+    _by_macro("gather", "gather.c", f"-O3 {AVX2} -mtune=skylake", needs_avx2=True),
+    _by_macro("pointer_chase", "chase.c", "-O2"),
+    _by_macro("imbalance", "imbalance.c", "-O2 -fopenmp", threaded=True),
+    _by_macro("serial", "serial.c", "-O2 -fopenmp", threaded=True),
+    _by_macro("openmp_spin", "spin.c", "-O2 -fopenmp", threaded=True),
+)
