@@ -47,7 +47,7 @@ class Destination:
 
 
 def choose_destination(paths: Sequence[Path], view: View, env: Mapping[str, str]) -> Destination:
-    """Checks, before anything runs, that the files can be written and that no two ranks share one."""
+    """Checks, before anything runs, that the files can be written and no two ranks share one."""
     rank = find_rank(env)
     per_rank = [_PLACEHOLDER in str(path) for path in paths]
     if rank is None and any(per_rank):

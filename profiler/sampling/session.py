@@ -96,7 +96,7 @@ class Session:
         self._ledger = Ledger(self.pid)
         self._sampler = open_sampler(self.pid, self._settings, at_exec=self._child is not None)
         self._resources.callback(self._sampler.stop)
-        self._folder = Folder(self._sampler.method)
+        self._folder = Folder(self._sampler.method, jit_objects=self._settings.jit_objects)
         self._resources.callback(self._folder.close)
         self._exit_descriptor = self._watch_exit()
         if self._child is not None:

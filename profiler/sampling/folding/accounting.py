@@ -42,11 +42,15 @@ class Account:
 
 
 class Settlement(NamedTuple):
-    """The factor for the weights of the hits, and the time that they don't cover."""
+    """The factor for the weights of the hits, and the time that they don't cover.
+
+    `hits_held_kernel`: the factor takes out time in the kernel that the hits were charged with.
+    """
 
     scale: float
     kernel_ns: float
     unsampled_ns: float
+    hits_held_kernel: bool = False
 
 
 def settle_thread(account: Account, estimated_weights: bool, hits_missing: bool) -> Settlement:
@@ -65,7 +69,8 @@ def settle_thread(account: Account, estimated_weights: bool, hits_missing: bool)
         noise_ns += 0 if hits_missing else _LATE_TIMER_SHARE * sampled_ns
         correction_ns = rest_ns if rest_ns <= noise_ns else 0.0
     scale = 1 + correction_ns / account.sampled_ns if account.sampled_ns else 1.0
-    return Settlement(scale, kernel_ns, max(0.0, rest_ns - max(0.0, correction_ns)))
+    unsampled_ns = max(0.0, rest_ns - max(0.0, correction_ns))
+    return Settlement(scale, kernel_ns, unsampled_ns, kernel_ns > max(0.0, gap_ns))
 
 
 def settle_program(

@@ -1,7 +1,6 @@
 """Takes events in order of time and gives a Capture of them, at any moment."""
 
 from collections.abc import Iterable
-from typing import TYPE_CHECKING
 
 from profile_codelet.profiler.model.recording import NO_THREAD, Capture
 from profile_codelet.profiler.sampling import events as stream
@@ -12,9 +11,7 @@ from profile_codelet.profiler.sampling.folding.frames import FrameTable
 from profile_codelet.profiler.sampling.folding.modules import ModuleStore
 from profile_codelet.profiler.sampling.folding.spaces import AddressSpace, Region
 from profile_codelet.profiler.sampling.ranks import rank_of_process
-
-if TYPE_CHECKING:
-    from profile_codelet.profiler.sampling.unwinding.stacks import StackFolder
+from profile_codelet.profiler.sampling.settings import JitLookup
 
 # A hit that follows the thread's last within this many times its weight continues its stint.
 _TIMER_JITTER = 1.1
@@ -27,7 +24,9 @@ class Folder:
     With `live` False the events come from a file, and their processes are gone.
     """
 
-    def __init__(self, method: Method, live: bool = True) -> None:
+    def __init__(
+        self, method: Method, live: bool = True, jit_objects: JitLookup | None = None
+    ) -> None:
         self.method = method
         self._live = live
         self._store = ModuleStore(live)
@@ -36,7 +35,12 @@ class Folder:
         self._sweep = ElapsedSweep(self._folded.timeline, 1e9 / method.frequency_hz)
         self._spaces: dict[int, AddressSpace] = {}
         self._start_ns = _NOT_YET_NS
-        self._stacks: StackFolder | None = None
+        self._stacks = None
+        if method.stacks:
+            # Its parser takes longer to import than a short program takes to run.
+            from profile_codelet.profiler.sampling.unwinding.stacks import StackFolder
+
+            self._stacks = StackFolder(self._folded.frames, jit_objects)
 
     def begin(self, start_ns: int, started_unix_s: float, delay_s: float = 0.0) -> None:
         """Clocks read up to `start_ns` are the baseline; hits count from then on."""
@@ -72,7 +76,8 @@ class Folder:
         if self._stacks is not None:
             frame = self._stacks.fold(space, address, stack)
         elif (frame := space.frames.get(address, -1)) < 0:
-            frame = space.frames[address] = frames.frame(*frames.place(space, address))
+            file, offset = space.locate(address)
+            frame = space.frames[address] = frames.frame(frames.module(file, space), offset)
         continues = time_ns - thread.last_hit_ns < weight_ns * _TIMER_JITTER
         start_ns = min(thread.last_hit_ns, time_ns) if continues else time_ns - weight_ns
         self._sweep.add(start_ns, time_ns, (thread.index, frame), weight_ns, frames.waits[frame])

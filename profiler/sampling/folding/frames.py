@@ -4,6 +4,8 @@ from profile_codelet.profiler.model.recording import NO_STACK, Frame
 from profile_codelet.profiler.sampling.folding.modules import CodeFile, ModuleStore
 from profile_codelet.profiler.sampling.folding.spaces import AddressSpace
 
+_SYSTEM = ("libc.so", "libc-", "libpthread", "[vdso]")
+
 
 class FrameTable:
     """`waits[i]`: a thread found in frame `i` is spinning in an OpenMP or MPI runtime."""
@@ -16,15 +18,14 @@ class FrameTable:
         self._module_numbers: dict[CodeFile, int] = {}
         self._frame_numbers: dict[tuple[int, int, int], int] = {}
 
-    def place(self, space: AddressSpace, address: int) -> tuple[int, int]:
-        """The module and the offset of an address."""
-        file, offset = space.locate(address)
+    def module(self, file: CodeFile | None, space: AddressSpace) -> int:
+        """No file stands for the process's anonymous memory."""
         file = file or self._store.anonymous(space.pid)
         if file not in self._module_numbers:
             self._store.secure(file)
             self._module_numbers[file] = len(self.files)
             self.files.append(file)
-        return self._module_numbers[file], offset
+        return self._module_numbers[file]
 
     def frame(self, module: int, offset: int, caller: int = NO_STACK) -> int:
         number = self._frame_numbers.get((module, offset, caller))
@@ -32,5 +33,9 @@ class FrameTable:
             frame = Frame(module, offset, caller)
             number = self._frame_numbers[frame] = len(self.frames)
             self.frames.append(frame)
-            self.waits.append(self.files[module].waits)
+            file = self.files[module]
+            helps_to_wait = (
+                caller >= 0 and self.waits[caller] and file.module.name.startswith(_SYSTEM)
+            )
+            self.waits.append(file.waits or helps_to_wait)
         return number

@@ -17,7 +17,7 @@ from profile_codelet.profiler.sampling.events import Map
 _DELETED = " (deleted)"
 _WITHOUT_FILE = re.compile(r"$|\[|//anon|/memfd:|/dev/zero|/SYSV|/anon_hugepage|anon_inode:")
 _RUNTIME_THAT_SPINS = re.compile(
-    r"lib(gomp|omp|iomp5|nvomp|mpi|mpich|mpifort|mpi_\w+|open-pal|open-rte|pmix|uc[pst]|fabric)\b"
+    r"lib(gomp|omp|tbb|iomp5|nvomp|mpi|mpich|mpifort|mpi_\w+|open-pal|open-rte|pmix|uc[pst]|fabric)\b"
     r"|mca_\w+\.so"
 )
 _MOST_HELD_FILES = 512
@@ -35,9 +35,14 @@ class CodeFile:
     sampled: bool = False
     waits: bool = False
 
+    @property
+    def size_bytes(self) -> int:
+        return self.version[1] if self.version else len(self.copy or b"")
+
     def read_at(self, offset: int, size: int) -> bytes:
         if self.copy is not None:
             return self.copy[offset : offset + size]
+        size = min(size, self.size_bytes)
         with contextlib.suppress(OSError, OverflowError):
             if self.descriptor is not None:
                 return os.pread(self.descriptor, size, offset)
@@ -99,7 +104,7 @@ class ModuleStore:
             return
         if file.descriptor is None:
             self._reopen(file)
-        _, size, _ = file.version
+        size = file.size_bytes
         # Package managers replace files by renaming, which a descriptor outlasts.
         if size <= _LARGEST_COPY_BYTES and not file.module.path.startswith(("/usr/lib", "/lib")):
             content = file.read_at(0, size)
@@ -130,7 +135,7 @@ class ModuleStore:
         if not stat.S_ISREG(found.st_mode):
             return False
         if mapping.build_id is not None:
-            file = CodeFile(Module("", "", "file"), descriptor=descriptor)
+            file = CodeFile(Module("", "", "file"), _version(found), descriptor)
             return read_build_id(file.read_at) == mapping.build_id
         # An inode's number is used again at once after a deletion, so its age matters too.
         age_ns = time.time_ns() - max(found.st_mtime_ns, found.st_ctime_ns if by_name else 0)

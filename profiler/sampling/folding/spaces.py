@@ -1,9 +1,12 @@
 """What lies where in one process."""
 
 from bisect import bisect_right
+from operator import itemgetter
 from typing import NamedTuple
 
 from profile_codelet.profiler.sampling.folding.modules import CodeFile
+
+_START, _END = itemgetter(0), itemgetter(1)
 
 
 class Region(NamedTuple):
@@ -28,8 +31,8 @@ class AddressSpace:
         return AddressSpace(pid, tuple(self._regions))
 
     def map(self, region: Region) -> None:
-        first = bisect_right(self._regions, region.start, key=lambda old: old.end)
-        last = bisect_right(self._regions, region.end - 1, key=lambda old: old.start)
+        first = bisect_right(self._regions, region.start, key=_END)
+        last = bisect_right(self._regions, region.end - 1, key=_START)
         covered = self._regions[first:last]
         if covered == [region]:
             return
@@ -43,9 +46,14 @@ class AddressSpace:
             self.frames.clear()
             self.generation += 1
 
+    def holds_code_at(self, address: int) -> bool:
+        return self._region_at(address) is not None
+
     def locate(self, address: int) -> tuple[CodeFile | None, int]:
         """The file and the offset in it, or None and the address."""
-        index = bisect_right(self._regions, address, key=lambda region: region.start) - 1
-        if index >= 0 and address < (region := self._regions[index]).end and region.file:
-            return region.file, address - region.bias
-        return None, address
+        region = self._region_at(address)
+        return (region.file, address - region.bias) if region and region.file else (None, address)
+
+    def _region_at(self, address: int) -> Region | None:
+        index = bisect_right(self._regions, address, key=_START) - 1
+        return self._regions[index] if index >= 0 and address < self._regions[index].end else None

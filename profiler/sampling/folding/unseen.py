@@ -17,7 +17,9 @@ def apply_settlements(slices: list[Slice], settlements: Mapping[int, Settlement]
     for index, part in enumerate(slices):
         seen_ns: defaultdict[int, float] = defaultdict(float)
         for (thread, _), cell in part.cells.items():
-            cell.cpu_ns *= settlements[thread].scale
+            settled = settlements[thread]
+            cell.cpu_ns *= settled.scale
+            cell.elapsed_ns *= settled.scale if settled.hits_held_kernel else 1
             seen_ns[thread] += cell.cpu_ns
         for thread, accounted_ns in part.accounted_ns.items():
             if thread != NO_THREAD and accounted_ns > seen_ns[thread]:

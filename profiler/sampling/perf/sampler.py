@@ -15,7 +15,7 @@ from profile_codelet.profiler.sampling.perf.attributes import Attributes, Field,
 from profile_codelet.profiler.sampling.perf.denial import explain_denial, locked_memory_denial
 from profile_codelet.profiler.sampling.perf.records import RecordParser
 from profile_codelet.profiler.sampling.perf.rings import LockedMemoryError, Rings
-from profile_codelet.profiler.sampling.settings import Settings
+from profile_codelet.profiler.sampling.settings import STACK_BYTES, Settings
 
 _FIELDS = Field.IP | Field.TID | Field.TIME | Field.ID | Field.PERIOD
 _OPTIONS = (
@@ -31,7 +31,6 @@ _OPTIONS = (
 _HIT_BYTES = 48
 _RING_BYTES = 256 << 10
 _STACK_RING_BYTES = 4 << 20
-_STACK_BYTES = 32 << 10
 _FEWEST_STACKS_PER_RING = 32
 _FASTEST_HZ = 100_000  # The kernel's clock events go no faster.
 _SEARCHES_FOR_THREADS = 3
@@ -137,7 +136,7 @@ class PerfSampler:
             event,
             fields=event.fields | Field.REGS_USER | Field.STACK_USER,
             register_mask=sum(1 << number for number in HOST.perf_registers),
-            stack_bytes=min(_STACK_BYTES, ring_bytes // _FEWEST_STACKS_PER_RING),
+            stack_bytes=min(STACK_BYTES, ring_bytes // _FEWEST_STACKS_PER_RING),
         )
 
     def _attach_present_threads(self) -> None:

@@ -1,0 +1,1 @@
+"""The fallback sampler: a process that stops each running thread for a moment, with ptrace(2)."""

@@ -1,0 +1,59 @@
+"""What a stopped thread's registers say, in the order of `user_regs_struct`."""
+
+from collections.abc import Callable, Sequence
+
+from profile_codelet.profiler.sampling.architecture import HOST, X86_64
+from profile_codelet.profiler.sampling.events import StackCopy
+from profile_codelet.profiler.sampling.ptrace import requests
+
+R15, R14, R13, R12, RBP, RBX, R11, R10, R9, R8, RAX, RCX, RDX, RSI, RDI = range(15)
+SYSTEM_CALL, RIP, FLAGS, RSP = 15, 16, 18, 19
+
+_X86_DWARF_ORDER = (
+    RAX,
+    RDX,
+    RCX,
+    RBX,
+    RSI,
+    RDI,
+    RBP,
+    RSP,
+    R8,
+    R9,
+    R10,
+    R11,
+    R12,
+    R13,
+    R14,
+    R15,
+    RIP,
+)
+_DWARF_ORDER = _X86_DWARF_ORDER if HOST is X86_64 else tuple(range(33))
+_RESUME_FLAG = 1 << 16
+_REPEAT_PREFIXES = (b"\xf2", b"\xf3")
+_STRING_OPCODES = {*range(0xA4, 0xA8), *range(0xAA, 0xB0)}
+_WORD_MASK = (1 << 64) - 1
+
+
+def program_counter(registers: Sequence[int]) -> int:
+    return registers[_DWARF_ORDER[-1]] & _WORD_MASK
+
+
+def was_in_kernel(tid: int, registers: Sequence[int], has_just_faulted: Callable[[], bool]) -> bool:
+    """A thread in the kernel stops only on its way out. aarch64 leaves no trace of that."""
+    if HOST is not X86_64:
+        return False
+    if registers[SYSTEM_CALL] >= 0:
+        return True
+    # The CPU sets this flag on a page fault, and in the middle of a repeated string instruction.
+    if not registers[FLAGS] & _RESUME_FLAG:
+        return False
+    code = requests.read_memory(tid, program_counter(registers), 3)
+    is_repeated = code.startswith(_REPEAT_PREFIXES) and _STRING_OPCODES.intersection(code[1:])
+    return not is_repeated or has_just_faulted()
+
+
+def copy_stack(tid: int, registers: Sequence[int], size_bytes: int) -> StackCopy:
+    ordered = tuple(registers[index] & _WORD_MASK for index in _DWARF_ORDER)
+    sp = ordered[HOST.stack_pointer]
+    return StackCopy(sp, ordered, requests.read_memory(tid, sp, size_bytes))

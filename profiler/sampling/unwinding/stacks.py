@@ -1,0 +1,67 @@
+"""Folds walked stacks into the tree of frames, which stays bounded."""
+
+from weakref import WeakKeyDictionary, proxy
+
+from profile_codelet.profiler.model.recording import OUTERMOST, UNFOLLOWED
+from profile_codelet.profiler.sampling.architecture import HOST, Architecture
+from profile_codelet.profiler.sampling.events import StackCopy
+from profile_codelet.profiler.sampling.folding.frames import FrameTable
+from profile_codelet.profiler.sampling.folding.spaces import AddressSpace
+from profile_codelet.profiler.sampling.settings import JitLookup
+from profile_codelet.profiler.sampling.unwinding.sites import Site, SiteFinder
+from profile_codelet.profiler.sampling.unwinding.walker import Walker
+
+_MOST_FRAMES = 200_000
+_NEAREST_FRAMES = 3
+
+
+class StackFolder:
+    """Once the tree is full, a stack that is new keeps only its nearest frames."""
+
+    def __init__(
+        self, frames: FrameTable, jit_objects: JitLookup | None, architecture: Architecture = HOST
+    ) -> None:
+        self._frames, self._architecture = frames, architecture
+        self._finder = SiteFinder(architecture, jit_objects)
+        self._walkers: WeakKeyDictionary[AddressSpace, Walker] = WeakKeyDictionary()
+        self._next: dict[tuple[int, object, int], int] = {}
+
+    def fold(self, space: AddressSpace, address: int, stack: StackCopy | None) -> int:
+        """The frame of the hit."""
+        sites, is_complete, _ = self._walker(space).walk(address, stack)
+        frame = OUTERMOST if is_complete else UNFOLLOWED
+        for site in reversed(sites):
+            edge = (frame, site.file or space.pid, site.offset)
+            if edge not in self._next:
+                if len(self._next) >= _MOST_FRAMES:
+                    return self._fold_nearest(space, sites)
+                self._next[edge] = self._child(frame, space, site)
+            frame = self._next[edge]
+        return frame
+
+    def _walker(self, space: AddressSpace) -> Walker:
+        walker = self._walkers.get(space)
+        if walker is None or walker.generation != space.generation:
+            walker = self._walkers[space] = Walker(proxy(space), self._finder, self._architecture)
+        return walker
+
+    def _fold_nearest(self, space: AddressSpace, sites: list[Site]) -> int:
+        frame = UNFOLLOWED
+        for site in reversed(sites[:_NEAREST_FRAMES]):
+            frame = self._frames.frame(self._frames.module(site.file, space), site.offset, frame)
+        return frame
+
+    def _child(self, caller: int, space: AddressSpace, site: Site) -> int:
+        """Recursion comes back to an earlier frame, if no call on the way is lost by that."""
+        place = (self._frames.module(site.file, space), site.offset)
+        path = []
+        frame = caller
+        while frame >= 0:
+            path.append(frame)
+            frame = self._frames.frames[frame].caller
+        places = [self._frames.frames[frame][:2] for frame in path]
+        if place in places:
+            earlier = places.index(place)
+            if set(places[:earlier]) <= set(places[earlier:]):
+                return path[earlier]
+        return self._frames.frame(*place, caller)
