@@ -2,6 +2,7 @@
 """The command line: picks a command, and turns its errors into a message and a status."""
 
 import argparse
+import difflib
 import importlib
 import io
 import os
@@ -64,6 +65,8 @@ def _dispatch(words: list[str]) -> int:
         parser.error("name the codelet or the command first")
     if words[0] in COMMANDS:
         command, prog, words = _load(words[0]), f"{PROGRAM} {words[0]}", words[1:]
+    elif ".py" not in words[0] and (meant := difflib.get_close_matches(words[0], COMMANDS, 1, 0.7)):
+        raise UserError(f"unknown command {words[0]!r}; did you mean {meant[0]}?")
     else:
         command, prog = _load("codelet"), PROGRAM
     parser = argparse.ArgumentParser(prog=prog)

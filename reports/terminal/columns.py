@@ -1,5 +1,6 @@
 """The columns of the tree, and how much each is worth when the terminal is narrow."""
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -12,6 +13,7 @@ from profile_codelet.reports.view import Outline, share_with_calls_pct
 BAR_CELLS = 8
 EIGHTHS = " ▏▎▍▌▋▊▉"
 ALWAYS = 0
+PYTHON_ABI_TAG = re.compile(r"\.cpython-[\w-]+(?=\.so$)")
 
 
 class Line(NamedTuple):
@@ -123,7 +125,7 @@ def _with_calls(line: Line, run: int) -> str:
 
 
 def _module(line: Line) -> str:
-    return line.row.module if line.row.kind == "function" else ""
+    return PYTHON_ABI_TAG.sub("", line.row.module) if line.row.kind == "function" else ""
 
 
 def _category(line: Line) -> str:

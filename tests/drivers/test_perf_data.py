@@ -1,0 +1,119 @@
+"""`report` on files that the real `perf record` wrote, against the real `perf report`."""
+
+import random
+import re
+import shutil
+import subprocess
+
+import pytest
+from pytest import approx
+
+from profile_codelet.drivers.pipeline import open_profile
+from profile_codelet.profiler.model.errors import UserError
+from tests.support.exports import function_shares, report_json
+from tests.support.programs import build
+from tests.support.tools import require
+
+SOURCE = "report/two_phases.c"
+
+
+@pytest.fixture(autouse=True)
+def own_home(tmp_path, monkeypatch):
+    """Perf keeps copies of binaries in ~/.debug."""
+    monkeypatch.setenv("HOME", str(tmp_path))
+
+
+def perf(*args, **options):
+    done = subprocess.run([require("perf"), *map(str, args)], stderr=subprocess.PIPE, **options)
+    if done.returncode and b"perf_event_paranoid" in done.stderr:
+        pytest.skip("this machine denies perf_event_open")
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+def perf_record(path, *options, program=None):
+    program = program or build(SOURCE, "-O2", "-g", "-lm")
+    perf("record", "-F", "2000", "--no-bpf-event", *options, "-o", path, program)
+    return path
+
+
+def shares_by_perf(path):
+    options = ("--stdio", "--no-children", "-g", "none", "--sort", "sym")
+    text = perf("report", "-i", path, *options, stdout=subprocess.PIPE).decode()
+    first_event = text.split("# Samples:")[1]
+    lines = re.findall(r"^ +([\d.]+)% +\[(.)\] (\S+)", first_event, re.MULTILINE)
+    shares = {name: float(share) for share, mode, name in lines if mode == "."}
+    return shares, sum(float(share) for share, mode, _ in lines if mode == "k")
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        (),
+        ("-z",),
+        ("-g",),
+        ("-e", "task-clock,page-faults"),
+        ("--buildid-mmap", "-e", "cpu-clock:u"),
+    ],
+    ids=" ".join,
+)
+def test_function_shares_agree_with_perf_report(tmp_path, options):
+    path = perf_record(tmp_path / "perf.data", *options)
+    export = report_json(tmp_path, path)
+    ours, (theirs, kernel_pct) = function_shares(export), shares_by_perf(path)
+    for name in ("start_up", "steady_state", "syscall"):
+        assert ours.get(name, 0) == approx(theirs.get(name, 0), abs=0.1)
+    # Perf rounds each of the kernel's many functions on its own.
+    assert ours.get("[kernel]", 0) == approx(kernel_pct, abs=0.3)
+    assert 12 in {row["line"] for row in export["rows"] if row["kind"] == "loop"}
+
+
+def test_the_piped_form_is_read(tmp_path):
+    path = tmp_path / "piped.data"
+    with path.open("wb") as file:
+        perf("record", "--no-bpf-event", "-o", "-", build(SOURCE, "-O2", "-g", "-lm"), stdout=file)
+    ours = function_shares(report_json(tmp_path, path))
+    assert ours["start_up"] == approx(shares_by_perf(path)[0]["start_up"], abs=0.1)
+
+
+def test_only_the_recorded_build_is_used(tmp_path):
+    (tmp_path / "elsewhere").mkdir()
+    program = build(SOURCE, "-O2", "-g", "-lm", output=tmp_path / "elsewhere" / "app")
+    path = perf_record(tmp_path / "perf.data", program=program)
+    original = program.read_bytes()
+    build(SOURCE, "-O0", "-g", "-lm", output=program)
+
+    def sees_the_functions():
+        return "start_up" in {row.name for row in open_profile(path).rows}
+
+    assert sees_the_functions()  # from perf's cache
+    shutil.rmtree(tmp_path / ".debug")
+    assert not sees_the_functions()
+    assert any("another build" in warning for warning in open_profile(path).runs[0].warnings)
+    (tmp_path / "app").write_bytes(original)
+    assert sees_the_functions()
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [(("-e", "page-faults"), "does not measure time"), (("--threads",), "--threads")],
+)
+def test_a_variant_that_cannot_be_read_is_named(tmp_path, options, cause):
+    path = perf_record(tmp_path / "perf.data", "-N", *options, program=require("true"))
+    with pytest.raises(UserError, match=cause):
+        open_profile(path)
+
+
+def test_damage_gets_a_message_and_an_unfinished_file_is_read(tmp_path):
+    path = perf_record(tmp_path / "perf.data", "-N")
+    whole = path.read_bytes()
+    for length in [9, 50, *random.Random(0).sample(range(104, len(whole) // 2), 10)]:
+        path.write_bytes(whole[:length])
+        with pytest.raises(UserError, match="truncated"):
+            open_profile(path)
+    path.write_bytes(b"2ELIFREP" + whole[8:])
+    with pytest.raises(UserError, match="big-endian"):
+        open_profile(path)
+    # A killed perf leaves the size of the data at zero.
+    path.write_bytes(whole[:48] + bytes(8) + whole[56 : len(whole) // 2])
+    assert "did not finish" in open_profile(path).runs[0].warnings[0]
