@@ -1,7 +1,7 @@
 """One module's functions and loops, analysed as they are asked for."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Container, Iterable, Iterator
 from functools import cached_property
 from typing import TypeVar
 
@@ -91,14 +91,19 @@ class Binary:
             self._functions.update(dict.fromkeys([extent, *parts], self._analyse(parts)))
         return self._functions[extent]
 
-    def functions(self, wanted: Callable[[str], bool] | None = None) -> Iterator[Function]:
-        """In address order. `wanted` picks by symbol, before any analysis."""
+    def functions(self, among: Container[Extent] | None = None) -> Iterator[Function]:
+        """In address order."""
+        for parts in self._parts_of_functions(among):
+            yield self._analyse(parts)
+            del self._sources[parts[0].start]
+
+    def names(self) -> Iterator[tuple[Extent, str, Names]]:
+        """Every symbol of every function, without analysing any."""
         for extent in self._extents.all():
-            if wanted is None or wanted(_symbol(extent)):
-                parts = self._cold_parts.whole_function(extent)
-                if parts[0] == extent:
-                    yield self._analyse(parts)
-                    self._sources.pop(extent.start)
+            for symbol in self._extents.aliases_at(extent.start) or [_symbol(extent)]:
+                source = self._source([extent]) if is_anonymous_region(symbol) else None
+                yield extent, symbol, self._names(symbol, source)
+                self._sources.pop(extent.start, None)
 
     def instruction_starts(self, span: AddressRange) -> list[int]:
         return list(self._isa.starts(self._extents.code(*span)))
@@ -154,14 +159,17 @@ class Binary:
         return tuple(map(loop_of, find_cycles(graph.successors, graph.roots)))
 
     def _count_loops(self) -> Iterator[tuple[int, int]]:
+        for parts in self._parts_of_functions():
+            graph = self._graphs.build(parts)
+            cycles = find_cycles(graph.successors, graph.roots)
+            yield parts[0].start, sum(cycle.count() for cycle in cycles)
+
+    def _parts_of_functions(self, among: Container[Extent] | None = None) -> Iterator[list[Extent]]:
         for extent in self._extents.all():
-            parts = self._cold_parts.whole_function(extent)
-            if parts[0] == extent:
-                graph = self._graphs.build(parts)
-                yield (
-                    extent.start,
-                    sum(map(Cycle.count, find_cycles(graph.successors, graph.roots))),
-                )
+            if among is None or extent in among:
+                parts = self._cold_parts.whole_function(extent)
+                if parts[0] == extent:
+                    yield parts
 
     @cached_property
     def _debug_info(self) -> DebugInfo:

@@ -39,6 +39,13 @@ def find_debug_file(elf: ElfFile, path: str, warnings: list[str]) -> ElfFile | N
     return None
 
 
+def debug_hint(module_name: str) -> str:
+    return (
+        f"{module_name} has code without debug information, so loops are named by address. "
+        "Compile with -g to get source lines; it does not slow the program."
+    )
+
+
 def find_supplement(debug: ElfFile) -> ElfFile | None:
     """The file into which `dwz -m` moved what several binaries' DWARF has in common."""
     link = Cursor(debug.content(".gnu_debugaltlink"))

@@ -10,6 +10,7 @@ from profile_codelet.profiler.analysis.codemap.categories import categorise
 from profile_codelet.profiler.analysis.codemap.listings import sampled_listing
 from profile_codelet.profiler.analysis.codemap.sources import SourceCollector
 from profile_codelet.profiler.binary import Binary, BinaryError, open_binary
+from profile_codelet.profiler.binary.debug_files import debug_hint
 from profile_codelet.profiler.binary.errors import DAMAGE
 from profile_codelet.profiler.model.addresses import FileOffset, LinkAddress
 from profile_codelet.profiler.model.code import CodeMap, Function, Place, SampledFunction
@@ -149,13 +150,6 @@ class _Mapper:
             name = _STAND_INS.get(described.kind, _UNKNOWN)
             function = Function(name, name, name, ranges=())
         return SampledFunction(module, function, categorise(described, elf, function), architecture)
-
-
-def debug_hint(module_name: str) -> str:
-    return (
-        f"{module_name} has code without debug information, so loops are named by address. "
-        "Compile with -g to get source lines; it does not slow the program."
-    )
 
 
 def _locate_in(binary: Binary, offsets: list[int]) -> list[_Location]:

@@ -1,0 +1,64 @@
+"""Picks the functions of a binary whose loop nests are to be shown."""
+
+import difflib
+from fnmatch import fnmatchcase
+
+from profile_codelet.profiler.binary.binary import Binary
+from profile_codelet.profiler.binary.errors import DAMAGE, BinaryError
+from profile_codelet.profiler.binary.extents import Extent
+from profile_codelet.profiler.binary.names import Names
+from profile_codelet.profiler.model.code import Function
+
+MAX_WHOLE_BINARY_BYTES = 16 << 20
+_SUGGESTIONS = 3
+_MAX_NAMES_COMPARED = 20_000
+
+
+def select_functions(binary: Binary, name: str | None) -> list[Function]:
+    """Those that `name` matches best, or without a name all that have loops."""
+    path = binary.image.path
+    code_bytes = sum(end - start for start, end in binary.elf.code_ranges)
+    if not code_bytes:
+        remedy = "name the binary that it belongs to" if binary.has_lines else "name another file"
+        raise BinaryError(f"{path} holds no machine code; {remedy}")
+    if name is None and code_bytes > MAX_WHOLE_BINARY_BYTES:
+        raise BinaryError(
+            f"{path} holds {code_bytes >> 20} MiB of code, over the {MAX_WHOLE_BINARY_BYTES >> 20} "
+            "MiB that are listed whole; pick functions with --function NAME or a pattern like 'gemm*'"
+        )
+    try:
+        if name is None:
+            return [function for function in binary.functions() if function.loops]
+        return list(binary.functions(_best_matches(binary, name)))
+    except BinaryError:
+        raise
+    except DAMAGE as error:
+        raise BinaryError(f"{path} is a damaged ELF file; rebuild it") from error
+
+
+def _best_matches(binary: Binary, name: str) -> set[Extent]:
+    """A function brings its clones and outlined bodies along. Any of its aliases finds it."""
+    named = list(binary.names())
+    for matches in (_is_named, _ends_in, _fits_pattern):
+        if found := {extent for extent, symbol, names in named if matches(name, symbol, names)}:
+            return found
+    known = {names.short for _, _, names in named}
+    nearest = sorted(short for short in known if name.lower() in short.lower())[:_SUGGESTIONS]
+    if not nearest and len(known) <= _MAX_NAMES_COMPARED:
+        nearest = difflib.get_close_matches(name, known, _SUGGESTIONS)
+    remedy = f"did you mean {' or '.join(nearest)}?" if nearest else "it may have been inlined"
+    raise BinaryError(f"{binary.image.path} has no function {name!r}; {remedy}")
+
+
+def _is_named(name: str, symbol: str, names: Names) -> bool:
+    return name in (symbol, *names, names.short.partition(" [")[0])
+
+
+def _ends_in(name: str, symbol: str, names: Names) -> bool:
+    """Without namespace or module, or without the underscore that Fortran compilers add."""
+    short = names.short.partition(" [")[0]
+    return short.endswith(f"::{name}") or short == f"{name.lower()}_"
+
+
+def _fits_pattern(name: str, symbol: str, names: Names) -> bool:
+    return fnmatchcase(names.short, name)
