@@ -9,10 +9,10 @@ from profile_codelet.codelets.shapes import ConvShape
 from profile_codelet.codelets.winograd.costs import total_cycles
 from profile_codelet.codelets.winograd.design import TILES, Design
 
-# Past this, the filters arrive from memory faster than they are used, on any CPU.
-MOST_BLOCK_TILES = 96
+# Enough work for each filter to hide its way from memory; more would only crowd the caches.
+MOST_BLOCK_TILES = 48
 CHANNELS_PER_BLOCK_TILE = 5
-WIDE_BAND_CHANNELS = 64
+WIDE_BAND_CHANNELS = 32
 
 
 def default_design(conv_pass: Pass, shape: ConvShape, isa: str, tile: int | None = None) -> Design:

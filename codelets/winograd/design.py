@@ -1,14 +1,13 @@
 """Everything that is decided about one Winograd convolution before memory is touched."""
 
-import platform
 from dataclasses import dataclass
 from functools import cached_property
 
 from profile_codelet.codelets.direct.passes import Pass
-from profile_codelet.codelets.direct.tiles import LANES, Tile
+from profile_codelet.codelets.direct.tiles import Tile
 from profile_codelet.codelets.layouts import ImageLayout, ceil_div, round_up
 from profile_codelet.codelets.shapes import ConvShape
-from profile_codelet.codelets.winograd.extension import Fields
+from profile_codelet.codelets.winograd.extension import Fields, load_extension
 
 TAPS = 3
 TILES = range(2, 7)
@@ -16,14 +15,6 @@ TILES = range(2, 7)
 
 def applies(shape: ConvShape) -> bool:
     return (shape.filter_height, shape.filter_width, shape.stride) == (TAPS, TAPS, 1)
-
-
-def register_tile(isa: str) -> Tile:
-    """The same as in native/stages.h. It steers the choices here; no result depends on it."""
-    lanes = LANES[isa]
-    if lanes == 16:
-        return Tile(12, 2, lanes)
-    return Tile(6, 4 if platform.machine() == "aarch64" else 2, lanes)
 
 
 @dataclass(frozen=True)
@@ -43,7 +34,7 @@ class Design:
 
     @cached_property
     def registers(self) -> Tile:
-        return register_tile(self.isa)
+        return Tile(*load_extension(self.isa).register_tile())
 
     @cached_property
     def source(self) -> ImageLayout:

@@ -1,5 +1,6 @@
 """The boundary to native/: what each instruction set's extension offers."""
 
+import functools
 import importlib
 from typing import NamedTuple, Protocol, cast
 
@@ -22,6 +23,9 @@ class Share(NamedTuple):
 class Extension(Protocol):
     """native/winograd.h has the contracts. Both computations release the GIL."""
 
+    def register_tile(self) -> tuple[int, int, int]:
+        """The rows, columns and lanes of the sums that are held in registers."""
+
     def sizes(self, conv: Fields, /) -> tuple[int, int]:
         """The floats of the transformed filters, and of one thread's scratch area."""
 
@@ -41,6 +45,7 @@ class Extension(Protocol):
     ) -> None: ...
 
 
+@functools.cache
 def load_extension(isa: str) -> Extension:
     name = f"profile_codelet.codelets.winograd.native.winograd_{isa.replace('-', '_')}"
     try:

@@ -3,13 +3,14 @@
 import fnmatch
 import itertools
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from profile_codelet.codelets import winograd
 from profile_codelet.codelets.layers import LAYERS, RESNET50, VGG16, find_layer
 from profile_codelet.codelets.protocol import Codelet, Plan, Request
 from profile_codelet.codelets.registry import all_codelets, find_codelet
 from profile_codelet.codelets.shapes import ConvShape
+from profile_codelet.drivers.harness.memory import check_memory
 from profile_codelet.profiler.model.bench import PASSES, Entrant
 from profile_codelet.profiler.model.errors import UserError
 
@@ -52,7 +53,7 @@ def choose_layers(patterns: Sequence[str]) -> dict[str, ConvShape]:
     return layers
 
 
-def plan_heats(choices: Choices) -> list[Heat]:
+def plan_heats(choices: Choices, peer_count: int = 0) -> list[Heat]:
     codelets = _choose_codelets(choices.codelets)
     heats = []
     for (layer, shape), pass_name in itertools.product(choices.layers.items(), PASSES):
@@ -64,7 +65,16 @@ def plan_heats(choices: Choices) -> list[Heat]:
             "none of these codelets runs these layers, passes and implementations (Winograd "
             "needs C, a 3×3 filter and stride 1); widen --codelet, --layer, --pass or --impl"
         )
+    for heat in heats:
+        _check_memory(heat, peer_count * len({1, choices.threads}))
     return heats
+
+
+def _check_memory(heat: Heat, peer_runs: int) -> None:
+    """All entrants hold their data at once. A peer needs about what a codelet does."""
+    plans = [plan for _, plan in heat.plans.values()]
+    needs = [plan.memory_bytes or 0 for plan in plans]
+    check_memory(replace(plans[0], memory_bytes=sum(needs) + peer_runs * max(needs)))
 
 
 def _choose_codelets(names: Sequence[str]) -> list[Codelet]:

@@ -81,9 +81,8 @@ def _add_entrant_options(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--impl", action="append", choices=("c", "numba"), help="default: c")
     group.add_argument(
         "--isa",
-        choices=("auto", "avx512", "avx2", "generic"),
         default="auto",
-        help="the codelets' instruction set; the peers choose their own",
+        help="auto, avx512, avx2 or generic, for the codelets; the peers choose their own",
     )
     group.add_argument(
         "--threads",
@@ -120,7 +119,7 @@ def run(args: argparse.Namespace) -> int:
         isa=args.isa,
         threads=args.threads,
     )
-    heats = plan_heats(choices)
+    heats = plan_heats(choices, len(peers))
     with progress("Benchmarking", len(heats)) as bar:
         benchmark = run_heats(heats, peers, args.seconds, absences, bar.advance)
     deliver_document(bench_document(benchmark), args.output)
@@ -134,7 +133,7 @@ def _layers(args: argparse.Namespace) -> "dict[str, ConvShape]":
     if not args.shape and (args.stride is not None or args.pad is not None):
         raise UserError("a layer has its own stride and padding; use --shape to choose them")
     layers = choose_layers(args.layer or ([] if args.shape else ["resnet50"]))
+    geometry = [args.stride or 1, args.pad or 0]
     for numbers in args.shape or ():
-        shape = ConvShape(*numbers, stride=args.stride or 1, pad=args.pad or 0)  # type: ignore[misc]
-        layers[",".join(map(str, numbers))] = shape
+        layers[",".join(map(str, numbers))] = ConvShape(*numbers, *geometry)
     return layers

@@ -1,5 +1,7 @@
-/* Patches of input pixels to points. Padding is never stored: it reads as zero here. */
+/* Patches of input pixels to points. The images hold no padding: it reads as zero here. */
 #include "stages.h"
+
+static float padding[LANES]; /* Not const, so that the choice of address stays a select. */
 
 /* The part of a patch that lies inside the image, and the offset of its corner, which may not. */
 struct window {
@@ -36,11 +38,9 @@ INLINE void transform_patch(const float *plane, struct window window, int64_t ro
             UNROLLED for (int column = 0; column < patch; column++)
                 line[column] = *(const vector *)&plane[at + column * LANES];
         else
-            UNROLLED for (int column = 0; column < patch; column++) {
-                line[column] = (vector){0};
-                if (inside >> column & 1)
-                    line[column] = *(const vector *)&plane[at + column * LANES];
-            }
+            UNROLLED for (int column = 0; column < patch; column++)
+                line[column] = *(const vector *)(inside >> column & 1 ? &plane[at + column * LANES]
+                                                                      : padding);
         UNROLLED for (int step = 0; step < tile * LANES; step += LINE_FLOATS)
             prefetch(plane, at + ahead + 2 * LANES + step);
         transform_pixels(line, done, tile);

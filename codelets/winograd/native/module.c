@@ -2,7 +2,7 @@
 #define PY_SSIZE_T_CLEAN
 #include <Python.h>
 
-#include "winograd.h"
+#include "stages.h"
 
 /* A converter for PyArg_ParseTuple: the fields of `struct winograd`, as a tuple. */
 static int parse_conv(PyObject *fields, void *address)
@@ -12,6 +12,11 @@ static int parse_conv(PyObject *fields, void *address)
                             &conv->out_channels, &conv->height, &conv->width, &conv->pad,
                             &conv->source_plane_step, &conv->target_plane_step, &conv->tile,
                             &conv->tile_block, &conv->band_channels);
+}
+
+static PyObject *call_register_tile(PyObject *module, PyObject *unused)
+{
+    return Py_BuildValue("iii", ROWS, COLUMNS, LANES);
 }
 
 static PyObject *call_sizes(PyObject *module, PyObject *fields)
@@ -55,6 +60,7 @@ static PyObject *call_convolve(PyObject *module, PyObject *arguments)
 }
 
 static PyMethodDef methods[] = {
+    {"register_tile", call_register_tile, METH_NOARGS, "Its rows, columns and lanes."},
     {"sizes", call_sizes, METH_O, "The floats of the transformed filters and of a scratch area."},
     {"transform_filters", call_transform_filters, METH_VARARGS, "Transform plain filters."},
     {"convolve", call_convolve, METH_VARARGS, "Compute one share of the output."},

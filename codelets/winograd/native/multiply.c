@@ -9,23 +9,56 @@ struct lookahead {
     int64_t offset, step;
 };
 
+/* With no register to spare, GCC lets each last use overwrite its operand, shuffles the sums to
+ * make up for it, and spills one. A use after the last keeps every value where it is. */
+#if defined(__AVX2__) && LANES == 8
+#define STILL_IN_USE(value) __asm__ volatile("" : : "x"(value))
+#else
+#define STILL_IN_USE(value)
+#endif
+
+/* Sixteen lanes give one step enough work to hide the loop. */
+#if LANES == 16
+#define OVER_LANES ROLLED
+#else
+#define OVER_LANES UNROLLED
+#endif
+
+INLINE void add_channel(vector sums[][COLUMNS], const float *pixels, const float *filters, int rows)
+{
+    vector factors[COLUMNS];
+    UNROLLED for (int column = 0; column < COLUMNS; column++)
+        factors[column] = ((const vector *)filters)[column];
+    UNROLLED for (int row = 0; row < rows; row++) {
+        const vector pixel = pixels[row * LANES] - (vector){0};
+        UNROLLED for (int column = 0; column < COLUMNS; column++)
+            sums[row][column] += factors[column] * pixel;
+        STILL_IN_USE(pixel);
+        UNROLLED for (int column = 0; column < COLUMNS; column++) {
+            STILL_IN_USE(sums[row][column]);
+            STILL_IN_USE(factors[column]);
+        }
+    }
+}
+
 INLINE void multiply_group(const float *patches, const float *filters, int64_t channels,
                            struct lookahead ahead, float *target, int64_t tile_step, bool add,
                            int rows)
 {
-    vector sums[ROWS][COLUMNS] = {0};
+    /* The 6×2 tile has no slot to spare: fetching at every lane cost it 4%. */
+    const int lanes_per_prefetch = rows * COLUMNS == 12 ? 2 : 1;
     const float *next = filters, *end = filters + channels * PANEL;
+    vector sums[ROWS][COLUMNS];
+
+    UNROLLED for (int row = 0; row < rows; row++)
+        UNROLLED for (int column = 0; column < COLUMNS; column++)
+            sums[row][column] = (vector){0};
     do {
-        UNROLLED for (int lane = 0; lane < LANES; lane++, next += PANEL) {
-            vector factors[COLUMNS];
-            UNROLLED for (int column = 0; column < COLUMNS; column++)
-                factors[column] = ((const vector *)next)[column];
-            UNROLLED for (int row = 0; row < rows; row++)
-                UNROLLED for (int column = 0; column < COLUMNS; column++)
-                    sums[row][column] += factors[column] * patches[row * LANES + lane];
-            if (lane % 2 == 0) {
+        OVER_LANES for (int lane = 0; lane < LANES; lane++, next += PANEL) {
+            add_channel(sums, patches + lane, next, rows);
+            if (lane % lanes_per_prefetch == 0) {
                 prefetch(filters, ahead.offset);
-                ahead.offset += 2 * ahead.step;
+                ahead.offset += lanes_per_prefetch * ahead.step;
             }
         }
         patches += rows * LANES;

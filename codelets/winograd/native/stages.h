@@ -18,8 +18,6 @@ enum { ROWS = 6, COLUMNS = 2 };
 #endif
 enum { SHORT_ROWS = ROWS * 2 / 3, PANEL = COLUMNS * LANES };
 
-#define ROLLED _Pragma("GCC unroll 1")
-
 /* Calls `function(..., tile)` with a constant tile, so that its loops unroll into registers. */
 #define WITH_TILE(tile, function, ...)               \
     switch (tile) {                                  \
