@@ -110,6 +110,7 @@ def _identity(row: Row) -> dict[str, Cell]:
         "depth": row.depth,
         "compilation_options": row.compilation_options,
         "full_name": row.full_name,
+        "inlined_from": source.inlined_from if source else None,
         "loop_id": row.loop_id,
         "address": row.address,
     }

@@ -13,13 +13,17 @@ AddressRange = tuple[LinkAddress, LinkAddress]
 
 @dataclass(frozen=True)
 class SourceRange:
-    """Where a loop stands: `line` is its statement. `scattered` lines form several regions."""
+    """Where a loop stands: `line` is its statement. `scattered` lines form several regions.
+
+    `inlined_from` is the short name of the function that it was written in, if that was inlined.
+    """
 
     file: str
     line: int
     first: int
     last: int
     scattered: bool = False
+    inlined_from: str | None = None
 
 
 @dataclass(frozen=True)

@@ -24,8 +24,8 @@ from profile_codelet.profiler.model.recording import (
 HZ = 1000
 
 
-def loop(loop_id, line, last=None, *children, file="/src/k.c", scattered=False):
-    source = SourceRange(file, line, line, last or line, scattered) if line else None
+def loop(loop_id, line, last=None, *children, file="/src/k.c", scattered=False, inlined_from=None):
+    source = SourceRange(file, line, line, last or line, scattered, inlined_from) if line else None
     return Loop(loop_id, 0x1000 + 16 * loop_id, (), children, source)
 
 

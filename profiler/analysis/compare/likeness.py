@@ -37,23 +37,22 @@ def portraits(root: Node, sources: Mapping[str, SourceFile]) -> dict[Node, Portr
     """Of every loop under a function, in source order."""
     found: list[tuple[Node, int]] = []
 
+    def offset(node: Node) -> int:
+        assert node.loop
+        if node.loop.source:
+            return node.loop.source.line - (root.function.line or 0)
+        return node.loop.header - node.function.ranges[0][0]
+
     def visit(parent: Node, depth: int) -> None:
-        for node in sorted(parent.children, key=_offset):
+        for node in sorted(parent.children, key=offset):
             found.append((node, depth))
             visit(node, depth + 1)
 
     visit(root, 0)
     return {
-        node: Portrait(*_text(node, sources), _offset(node), depth, ordinal, len(found))
+        node: Portrait(*_text(node, sources), offset(node), depth, ordinal, len(found))
         for ordinal, (node, depth) in enumerate(found)
     }
-
-
-def _offset(node: Node) -> int:
-    assert node.loop
-    if node.loop.source:
-        return node.loop.source.line - (node.function.line or 0)
-    return node.loop.header - node.function.ranges[0][0]
 
 
 def _text(
@@ -80,7 +79,7 @@ def _overlap(first: Counter[str], second: Counter[str]) -> float:
     return 2 * (first & second).total() / (first.total() + second.total())
 
 
-def text_likeness(first: Portrait, second: Portrait) -> float | None:
+def _text_likeness(first: Portrait, second: Portrait) -> float | None:
     """From 0 to 1. Many loops share a statement, so the body weighs more."""
     if not (first.statement and second.statement):
         return None
@@ -104,7 +103,7 @@ def likeness(first: Portrait, second: Portrait) -> float:
     # Only breaks ties, such as two loops with the same text.
     nearness = 0.01 * (first.file == second.file) + 0.01 * (first.depth == second.depth)
     nearness += 0.01 / (1 + abs(first.ordinal - second.ordinal))
-    text = text_likeness(first, second)
+    text = _text_likeness(first, second)
     if text is None:
         return ENOUGH_LIKENESS * (same_offset + 1.1 * same_ordinal) + nearness
     place = 0.1 * same_offset + 0.15 * same_ordinal

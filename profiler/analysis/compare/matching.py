@@ -1,16 +1,13 @@
 """Joins the forests of several runs, so that each row stands for one loop of the source."""
 
-import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import product
 
 from profile_codelet.profiler.analysis.compare.likeness import (
     ENOUGH_LIKENESS,
-    SAME_TEXT,
     Portrait,
     likeness,
     portraits,
-    text_likeness,
 )
 from profile_codelet.profiler.analysis.rows import sampled_forest
 from profile_codelet.profiler.analysis.tree import Node, walk
@@ -31,28 +28,46 @@ Portraits = dict[Node, Portrait]
 
 
 def matched_forest(traces: Sequence[Trace]) -> list[Node]:
+    forests = [sampled_forest(trace, run) for run, trace in enumerate(traces)]
+    homes = {root.function.name: root for forest in forests for root in forest if root.children}
     joined: list[Node] = []
     known: Portraits = {}
-    for run, trace in enumerate(traces):
-        forest = sampled_forest(trace, run)
+    for trace, forest in zip(traces, forests, strict=True):
+        _undo_inlining(forest, homes)
         for root in forest:
             _fold_versions(root)
             known.update(portraits(root, trace.code.sources))
         twins = _twin_functions(joined, forest)
         for root, twin in list(twins.items()):
             twins.update(_best_pairs(_loop_candidates(twin, root, known)))
-        _follow_inlining(joined, forest, twins, known)
-        outlined = [
-            (twins[loop], twins.get(root, root))
-            for root in forest
-            for loop in root.children
-            if loop in twins and _is_nearer_home(loop, twins[loop])
-        ]
         for root in forest:
             _graft(root, joined, twins)
-        for loop, home in outlined:
-            _move_home(loop, home, joined)
     return joined
+
+
+def _undo_inlining(forest: list[Node], homes: Mapping[str, Node]) -> None:
+    """Moves inlined loops to the function that they were written in, if any run has a row for it.
+
+    Builds differ in what they inline, and this gives their trees one shape.
+    """
+    roots = {root.function.name: root for root in forest}
+
+    def visit(parent: Node, owner: str) -> None:
+        for node in list(parent.children):
+            source = node.loop.source if node.loop else None
+            name = source.inlined_from if source else None
+            if name is None or name == owner or name not in homes:
+                visit(node, owner)
+                continue
+            if name not in roots:
+                roots[name] = Node(homes[name].module, homes[name].function, None, {})
+                forest.append(roots[name])
+            parent.children.remove(node)
+            roots[name].children.append(node)
+            visit(node, name)
+
+    for root in list(forest):
+        visit(root, root.function.name)
 
 
 def _fold_versions(parent: Node) -> None:
@@ -110,39 +125,6 @@ def _best_pairs(candidates: Iterator[tuple[float, Node, Node]]) -> dict[Node, No
     return twins
 
 
-def _follow_inlining(
-    old: Sequence[Node], new: Sequence[Node], twins: dict[Node, Node], known: Portraits
-) -> None:
-    """Pairs loops that one build has in their own function and the other in a caller.
-
-    Such a loop has the same text in another function. It outranks a weaker match by place, and
-    its row goes under the function that it was written in.
-    """
-    sure = {after: before for after, before in twins.items() if _same_text(before, after, known)}
-    sure_before = set(sure.values())
-    by_statement: dict[object, list[Node]] = {}
-    for before in (node for root in old for node in walk(root.children) if node not in sure_before):
-        by_statement.setdefault(frozenset(known[before].statement), []).append(before)
-    moved = _best_pairs(
-        (likeness(known[before], known[after]), before, after)
-        for root in new
-        for after in walk(root.children)
-        if after not in sure and known[after].statement
-        for before in by_statement.get(frozenset(known[after].statement), ())
-        if before.function.name != after.function.name and _same_text(before, after, known)
-    )
-    moved_before = set(moved.values())
-    for after in [after for after, before in twins.items() if before in moved_before]:
-        del twins[after]
-    twins.update(moved)
-
-
-def _same_text(before: Node, after: Node, known: Portraits) -> bool:
-    if before.loop is None:
-        return False
-    return (text_likeness(known[before], known[after]) or 0.0) >= SAME_TEXT
-
-
 def _graft(node: Node, siblings: list[Node], twins: dict[Node, Node]) -> None:
     """Adds a run's node to its twin; one without a twin goes among the siblings."""
     children, node.children = node.children, []
@@ -152,22 +134,3 @@ def _graft(node: Node, siblings: list[Node], twins: dict[Node, Node]) -> None:
         siblings.append(node)
     for child in children:
         _graft(child, twins.get(node, node).children, twins)
-
-
-def _is_nearer_home(loop: Node, twin: Node) -> bool:
-    """A loop was written in the function that starts closest above it."""
-
-    def lines_into_function(node: Node) -> float:
-        source, function = node.loop.source if node.loop else None, node.function
-        if source and source.file == function.file and source.line >= (function.line or math.inf):
-            return source.line - (function.line or 0)
-        return math.inf
-
-    elsewhere = loop.function.name != twin.function.name
-    return elsewhere and lines_into_function(loop) < lines_into_function(twin)
-
-
-def _move_home(loop: Node, home: Node, forest: Sequence[Node]) -> None:
-    """Takes a loop out of the caller that earlier builds had inlined its function into."""
-    next(parent for parent in walk(forest) if loop in parent.children).children.remove(loop)
-    home.children.append(loop)

@@ -77,7 +77,11 @@ def test_a_vector_body_and_its_remainder_are_compared_as_one():
 
 @pytest.mark.parametrize("order", [1, -1])
 def test_a_loop_that_one_build_inlined_stays_under_its_function(order):
-    inlined = TraceBuilder().function("main", loop(5, 2, 3), line=9).source("void f() {\n" + SCALE)
+    inlined = (
+        TraceBuilder()
+        .function("main", loop(5, 2, 3, inlined_from="f"), line=9)
+        .source("void f() {\n" + SCALE)
+    )
     inlined.spend(2, ("main", 5)).spend(0.5, "main")
     profile = compare([build((SCALE, 2)), inlined.build()][::order])
     assert loop_times(profile) == {(2, 2)}
