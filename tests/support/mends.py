@@ -47,6 +47,7 @@ MENDS = (
     _by_macro("divide", "divide.c", f"-O3 {AVX2}"),
     _by_macro("stride", "stride.c", f"-O3 {AVX2}"),
     _by_macro("gather", "gather.c", f"-O3 {AVX2} -mtune=skylake", needs_avx2=True),
+    Mend("tiny_call", "helper.c", "-O2 -fno-inline", "-O2"),
     _by_macro("pointer_chase", "chase.c", "-O2"),
     _by_macro("imbalance", "imbalance.c", "-O2 -fopenmp", threaded=True),
     _by_macro("serial", "serial.c", "-O2 -fopenmp", threaded=True),

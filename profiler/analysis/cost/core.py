@@ -1,6 +1,7 @@
 """Turns llvm-mca's view of a loop into timings, and mends the known faults of its models."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Mapping, Sequence
 
 from profile_codelet.profiler.analysis.cost.mca import Scheduled, Simulation
 from profile_codelet.profiler.analysis.cost.operation import Operation
@@ -25,11 +26,11 @@ REFERENCE: dict[Architecture, tuple[str, ...]] = {
         "addps %xmm0, %xmm4",
         "vaddps (%rax), %ymm0, %ymm5",
         "vaddps %ymm0, %ymm0, %ymm6",
-        "mulps %xmm0, %xmm7",
     ),
     "aarch64": ("nop",),
 }
 _ZEN_MODELS = ("znver3", "znver4")
+_ZEN_ARITHMETIC_PIPE = re.compile(r"Zn\dFPP?[0-3]")
 
 
 def modelled_timings(
@@ -39,7 +40,7 @@ def modelled_timings(
     pairs = list(zip(path, simulation.instructions, strict=True))
     timings = [_timing(operation, scheduled, reference) for operation, scheduled in pairs]
     mended = [
-        _mend(operation, scheduled, timing, simulation.model, reference)
+        _mend(operation, scheduled, timing, simulation.model)
         for (operation, scheduled), timing in zip(pairs, timings, strict=True)
     ]
     return mended, mended != timings
@@ -62,25 +63,26 @@ def _timing(operation: Operation, scheduled: Scheduled, reference: Simulation | 
     return Timing(max(1, scheduled.latency - load_cycles), load_cycles, pressure)
 
 
-def _mend(
-    operation: Operation,
-    scheduled: Scheduled,
-    timing: Timing,
-    model: str,
-    reference: Simulation | None,
-) -> Timing:
+def _mend(operation: Operation, scheduled: Scheduled, timing: Timing, model: str) -> Timing:
     if operation.kind == "gather" and scheduled.reciprocal_throughput < operation.lanes / 4:
         # Some models take a gather for one plain load, but it makes one for each lane.
         return timing._replace(pressure={**timing.pressure, GATHERS: operation.lanes})
-    if operation.kind == "fma" and model in _ZEN_MODELS and reference is not None:
-        # Zen runs FMAs on its two multiply pipes; older LLVMs give them half that rate.
-        multiply = reference.instructions[-1]
-        if scheduled.reciprocal_throughput > multiply.reciprocal_throughput > 0 and (
-            operation.vector_bits <= 256
-        ):
-            pressure = {
-                name: cycles / 2 if name in multiply.pressure else cycles
-                for name, cycles in timing.pressure.items()
-            }
-            return timing._replace(pressure=pressure)
+    if model in _ZEN_MODELS and operation.vector_bits <= 256:
+        return timing._replace(pressure=_zen_pressure(operation, scheduled, timing.pressure))
     return timing
+
+
+def _zen_pressure(
+    operation: Operation, scheduled: Scheduled, pressure: Mapping[str, float]
+) -> Mapping[str, float]:
+    """Older LLVMs give FMAs half their rate of two per cycle, and make a broadcast load shuffle."""
+    if operation.kind == "fma" and scheduled.reciprocal_throughput >= 1:
+        factor = 0.5
+    elif operation.kind == "move" and operation.loads and "broadcast" in operation.text:
+        factor = 0.0
+    else:
+        return pressure
+    return {
+        name: cycles * factor if _ZEN_ARITHMETIC_PIPE.fullmatch(name) else cycles
+        for name, cycles in pressure.items()
+    }

@@ -116,9 +116,13 @@ def _unspilled_cycles(
     if not spills:
         return None
     changed = list(timings)
+    in_registers = {
+        op.kind: entry for op, entry in zip(path, timings, strict=True) if not op.access
+    }
+    in_registers["move"] = Timing(0, 0, {})
     for index in spills:
-        is_copy = path[index].kind == "move"
-        changed[index] = Timing(0, 0, {}) if is_copy else timings[index]._replace(load_latency=0)
+        generic = timing.generic_timing(replace(path[index], access=None))
+        changed[index] = in_registers.get(path[index].kind, generic)
     return _bound(changed, find_chain(path, touches, changed))
 
 

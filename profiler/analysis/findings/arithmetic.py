@@ -5,6 +5,8 @@ from profile_codelet.profiler.analysis.findings.memory import wasteful_streams
 from profile_codelet.profiler.model.diagnosis import Finding
 
 _LEAST_SPEEDUP = 1.4
+_LEAST_VECTOR_SPEEDUP = 1.9
+"""A vector sum is already near what the caches can feed it."""
 
 REORDER: Advice = {
     "c": "Let the compiler reorder the sum: `#pragma omp simd reduction(+:sum)` with "
@@ -47,7 +49,8 @@ def reduction(loop: HotLoop) -> Finding | None:
     # Spills and strides have findings of their own, whose mends come first.
     if not set(cost.spills).isdisjoint(chain.addresses) or wasteful_streams(loop):
         return None
-    if chain.cycles < _LEAST_SPEEDUP * cost.throughput_cycles:
+    least = _LEAST_SPEEDUP if loop.is_scalar else _LEAST_VECTOR_SPEEDUP
+    if chain.cycles < least * cost.throughput_cycles:
         return None
     speedup = cost.cycles / cost.throughput_cycles
     link = loop.text_at(max(chain.addresses, key=lambda address: loop.body.heat[address]))

@@ -7,7 +7,7 @@ from dataclasses import replace
 from profile_codelet.profiler.analysis.annotation import instruction_heat
 from profile_codelet.profiler.analysis.findings import (
     arithmetic,
-    libraries,
+    calls,
     memory,
     registers,
     threads,
@@ -35,8 +35,9 @@ PROGRAM_RULES: tuple[Callable[[Program], Iterable[Finding]], ...] = (
     threads.imbalance,
     threads.serial,
     threads.spinning,
-    libraries.scalar_math,
-    libraries.jit_compilation,
+    calls.tiny_calls,
+    calls.scalar_math,
+    calls.jit_compilation,
 )
 LEAST_GAIN_PCT = 3.0
 LEAST_SAMPLES = 30

@@ -69,7 +69,7 @@ def imbalance(program: Program) -> Iterator[Finding]:
 def serial(program: Program) -> Iterator[Finding]:
     """For a program that has parallel work too: one that never starts a thread chose not to."""
     working = [e for e in program.rows("function") if program.category(e) in ("Exe", "Math")]
-    parallel = [entry for entry in working if _threads_running(program, entry) > 1.5]
+    parallel = [entry for entry in working if entry.figures.threads > 1 and entry.figures.imbalance]
     serial_pct = program.run.serial_pct or 0.0
     if sum(e.figures.inclusive_pct for e in parallel) < _LEAST_PARALLEL_PCT:
         return

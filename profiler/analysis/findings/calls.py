@@ -1,0 +1,140 @@
+"""Findings on time that passes in calls, which the caller can avoid."""
+
+import re
+from collections.abc import Iterator
+
+from profile_codelet.profiler.analysis.findings.hot_loops import Advice
+from profile_codelet.profiler.analysis.findings.program import Measured, Program
+from profile_codelet.profiler.model.annotation import instructions_in
+from profile_codelet.profiler.model.code import SampledFunction
+from profile_codelet.profiler.model.diagnosis import Finding
+
+_LIBM = re.compile(r"libm[.-]")
+_CALL = re.compile(r"(?:call|blr?)\s[^<]*(?:<(.+?)(?:@\w+)?>)?")
+_ELEMENTARY = re.compile(
+    r"(exp|log|pow|a?(sin|cos|tan)h?|sincos|atan2|erfc?|cbrt|hypot)(2|10|m1|1p)?f?"
+)
+_TINY_FUNCTION_BYTES = 96
+_INLINING_SPEEDUP = 1.5
+"""A rule of thumb, before any gain from vectorising the loop."""
+_LEAST_SHARE_PCT = 15.0
+_VECTOR_MATH_SPEEDUP = 2.0
+"""A rule of thumb, at the low end for vectors of two to eight elements."""
+
+_VECTOR_MATH: Advice = {
+    "c": "Move calls whose argument does not change out of the loop. With glibc, -O3 -ffast-math "
+    "-march=native lets GCC call vector versions (Clang also needs -fveclib=libmvec).",
+    "rust": "Move calls whose argument does not change out of the loop, or use a SIMD maths crate.",
+    "numba": "Move calls whose argument does not change out of the loop, or apply NumPy's "
+    "vectorised function to the whole array outside the jitted code.",
+}
+_INLINE: Advice = {
+    "c": "Let the compiler inline it: define it `static inline` in a header, or build with -flto.",
+    "fortran": "Let the compiler inline it: put it in the same file, or build with -flto.",
+    "rust": "Let the compiler inline it: mark it `#[inline]`, or set `lto = true`.",
+    "numba": "Let Numba inline it: `@njit(inline='always')`, and no `debug=True`.",
+}
+
+
+def tiny_calls(program: Program) -> Iterator[Finding]:
+    tiny = {
+        entry.row.function: entry
+        for entry in program.rows("function")
+        if _is_tiny_leaf(program.code.functions[entry.place[0]])
+        and program.can_be_changed(entry.place[0])
+    }
+    for entry, names in _calling_loops(program) if tiny else ():
+        # Each callee's time is counted once, for its hottest caller.
+        callees = [tiny.pop(name) for name in sorted(names) if name in tiny]
+        if not callees or names - {callee.row.function for callee in callees}:
+            continue
+        function, loop = entry.place
+        elapsed_pct = sum(callee.figures.elapsed_pct for callee in callees)
+        elapsed_pct += (
+            entry.figures.elapsed_pct * entry.figures.coverage_pct / entry.figures.inclusive_pct
+        )
+        yield Finding(
+            "tiny_call",
+            function,
+            loop,
+            "Small function not inlined",
+            f"It calls {', '.join(callee.row.function for callee in callees)}, of a few "
+            f"instructions; together they take {elapsed_pct:.0f}% of the elapsed time. A call also "
+            "keeps the loop from being vectorised.",
+            _INLINE[program.language(function)],
+            elapsed_pct * (1 - 1 / _INLINING_SPEEDUP),
+            "The estimate is a rule of thumb.",
+        )
+
+
+def scalar_math(program: Program) -> Iterator[Finding]:
+    entries = [entry for entry in program.rows("function") if _LIBM.match(entry.row.module)]
+    elapsed_pct = sum(entry.figures.elapsed_pct for entry in entries)
+    if elapsed_pct < _LEAST_SHARE_PCT:
+        return
+    hottest = max(entries, key=lambda entry: entry.figures.elapsed_pct)
+    calling = {call.row for entry in entries for call in entry.figures.callers}
+    callers = (
+        entry
+        for entry, names in _calling_loops(program)
+        # JIT code calls through a register, so there any call may be the one.
+        if entry.row.id in calling
+        or any(map(_ELEMENTARY.fullmatch, names))
+        or (not calling and program.language(entry.place[0]) == "numba" and "" in names)
+    )
+    caller = next(callers, None)
+    if caller is None:
+        return
+    function, loop = caller.place
+    yield Finding(
+        "scalar_math",
+        function,
+        loop,
+        "Maths library called for one value at a time",
+        f"{hottest.row.module} takes {elapsed_pct:.0f}% of the elapsed time, most of all in "
+        f"{hottest.row.function}.",
+        _VECTOR_MATH.get(program.language(function), _VECTOR_MATH["c"]),
+        elapsed_pct * (1 - 1 / _VECTOR_MATH_SPEEDUP),
+        "The estimate is a rule of thumb, for calls that do not depend on one another.",
+    )
+
+
+def jit_compilation(program: Program) -> Iterator[Finding]:
+    entries = program.functions_in("JIT compile")
+    elapsed_pct = sum(entry.figures.elapsed_pct for entry in entries)
+    if elapsed_pct >= _LEAST_SHARE_PCT:
+        yield Finding(
+            "jit_compilation",
+            None,
+            None,
+            "Time compiling",
+            f"Numba's compiler takes {elapsed_pct:.0f}% of the elapsed time.",
+            "Keep compiled code between runs with `@njit(cache=True)`. To see the steady state "
+            "alone, record with `--delay`.",
+            elapsed_pct,
+            "The profiler has its own cache: the first recording compiles even cached functions.",
+        )
+
+
+def _calling_loops(program: Program) -> Iterator[tuple[Measured, set[str]]]:
+    """The user's sampled loops, hottest first, with the names that they call: empty if unknown."""
+    loops = (entry for entry in program.rows("loop") if entry.figures.samples)
+    for entry in sorted(
+        loops, key=lambda entry: -(entry.figures.with_calls_pct or entry.figures.coverage_pct)
+    ):
+        index, loop_id = entry.place
+        if program.can_be_changed(index):
+            sampled = program.code.functions[index]
+            own = (loop.ranges for loop in sampled.function.all_loops() if loop.id == loop_id)
+            calls = (_CALL.fullmatch(one.text) for one in instructions_in(sampled, next(own, ())))
+            yield entry, {call[1] or "" for call in calls if call}
+
+
+def _is_tiny_leaf(sampled: SampledFunction) -> bool:
+    size_bytes = sum(end - start for start, end in sampled.function.ranges)
+    return (
+        0 < size_bytes <= _TINY_FUNCTION_BYTES
+        and not sampled.function.loops
+        and not any(_CALL.fullmatch(entry.text) for entry in sampled.listing)
+        and not sampled.function.name.endswith("@plt")
+    )

@@ -1,0 +1,79 @@
+"""Holds each finding's estimated gain against the gain measured when its advice is followed.
+
+    python -m tests.benchmarks.mends [KIND... | numba]
+
+Fails if a slow program does not get its finding, or a mend is not faster.
+"""
+
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from tests.support import diagnoses
+from tests.support.mends import HAS_AVX2, MENDS, NUMBA_KERNELS, NUMBA_KINDS
+
+ROUNDS = 3
+SECONDS = "0.1"
+RECORDED_SECONDS = "0.4"
+
+
+def best_times_s(commands):
+    """Each program prints the best time of its rounds of work; the programs take turns."""
+    times = [[float(subprocess.check_output(one)) for one in commands] for _ in range(ROUNDS)]
+    return [min(column) for column in zip(*times, strict=True)]
+
+
+def estimate_pct(diagnosis, kind, function=None):
+    """For one function of several, as a share of that function's time."""
+    for finding in diagnoses.all_findings(diagnosis):
+        if finding["kind"] == kind and function in (None, finding["function"]):
+            shares = [
+                one["elapsed_pct"]
+                for one in diagnosis["loop_analyses"]
+                if one["function"] == function
+            ]
+            return 100 * finding["estimated_gain_pct"] / (sum(shares) or 100)
+    return None
+
+
+def c_results(folder, wanted):
+    for mend in MENDS:
+        if (not wanted or mend.kind in wanted) and (HAS_AVX2 or not mend.needs_avx2):
+            slow, mended = mend.build(mended=False), mend.build(mended=True)
+            estimate = estimate_pct(diagnoses.recorded(folder, slow, RECORDED_SECONDS), mend.kind)
+            yield mend.kind, estimate, *best_times_s([[slow, SECONDS], [mended, SECONDS]])
+
+
+def numba_results(folder):
+    program = [sys.executable, NUMBA_KERNELS]
+    diagnosis = diagnoses.recorded(
+        folder, *program, RECORDED_SECONDS, *(f"{kind}_slow" for kind in NUMBA_KINDS)
+    )
+    for kind in NUMBA_KINDS:
+        names = [f"{kind}_slow", f"{kind}_mended"] * ROUNDS
+        times = list(map(float, subprocess.check_output([*program, SECONDS, *names]).split()))
+        yield (
+            f"{kind} (Numba)",
+            estimate_pct(diagnosis, kind, names[0]),
+            min(times[::2]),
+            min(times[1::2]),
+        )
+
+
+def main(wanted):
+    print(f"{'finding':20}{'estimated gain':>16}{'measured gain':>16}{'speed-up':>10}")
+    passed = True
+    with tempfile.TemporaryDirectory() as folder:
+        results = list(c_results(Path(folder), wanted))
+        if not wanted or "numba" in wanted:
+            results += numba_results(Path(folder))
+    for name, estimate, slow_s, mended_s in results:
+        shown = "not found" if estimate is None else f"{estimate:.0f}%"
+        print(f"{name:20}{shown:>16}{1 - mended_s / slow_s:16.0%}{slow_s / mended_s:9.1f}×")
+        passed &= estimate is not None and mended_s < slow_s
+    return 0 if passed else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main(sys.argv[1:]))

@@ -1,0 +1,85 @@
+"""Each kind of finding: a slow program gets it, and the mended one does not."""
+
+import os
+import sys
+
+import pytest
+
+from profile_codelet.profiler.analysis.cost.mca import PROGRAM_VARIABLE
+from tests.support import diagnoses, programs
+from tests.support.mends import HAS_AVX2, MENDS, NUMBA_KERNELS, NUMBA_KINDS
+
+SECONDS = "0.15"
+SMALL_SHAPE = ("--shape", "1,64,64,28,28,3,3", "--pad", "1")
+
+
+@pytest.mark.parametrize("mend", MENDS, ids=lambda mend: mend.kind)
+def test_slow_and_mended_c(mend, tmp_path, monkeypatch):
+    if mend.needs_avx2 and not HAS_AVX2:
+        pytest.skip("this CPU has no AVX2")
+    if mend.threaded and len(os.sched_getaffinity(0)) < 2:
+        pytest.skip("threads cannot run side by side on one core")
+    spins = mend.kind == "openmp_spin"
+    monkeypatch.setenv("OMP_WAIT_POLICY", "active" if spins else "passive")
+    slow = diagnoses.recorded(tmp_path, mend.build(mended=False), SECONDS)
+    assert diagnoses.kinds(slow)[:1] == [mend.kind]
+    assert 0 <= slow["findings"][0]["estimated_gain_pct"] < 100
+    # On a busy machine, even a well-fed team spins for a thread that has no core.
+    monkeypatch.setenv("OMP_WAIT_POLICY", "passive")
+    mended = diagnoses.recorded(tmp_path, mend.build(mended=True), SECONDS)
+    assert mended["loop_analyses"] or mend.kind == "scalar_math"
+    assert mend.kind not in diagnoses.kinds(mended)
+
+
+def test_slow_and_mended_numba(tmp_path):
+    names = [f"{kind}_{state}" for kind in NUMBA_KINDS for state in ("slow", "mended")]
+    diagnosis = diagnoses.recorded(tmp_path, sys.executable, NUMBA_KERNELS, "0.5", *names)
+    assert {loop["function"] for loop in diagnosis["loop_analyses"]} == set(names)
+    found = {(one["function"], one["kind"]): one for one in diagnoses.all_findings(diagnosis)}
+    for kind in NUMBA_KINDS:
+        assert (f"{kind}_slow", kind) in found
+        assert (f"{kind}_mended", kind) not in found
+    assert "fastmath=True" in found["reduction_slow", "reduction"]["advice"]
+    gains = [finding["estimated_gain_pct"] for finding in found.values()]
+    assert gains == sorted(gains, reverse=True)
+    assert len(diagnosis["findings"]) == 3
+
+
+@pytest.mark.parametrize(
+    ("source", "flags", "words"),
+    [("sum.f90", ["-O2"], "!$omp simd"), ("sum.rs", ["-O"], "chunks_exact")],
+)
+def test_advice_is_in_the_language_of_the_loop(source, flags, words, tmp_path):
+    diagnosis = diagnoses.recorded(tmp_path, programs.build(f"findings/{source}", "-g", *flags))
+    assert words in diagnosis["findings"][0]["advice"]
+
+
+def test_without_llvm_mca_and_with_the_memory_caveat(tmp_path, monkeypatch):
+    monkeypatch.setenv(PROGRAM_VARIABLE, "")
+    diagnosis = diagnoses.recorded(tmp_path, MENDS[0].build(mended=False), SECONDS)
+    assert diagnosis["loop_analyses"][0]["mca"] is None
+    assert diagnosis["findings"][0]["kind"] == "reduction"
+    assert "waiting on memory" in diagnosis["findings"][0]["caveat"]
+
+
+def test_an_installed_library_is_analysed_but_gets_no_advice(tmp_path):
+    folder = tmp_path / "site-packages"
+    folder.mkdir()
+    program = programs.build("findings/reduction.c", "-g", "-O2", output=folder / "installed")
+    diagnosis = diagnoses.recorded(tmp_path, program, SECONDS)
+    assert diagnosis["loop_analyses"][0]["chain"]["kind"] == "reduction"
+    assert diagnoses.kinds(diagnosis) == []
+
+
+def test_the_blocked_codelet_gets_no_advice(tmp_path):
+    diagnosis = diagnoses.of_codelet(tmp_path, "cache_block_conv_bp", *SMALL_SHAPE)
+    assert diagnosis["loop_analyses"][0]["vectorised_pct"] == 100
+    assert diagnoses.kinds(diagnosis) == []
+    assert diagnosis["roofline"] is None
+    assert any("profile-codelet probe" in note for note in diagnosis["diagnosis_notes"])
+
+
+def test_the_naive_codelet_is_told_to_vectorise(tmp_path):
+    diagnosis = diagnoses.of_codelet(tmp_path, "naive_conv_bp", *SMALL_SHAPE)
+    assert diagnoses.kinds(diagnosis) == ["scalar"]
+    assert diagnosis["findings"][0]["function"] == "naive_conv_bp"
