@@ -41,8 +41,8 @@ class BlockedCodelet:
         tiles = tuple(usable_tiles(self.conv_pass, request.isa))
         most_pixels = max(design.scalars.pixels, design.vector_image.pixels)
         choices = {
-            "layout_channels": {16, 32, 64},
-            "block_pixels": _doublings(24, min(most_pixels, 3072)),
+            "layout_channels": {8, 16, 64, 256},
+            "block_pixels": _doublings(96, min(most_pixels, 6144)),
             "block_c": _doublings(32, shape.in_channels),
             "block_k": _doublings(32, shape.out_channels),
         }

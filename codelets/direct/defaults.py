@@ -4,8 +4,11 @@ from profile_codelet.codelets import host
 from profile_codelet.codelets.direct.design import Design
 from profile_codelet.codelets.direct.passes import Pass
 from profile_codelet.codelets.direct.tiles import Tile, tiles_of
-from profile_codelet.codelets.layouts import LINE_FLOATS, round_up
+from profile_codelet.codelets.layouts import LINE_FLOATS, ceil_div, round_up
 from profile_codelet.codelets.shapes import ConvShape
+
+# It takes this many panels to prefetch all rows of the next tile.
+LEAST_PANELS = 3
 
 
 def usable_tiles(conv_pass: Pass, isa: str) -> dict[str, Tile]:
@@ -15,9 +18,7 @@ def usable_tiles(conv_pass: Pass, isa: str) -> dict[str, Tile]:
 
 def default_tile(conv_pass: Pass, shape: ConvShape, isa: str) -> Tile:
     """The tile that does most useful work per cycle once channels are padded to fill it."""
-    summed, held = shape.in_channels, shape.out_channels
-    if conv_pass is Pass.BACKWARD_DATA:
-        summed, held = held, summed
+    summed, held = _summed_and_held(conv_pass, shape)
 
     def usefulness(tile: Tile) -> float:
         filled = held / round_up(held, tile.channels)
@@ -30,10 +31,34 @@ def default_tile(conv_pass: Pass, shape: ConvShape, isa: str) -> Tile:
 
 
 def default_design(conv_pass: Pass, shape: ConvShape, tile: Tile) -> Design:
-    l2_floats = host.caches().l2_bytes // 4
-    layout = max(LINE_FLOATS, tile.channels)
+    caches = host.caches()
+    l1_floats, l2_floats = caches.l1_bytes // 4, caches.l2_bytes // 4
+    # A quarter of L2 leaves room for what streams by and for a sibling hardware thread.
+    block_floats = l2_floats // 4
+    longest_sum = block_floats // (LEAST_PANELS * tile.channels)
+
     if conv_pass is Pass.BACKWARD_WEIGHTS:
-        return Design(conv_pass, shape, tile, layout, 196, 128, 128)
-    summed = shape.out_channels if conv_pass is Pass.BACKWARD_DATA else shape.in_channels
-    pixels = max(96, l2_floats // 4 // summed)
-    return Design(conv_pass, shape, tile, layout, pixels, shape.in_channels, shape.out_channels)
+        # A plane is one tile's rows, so every float fetched is used. Two tiles' fill most of L1.
+        pixels = max(1, min(longest_sum, l1_floats // (3 * tile.rows * shape.stride)))
+        return Design(
+            conv_pass, shape, tile, tile.rows, pixels, shape.in_channels, block_floats // pixels
+        )
+
+    summed, held = _summed_and_held(conv_pass, shape)
+    taps = shape.filter_height * shape.filter_width
+    if conv_pass is Pass.BACKWARD_DATA:
+        summed_taps = ceil_div(taps, shape.stride**2)
+    else:
+        summed_taps = taps
+    deepest = max(1, min(l1_floats // 32, longest_sum // summed_taps) // LINE_FLOATS) * LINE_FLOATS
+    depth = round_up(ceil_div(summed, ceil_div(summed, deepest)), LINE_FLOATS)
+    width = max(LEAST_PANELS * tile.channels, block_floats // (min(depth, summed) * taps))
+    pixels = max(384, 8 * l2_floats // (summed + held))
+    c, k = (width, depth) if conv_pass is Pass.BACKWARD_DATA else (depth, width)
+    return Design(conv_pass, shape, tile, depth, pixels, c, k)
+
+
+def _summed_and_held(conv_pass: Pass, shape: ConvShape) -> tuple[int, int]:
+    """The channels of the scalars, and those of which a tile holds some."""
+    channels = shape.in_channels, shape.out_channels
+    return channels[::-1] if conv_pass is Pass.BACKWARD_DATA else channels

@@ -32,6 +32,8 @@ class Design:
     @cached_property
     def vector_image(self) -> ImageLayout:
         """The image whose channels a tile holds side by side."""
+        if self.conv_pass is Pass.BACKWARD_WEIGHTS:
+            return ImageLayout(self.shape.output_dims, self.tile.channels)
         backward = self.conv_pass is Pass.BACKWARD_DATA
         dims = self.shape.input_dims if backward else self.shape.output_dims
         return ImageLayout(dims, self._layout_block(dims[1], self.tile.channels))

@@ -14,7 +14,7 @@ from profile_codelet.codelets.direct.design import Design
 from profile_codelet.codelets.direct.passes import Pass
 from profile_codelet.codelets.direct.sums import Sums, sums_of
 from profile_codelet.codelets.direct.tiles import Tile
-from profile_codelet.codelets.layouts import ceil_div
+from profile_codelet.codelets.layouts import LINE_FLOATS, ceil_div
 
 # What starting and storing a tile costs, in steps of its innermost loop.
 TILE_OVERHEAD_STEPS = 8
@@ -31,23 +31,25 @@ class Schedule(NamedTuple):
     spans: Integers
     runs: Integers
     scalar_step: int
-    vector_step: int
 
 
 def schedules_of(design: Design, threads: int) -> list[Schedule]:
     sums = sums_of(design)
-    tiles = _cut_into_tiles(sums.rows, design.tile)
+    tiles = _cut_into_tiles(design, sums)
     runs = _joined_runs(sums)
-    spans = np.searchsorted(runs[:, 0], np.arange(sums.slabs * sums.kinds + 1)).astype(np.uint64)
-    shared = sums.panels, tiles, spans, runs[:, 1:].copy(), sums.scalar_step, sums.vector_step
+    spans = np.searchsorted(runs[:, 0], np.arange(len(sums.slab_starts) * sums.kinds + 1)).astype(
+        np.uint64
+    )
+    shared = sums.panels, tiles, spans, runs[:, 1:].copy(), sums.scalar_step
     return [
         Schedule(_blocks(design, sums, own_tiles, own_panels), *shared)
         for own_tiles, own_panels in _shares(design, sums, tiles, threads)
     ]
 
 
-def _cut_into_tiles(rows: Integers, tile: Tile) -> Integers:
-    """Tiles in the order of their results. Spare rows repeat the last one and are not stored."""
+def _cut_into_tiles(design: Design, sums: Sums) -> Integers:
+    """Tiles in the order of their results. Spare rows repeat the last one."""
+    rows, tile = sums.rows, design.tile
     rows = rows[np.lexsort((rows[:, 2], rows[:, 0]))]
     counts = np.unique(rows[:, 0], return_counts=True)[1]
     heights = np.concatenate([_tile_heights(count, tile) for count in counts.tolist()])
@@ -55,7 +57,20 @@ def _cut_into_tiles(rows: Integers, tile: Tile) -> Integers:
     order = np.argsort(rows[starts, 2], kind="stable")
     starts, heights = starts[order], heights[order]
     members = starts[:, None] + np.minimum(np.arange(tile.rows), heights[:, None] - 1)
-    return np.column_stack([rows[starts, 0], heights, rows[members, 1:].reshape(len(starts), -1)])
+    scalars, target = rows[members, 1], rows[members, 2]
+    fields = np.stack([scalars, target, _scalars_ahead(design, sums, scalars)], axis=-1)
+    return np.column_stack([rows[starts, 0], heights, fields.reshape(len(starts), -1)])
+
+
+def _scalars_ahead(design: Design, sums: Sums, scalars: Integers) -> Integers:
+    """What each row prefetches, once in four steps, so that together they cover the next tile."""
+    ahead = np.roll(scalars, -1, axis=0)
+    ahead[-1] += sums.slab_starts[:2, 0].max()
+    if design.conv_pass is Pass.BACKWARD_WEIGHTS:
+        # Here the rows share their lines, and four steps span several.
+        lines = np.arange(design.tile.rows) % ceil_div(4 * sums.scalar_step, LINE_FLOATS)
+        return ahead[:, -1:] + lines * max(LINE_FLOATS, sums.scalar_step)
+    return ahead
 
 
 def _tile_heights(count: int, tile: Tile) -> Integers:
@@ -102,16 +117,18 @@ def _shares(design: Design, sums: Sums, tiles: Integers, threads: int) -> list[t
 
 
 def _blocks(design: Design, sums: Sums, tiles: range, panels: range) -> Integers:
-    """The slabs of one block of results follow one another, so that it stays in cache."""
+    """Some tiles are finished before the next begin, so that what they reuse stays in L3."""
     tiles_per_block = max(1, sums.rows_per_block // design.tile.rows)
     panels_per_block = max(1, design.block_vector_channels // design.tile.channels)
     blocks = [
         (some_tiles.start, some_tiles.stop, some_panels.start, some_panels.stop, slab * sums.kinds)
-        for some_panels in _split(panels, ceil_div(len(panels), panels_per_block))
         for some_tiles in _split(tiles, ceil_div(len(tiles), tiles_per_block))
-        for slab in range(sums.slabs)
+        for slab in range(len(sums.slab_starts))
+        for some_panels in _split(panels, ceil_div(len(panels), panels_per_block))
     ]
-    return np.array(blocks, np.int64).reshape(-1, 5)
+    table = np.array(blocks, np.int64).reshape(-1, 5)
+    first_vectors = sums.panels[table[:, 2], 0] + sums.slab_starts[table[:, 4] // sums.kinds, 1]
+    return np.column_stack([table, np.roll(first_vectors, -1) - first_vectors])
 
 
 def _split(items: range, parts: int) -> list[range]:

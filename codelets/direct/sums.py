@@ -12,17 +12,19 @@ from profile_codelet.codelets.layouts import ceil_div
 
 @dataclass(frozen=True)
 class Sums:
-    """target[panel + row] = Σ scalars[row + run + i·scalar_step] × vectors[panel + run + i·vector_step]
+    """What a pass computes, for every panel and row.
 
-    over the runs of the row's kind, and each i below the run's length. The sum is cut into slabs;
-    a run's `span` is slab × kinds + kind.
+        target[panel + row] = Σ scalars[row + run + i·step] × vectors[panel + run + i·vector_step]
+
+    The sum is over the runs of the row's kind and each i below the run's length. It is cut into
+    slabs; a run's `span` is slab × kinds + kind.
     """
 
     rows: Integers  # kind, scalars, target
     runs: Integers  # span, scalars, vectors, length
     panels: Integers  # vectors, target
     kinds: int
-    slabs: int
+    slab_starts: Integers  # scalars, vectors
     rows_per_block: int
     scalar_step: int
     vector_step: int
@@ -61,7 +63,9 @@ def _over_taps(design: Design, down: Axis, across: Axis) -> Sums:
     panel = np.arange(weights.panels)
     panels = _table(panel * weights.panel_step, result.channel_offset(panel * weights.panel))
     steps = weights.lanes, weights.lanes * weights.panel
-    return Sums(rows, runs, panels, kinds, slabs, design.block_pixels, *steps)
+    first_plane = ceil_div(np.arange(slabs) * source.planes, slabs)
+    starts = _table(first_plane * source.plane_step, first_plane * weights.plane_step)
+    return Sums(rows, runs, panels, kinds, starts, design.block_pixels, *steps)
 
 
 def _over_pixels(design: Design, down: Axis, across: Axis) -> Sums:
@@ -98,7 +102,11 @@ def _over_pixels(design: Design, down: Axis, across: Axis) -> Sums:
     panels = _table(gradient.channel_offset(panel * result.panel), panel * result.panel_step)
     rows_per_block = design.block_c * filter_height * filter_width
     steps = stride * source.block, gradient.block
-    return Sums(rows, runs, panels, kinds, slabs, rows_per_block, *steps)
+    first_line = ceil_div(np.arange(slabs) * lines, slabs)
+    starts = _table(
+        first_line * stride * width * source.block, first_line * out_width * gradient.block
+    )
+    return Sums(rows, runs, panels, kinds, starts, rows_per_block, *steps)
 
 
 def _table(*columns: Integers) -> Integers:

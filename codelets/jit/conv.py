@@ -1,83 +1,108 @@
+# mypy: allow-untyped-defs
 """The cache-blocked direct convolution in Numba: the loops and the tables of native/conv.c."""
 
 import dataclasses
 import functools
 from typing import Any
 
-from numba import njit, types
+from numba import njit, types, uint64
 
 from profile_codelet.codelets.direct.kernels import Kernel
 from profile_codelet.codelets.direct.passes import Pass
 from profile_codelet.codelets.direct.tiles import Tile
 from profile_codelet.codelets.jit.registers import (
     HEIGHT,
+    KIND,
+    ROW_AHEAD,
+    ROW_COLUMNS,
     ROW_SCALARS,
     ROW_TARGET,
+    add_rows,
     address,
     multiply_add,
+    opaque,
+    prefetch,
     prefetch_rows,
     row_addresses,
-    store,
+    store_rows,
     zeros_of,
 )
+from profile_codelet.codelets.layouts import LINE_FLOATS
 
 FLOATS, LIST, TABLE = types.float32[::1], types.uint64[::1], types.int64[:, ::1]
-SIGNATURE = types.void(
-    FLOATS, FLOATS, FLOATS, TABLE, TABLE, TABLE, LIST, TABLE, types.int64, types.int64
-)
+SIGNATURE = types.void(FLOATS, FLOATS, FLOATS, TABLE, TABLE, TABLE, LIST, TABLE, types.int64)
+
+# Nothing here allocates, so Numba's runtime is off: it would count references to every row view.
+inlined = njit(forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True, _nrt=False)
 
 
 @functools.cache
-def compile_kernel(conv_pass: Pass, tile: Tile) -> Kernel:
+def compile_kernel(conv_pass: Pass, form: Tile) -> Kernel:
     strided = conv_pass is Pass.BACKWARD_WEIGHTS
-    fixed_steps = tile.terms_per_step, tile.columns * tile.lanes
-    short_rows = tile.short_rows
-    compute_tile = _tile_function(tile)
-    compute_short_tile = _tile_function(dataclasses.replace(tile, rows=short_rows))
+    short_rows, vector_step = form.short_rows, form.columns * form.lanes
+    compute_tile = _tile_function(form, strided)
+    compute_short_tile = _tile_function(dataclasses.replace(form, rows=short_rows), strided)
 
-    def convolve(  # type: ignore[no-untyped-def]
-        scalars, vectors, target, blocks, panels, tiles, spans, runs, scalar_step, vector_step
-    ):
-        steps = (scalar_step, vector_step) if strided else fixed_steps
-        for block in range(len(blocks)):
-            first_tile, end_tile, first_panel, end_panel, first_span = blocks[block]
-            for panel in range(first_panel, end_panel):
-                own_vectors, own_target = panels[panel, 0], panels[panel, 1]
-                for index in range(first_tile, end_tile):
-                    record = tiles[types.uint64(index)]
-                    starts = address(scalars, 0), address(target, own_target)
-                    if record[HEIGHT] > short_rows:
-                        compute_tile(
-                            record, starts, vectors, own_vectors, spans, first_span, runs, steps
-                        )
-                    else:
-                        compute_short_tile(
-                            record, starts, vectors, own_vectors, spans, first_span, runs, steps
-                        )
+    def convolve(scalars, vectors, target, blocks, panels, tiles, spans, runs, scalar_step):
+        conv = scalars, vectors, target, panels, spans, runs, scalar_step
+        for number in range(len(blocks)):
+            first_tile, end_tile = blocks[number, 0], blocks[number, 1]
+            block = blocks[number, 2], blocks[number, 3], blocks[number, 4]
+            for index in range(first_tile, end_tile):
+                tile, later = tiles[uint64(index)], end_tile - 1 - index
+                next_tile = tiles[uint64(index + (later > 0))]
+                # The last four tiles each fetch every fourth step of the next block's vectors.
+                vectors_ahead = blocks[number, 5] + later * vector_step if later < 4 else 0
+                if tile[HEIGHT] > short_rows:
+                    compute_tile(conv, block, tile, next_tile, vectors_ahead)
+                else:
+                    compute_short_tile(conv, block, tile, next_tile, vectors_ahead)
 
     convolve.__name__ = convolve.__qualname__ = conv_pass.codelet_name
     kernel: Kernel = njit(SIGNATURE, nogil=True, _nrt=False)(convolve)
     return kernel
 
 
-def _tile_function(tile: Tile) -> Any:
-    zeros = zeros_of(tile)
+def _tile_function(form: Tile, strided: bool) -> Any:
+    zeros, height, fixed_step = zeros_of(form), form.rows, form.terms_per_step
+    fetched_floats = form.channels if strided else 0
 
-    def compute_tile(record, starts, vectors, own_vectors, spans, first_span, runs, steps):  # type: ignore[no-untyped-def]
-        sums = zeros()
-        rows = row_addresses(sums, starts[0], record, ROW_SCALARS)
-        prefetch_rows(sums, row_addresses(sums, starts[1], record, ROW_TARGET))
-        span = types.uint64(first_span + record[0])
-        for run in range(spans[span], spans[span + types.uint64(1)]):
-            at, vector = runs[run, 0], own_vectors + runs[run, 1]
-            for _ in range(runs[run, 2]):
-                sums = multiply_add(sums, rows, at, address(vectors, vector))
-                at += steps[0]
-                vector += steps[1]
-        store(
-            sums, row_addresses(sums, starts[1], record, ROW_TARGET), record[HEIGHT], first_span > 0
-        )
+    def compute_tile(conv, block, tile, next_tile, vectors_ahead):
+        scalars, vectors, target, panels, spans, runs, scalar_step = conv
+        first_panel, end_panel, first_span = block
+        step = scalar_step if strided else fixed_step
+        span = first_span + tile[KIND]
+        first_run, end_run = spans[uint64(span)], spans[uint64(span + 1)]
+        rows = opaque(row_addresses(zeros(), address(scalars, 0), tile, ROW_SCALARS))
+        pair = 0
 
-    return njit(forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True, _nrt=False)(
-        compute_tile
-    )
+        for panel in range(uint64(first_panel), uint64(end_panel)):
+            own_vectors = address(vectors, panels[panel, 0])
+            own_target = address(target, panels[panel, 1])
+            # Each panel fetches two rows for the next tile, which spreads the memory traffic.
+            ahead = address(scalars, tile[uint64(ROW_AHEAD + ROW_COLUMNS * pair)])
+            also_ahead = address(scalars, tile[uint64(ROW_AHEAD + ROW_COLUMNS * (pair + 1))])
+            pair += 2 if pair + 3 < height else 0
+            sums = zeros()
+            prefetch_rows(sums, row_addresses(sums, own_target, next_tile, ROW_TARGET))
+
+            for run in range(first_run, end_run):
+                at, vector = runs[run, 0], address(own_vectors, runs[run, 1])
+                end = at + runs[run, 2] * step
+                while at < end - 3 * step:
+                    prefetch(address(ahead, at))
+                    prefetch(address(also_ahead, at))
+                    for line in range(0, fetched_floats, LINE_FLOATS):
+                        prefetch(address(vector, vectors_ahead + line))
+                    for _ in range(4):
+                        sums, vector = multiply_add(sums, rows, at, vector)
+                        at = opaque(at + step) if strided else at + step
+                    at, vector = opaque(at), opaque(vector)
+                while at < end:
+                    sums, vector = multiply_add(sums, rows, at, vector)
+                    at = opaque(at + step)
+
+            results = row_addresses(sums, own_target, tile, ROW_TARGET)
+            store_rows(add_rows(sums, results) if first_span > 0 else sums, results)
+
+    return inlined(compute_tile)

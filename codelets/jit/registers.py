@@ -4,7 +4,7 @@ A tile's sums are one value, so the kernel's loops stay in Python and the sums s
 The loops in this file run at compile time: they unroll over the tile's rows and columns.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from llvmlite import ir
@@ -17,8 +17,9 @@ from profile_codelet.codelets.layouts import LINE_FLOATS
 
 FLOAT, INT32 = ir.FloatType(), ir.IntType(32)
 ADDRESS = types.CPointer(types.float32)
-# Columns of the table of tiles (struct tile in native/schedule.h); row r's are 2 r further on.
-HEIGHT, ROW_SCALARS, ROW_TARGET = 1, 2, 3
+# Columns of the table of tiles (struct tile in native/schedule.h), up to the end of its first row.
+KIND, HEIGHT, ROW_SCALARS, ROW_TARGET, ROW_AHEAD = range(5)
+ROW_COLUMNS = 3
 
 Overload = tuple[Any, Callable[..., Any]]
 
@@ -44,11 +45,34 @@ def zeros_of(tile: Tile) -> Any:
 
 
 @intrinsic
-def address(_: Any, array: Any, offset: Any) -> Overload:
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return builder.gep(_data(context, builder, array, values[0]), [values[1]])
+def address(_: Any, start: Any, offset: Any) -> Overload:
+    """`offset` floats beyond an address, or into an array."""
 
-    return ADDRESS(array, types.int64), emit
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        first = values[0] if start == ADDRESS else _data(context, builder, start, values[0])
+        return builder.gep(first, [values[1]])
+
+    return ADDRESS(start, types.int64), emit
+
+
+@intrinsic
+def opaque(_: Any, value: Any) -> Overload:
+    """Hides a value's origin. Otherwise LLVM trades one shared index for a pointer per row."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        if not isinstance(value, types.UniTuple):
+            return _opaque(builder, values[0])
+        items = cgutils.unpack_tuple(builder, values[0])
+        return cgutils.pack_array(builder, [_opaque(builder, item) for item in items])
+
+    return value(value), emit
+
+
+@intrinsic
+def prefetch(_: Any, place: Any) -> Overload:
+    return types.void(place), lambda context, builder, signature, values: _prefetch(
+        builder, *values
+    )
 
 
 @intrinsic
@@ -57,7 +81,10 @@ def row_addresses(_: Any, sums: Any, start: Any, record: Any, column: Any) -> Ov
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         fields = builder.gep(_data(context, builder, record, values[2]), [values[3]])
-        offsets = (builder.load(_after(builder, fields, 2 * row)) for row in range(sums.tile.rows))
+        offsets = (
+            builder.load(_after(builder, fields, ROW_COLUMNS * row))
+            for row in range(sums.tile.rows)
+        )
         return cgutils.pack_array(builder, [builder.gep(values[1], [at]) for at in offsets])
 
     return types.UniTuple(ADDRESS, sums.tile.rows)(sums, start, record, types.int64), emit
@@ -75,8 +102,9 @@ def prefetch_rows(_: Any, sums: Any, rows: Any) -> Overload:
 
 @intrinsic
 def multiply_add(_: Any, sums: Any, rows: Any, at: Any, vectors: Any) -> Overload:
-    """sums[row][column] + rows[row][at] × vectors[column], for the whole tile."""
+    """sums[row][column] + rows[row][at] × vectors[column], and the vectors that follow."""
     tile, vector = sums.tile, sums.vector
+    result = types.Tuple([sums, ADDRESS])
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         total, starts, offset, first_vector = values
@@ -93,38 +121,52 @@ def multiply_add(_: Any, sums: Any, rows: Any, at: Any, vectors: Any) -> Overloa
                 before = builder.extract_value(total, [row, column])
                 after = builder.call(fused, [scalars, factor, before])
                 total = builder.insert_value(total, after, [row, column])
-        return total
+        following = _after(builder, first_vector, tile.columns * tile.lanes)
+        return context.make_tuple(builder, result, [total, following])
 
-    return sums(sums, rows, types.int64, vectors), emit
+    return result(sums, rows, types.int64, vectors), emit
 
 
 @intrinsic
-def store(_: Any, sums: Any, rows: Any, height: Any, add: Any) -> Overload:
-    """Write the first `height` rows, or add them to what is there."""
-    tile = sums.tile
+def add_rows(_: Any, sums: Any, rows: Any) -> Overload:
+    """The sums plus the results that are already at these rows."""
 
-    def emit_row(builder: Any, total: Any, row: int, start: Any, adding: bool) -> None:
-        for column in range(tile.columns):
-            value = builder.extract_value(total, [row, column])
-            if tile.dot:
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        total = values[0]
+        for index, place in _places(builder, sums.tile, values[1]):
+            if sums.tile.dot:
+                before = builder.insert_element(sums.vector(None), builder.load(place), INT32(0))
+            else:
+                before = _load(builder, place, sums.vector)
+            after = builder.fadd(builder.extract_value(total, index), before)
+            total = builder.insert_value(total, after, index)
+        return total
+
+    return sums(sums, rows), emit
+
+
+@intrinsic
+def store_rows(_: Any, sums: Any, rows: Any) -> Overload:
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        for index, place in _places(builder, sums.tile, values[1]):
+            value = builder.extract_value(values[0], index)
+            if sums.tile.dot:
                 value = _sum_of_lanes(builder, value)
-            place = _after(builder, start, column * tile.channels // tile.columns)
-            if adding:
-                value = builder.fadd(value, _load(builder, place, value.type))
             builder.store(value, builder.bitcast(place, value.type.as_pointer()), align=4)
 
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        total, starts, rows_used, is_adding = values
-        with builder.if_else(is_adding) as branches:
-            for branch, adding in zip(branches, (True, False), strict=True):
-                with branch:
-                    for row, start in enumerate(cgutils.unpack_tuple(builder, starts)):
-                        with builder.if_then(
-                            builder.icmp_signed(">", rows_used, rows_used.type(row))
-                        ):
-                            emit_row(builder, total, row, start, adding)
+    return types.void(sums, rows), emit
 
-    return types.void(sums, rows, types.int64, types.boolean), emit
+
+def _places(builder: Any, tile: Tile, rows: Any) -> Iterator[tuple[list[int], Any]]:
+    """Each sum's row and column, and the address of its result."""
+    for row, start in enumerate(cgutils.unpack_tuple(builder, rows)):
+        for column in range(tile.columns):
+            yield [row, column], _after(builder, start, column * tile.channels // tile.columns)
+
+
+def _opaque(builder: Any, value: Any) -> Any:
+    identity = ir.FunctionType(value.type, [value.type])
+    return builder.asm(identity, "", "=r,0", [value], side_effect=False)
 
 
 def _data(context: Any, builder: Any, array_type: Any, array: Any) -> Any:

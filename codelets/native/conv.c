@@ -6,85 +6,53 @@
  *   fp    output pixel        filter, K     input channels and taps
  *   bp    input pixel         filter, C     output channels and taps
  *   wu    channel and tap     gradient, K   pixels
+ *
+ * A block's vectors stay in L2 while tiles pass by; a tile's scalars stay in L1 while panels do.
  */
 #include "conv.h"
-
-#include <stdbool.h>
-#include <stddef.h>
-
-typedef float vector __attribute__((vector_size(4 * LANES), aligned(4), may_alias));
-
-#define INLINE static inline __attribute__((always_inline))
-#define UNROLLED _Pragma("GCC unroll 16")
-enum { MAX_ROWS = 12, MAX_COLUMNS = 4, LINE_FLOATS = 16 };
-
-/* Constant in each instance, so that loops over rows and columns unroll into registers. */
-struct form {
-    int rows, columns;
-    bool dot;     /* for few channels: a column is one channel, and lanes run along the sum */
-    bool strided; /* the steps along the sum are known only at run time */
-};
-
-INLINE float sum_of_lanes(vector sums)
-{
-    typedef float quad __attribute__((vector_size(16)));
-    union { vector whole; quad part[LANES / 4]; } split = {sums};
-    quad total = split.part[0];
-    UNROLLED for (int part = 1; part < LANES / 4; part++)
-        total += split.part[part];
-    return (total[0] + total[2]) + (total[1] + total[3]);
-}
-
-INLINE void store_row(float *target, const vector *sums, bool add, struct form form)
-{
-    UNROLLED for (int column = 0; column < form.columns; column++) {
-        if (form.dot)
-            target[column] = sum_of_lanes(sums[column]) + (add ? target[column] : 0);
-        else if (add)
-            ((vector *)target)[column] += sums[column];
-        else
-            ((vector *)target)[column] = sums[column];
-    }
-}
+#include "registers.h"
 
 INLINE void compute_tile(const struct convolution *conv, const struct block *block,
-                         const struct panel *panel, const struct tile *tile, struct form form)
+                         const struct tile *tile, struct lookahead coming, struct form form)
 {
-    const int64_t scalar_step = form.strided ? conv->scalar_step : form.dot ? LANES : 1;
-    const int64_t vector_step = form.strided ? conv->vector_step : form.columns * LANES;
+    const int64_t step = form.strided ? conv->scalar_step : form.dot ? LANES : 1;
     const int64_t *span = conv->spans + block->first_span + tile->kind;
-    const float *vectors = conv->vectors + panel->vectors;
-    float *target = conv->target + panel->target;
-    const float *scalars[MAX_ROWS];
-    vector sums[MAX_ROWS][MAX_COLUMNS];
+    const struct run *first_run = conv->runs + span[0], *end_run = conv->runs + span[1];
+    const struct row *pair = tile->row;
+    const float *rows[MAX_ROWS];
+    locate_rows(rows, conv->scalars, tile, form);
 
-    UNROLLED for (int row = 0; row < form.rows; row++) {
-        scalars[row] = conv->scalars + tile->row[row].scalars;
-        UNROLLED for (int column = 0; column < form.columns; column++) {
-            sums[row][column] = (vector){0};
-            if (column * LANES % LINE_FLOATS == 0)
-                __builtin_prefetch(target + tile->row[row].target + column * LANES, 1);
+    for (int64_t panel = block->first_panel; panel < block->end_panel; panel++) {
+        const float *vectors = conv->vectors + conv->panels[panel].vectors;
+        float *target = conv->target + conv->panels[panel].target;
+        /* Each panel fetches two rows for the next tile, which spreads the memory traffic. */
+        const float *ahead[] = {conv->scalars + pair[0].ahead, conv->scalars + pair[1].ahead};
+        pair += pair + 3 < tile->row + form.rows ? 2 : 0;
+        prefetch_results(target, coming.tile, form);
+        vector sums[MAX_ROWS][MAX_COLUMNS];
+        clear_sums(sums, form);
+
+        for (const struct run *run = first_run; run < end_run; run++) {
+            struct cursor at = {run->scalars, vectors + run->vectors};
+            const int64_t end = at.scalars + run->length * step;
+            while (at.scalars < end - 3 * step) {
+                prefetch_operands(ahead, coming.vectors, at, form);
+                at = multiply_add(sums, rows, at, step, form);
+                at = multiply_add(sums, rows, at, step, form);
+                at = multiply_add(sums, rows, at, step, form);
+                at = multiply_add(sums, rows, at, step, form);
+                at = opaque(at);
+            }
+            while (at.scalars < end)
+                at = opaque(multiply_add(sums, rows, at, step, form));
         }
+        store_sums(sums, target, tile, block->first_span > 0, form);
     }
-    for (const struct run *run = conv->runs + span[0]; run < conv->runs + span[1]; run++) {
-        const float *next = vectors + run->vectors;
-        const float *end = next + run->length * vector_step;
-        int64_t at = run->scalars;
-        do {
-            vector factors[MAX_COLUMNS];
-            UNROLLED for (int column = 0; column < form.columns; column++)
-                factors[column] = ((const vector *)next)[column];
-            UNROLLED for (int row = 0; row < form.rows; row++)
-                UNROLLED for (int column = 0; column < form.columns; column++)
-                    sums[row][column] += form.dot ? factors[column] * *(const vector *)&scalars[row][at]
-                                                  : factors[column] * scalars[row][at];
-            at += scalar_step;
-            next += vector_step;
-        } while (next != end);
-    }
-    UNROLLED for (int row = 0; row < form.rows; row++)
-        if (row < tile->height)
-            store_row(target + tile->row[row].target, sums[row], block->first_span > 0, form);
+}
+
+INLINE const struct tile *tile_at(const struct convolution *conv, int64_t index, struct form form)
+{
+    return (const void *)(conv->tiles + index * (2 + 3 * form.rows));
 }
 
 INLINE void convolve(const struct convolution *conv, struct form form)
@@ -92,15 +60,20 @@ INLINE void convolve(const struct convolution *conv, struct form form)
     struct form short_form = form;
     short_form.rows = (2 * form.rows + 2) / 3;
 
-    for (const struct block *block = conv->blocks; block < conv->blocks + conv->block_count; block++)
-        for (int64_t panel = block->first_panel; panel < block->end_panel; panel++)
-            for (int64_t index = block->first_tile; index < block->end_tile; index++) {
-                const struct tile *tile = (const void *)(conv->tiles + index * (2 + 2 * form.rows));
-                if (__builtin_expect(tile->height > short_form.rows, true))
-                    compute_tile(conv, block, conv->panels + panel, tile, form);
-                else
-                    compute_tile(conv, block, conv->panels + panel, tile, short_form);
-            }
+    for (const struct block *block = conv->blocks; block < conv->end_block; block++)
+        for (int64_t index = block->first_tile; index < block->end_tile; index++) {
+            const struct tile *tile = tile_at(conv, index, form);
+            const int64_t later = block->end_tile - 1 - index;
+            /* The last four tiles each fetch every fourth step of the next block's vectors. */
+            const struct lookahead coming = {
+                .tile = tile_at(conv, index + (later > 0), form),
+                .vectors = later < 4 ? block->ahead + later * form.columns * LANES : 0,
+            };
+            if (__builtin_expect(tile->height > short_form.rows, true))
+                compute_tile(conv, block, tile, coming, form);
+            else
+                compute_tile(conv, block, tile, coming, short_form);
+        }
 }
 
 #include "instances.h"

@@ -16,15 +16,14 @@ static PyObject *call_convolve(PyObject *module, PyObject *arguments)
 {
     const char *symbol;
     Py_buffer in[8];
-    long long scalar_step, vector_step;
-    if (!PyArg_ParseTuple(arguments, "sy*y*w*y*y*y*y*y*LL", &symbol, in, in + 1, in + 2, in + 3,
-                          in + 4, in + 5, in + 6, in + 7, &scalar_step, &vector_step))
+    long long scalar_step;
+    if (!PyArg_ParseTuple(arguments, "sy*y*w*y*y*y*y*y*L", &symbol, in, in + 1, in + 2, in + 3,
+                          in + 4, in + 5, in + 6, in + 7, &scalar_step))
         return NULL;
     const struct convolution conv = {
         .scalars = in[0].buf, .vectors = in[1].buf, .target = in[2].buf, .blocks = in[3].buf,
         .panels = in[4].buf, .tiles = in[5].buf, .spans = in[6].buf, .runs = in[7].buf,
-        .block_count = in[3].len / sizeof(struct block),
-        .scalar_step = scalar_step, .vector_step = vector_step,
+        .end_block = (void *)((char *)in[3].buf + in[3].len), .scalar_step = scalar_step,
     };
     conv_kernel *kernel = find_kernel(symbol);
     if (kernel) {

@@ -1,0 +1,142 @@
+/* A tile of vector registers. Its form is constant in each kernel, so every loop here unrolls. */
+#pragma once
+#include <stdbool.h>
+
+#include "conv.h"
+
+typedef float vector __attribute__((vector_size(4 * LANES), aligned(4), may_alias));
+
+enum { MAX_ROWS = 8, MAX_COLUMNS = 4, LINE_FLOATS = 16 };
+
+struct form {
+    int rows, columns;
+    bool dot;     /* for few channels: a column is one channel, and lanes run along the sum */
+    bool strided; /* the step between scalars is known only at run time */
+};
+
+/* A place along the sum: an index into every row's scalars, and the vectors that go with it. */
+struct cursor {
+    int64_t scalars;
+    const float *vectors;
+};
+
+/* What to prefetch: a tile's results, and the vectors this far beyond the cursor. */
+struct lookahead {
+    const struct tile *tile;
+    int64_t vectors;
+};
+
+#define INLINE static inline __attribute__((always_inline))
+
+#ifdef __clang__
+#define UNROLLED _Pragma("clang loop unroll(full)")
+#else
+#define UNROLLED _Pragma("GCC unroll 16")
+#endif
+
+/* Hides a value's origin. Otherwise compilers trade one shared index for a pointer per row. */
+#define OPAQUE(value) __asm__("" : "+r"(value))
+
+INLINE struct cursor opaque(struct cursor at)
+{
+    OPAQUE(at.scalars);
+    OPAQUE(at.vectors);
+    return at;
+}
+
+INLINE vector fused(vector sum, vector left, vector right)
+{
+#if defined(__FMA__) && (LANES < 16 || defined(__AVX512F__))
+    /* GCC would pick forms that overwrite a factor, then shuffle and spill the sums. */
+    __asm__("vfmadd231ps %2, %1, %0" : "+v"(sum) : "v"(left), "v"(right));
+    return sum;
+#else
+    return sum + left * right;
+#endif
+}
+
+INLINE void locate_rows(const float *rows[], const float *scalars, const struct tile *tile,
+                        struct form form)
+{
+    UNROLLED for (int row = 0; row < form.rows; row++) {
+        rows[row] = scalars + tile->row[row].scalars;
+        OPAQUE(rows[row]);
+    }
+}
+
+INLINE void clear_sums(vector sums[][MAX_COLUMNS], struct form form)
+{
+    UNROLLED for (int row = 0; row < form.rows; row++)
+        UNROLLED for (int column = 0; column < form.columns; column++)
+            sums[row][column] = (vector){0};
+}
+
+INLINE void prefetch_results(const float *target, const struct tile *tile, struct form form)
+{
+    const int floats = form.dot ? form.columns : form.columns * LANES;
+    UNROLLED for (int row = 0; row < form.rows; row++)
+        UNROLLED for (int line = 0; line < floats; line += LINE_FLOATS)
+            __builtin_prefetch(target + tile->row[row].target + line, 1);
+}
+
+/* Only wu gains by fetching vectors: the others use each block of them for many more tiles. */
+INLINE void prefetch_operands(const float *rows[2], int64_t vectors_ahead, struct cursor at,
+                              struct form form)
+{
+    __builtin_prefetch(rows[0] + at.scalars);
+    __builtin_prefetch(rows[1] + at.scalars);
+    UNROLLED for (int line = 0; line < form.strided * form.columns * LANES; line += LINE_FLOATS)
+        __builtin_prefetch(at.vectors + vectors_ahead + line);
+}
+
+/* One step along the sum, for the whole tile. Returns the place of the next. */
+INLINE struct cursor multiply_add(vector sums[][MAX_COLUMNS], const float *rows[],
+                                  struct cursor at, int64_t step, struct form form)
+{
+    vector factors[MAX_COLUMNS];
+    UNROLLED for (int column = 0; column < form.columns; column++)
+        factors[column] = ((const vector *)at.vectors)[column];
+    UNROLLED for (int row = 0; row < form.rows; row++) {
+        vector scalars = rows[row][at.scalars] - (vector){0};
+        if (form.dot)
+            scalars = *(const vector *)&rows[row][at.scalars];
+        UNROLLED for (int column = 0; column < form.columns; column++)
+            sums[row][column] = fused(sums[row][column], scalars, factors[column]);
+    }
+    at.scalars += step;
+    at.vectors += form.columns * LANES;
+    if (form.strided)
+        OPAQUE(at.scalars);
+    return at;
+}
+
+INLINE float sum_of_lanes(vector sums)
+{
+    typedef float quad __attribute__((vector_size(16)));
+    const union { vector whole; quad part[LANES / 4]; } split = {sums};
+    quad total = split.part[0];
+    UNROLLED for (int part = 1; part < LANES / 4; part++)
+        total += split.part[part];
+    return (total[0] + total[2]) + (total[1] + total[3]);
+}
+
+/* Spare rows repeat the tile's last one. All loads come before any store, so that is harmless. */
+INLINE void store_sums(vector sums[][MAX_COLUMNS], float *target, const struct tile *tile,
+                       bool add, struct form form)
+{
+    if (add)
+        UNROLLED for (int row = 0; row < form.rows; row++)
+            UNROLLED for (int column = 0; column < form.columns; column++) {
+                const float *before = target + tile->row[row].target;
+                sums[row][column] += form.dot ? (vector){before[column]}
+                                              : ((const vector *)before)[column];
+            }
+    UNROLLED for (int row = 0; row < form.rows; row++) {
+        float *result = target + tile->row[row].target;
+        UNROLLED for (int column = 0; column < form.columns; column++)
+            if (form.dot)
+                result[column] = sum_of_lanes(sums[row][column]);
+            else
+                ((vector *)result)[column] = sums[row][column];
+    }
+}
