@@ -40,4 +40,5 @@ def _term_sizes(images: Array, filters: Array) -> NDArray[np.float64]:
     """For each pair of channels, the filter's length times the image's largest pixel."""
     peaks = np.maximum(images.max(axis=0), -images.min(axis=0)).max(axis=(1, 2))
     sizes: NDArray[np.float64] = np.sqrt(np.einsum("tcrs,tcrs->tc", filters, filters, dtype=float))
-    return sizes * peaks
+    sizes *= peaks
+    return sizes

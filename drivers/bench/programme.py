@@ -46,7 +46,7 @@ class Heat:
 
 def choose_layers(patterns: Sequence[str]) -> dict[str, ConvShape]:
     """Each pattern is a layer, a set of layers, or a name with wildcards."""
-    layers = {}
+    layers: dict[str, ConvShape] = {}
     for pattern in patterns:
         names = LAYER_SETS.get(pattern) or fnmatch.filter(LAYERS, pattern) or [pattern]
         layers |= {name: find_layer(name) for name in names}

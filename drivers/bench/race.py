@@ -1,6 +1,6 @@
 """Runs the heats: sets everyone up, checks their output, and times them in turns."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from functools import partial
@@ -9,6 +9,7 @@ from profile_codelet.codelets.protocol import Codelet, Plan
 from profile_codelet.codelets.team import Team
 from profile_codelet.drivers.bench.errors import PeerError
 from profile_codelet.drivers.bench.peer import Peer, Problem
+from profile_codelet.drivers.bench.placement import Placement
 from profile_codelet.drivers.bench.programme import Heat
 from profile_codelet.drivers.bench.ratios import peak_share, ratios_of, spread_of, summarise
 from profile_codelet.drivers.bench.timing import Contender, Gauge, time_interleaved
@@ -46,13 +47,14 @@ def run_heats(
     after_heat: Callable[[], object] = lambda: None,
 ) -> Benchmark:
     """`seconds` is each entrant's time on each heat."""
-    log = _Log(list(notes))
+    log, placement = _Log(list(notes)), Placement()
     for heat in heats:
         with ExitStack() as owner:
-            runners = {
-                entrant: _codelet_runner(owner, *planned) for entrant, planned in heat.plans.items()
-            }
-            _race(heat, runners | _peer_runners(owner, heat, peers, log), seconds, log)
+            runners = {}
+            for entrant, runner in _set_up(owner, heat, peers, log):
+                runners[entrant] = runner
+                placement.pin_new_threads()
+            _race(heat, runners, seconds, log)
         after_heat()
     _, first_plan = next(iter(heats[0].plans.values()))
     return Benchmark(
@@ -66,6 +68,22 @@ def run_heats(
     )
 
 
+def _set_up(
+    owner: ExitStack, heat: Heat, peers: Sequence[Peer], log: _Log
+) -> Iterator[tuple[Entrant, _Runner]]:
+    for entrant, (codelet, plan) in heat.plans.items():
+        yield entrant, _codelet_runner(owner, codelet, plan)
+    problem = Problem(heat.shape, heat.pass_name)
+    for peer in (peer for peer in peers if heat.pass_name in peer.passes):
+        for threads in sorted({entrant.threads for entrant in heat.plans}):
+            try:
+                ready = peer.prepare(owner, problem, threads)
+            except PeerError as error:
+                log.notes.append(f"{peer.name} sat out {heat.layer} {heat.pass_name}: {error}")
+            else:
+                yield Entrant(peer.name, None, threads), _Runner(ready.contender, ready.kernel)
+
+
 def _codelet_runner(owner: ExitStack, codelet: Codelet, plan: Plan) -> _Runner:
     assert plan.flops is not None
     workload = codelet.prepare(plan)
@@ -75,22 +93,6 @@ def _codelet_runner(owner: ExitStack, codelet: Codelet, plan: Plan) -> _Runner:
     parameters = " ".join(f"{name}={value}" for name, value in plan.request.params.items())
     share = None if plan.executed_flops is None else plan.executed_flops / plan.flops
     return _Runner(Contender(run, plan.flops), parameters or None, plan.tuned, share)
-
-
-def _peer_runners(
-    owner: ExitStack, heat: Heat, peers: Sequence[Peer], log: _Log
-) -> dict[Entrant, _Runner]:
-    problem = Problem(heat.shape, heat.pass_name)
-    runners = {}
-    for peer in (peer for peer in peers if heat.pass_name in peer.passes):
-        for threads in sorted({entrant.threads for entrant in heat.plans}):
-            try:
-                ready = peer.prepare(owner, problem, threads)
-            except PeerError as error:
-                log.notes.append(f"{peer.name} sat out {heat.layer} {heat.pass_name}: {error}")
-            else:
-                runners[Entrant(peer.name, None, threads)] = _Runner(ready.contender, ready.kernel)
-    return runners
 
 
 def _race(heat: Heat, runners: dict[Entrant, _Runner], seconds: float, log: _Log) -> None:

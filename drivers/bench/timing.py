@@ -50,6 +50,7 @@ def time_interleaved(
 
 def _turn(contender: Contender, clock: Clock) -> float:
     """The GFLOP/s of the median repetition in one turn."""
+    contender.run()  # Untimed: it finds the caches full of another contender's data.
     times_s: list[float] = []
     start = before = clock()
     while before - start < TURN_S:
@@ -59,6 +60,4 @@ def _turn(contender: Contender, clock: Clock) -> float:
         before = after
     if contender.linger_s:
         time.sleep(contender.linger_s)
-    # The first repetition finds the caches full of another contender's data. That matters only
-    # where it is short, and then there are others to count.
-    return contender.flops / statistics.median(times_s[1:] or times_s) / 1e9
+    return contender.flops / statistics.median(times_s) / 1e9

@@ -30,13 +30,15 @@ def test_ratios_survive_a_clock_that_drifts():
     rates = time_interleaved(contenders, 2.0, machine.clock)
     assert rates[ours][0] > 1.9 * rates[ours][-1]
     assert ratios_of(ours, rates)["peer"].median == pytest.approx(3, rel=0.01)
-    assert 2.0 <= machine.now_s < 2.05
+    assert 2.0 <= machine.now_s < 2.1
 
 
-def test_the_cold_first_repetition_is_left_out():
+@pytest.mark.parametrize("cost_s", [0.004, 0.009, 0.011, 0.5])
+def test_short_and_long_repetitions_alike_are_timed_warm(cost_s):
     machine = Machine()
-    contenders = {name: machine.contender(0.004, cold_s=0.003) for name in "ab"}
-    assert time_interleaved(contenders, 0.1, machine.clock)["a"][0] == pytest.approx(0.25)
+    contenders = {name: machine.contender(cost_s, cold_s=0.003) for name in "ab"}
+    rates = time_interleaved(contenders, 0.1, machine.clock)["a"]
+    assert rates == pytest.approx([1e-3 / cost_s] * len(rates))
 
 
 def test_slow_contenders_and_gauges_still_get_three_rounds():
