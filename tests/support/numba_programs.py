@@ -18,7 +18,7 @@ FEATURE_LOOPS = [
     ("parallel_rows (prange)", "inside prange"),
     ("parallel_expression (parallel loop)", "parallel expression"),
     ("elementwise (ufunc)", "ufunc"),
-    ("running_sum (gufunc)", "gufunc"),
+    ("running_sum", "gufunc"),
     ("smooth (stencil)", "stencil"),
     ("Accumulator.add", "jitclass"),
     ("callback", "cfunc"),
@@ -62,6 +62,17 @@ def function_row(export, name):
 
 def cpu_seconds(export, rows, figure="coverage_pct"):
     return sum(row["runs"][0][figure] for row in rows) * export["runs"][0]["cpu_s"] / 100
+
+
+def check_feature_loops(export):
+    for function, tag in FEATURE_LOOPS:
+        # Whether a gufunc's kernel is inlined into its loop depends on the version of LLVM.
+        names = (function, f"{function} (gufunc)")
+        loops = [row for row in tagged_loops(export, FEATURES, tag) if row["function"] in names]
+        assert cpu_seconds(export, loops, "inclusive_pct") > 0.003, (function, tag)
+        row = function_row(export, loops[0]["function"])
+        assert (row["module"], row["runs"][0]["categories"]) == ("features.py", {"Exe": 100.0})
+        assert row["compilation_options"].startswith("Numba 0.")
 
 
 def jit_warnings(export):

@@ -6,7 +6,10 @@ from collections.abc import Hashable, Iterable, Mapping, Sequence
 
 from profile_codelet.profiler.model.recording import Module, ModuleImage
 from profile_codelet.profiler.sampling.jit.agent.profile_codelet_agent.elf import without_addresses
-from profile_codelet.profiler.sampling.jit.agent.profile_codelet_agent.symbols import parse_symbol
+from profile_codelet.profiler.sampling.jit.agent.profile_codelet_agent.symbols import (
+    parse_symbol,
+    unwrap,
+)
 from profile_codelet.profiler.sampling.jit.names import (
     module_name,
     name_functions,
@@ -23,7 +26,7 @@ class Catalogue:
     """Two functions are one only if their machine code is the same, byte for byte."""
 
     def __init__(
-        self, objects: Iterable[JitObject], twins: Mapping[str, Sequence[JitFunction]]
+        self, objects: Iterable[JitObject], twins: Mapping[tuple[str, str], Sequence[JitFunction]]
     ) -> None:
         self._functions = [function for loaded in objects for function in loaded.functions]
         self._twins = twins
@@ -35,7 +38,7 @@ class Catalogue:
 
     def representative(self, function: JitFunction) -> JitFunction:
         """The copy that stands for all: of each process, or compiled again to get its lines."""
-        twins = self._twins.get(function.symbol, ()) if function.origin is None else ()
+        twins = self._twins.get(unwrap(function.symbol), ()) if function.origin is None else ()
         described = next((twin for twin in twins if twin.code == function.code), function)
         return self._first.get(_identity(described), described)
 
@@ -82,7 +85,7 @@ def _module(
         digest.update(repr(origins[function]).encode(errors="replace") + function.code)
     image = ModuleImage(
         without_addresses(loaded.content),
-        file,
+        f"JIT code of {file}",  # Not the source's path: its time would pass for that of the build.
         function_names={f.symbol: names.get(f) or plain_name(o) for f, o in origins.items()},
         function_files={f.symbol: f.origin.file for f in origins if f.origin is not None},
         sources=sources,

@@ -41,7 +41,7 @@ class _Progress:
 class Journals:
     """What the agents have written so far.
 
-    `twins` maps a symbol to the second compilations, with lines, of the same function.
+    `twins` maps an unwrapped symbol to the same function's second compilations, with lines.
     """
 
     def __init__(self, folder: Path) -> None:
@@ -53,7 +53,7 @@ class Journals:
         self.failures: list[Failure] = []
         self.cache_misses_unix_s: list[float] = []
         self.sources: dict[str, str] = {}
-        self.twins: dict[str, list[JitFunction]] = defaultdict(list)
+        self.twins: dict[tuple[str, str], list[JitFunction]] = defaultdict(list)
 
     def refresh(self, pid: int | None = None) -> None:
         for path in sorted(self._folder.glob(f"{pid or '*'}-*{journal.SUFFIX}")):
@@ -102,16 +102,11 @@ class Journals:
                 self._pair_twins(self._spaces[name], fields["symbols"])
 
     def _pair_twins(self, space: AddressSpace, new_symbols: dict[str, str]) -> None:
-        """A function's wrappers, such as a ufunc's loop, are twins too."""
         old_symbols = {new: old for old, new in new_symbols.items()}
         for function in (each for loaded in space.objects for each in loaded.functions):
-            wrapped = unwrap(function.symbol)[0]
-            if function.origin is None:
-                continue
-            if function.symbol in old_symbols:
-                self.twins[old_symbols[function.symbol]].append(function)
-            elif wrapped in old_symbols:
-                self.twins[function.symbol.replace(wrapped, old_symbols[wrapped])].append(function)
+            wrapped, role = unwrap(function.symbol)
+            if function.origin is not None and wrapped in old_symbols:
+                self.twins[old_symbols[wrapped], role].append(function)
 
     def _begin(self, name: str, fields: dict[str, Any]) -> None:
         if fields["version"] > journal.VERSION:

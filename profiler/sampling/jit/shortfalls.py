@@ -37,8 +37,8 @@ UNSEEN = (
 
 def lacks_lines(function: JitFunction) -> bool:
     """Numba's runtime has none to miss, and its own Python is no use to the user."""
-    path, _, role = parse_symbol(function.symbol)
-    return function.origin is None and len(path) > 1 and path[0] != "numba" and role != "scheduler"
+    symbol = parse_symbol(function.symbol)
+    return function.origin is None and symbol.is_users and symbol.role != "scheduler"
 
 
 def missing_lines(functions: Iterable[JitFunction], cause: str) -> Iterator[str]:

@@ -9,9 +9,8 @@ import pytest
 from profile_codelet import Result, UserError, load, profile
 from tests.support.cli import UNPRIVILEGED
 from tests.support.numba_programs import (
-    FEATURE_LOOPS,
-    FEATURES,
     NUMBA_FIXTURES,
+    check_feature_loops,
     cpu_seconds,
     environment,
     function_row,
@@ -51,9 +50,7 @@ def test_functions_of_every_kind_that_were_compiled_earlier_get_their_lines(tmp_
     run_python(NUMBA_FIXTURES / "api_warm.py", tmp_path / "warm.json")
     export = json.loads((tmp_path / "warm.json").read_text())
     assert jit_warnings(export) == []
-    for function, tag in FEATURE_LOOPS:
-        loops = [row for row in tagged_loops(export, FEATURES, tag) if row["function"] == function]
-        assert cpu_seconds(export, loops, "inclusive_pct") > 0.003, (function, tag)
+    check_feature_loops(export)
 
 
 CHANGED_GLOBAL = """

@@ -11,6 +11,7 @@ from tests.support.numba_programs import (
     FEATURE_LOOPS,
     FEATURES,
     NUMBA_FIXTURES,
+    check_feature_loops,
     cpu_seconds,
     environment,
     function_row,
@@ -31,15 +32,6 @@ def machine_code(folder):
             sections = ELFFile(file).iter_sections()
             code.append([each.data() for each in sections if each.name.endswith("text")])
     return code
-
-
-def check_loops(export):
-    for function, tag in FEATURE_LOOPS:
-        loops = [row for row in tagged_loops(export, FEATURES, tag) if row["function"] == function]
-        assert cpu_seconds(export, loops, "inclusive_pct") > 0.003, (function, tag)
-        row = function_row(export, function)
-        assert (row["module"], row["runs"][0]["categories"]) == ("features.py", {"Exe": 100.0})
-        assert row["compilation_options"].startswith("Numba 0.")
 
 
 def check_parallel_loop(export):
@@ -70,8 +62,9 @@ def test_every_kind_of_function_has_its_name_and_lines_and_the_same_code(numba, 
     export = record_json(tmp_path, python, "-W", "error", SCRIPT, profiled, "0.12", env=env)
     assert export["process"].returncode == 0, export["process"].stderr
     assert jit_warnings(export) == []
-    assert not any("anon" in row["module"] for row in export["rows"])
-    check_loops(export)
+    # What is left is ctypes' trampolines, through which LLVM calls back into Python.
+    assert cpu_seconds(export, [row for row in export["rows"] if "anon" in row["name"]]) < 0.02
+    check_feature_loops(export)
     check_parallel_loop(export)
     check_compile_time(export)
 

@@ -28,6 +28,11 @@ class Symbol(NamedTuple):
     role: str
 
     @property
+    def is_users(self) -> bool:
+        """Neither Numba's runtime nor its own Python. It makes stencils in a module of its own."""
+        return len(self.path) > 1 and (self.path[0] != "numba" or self.path[-1].startswith(STENCIL))
+
+    @property
     def stem(self) -> tuple[str, ...]:
         """What stays the same when the function is compiled again: no serial numbers."""
         return (self.role, *(re.sub(r"0x\w+|\d+$", "", part) for part in self.path))

@@ -39,7 +39,7 @@ def compile_twins(symbols: Iterable[str]) -> Iterator[dict[str, str]]:
         for library in _callees_first(owner.library, done):
             each = compiled.get(id(library))
             # Numba's own functions are compiled under their caller's flags, not their own.
-            if each is not None and (each is owner or parse_symbol(each.symbol).path[0] != "numba"):
+            if each is not None and (each is owner or parse_symbol(each.symbol).is_users):
                 with suppress(Exception):
                     yield _pair(_defined(library), _defined(each.again()))
 
@@ -53,9 +53,11 @@ def _callees_first(library: Any, done: set[int]) -> Iterator[Any]:
 
 
 def _defined(library: Any) -> list[str]:
+    """A wrapper counts as the function that it wraps, which may be inlined and gone."""
     # A library from the cache has an empty final module.
     module = library._shared_module or library._final_module
-    return [function.name for function in module.functions if not function.is_declaration]
+    names = (function.name for function in module.functions if not function.is_declaration)
+    return list(dict.fromkeys(unwrap(name)[0] for name in names))
 
 
 def _pair(old: list[str], new: list[str]) -> dict[str, str]:
