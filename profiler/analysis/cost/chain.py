@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from profile_codelet.profiler.analysis.cost.operation import FLOAT_KINDS, Operation
+from profile_codelet.profiler.analysis.cost.operation import FLOAT_KINDS, MEMORY, Operation
 from profile_codelet.profiler.analysis.cost.rehearsal import ITERATIONS, Touch
 from profile_codelet.profiler.analysis.cost.timing import Timing
 from profile_codelet.profiler.model.cost import Chain, ChainKind
@@ -105,9 +105,9 @@ def _cycle(last: _Result) -> list[_Result]:
 def _kind(
     path: Sequence[Operation], touches: Mapping[int, Touch], links: Sequence[_Result]
 ) -> ChainKind:
-    working = [link for link in links if path[link.operation].kind != "move"]
+    working = [link for link in links if path[link.operation].kind != "move" or link.via == _STEP]
     kinds = {path[link.operation].kind for link in working}
-    if kinds <= {"integer"} and all(path[link.operation].assigns for link in working):
+    if all(_only_steps(path[link.operation], link.via) for link in working):
         return "counter"
     accumulates = kinds in ({"multiply"}, {"min_max"}) or (
         kinds <= {"add", "fma"}
@@ -122,15 +122,24 @@ def _kind(
     return "recurrence"
 
 
+def _only_steps(operation: Operation, via: str) -> bool:
+    """Whether it adds something to the value that it waited for, without scaling that."""
+    name = MEMORY if via == _STORED else via
+    terms = [term for _, formula in operation.assigns for term in formula if name in term[1]]
+    return via == _STEP or terms == [(1, (name,))]
+
+
 def _escapes(
     path: Sequence[Operation], touches: Mapping[int, Touch], links: Sequence[_Result]
 ) -> bool:
-    """Whether partial results are put to use, as in a prefix sum: then their order matters."""
+    """Whether partial results are put to use, as in a prefix sum or Kahan's: then order matters."""
     members = {link.operation for link in links}
     holding: set[str] = set()
     for index, operation in [*enumerate(path)] * 2:
         uses = index in members or not holding.isdisjoint(operation.reads)
         if uses and operation.stores and touches[index].step_bytes != 0:
+            return True
+        if len(holding & operation.reads) > 1:
             return True
         if uses and index not in members and operation.kind != "move":
             return True

@@ -9,13 +9,13 @@ _LEAST_VECTOR_SPEEDUP = 1.9
 """A vector sum is already near what the caches can feed it."""
 
 REORDER: Advice = {
-    "c": "Let the compiler reorder the sum: `#pragma omp simd reduction(+:sum)` with "
+    "c": "Let the compiler reorder the sum: #pragma omp simd reduction(+:sum) with "
     "-fopenmp-simd, or -O3 -ffast-math; or keep several partial sums. Rounding will change.",
-    "fortran": "Let the compiler reorder the sum: `!$omp simd reduction(+:total)` with "
+    "fortran": "Let the compiler reorder the sum: !$omp simd reduction(+:total) with "
     "-fopenmp-simd, or -O3 -ffast-math. Rounding will change.",
-    "rust": "Keep several partial sums: go through `chunks_exact(16)` with an array of 16 "
+    "rust": "Keep several partial sums: go through chunks_exact(16) with an array of 16 "
     "accumulators, and add those up at the end. Rounding will change.",
-    "numba": "Let the compiler reorder the sum: `@njit(fastmath=True)`. Rounding will change.",
+    "numba": "Let the compiler reorder the sum: @njit(fastmath=True). Rounding will change.",
 }
 _IN_A_REGISTER = "Accumulate in a local variable, and store it after the loop. "
 _MORE_ACCUMULATORS: Advice = {
@@ -27,10 +27,10 @@ _MORE_ACCUMULATORS: Advice = {
 _FLOAT_DIVIDE: Advice = {
     "c": "If the divisor is the same throughout, multiply by its reciprocal, taken before the loop "
     "(-freciprocal-math does so; the last bit may change). Else share one divide among terms.",
-    "rust": "If the divisor is the same throughout, multiply by its `recip()`, taken before the "
+    "rust": "If the divisor is the same throughout, multiply by its recip(), taken before the "
     "loop (the last bit may change). Else share one divide among terms.",
     "numba": "If the divisor is the same throughout, multiply by its reciprocal, taken before the "
-    "loop (`fastmath=True` does so; the last bit may change). Else share one divide among terms.",
+    "loop (fastmath=True does so; the last bit may change). Else share one divide among terms.",
 }
 _INTEGER_DIVIDE: Advice = {
     "c": "Make the divisor a compile-time constant or a power of two, or replace the divide or "
@@ -53,10 +53,10 @@ def reduction(loop: HotLoop) -> Finding | None:
     if chain.cycles < least * cost.throughput_cycles:
         return None
     speedup = cost.cycles / cost.throughput_cycles
-    link = loop.text_at(max(chain.addresses, key=lambda address: loop.body.heat[address]))
+    link = loop.quoted(max(chain.addresses, key=lambda address: loop.body.heat[address]))
     evidence = (
         f"Each iteration waits an estimated {chain.cycles:.3g} cycles for the one before "
-        f"(`{link}`{', through memory' if chain.through_memory else ''}), "
+        f"({link}{', through memory' if chain.through_memory else ''}), "
         f"while its instructions need only {cost.throughput_cycles:.2g}."
     )
     kind, title, advice = "reduction", "Scalar reduction bound by latency", REORDER

@@ -29,10 +29,10 @@ _VECTOR_MATH: Advice = {
     "vectorised function to the whole array outside the jitted code.",
 }
 _INLINE: Advice = {
-    "c": "Let the compiler inline it: define it `static inline` in a header, or build with -flto.",
+    "c": "Let the compiler inline it: define it static inline in a header, or build with -flto.",
     "fortran": "Let the compiler inline it: put it in the same file, or build with -flto.",
-    "rust": "Let the compiler inline it: mark it `#[inline]`, or set `lto = true`.",
-    "numba": "Let Numba inline it: `@njit(inline='always')`, and no `debug=True`.",
+    "rust": "Let the compiler inline it: mark it #[inline], or set lto = true.",
+    "numba": "Let Numba inline it: @njit(inline='always'), and no debug=True.",
 }
 
 
@@ -109,8 +109,8 @@ def jit_compilation(program: Program) -> Iterator[Finding]:
             None,
             "Time compiling",
             f"Numba's compiler takes {elapsed_pct:.0f}% of the elapsed time.",
-            "Keep compiled code between runs with `@njit(cache=True)`. To see the steady state "
-            "alone, record with `--delay`.",
+            "Keep compiled code between runs with @njit(cache=True). To see the steady state "
+            "alone, record with --delay.",
             elapsed_pct,
             "The profiler has its own cache: the first recording compiles even cached functions.",
         )

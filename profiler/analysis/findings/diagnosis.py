@@ -70,7 +70,7 @@ def diagnose(
         notes.append(note)
     codelet = program.run.trace.subject.codelet
     if codelet and codelet.flops and machine is None:
-        notes.append("Run `profile-codelet probe` once to place codelets on the roofline.")
+        notes.append("To place codelets on the roofline, run this once: profile-codelet probe")
     models = (loop.cost.mca.model for loop in loops if loop.cost.mca)
     return Diagnosis(
         findings=ranked,

@@ -63,9 +63,16 @@ class HotLoop:
         """How many of its elements a vector of this CPU holds."""
         return max(1, self.usual_vector_bits // (self.cost.mix.element_bits or 64))
 
-    def text_at(self, address: int) -> str:
+    @property
+    def language(self) -> Language:
+        return self.program.language(self.analysis.function)
+
+    def in_its_language(self, advice: Advice) -> str:
+        return advice.get(self.language, advice["c"])
+
+    def quoted(self, address: int) -> str:
         text = next(entry.text for entry in self.body.instructions if entry.address == address)
-        return " ".join(text.split())
+        return f'"{" ".join(text.split())}"'
 
     def finding(
         self,
@@ -83,7 +90,7 @@ class HotLoop:
             self.analysis.loop,
             title,
             evidence,
-            advice.get(self.program.language(self.analysis.function), advice["c"]),
+            self.in_its_language(advice),
             self.gain_pct(speedup),
             caveat,
         )

@@ -17,17 +17,17 @@ _INTERCHANGE: Advice = {
     "c": "Swap the loops so that the innermost one runs along the last index, or store the data "
     "so that what it reads lies side by side (transposed, or one array per field).",
     "fortran": "Swap the loops so that the innermost one runs along the first index, or store "
-    "the array transposed; declare dummy arrays `contiguous`.",
+    "the array transposed; declare dummy arrays contiguous.",
     "rust": "Swap the loops so that the innermost one walks a slice in order, or store the data "
     "so that what it reads lies side by side (transposed, or one Vec per field).",
     "numba": "Swap the loops so that the innermost one runs along the last index (the first, for "
-    "Fortran order), or pass `np.ascontiguousarray` of the transposed or sliced array.",
+    "Fortran order), or pass np.ascontiguousarray of the transposed or sliced array.",
 }
 _UNGATHER: Advice = {
     "c": "If the elements can lie side by side, store them so: one array per field, or sorted in "
     "the order of use.",
     "numba": "An index that could be negative makes Numba gather: index with the variable of a "
-    "`range` from 0, slicing the array first. Else store the elements in the order of use.",
+    "range from 0, slicing the array first. Else store the elements in the order of use.",
 }
 _FLATTEN: Advice = {
     "c": "Keep the items in an array, in the order of their visits, or follow several independent "
@@ -60,7 +60,7 @@ def stride(loop: HotLoop) -> Finding | None:
     if cost.chain and cost.chain.kind in ("recurrence", "chase"):
         after = max(after, cost.chain.cycles)
     worst = max(streams, key=lambda stream: (stream.pattern == "strided", stream.moved_bytes))
-    access = f"`{loop.text_at(worst.addresses[0])}`"
+    access = loop.quoted(worst.addresses[0])
     share = f"{worst.used_bytes} of every {worst.moved_bytes} bytes that the caches bring in"
     caveat = f"The estimate assumes data in {level.name}: the gain is larger from memory"
     if worst.stride_bytes is None:
@@ -98,7 +98,7 @@ def pointer_chase(loop: HotLoop) -> Finding | None:
     if chain is None or not chased or cost.mix.calls or chain.cycles < 2 * cost.throughput_cycles:
         return None
     evidence = (
-        f"`{loop.text_at(chased[0].addresses[0])}` loads what the next iteration's address is made "
+        f"{loop.quoted(chased[0].addresses[0])} loads what the next iteration's address is made "
         f"from, so no loads overlap: an estimated {chain.cycles:.3g} cycles each even in L1."
     )
     speedup = cost.cycles / cost.throughput_cycles

@@ -20,8 +20,8 @@ _FEWER_VALUES: Advice = {
 }
 _OPTIMISE: Advice = {
     "c": "Build with -O2 or -O3; -g can stay.",
-    "rust": "Build with `cargo build --release` (or `rustc -O`); `debug = true` can stay.",
-    "numba": "Remove `debug=True`, and unset NUMBA_OPT.",
+    "rust": "Build with cargo build --release (or rustc -O); debug = true can stay.",
+    "numba": "Remove debug=True, and unset NUMBA_OPT.",
 }
 
 

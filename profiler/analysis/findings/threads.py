@@ -14,23 +14,23 @@ _LEAST_PARALLEL_PCT = 5.0
 _LEAST_IDLE_PCT = 30.0
 
 _BALANCE: Advice = {
-    "c": "Share the work out evenly or in small pieces: in OpenMP, `schedule(dynamic)` or "
-    "`schedule(static, 1)`.",
+    "c": "Share the work out evenly or in small pieces: in OpenMP, schedule(dynamic) or "
+    "schedule(static, 1).",
     "rust": "Share the work out evenly, or in small pieces that idle threads can take.",
-    "numba": "Share the work out in small pieces with `numba.set_parallel_chunksize`, or order the "
-    "`prange` so that long and short iterations alternate.",
+    "numba": "Share the work out in small pieces with numba.set_parallel_chunksize, or order the "
+    "prange so that long and short iterations alternate.",
 }
 _PARALLELISE: Advice = {
-    "c": "Run this part on all threads too (`#pragma omp parallel for`), or shorten it.",
-    "fortran": "Run this part on all threads too (`!$omp parallel do`), or shorten it.",
+    "c": "Run this part on all threads too (#pragma omp parallel for), or shorten it.",
+    "fortran": "Run this part on all threads too (!$omp parallel do), or shorten it.",
     "rust": "Run this part on all threads too, or shorten it.",
-    "numba": "Run this part on all threads too (`parallel=True` and `prange`), or shorten it.",
+    "numba": "Run this part on all threads too (parallel=True and prange), or shorten it.",
 }
 _SPIN_WORDS = {
     "openmp_spin": (
         "Time spinning in OpenMP",
         "Give each parallel region more work: parallelise an outer loop, join regions, and drop "
-        "barriers with `nowait`. OMP_WAIT_POLICY=passive frees the cores of waiting threads.",
+        "barriers with nowait. OMP_WAIT_POLICY=passive frees the cores of waiting threads.",
     ),
     "mpi_wait": (
         "Time waiting in MPI",

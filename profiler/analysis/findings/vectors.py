@@ -1,23 +1,33 @@
 """Findings on loops that leave vector lanes unused."""
 
-from profile_codelet.profiler.analysis.findings import arithmetic
+from collections.abc import Iterator
+
+from profile_codelet.profiler.analysis.findings import arithmetic, memory
 from profile_codelet.profiler.analysis.findings.hot_loops import Advice, HotLoop
 from profile_codelet.profiler.model.diagnosis import Finding
 
 _LANE_EFFICIENCY = 0.5
 """Loads, stores and the ends of the loop keep a vector loop from gaining all its lanes."""
+_MOST_LANES = 8
 
 _VECTORISE: Advice = {
-    "c": "Build with -O3 -march=native and mark the pointers `restrict`, or put `#pragma omp simd` "
+    "c": "Build with -O3 -march=native and mark the pointers restrict, or put #pragma omp simd "
     "on the loop. -fopt-info-vec-missed (Clang: -Rpass-analysis=loop-vectorize) says why not.",
-    "fortran": "Build with -O3 -march=native, or put `!$omp simd` on the loop. "
+    "fortran": "Build with -O3 -march=native, or put !$omp simd on the loop. "
     "-fopt-info-vec-missed says why not.",
     "rust": "Iterate over zipped slices, so that no bounds are checked in the loop, and build with "
-    "`-C opt-level=3 -C target-cpu=native`.",
-    "numba": "Index contiguous arrays with the variable of a `range` from 0, slicing them first if "
-    "need be, and set `error_model='numpy'` if the loop divides.",
+    "-C opt-level=3 -C target-cpu=native.",
+    "numba": "Index contiguous arrays with the variable of a range from 0, slicing them first if "
+    "need be, and set error_model='numpy' if the loop divides.",
 }
-_UNBRANCH = "Move the branch out of the loop, or turn it into a choice between two values."
+_UNBRANCH: Advice = {
+    "c": "Move the branch out of the loop, or turn it into a choice between two values.",
+    "rust": "Move the branch out of the loop; iterators over zipped slices check no bounds.",
+    "numba": "Move the branch out of the loop, or turn it into a choice between two values. "
+    "A divide has a hidden one, unless error_model='numpy' is set.",
+}
+_NO_ERRNO: Advice = {"c": "Build with -O3 -fno-math-errno, so that square roots need no branch."}
+_SEPARATE_FIELDS: Advice = {"c": "Store each field in an array of its own."}
 _LENGTHEN: Advice = {
     "c": "Reorder the loops so that the innermost is a long one over contiguous elements, which "
     "the compiler can vectorise (-O3 -march=native).",
@@ -37,28 +47,39 @@ _SHORT_LOOP_OVERHEAD = 0.12
 
 
 def scalar(loop: HotLoop) -> Finding | None:
-    cost, mix = loop.cost, loop.cost.mix
+    mix = loop.cost.mix
     if not loop.is_scalar or mix.calls or mix.integer_divides or not _lanes_are_independent(loop):
         return None
     if not mix.flops and (mix.branches > 1 or mix.element_bits > 32):
         return None
-    if arithmetic.reduction(loop):
+    if arithmetic.reduction(loop) or memory.wasteful_streams(loop):
         return None
     work = "floating-point arithmetic" if mix.flops else "loads and stores"
-    evidence = (
-        f"{mix.vectorised_pct:.0f}% of its {work} is vectorised, though it walks its arrays in "
-        f"order and a vector holds {loop.lanes} of its elements."
-    )
-    advice = arithmetic.REORDER if cost.chain and cost.chain.kind == "reduction" else _VECTORISE
-    if (around := _share_of_outer_loops(loop)) > _SHORT_LOOP_OVERHEAD:
-        evidence += f" The loops around it add {around:.0%} to its time, a sign of few trips."
-        advice = _LENGTHEN
-    if mix.branches > 1:
-        evidence += " It has a branch inside."
-        advice = {language: f"{text} {_UNBRANCH}" for language, text in advice.items()}
-    speedup = max(1.5, loop.lanes * _LANE_EFFICIENCY)
+    obstacles = list(_obstacles(loop))
+    evidence = [
+        f"{mix.vectorised_pct:.0f}% of its {work} is vectorised; a vector holds {loop.lanes} of "
+        "its elements.",
+        *(sign for sign, _ in obstacles),
+    ]
+    remedies = [remedy for _, remedy in obstacles] or [_VECTORISE]
+    advice: Advice = {"c": " ".join(map(loop.in_its_language, remedies))}
+    speedup = max(1.5, min(loop.lanes, _MOST_LANES) * _LANE_EFFICIENCY)
     caveat = loop.memory_caveat(speedup)
-    return loop.finding("scalar", "Not vectorised", evidence, advice, speedup, caveat)
+    return loop.finding("scalar", "Not vectorised", " ".join(evidence), advice, speedup, caveat)
+
+
+def _obstacles(loop: HotLoop) -> Iterator[tuple[str, Advice]]:
+    """The signs of what keeps the compiler from vectorising it, each with its remedy."""
+    cost = loop.cost
+    if (around := _share_of_outer_loops(loop)) > _SHORT_LOOP_OVERHEAD:
+        yield f"The loops around it add {around:.0%} to its time, a sign of few trips.", _LENGTHEN
+    elif cost.chain and cost.chain.kind == "reduction":
+        yield "It adds up its terms in order.", arithmetic.REORDER
+    if any(stream.pattern == "strided" for stream in cost.streams):
+        yield "It skips bytes between elements.", _SEPARATE_FIELDS
+    if cost.mix.branches > 1:
+        checks_errno = cost.mix.square_roots and loop.language == "c"
+        yield "It has a branch inside.", _NO_ERRNO if checks_errno else _UNBRANCH
 
 
 def narrow_vectors(loop: HotLoop) -> Finding | None:
@@ -75,7 +96,7 @@ def narrow_vectors(loop: HotLoop) -> Finding | None:
     advice = _WIDEN
     codelet = loop.program.run.trace.subject.codelet
     if codelet and codelet.facts.get("ISA") == "generic":
-        advice = {"c": "Run with `--isa auto`."}
+        advice = {"c": "Run with --isa auto."}
     speedup = loop.usual_vector_bits / mix.vector_bits
     caveat = loop.memory_caveat(speedup)
     return loop.finding("narrow_vectors", "Narrow vectors", evidence, advice, speedup, caveat)
@@ -83,8 +104,10 @@ def narrow_vectors(loop: HotLoop) -> Finding | None:
 
 def _lanes_are_independent(loop: HotLoop) -> bool:
     streams, chain = loop.cost.streams, loop.cost.chain
-    in_order = bool(streams) and all(stream.pattern == "contiguous" for stream in streams)
-    return in_order and (chain is None or chain.kind in ("counter", "reduction"))
+    in_order = all(stream.pattern in ("contiguous", "strided") for stream in streams)
+    if chain and chain.kind != "counter":
+        return in_order and chain.kind == "reduction"
+    return in_order and bool(streams)
 
 
 def _share_of_outer_loops(loop: HotLoop) -> float:

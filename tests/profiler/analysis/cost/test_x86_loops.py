@@ -134,6 +134,8 @@ def test_streams(text, expected):
             True,
         ),
         ("xorps %xmm0, %xmm0; addss (%rdi,%rax,4), %xmm0", "counter", 1, False),
+        ("movaps %xmm0, %xmm1; addss %xmm2, %xmm0; subss %xmm1, %xmm0", "recurrence", 6, False),
+        ("mov %ecx, %edx; shl $5, %ecx; sub %edx, %ecx", "recurrence", 2, False),
         ("mov (%rdi,%rcx,8), %rcx", "chase", 5, False),
     ],
 )
