@@ -1,1 +1,25 @@
-"""The workloads."""
+"""The workloads, and the convolutions as functions on NumPy arrays."""
+
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from profile_codelet.codelets.functions import (
+        conv2d,
+        conv2d_backward_data,
+        conv2d_backward_weights,
+    )
+
+__all__ = ["conv2d", "conv2d_backward_data", "conv2d_backward_weights"]
+
+
+def __getattr__(name: str) -> object:
+    """Loads NumPy only when a function is asked for: every command imports this package."""
+    if name not in __all__:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    from profile_codelet.codelets import functions
+
+    return getattr(functions, name)
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

@@ -1,19 +1,16 @@
 """Finds codelets by name."""
 
 import difflib
-import importlib
-import importlib.util
 
 from profile_codelet.codelets.errors import CodeletError
 from profile_codelet.codelets.protocol import Codelet
 
-# Each of these packages lists its codelets in CODELETS.
-FAMILIES = ("profile_codelet.codelets.direct", "profile_codelet.codelets.winograd")
-
 
 def all_codelets() -> tuple[Codelet, ...]:
-    present = [importlib.import_module(name) for name in FAMILIES if importlib.util.find_spec(name)]
-    return tuple(codelet for family in present for codelet in getattr(family, "CODELETS", ()))
+    # Imported here, as they load NumPy.
+    from profile_codelet.codelets import direct, winograd
+
+    return *direct.CODELETS, *winograd.CODELETS
 
 
 def find_codelet(name: str) -> Codelet:

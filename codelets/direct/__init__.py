@@ -3,6 +3,7 @@
 from profile_codelet.codelets.direct.blocked import BlockedCodelet
 from profile_codelet.codelets.direct.naive import NaiveCodelet
 from profile_codelet.codelets.direct.passes import Pass
+from profile_codelet.codelets.protocol import Codelet
 
 BLOCKED = {
     Pass.BACKWARD_DATA: BlockedCodelet(
@@ -15,4 +16,4 @@ BLOCKED = {
         Pass.BACKWARD_WEIGHTS, "backward-weights convolution: direct, cache-blocked, register-tiled"
     ),
 }
-CODELETS = (*BLOCKED.values(), NaiveCodelet())
+CODELETS: tuple[Codelet, ...] = (*BLOCKED.values(), NaiveCodelet())

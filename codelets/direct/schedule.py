@@ -4,6 +4,7 @@ A kernel works out no address or bound. Rows that sum the same terms share a reg
 when they lie in different lines or images, so tiles stay full while all padding is skipped.
 """
 
+import functools
 import itertools
 from typing import NamedTuple
 
@@ -33,6 +34,7 @@ class Schedule(NamedTuple):
     scalar_step: int
 
 
+@functools.lru_cache(maxsize=64)
 def schedules_of(design: Design, threads: int) -> list[Schedule]:
     sums = sums_of(design)
     tiles = _cut_into_tiles(design, sums)

@@ -2,10 +2,6 @@
 #pragma once
 #include "schedule.h"
 
-#ifndef LANES
-#define LANES 4
-#endif
-
 typedef void conv_kernel(const struct convolution *);
 
 /* The kernel with a symbol such as "cache_block_conv_bp.6x2", or NULL. */

@@ -2,11 +2,10 @@
 #pragma once
 #include <stdbool.h>
 
-#include "conv.h"
+#include "schedule.h"
+#include "vector.h"
 
-typedef float vector __attribute__((vector_size(4 * LANES), aligned(4), may_alias));
-
-enum { MAX_ROWS = 8, MAX_COLUMNS = 4, LINE_FLOATS = 16 };
+enum { MAX_ROWS = 8, MAX_COLUMNS = 4 };
 
 struct form {
     int rows, columns;
@@ -25,14 +24,6 @@ struct lookahead {
     const struct tile *tile;
     int64_t vectors;
 };
-
-#define INLINE static inline __attribute__((always_inline))
-
-#ifdef __clang__
-#define UNROLLED _Pragma("clang loop unroll(full)")
-#else
-#define UNROLLED _Pragma("GCC unroll 16")
-#endif
 
 /* Hides a value's origin. Otherwise compilers trade one shared index for a pointer per row. */
 #define OPAQUE(value) __asm__("" : "+r"(value))

@@ -6,7 +6,7 @@
 #pragma once
 #include <stdbool.h>
 
-#include "vector.h"
+#include "../../native/vector.h"
 
 enum { MAX_TILE = 6, MAX_PATCH = MAX_TILE + 2, MAX_PAIRS = 3, TAPS = 3 };
 
