@@ -30,7 +30,8 @@ REFERENCE: dict[Architecture, tuple[str, ...]] = {
     "aarch64": ("nop",),
 }
 _ZEN_MODELS = ("znver3", "znver4")
-_ZEN_ARITHMETIC_PIPE = re.compile(r"Zn\dFPP?[0-3]")
+_ZEN_INTEGER_PIPES = re.compile(r"Zn\dALU\d")
+_ZEN_FLOAT_PIPES = re.compile(r"Zn\dFPP?[0-3]")
 
 
 def modelled_timings(
@@ -68,21 +69,25 @@ def _mend(operation: Operation, scheduled: Scheduled, timing: Timing, model: str
         # Some models take a gather for one plain load, but it makes one for each lane.
         return timing._replace(pressure={**timing.pressure, GATHERS: operation.lanes})
     if model in _ZEN_MODELS and operation.vector_bits <= 256:
-        return timing._replace(pressure=_zen_pressure(operation, scheduled, timing.pressure))
+        return timing._replace(pressure=_zen_pressure(operation, scheduled, timing))
     return timing
 
 
 def _zen_pressure(
-    operation: Operation, scheduled: Scheduled, pressure: Mapping[str, float]
+    operation: Operation, scheduled: Scheduled, timing: Timing
 ) -> Mapping[str, float]:
-    """Older LLVMs give FMAs half their rate of two per cycle, and make a broadcast load shuffle."""
     if operation.kind == "fma" and scheduled.reciprocal_throughput >= 1:
-        factor = 0.5
+        # Zen does two FMAs per cycle; older LLVMs allow one.
+        units, factor = _ZEN_FLOAT_PIPES, 0.5
     elif operation.kind == "move" and operation.loads and "broadcast" in operation.text:
-        factor = 0.0
+        # A broadcast from memory is a plain load, and needs no shuffle.
+        units, factor = _ZEN_FLOAT_PIPES, 0.0
+    elif operation.kind == "integer_divide" and scheduled.reciprocal_throughput >= timing.latency:
+        # Two divides overlap: GCC's znver4.md holds the divider for half of the latency.
+        units, factor = _ZEN_INTEGER_PIPES, 0.5
     else:
-        return pressure
+        return timing.pressure
     return {
-        name: cycles * factor if _ZEN_ARITHMETIC_PIPE.fullmatch(name) else cycles
-        for name, cycles in pressure.items()
+        name: cycles * factor if units.fullmatch(name) else cycles
+        for name, cycles in timing.pressure.items()
     }

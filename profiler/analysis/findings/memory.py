@@ -9,6 +9,7 @@ from profile_codelet.profiler.model.machine import Level
 _LEAST_WASTE = 4
 """Bytes moved for each byte used."""
 _SCALAR_BYTES = 8
+_TILE_FLOPS_PER_VALUE = 8
 _LEAST_GATHER_SPEEDUP = 2.0
 _USUAL_LAST_CACHE = Level("L3", None, 50, 15, 16, 12, 6)
 """Stands in for the probe's figures."""
@@ -45,6 +46,8 @@ def wasteful_streams(loop: HotLoop) -> list[Stream]:
         and stream.moved_bytes >= _LEAST_WASTE * stream.used_bytes
     ]
     # A register tile picks single values from far apart, but does much work on each.
+    if not loop.is_scalar and loop.cost.mix.flops >= _TILE_FLOPS_PER_VALUE * len(streams):
+        return []
     waiting = traffic_cycles(streams, _last_cache(loop))
     return streams if waiting >= loop.cost.throughput_cycles else []
 

@@ -36,6 +36,18 @@ def test_two_fmas_per_cycle(model):
     assert cost_of(TILE, mca_model=model).cycles == pytest.approx(6, rel=0.1)
 
 
+@pytest.mark.parametrize(
+    ("text", "cycles"),
+    [
+        ("".join(f"vbroadcastss (%rdi), %ymm{n};" for n in range(4)) + TILE, 6),
+        ("mov %esi, %eax; xor %edx, %edx; div %ecx; jne top", 6.5),
+    ],
+)
+def test_faults_of_the_zen_model_are_mended(text, cycles):
+    require("llvm-mca")
+    assert cost_of(text, mca_model="znver3").cycles == pytest.approx(cycles, rel=0.1)
+
+
 def test_divides_are_limited_by_the_divider():
     require("llvm-mca")
     cost = cost_of("vdivpd %ymm1, %ymm2, %ymm0; dec %rax; jne top", mca_model="skylake")

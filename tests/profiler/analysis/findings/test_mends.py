@@ -33,7 +33,7 @@ def test_slow_and_mended_c(mend, tmp_path, monkeypatch):
 
 def test_slow_and_mended_numba(tmp_path):
     names = [f"{kind}_{state}" for kind in NUMBA_KINDS for state in ("slow", "mended")]
-    diagnosis = diagnoses.recorded(tmp_path, sys.executable, NUMBA_KERNELS, "0.5", *names)
+    diagnosis = diagnoses.recorded(tmp_path, sys.executable, NUMBA_KERNELS, "0.3", *names)
     assert {loop["function"] for loop in diagnosis["loop_analyses"]} == set(names)
     found = {(one["function"], one["kind"]): one for one in diagnoses.all_findings(diagnosis)}
     for kind in NUMBA_KINDS:
@@ -71,8 +71,9 @@ def test_an_installed_library_is_analysed_but_gets_no_advice(tmp_path):
     assert diagnoses.kinds(diagnosis) == []
 
 
-def test_the_blocked_codelet_gets_no_advice(tmp_path):
-    diagnosis = diagnoses.of_codelet(tmp_path, "cache_block_conv_bp", *SMALL_SHAPE)
+@pytest.mark.parametrize("codelet", ["cache_block_conv_bp", "cache_block_conv_wu"])
+def test_the_blocked_codelets_get_no_advice(codelet, tmp_path):
+    diagnosis = diagnoses.of_codelet(tmp_path, codelet, *SMALL_SHAPE)
     assert diagnosis["loop_analyses"][0]["vectorised_pct"] == 100
     assert diagnoses.kinds(diagnosis) == []
     assert diagnosis["roofline"] is None
