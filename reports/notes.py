@@ -75,13 +75,13 @@ def _callers_table(outline: Outline) -> Table | None:
         figures = row.runs[-1]
         if figures is None or figures.coverage_pct < max(least_pct, 1.0):
             continue
-        callers = [call for call in figures.callers if call.share_pct >= least_pct]
         from_library = "Exe" not in (figures.categories or ())
-        if from_library or any(rows[call.row].kind == "loop" for call in callers):
-            lines += [
-                [row.name, row_title(rows[call.row]), call.share_pct]
-                for call in callers[:MOST_CALLERS]
-            ]
+        callers = figures.calling_loops or (figures.callers if from_library else ())
+        lines += [
+            [row.name, row_title(rows[call.row]), call.share_pct]
+            for call in callers[:MOST_CALLERS]
+            if call.share_pct >= least_pct
+        ]
     columns = [Column("Function"), Column("Called from"), Column("Share (%)", ".2f")]
     return Table(columns, lines, "Callers") if lines else None
 

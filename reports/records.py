@@ -133,6 +133,7 @@ def _figures_data(row: Row, run: int) -> dict[str, object]:
         "thread_s": figures.thread_s if figures else {},
         "timeline_s": figures.timeline_s if figures else [],
         "callers": _calls_data(figures.callers if figures else ()),
+        "calling_loops": _calls_data(figures.calling_loops if figures else ()),
         "callees": _calls_data(figures.callees if figures else ()),
         "change": _change_data(row.changes[run] if row.changes else None),
     }

@@ -4,9 +4,10 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import PurePosixPath
 
-from profile_codelet.profiler.model.profile import Profile, Row, RowRun
+from profile_codelet.profiler.model.profile import USER_CATEGORIES, Profile, Row, RowRun
 
 DEFAULT_MIN_COVERAGE_PCT = 0.5
+HOT_LOOP_PCT = 5.0
 
 
 @dataclass(frozen=True)
@@ -29,7 +30,16 @@ class Outline:
         rows = self.profile.rows
         if not self.profile.runs:
             return list(rows)
-        return [row for row in rows if weight_pct(row) >= self.view.min_coverage_pct]
+        wanted: set[int | None] = set()
+        for row in rows:
+            if row.parent is None:
+                is_users = _is_users(row)
+            if _weight_pct(row, is_users) >= self.view.min_coverage_pct:
+                wanted.add(row.id)
+        for row in reversed(rows):
+            if row.id in wanted:
+                wanted.add(row.parent)
+        return [row for row in rows if row.id in wanted]
 
     @cached_property
     def children(self) -> dict[int | None, list[Row]]:
@@ -71,6 +81,15 @@ class Outline:
             candidates = self.children.get(hottest.id)
         return path
 
+    def hot_loops(self, most: int) -> list[Row]:
+        """The loops with the most time of their own, in any run."""
+
+        def own_pct(row: Row) -> float:
+            return max((figures.coverage_pct for figures in row.runs if figures), default=0.0)
+
+        hot = [row for row in self.shown if row.kind == "loop" and own_pct(row) >= HOT_LOOP_PCT]
+        return sorted(hot, key=own_pct, reverse=True)[:most]
+
     def callees(self, row: Row) -> list[tuple[Row, list[float | None]]]:
         """The functions that the row's own code calls, with the calls' share in each run."""
         shares: dict[int, list[float | None]] = {}
@@ -95,8 +114,15 @@ class Outline:
         )
 
 
-def weight_pct(row: Row) -> float:
-    return max((share_with_calls_pct(figures) for figures in row.runs if figures), default=0.0)
+def _is_users(function: Row) -> bool:
+    return any(USER_CATEGORIES.intersection(it.categories or ()) for it in function.runs if it)
+
+
+def _weight_pct(row: Row, is_users: bool) -> float:
+    """Calls count in the user's code only: start-up and interpreter frames lie under everything."""
+    with_calls = is_users and (row.kind == "loop" or row.source is not None)
+    shares = (share_with_calls_pct(it) if with_calls else it.inclusive_pct for it in row.runs if it)
+    return max(shares, default=0.0)
 
 
 def share_with_calls_pct(figures: RowRun) -> float:

@@ -17,6 +17,7 @@ from profile_codelet.profiler.model.recording import NO_THREAD, Thread
 WAITING_CATEGORIES = frozenset({"OMP", "MPI", "Pthread", "System"})
 # The bodies that gcc, clang, Intel's compiler and Numba outline for a team of threads.
 PARALLEL_BODY_MARKS = ("._omp_fn.", "omp_outlined", "__par_region", "__par_loop", "parfor")
+LEAST_SAMPLES = 20
 POOL_START_SPREAD_S = 0.1
 IDLE_SHARE_OF_SLOWEST = 0.25
 
@@ -31,9 +32,9 @@ class Balance:
         self._known_team = {i for i, thread in enumerate(self._threads) if thread.tid in tids}
 
     def imbalance(self, function: Function, row: Tally, whole_function: Tally) -> float | None:
-        """None for a row that is not parallel."""
+        """None for a row that is not parallel, or has too few samples to tell."""
         seconds = {thread: s for thread, s in row.by_thread.items() if thread != NO_THREAD}
-        if not row.hits or not any(seconds.values()) or len(self._threads) < 2:
+        if row.hits < LEAST_SAMPLES or not any(seconds.values()) or len(self._threads) < 2:
             return None
         slowest_s = max(seconds.values())
         if seconds.keys() <= self._known_team:

@@ -1,12 +1,14 @@
 """Charges the time of callees to the rows that called them."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Set
 from itertools import pairwise
 
 from profile_codelet.profiler.analysis.tree import CodeKey
 from profile_codelet.profiler.model.profile import Call, StackNode, Trace
 from profile_codelet.profiler.model.recording import UNFOLLOWED
+
+_Links = defaultdict[int, defaultdict[int, float]]
 
 
 def stack_tree(
@@ -37,24 +39,36 @@ def stack_tree(
 class CallGraph:
     """Each stack counts once for a row or a call, however often recursion repeats it."""
 
-    def __init__(self, stacks: Sequence[StackNode], parents: Sequence[int | None]) -> None:
+    def __init__(
+        self, stacks: Sequence[StackNode], parents: Sequence[int | None], users_loops: Set[int]
+    ) -> None:
+        self._parents, self._users_loops = parents, users_loops
         self._cpu_s = sum(node.own_s for node in stacks)
         self._with_calls_s: defaultdict[int | None, float] = defaultdict(float)
-        self._callees_s: dict[int, defaultdict[int, float]] = {}
-        self._callers_s: dict[int, defaultdict[int, float]] = {}
+        self._callees_s: _Links = defaultdict(lambda: defaultdict(float))
+        self._callers_s: _Links = defaultdict(lambda: defaultdict(float))
+        self._calling_loops_s: _Links = defaultdict(lambda: defaultdict(float))
         for node in stacks:
             if node.own_s:
-                self._charge(_rows_outward(stacks, node), node.own_s, parents)
+                self._charge(_rows_outward(stacks, node), node.own_s)
 
-    def _charge(
-        self, rows: list[int | None], seconds: float, parents: Sequence[int | None]
-    ) -> None:
-        for row in set(rows):
+    def _charge(self, outward: list[int | None], seconds: float) -> None:
+        for row in set(outward):
             self._with_calls_s[row] += seconds
+        rows = [row for row in outward if row is not None]
         for callee, caller in set(pairwise(rows)):
-            if callee is not None and caller is not None and parents[callee] is None:
-                self._callees_s.setdefault(caller, defaultdict(float))[callee] += seconds
-                self._callers_s.setdefault(callee, defaultdict(float))[caller] += seconds
+            if self._parents[callee] is None:
+                self._callees_s[caller][callee] += seconds
+                self._callers_s[callee][caller] += seconds
+        loop = None
+        calling_loop: dict[int, int] = {}
+        for row in reversed(rows):
+            if row in self._users_loops:
+                loop = row
+            elif self._parents[row] is None and loop is not None:
+                calling_loop.setdefault(row, loop)
+        for callee, loop in calling_loop.items():
+            self._calling_loops_s[callee][loop] += seconds
 
     def with_calls_pct(self, row: int) -> float:
         return self._share_pct(self._with_calls_s[row])
@@ -67,6 +81,9 @@ class CallGraph:
 
     def callers(self, row: int) -> tuple[Call, ...]:
         return self._largest_first(self._callers_s.get(row, {}))
+
+    def calling_loops(self, row: int) -> tuple[Call, ...]:
+        return self._largest_first(self._calling_loops_s.get(row, {}))
 
     def _largest_first(self, seconds: Mapping[int, float]) -> tuple[Call, ...]:
         rows = sorted(seconds, key=lambda row: (-seconds[row], row))

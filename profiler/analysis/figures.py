@@ -8,7 +8,7 @@ from profile_codelet.profiler.analysis.balance import Balance
 from profile_codelet.profiler.analysis.calls import CallGraph
 from profile_codelet.profiler.analysis.tally import Tally, hits_by_thread, tally_by_code, total
 from profile_codelet.profiler.analysis.tree import Node, walk
-from profile_codelet.profiler.model.profile import RowRun, ThreadTime, Trace
+from profile_codelet.profiler.model.profile import USER_CATEGORIES, RowRun, ThreadTime, Trace
 from profile_codelet.profiler.model.recording import NO_THREAD, Thread
 
 Z_95 = 1.959964
@@ -71,7 +71,12 @@ class RunFigures:
             with_calls_pct=calls.with_calls_pct(row) if calls else None,
             callees=calls.callees(row) if calls else (),
             callers=calls.callers(row) if calls else (),
+            calling_loops=calls.calling_loops(row) if calls else (),
         )
+
+    def is_users_loop(self, node: Node) -> bool:
+        categories = self._categories(node) if node.loop else None
+        return bool(USER_CATEGORIES.intersection(categories or ()))
 
     def _share_pct(self, seconds: float) -> float:
         return 100 * seconds / self.cpu_s if self.cpu_s else 0.0

@@ -45,7 +45,10 @@ def tabulate(traces: Sequence[Trace], forest: list[Node]) -> Profile:
     for run, figures in enumerate(by_run):
         row_of = {key: i for i, at in enumerate(positions) for key in at.node.code.get(run, ())}
         stacks = stack_tree(figures.trace, row_of, parents)
-        calls = CallGraph(stacks, parents) if figures.trace.recording.has_stacks else None
+        calls = None
+        if figures.trace.recording.has_stacks:
+            users_loops = {i for i, at in enumerate(positions) if figures.is_users_loop(at.node)}
+            calls = CallGraph(stacks, parents, users_loops)
         columns.append([figures.of(at.node, at.root, i, calls) for i, at in enumerate(positions)])
         runs.append(_run(f"run_{run}", figures, stacks, calls))
     rows = (_row(i, at, tuple(column[i] for column in columns)) for i, at in enumerate(positions))

@@ -9,6 +9,9 @@ from profile_codelet.profiler.model.comparison import Change
 from profile_codelet.profiler.model.diagnosis import Diagnosis
 from profile_codelet.profiler.model.recording import Recording
 
+USER_CATEGORIES = frozenset({"Exe", "Others"})
+"""Code that may be the user's own: the program, and libraries that no other category claims."""
+
 
 @dataclass(frozen=True)
 class CodeletRun:
@@ -142,6 +145,7 @@ class RowRun:
     `code` says what the row stands for in the run's CodeMap: pairs of a function's index and a
     loop's id, which is None for the function itself. `timeline_s` is inclusive CPU time per slice,
     and empty without any. Time that belongs to no known thread has no maximum and no deviation.
+    `callers` and `callees` are direct; `calling_loops` are the user's nearest loops on the stack.
     """
 
     code: tuple[tuple[int, int | None], ...]
@@ -161,6 +165,7 @@ class RowRun:
     with_calls_pct: float | None = None
     callees: tuple[Call, ...] = ()
     callers: tuple[Call, ...] = ()
+    calling_loops: tuple[Call, ...] = ()
     efficiency_pct: float | None = None
 
 

@@ -45,7 +45,8 @@ def check_profile(profile: Profile) -> None:
         linked = [node.row for node in run.stacks if node.row is not None]
         for row in profile.rows:
             if figures := row.runs[index]:
-                linked += [call.row for call in (*figures.callers, *figures.callees)]
+                calls = (*figures.callers, *figures.callees, *figures.calling_loops)
+                linked += [call.row for call in calls]
         _require_within(linked, len(profile.rows), "row")
 
 

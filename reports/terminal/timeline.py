@@ -12,7 +12,6 @@ from profile_codelet.reports.view import Outline, row_title
 
 LEVELS = " ▁▂▃▄▅▆▇█"
 MOST_LOOPS = 5
-LEAST_COVERAGE_PCT = 5.0
 LEAST_SAMPLES = 50
 MOST_CELLS = 50
 
@@ -24,14 +23,10 @@ def timeline_lines(outline: Outline, width: int) -> Iterator[Text]:
     run = outline.profile.runs[0]
     recording = run.trace.recording
     hot = [
-        (figures, printable(row_title(row)))
-        for row in outline.shown
-        if row.kind == "loop"
-        and (figures := row.runs[0])
-        and figures.coverage_pct >= LEAST_COVERAGE_PCT
-        and figures.timeline_s
+        (it, printable(row_title(row)))
+        for row in outline.hot_loops(MOST_LOOPS)
+        if (it := row.runs[0])
     ]
-    hot = sorted(hot, key=lambda pair: -pair[0].coverage_pct)[:MOST_LOOPS]
     if not hot or run.samples < LEAST_SAMPLES:
         return
     slices = len(recording.serial_s)

@@ -112,3 +112,14 @@ def row_named(profile, name, function=None):
 
 def figures(profile, name, run=0):
     return row_named(profile, name).runs[run]
+
+
+def many_rows_trace(rows):
+    """Functions of three loops each, all sampled, over 50 slices."""
+    builder = TraceBuilder(wall_s=50, slices=50)
+    for index in range(rows // 4):
+        name, first = f"function_{index}", 3 * index
+        builder.function(name, loop(first, 5, 9, loop(first + 1, 6)), loop(first + 2, 12))
+        for part in range(3):
+            builder.spend(0.001 + 5 / (index + 10), (name, first + part), at=(index + part) % 50)
+    return builder.build()

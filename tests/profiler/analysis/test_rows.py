@@ -149,3 +149,15 @@ def test_a_window_of_a_window_counts_from_the_programs_start():
 def test_a_window_outside_the_run_names_the_runs_extent():
     with pytest.raises(UserError, match="covers 0 to 4 s"):
         cut_window(two_phases(), 5, 6)
+
+
+def test_a_library_function_lists_the_users_loop_and_not_the_librarys_own():
+    builder = TraceBuilder().function("main", loop(0, 3)).function("wrapper")
+    builder.function("dgemm", loop(1, 0), category="Math", module="libblas.so")
+    builder.function("kernel", category="Math", module="libblas.so")
+    profile = single_profile(
+        builder.spend(1, ("main", 0), "wrapper", ("dgemm", 1), "kernel").build()
+    )
+    kernel = figures(profile, "kernel")
+    assert [profile.rows[it.row].name for it in kernel.calling_loops] == ["Loop 0"]
+    assert [profile.rows[it.row].name for it in kernel.callers] == ["Loop 1"]

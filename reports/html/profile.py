@@ -1,0 +1,31 @@
+"""A profile as a page: the scripts draw the tree, the details and the graphs from its data."""
+
+from profile_codelet.profiler.model.profile import Profile
+from profile_codelet.reports.comparison import changes_table, is_scaling, scaling_table
+from profile_codelet.reports.diagnosis import roofline_plot
+from profile_codelet.reports.document import Block
+from profile_codelet.reports.heading import heading_blocks, profile_title
+from profile_codelet.reports.html.details import details_data
+from profile_codelet.reports.html.document import blocks_html
+from profile_codelet.reports.html.page import asset, data_element, page
+from profile_codelet.reports.html.table import table_data
+from profile_codelet.reports.notes import closing_blocks
+from profile_codelet.reports.view import Outline, View
+
+SCRIPTS = ("tree.js", "timeline.js", "details.js", "flame.js", "profile.js")
+
+
+def profile_html(profile: Profile, view: View) -> str:
+    """The page holds every row; those that the view would hide start folded."""
+    outline = Outline(profile, view)
+    differences = scaling_table(outline) if is_scaling(profile) else changes_table(outline)
+    closing: list[Block] = [*filter(None, [differences]), *closing_blocks(outline)]
+    closing += [roofline_plot(it) for run in profile.runs[-1:] if (it := run.diagnosis.roofline)]
+    body = [
+        blocks_html(heading_blocks(profile)),
+        asset("profile.html"),
+        blocks_html(closing),
+        data_element("table-data", table_data(outline)),
+        data_element("details-data", details_data(profile)),
+    ]
+    return page(profile_title(profile), "\n".join(body), SCRIPTS)
