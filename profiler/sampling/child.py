@@ -49,6 +49,10 @@ class HeldChild:
         gate, self._gate = os.pipe()
         self._report, report = os.pipe()
         self._held = True
+        # Inherited as ignored, SIGCHLD would make the kernel throw the exit status away.
+        self._ignores_children = signal.getsignal(signal.SIGCHLD) == signal.SIG_IGN
+        if self._ignores_children:
+            signal.signal(signal.SIGCHLD, signal.SIG_DFL)
         self.pid = os.fork()
         if self.pid == 0:
             self._become(command, env, gate, report)
@@ -62,6 +66,8 @@ class HeldChild:
         try:
             os.close(self._gate)
             _restore_signals()
+            if self._ignores_children:
+                signal.signal(signal.SIGCHLD, signal.SIG_IGN)
             allow_tracing_by(os.getppid())
             resource.setrlimit(resource.RLIMIT_NOFILE, INHERITED_LIMITS)
             os.write(report, b"\0")

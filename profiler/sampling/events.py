@@ -99,11 +99,15 @@ class ThreadClock(NamedTuple):
 
 
 class ProgramClock(NamedTuple):
-    """What the system has accounted to all the program's processes, living or not."""
+    """What the system has accounted to all the program's processes, living or not.
+
+    Unless `is_complete`, a process ended after its last reading and this is a lower bound.
+    """
 
     time_ns: int
     cpu_ns: int
     system_ns: int
+    is_complete: bool = True
 
 
 Event = Hit | Map | Fork | Name | Exec | Exit | Lost | Throttle | ThreadClock | ProgramClock

@@ -41,6 +41,7 @@ class Ledger:
         self._uncollected: list[_Process] = []
         self._collected_ns = self._collected_system_ns = 0
         self._thread_cpu_ns: dict[int, int] = {}
+        self._is_complete = True
         self._older_children = procfs.child_ids(pid) - {os.getpid()}
         self._root_children_read: tuple[int, int] | None = None
 
@@ -74,7 +75,7 @@ class Ledger:
         system_ns = sum(process.system_ns for process in processes)
         cpu_ns += max(self._collected_ns, sum(p.children_cpu_ns for p in processes))
         system_ns += max(self._collected_system_ns, sum(p.children_system_ns for p in processes))
-        return ProgramClock(time.monotonic_ns(), cpu_ns, system_ns)
+        return ProgramClock(time.monotonic_ns(), cpu_ns, system_ns, self._is_complete)
 
     def _read_thread(self, pid: int, tid: int, previous_ns: int | None) -> Event | None:
         cpu_ns = procfs.thread_cpu_ns(pid, tid)
@@ -88,6 +89,7 @@ class Ledger:
     def _read_process(self, pid: int, process: _Process) -> None:
         stat, cpu_ns = procfs.stat(pid), procfs.process_cpu_ns(pid)
         if stat is None:
+            self._is_complete = False
             self._retire(pid)
             return
         process.cpu_ns = stat.user_ns + stat.system_ns if cpu_ns is None else cpu_ns

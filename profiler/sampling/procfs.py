@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from profile_codelet.profiler.sampling.events import Event, Map, Name
 
-_NS_PER_CLOCK_UNIT = 1_000_000_000 // os.sysconf("SC_CLK_TCK")
+NS_PER_CLOCK_UNIT = 1_000_000_000 // os.sysconf("SC_CLK_TCK")
 
 
 class Stat(NamedTuple):
@@ -54,7 +54,7 @@ def stat(pid: int, tid: int | None = None) -> Stat | None:
     head, _, tail = text.rpartition(b") ")
     fields = tail.split(maxsplit=15)
     name = head.partition(b"(")[2].decode(errors="replace")
-    times_ns = (int(field) * _NS_PER_CLOCK_UNIT for field in fields[11:15])
+    times_ns = (int(field) * NS_PER_CLOCK_UNIT for field in fields[11:15])
     return Stat(name, fields[0].decode(), int(fields[1]), *times_ns)
 
 

@@ -21,7 +21,7 @@ from profile_codelet.profiler.model.recording import Capture
 from profile_codelet.profiler.sampling import procfs
 from profile_codelet.profiler.sampling.child import HeldChild, allow_tracing_by
 from profile_codelet.profiler.sampling.choice import open_sampler
-from profile_codelet.profiler.sampling.events import Event, Fork, Name
+from profile_codelet.profiler.sampling.events import Event, Fork, Lost, Name
 from profile_codelet.profiler.sampling.folding.folder import Folder
 from profile_codelet.profiler.sampling.ledger import Ledger
 from profile_codelet.profiler.sampling.settings import Settings
@@ -68,7 +68,7 @@ class Session:
         self._queue: list[Event] = []
         self._exit_descriptor: int | None = None
         self._opens_s = self._closes_s = self._next_reading_s = math.inf
-        self._recording = self._root_ended = False
+        self._recording = self._root_ended = self._maps_may_be_missing = False
         self._ended_ns: int | None = None
         self._busy_at_s, self._busy_cpu_ns = 0.0, 0
         self._notes: tuple[str, ...] = ()
@@ -202,6 +202,8 @@ class Session:
         for event in ready:
             if type(event) is Fork:
                 self._ledger.note_fork(event)
+            elif type(event) is Lost:
+                self._maps_may_be_missing = True
         self._folder.feed(ready)
 
     def _read_clocks(self) -> None:
@@ -209,6 +211,10 @@ class Session:
         threads = self._folder.threads.living()
         if not self._root_ended and (self.pid, self.pid) not in threads:
             threads.append((self.pid, self.pid))
+        if self._maps_may_be_missing:
+            self._maps_may_be_missing = False
+            for pid in {pid for pid, _ in threads}:
+                self._queue += procfs.describe_process(pid, time.monotonic_ns())
         self._queue += self._ledger.read(threads)
         cost_s = time.thread_time() - before_s
         self._next_reading_s = time.monotonic() + min(cost_s / _LEDGER_CPU_SHARE, 2.0)

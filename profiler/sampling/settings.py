@@ -7,8 +7,8 @@ from typing import Protocol
 DEFAULT_FREQUENCY_HZ = 997
 """A prime, so as not to beat with periodic work."""
 
-STACK_BYTES = 48 << 10
-"""How much of a stack is copied with each sample, at most: BLAS kernels take 33 KiB."""
+STACK_BYTES = 60 << 10
+"""How much of a stack is copied with each sample, at most: perf allows little more."""
 
 
 class JitCode(Protocol):

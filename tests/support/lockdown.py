@@ -1,6 +1,6 @@
 """Runs a command under a seccomp filter that denies system calls, as Docker's default does.
 
-    subprocess.run([*WITHOUT_PERF, *cli.COMMAND, "doctor"])
+subprocess.run([*WITHOUT_PERF, *cli.COMMAND, "doctor"])
 """
 
 import ctypes

@@ -35,6 +35,7 @@ class Folded:
     threads: ThreadTable = field(default_factory=ThreadTable)
     timeline: Timeline = field(default_factory=Timeline)
     program: Account = field(default_factory=Account)
+    program_is_complete: bool = False
     lost: int = 0
     throttled: int = 0
     started_unix_s: float = 0.0
@@ -94,7 +95,7 @@ def _settled_slices(
         sampled_ns=sum(t.account.sampled_ns * settled[t.index].scale for t in threads),
         kernel_ns=sum(settlement.kernel_ns for settlement in settled.values()),
         unsampled_ns=sum(settlement.unsampled_ns for settlement in settled.values()),
-        is_exact=folded.program.cpu_ns > 0 and len({thread.pid for thread in threads}) == 1,
+        is_exact=folded.program_is_complete and folded.program.cpu_ns > 0,
     )
     unseen.apply_remainder(slices, remainder, threads[0].index if len(threads) == 1 else NO_THREAD)
     for part in slices:

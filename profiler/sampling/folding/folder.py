@@ -56,6 +56,7 @@ class Folder:
                 self._other(event, event.time_ns - self._start_ns)
         if event is not None:
             self._sweep.advance(event.time_ns - self._start_ns)
+            self._folded.timeline.limit_cells()
 
     def capture(self, end_ns: int) -> Capture:
         self._sweep.flush()
@@ -88,7 +89,8 @@ class Folder:
         match event:
             case stream.ThreadClock(_, tid, cpu_ns, system_ns) if tid in self.threads.latest:
                 self._read_clock(self.threads.latest[tid].index, time_ns, cpu_ns, system_ns)
-            case stream.ProgramClock(_, cpu_ns, system_ns):
+            case stream.ProgramClock(_, cpu_ns, system_ns, is_complete):
+                self._folded.program_is_complete = is_complete
                 self._read_clock(NO_THREAD, time_ns, cpu_ns, system_ns)
             case stream.Map(_, pid, start, end, offset) if start < end:
                 self._space(pid).map(Region(start, end, start - offset, self._store.file_of(event)))

@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 
 FINAL_SLICES = 50
 _MOST_SLICES = 128
+_FEWEST_SLICES = 8
+_MOST_CELLS = 400_000
 _SHORTEST_SLICE_NS = 2_000_000
 
 Key = tuple[int, int]
@@ -68,6 +70,13 @@ class Timeline:
         for index in range(start_ns // width_ns, (end_ns - 1) // width_ns + 1):
             overlap_ns = min(end_ns, (index + 1) * width_ns) - max(start_ns, index * width_ns)
             self._slices[index].accounted_ns[thread] += cpu_ns * overlap_ns / (end_ns - start_ns)
+
+    def limit_cells(self) -> None:
+        """Many threads with many stacks trade the resolution of time for memory."""
+        while len(self._slices) > _FEWEST_SLICES and (
+            sum(len(part.cells) for part in self._slices) > _MOST_CELLS
+        ):
+            self._coarsen()
 
     def resliced(self, wall_ns: int) -> list[Slice]:
         """A copy in equal slices: FINAL_SLICES of them, unless the run is too short for that."""

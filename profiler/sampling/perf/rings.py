@@ -5,7 +5,6 @@ import fcntl
 import mmap
 import os
 import sys
-from collections.abc import Hashable
 
 from profile_codelet.profiler.sampling.perf import _ring
 from profile_codelet.profiler.sampling.perf.attributes import Attributes
@@ -24,14 +23,14 @@ class Rings:
     def __init__(self, ring_bytes: int, shared: bool) -> None:
         self.ring_bytes = ring_bytes
         self._shared = shared
-        self._rings: dict[Hashable, memoryview] = {}
-        self._owners: dict[Hashable, int] = {}
+        self._rings: dict[int, memoryview] = {}
+        self._owners: dict[int, int] = {}
         self._descriptors: list[int] = []
 
-    def __contains__(self, key: Hashable) -> bool:
+    def __contains__(self, key: int) -> bool:
         return key in self._rings
 
-    def add(self, key: Hashable, attributes: Attributes, tid: int, cpu: int) -> int:
+    def add(self, key: int, attributes: Attributes, tid: int, cpu: int) -> int:
         """Opens an event that writes to the ring `key`, and returns the event's id."""
         descriptor = _ring.open_event(attributes.pack(), tid, cpu)
         try:
@@ -50,7 +49,7 @@ class Rings:
     def take(self) -> list[bytes]:
         return [_ring.take(ring) for ring in self._rings.values()]
 
-    def remove(self, key: Hashable) -> bytes:
+    def remove(self, key: int) -> bytes:
         """Ends an unshared event and returns its last records."""
         ring = self._rings.pop(key)
         records = _ring.take(ring)

@@ -15,6 +15,7 @@ from profile_codelet.profiler.sampling.perf.attributes import Attributes, Field,
 from profile_codelet.profiler.sampling.perf.denial import explain_denial, locked_memory_denial
 from profile_codelet.profiler.sampling.perf.records import RecordParser
 from profile_codelet.profiler.sampling.perf.rings import LockedMemoryError, Rings
+from profile_codelet.profiler.sampling.perf.stack_pages import StackPages
 from profile_codelet.profiler.sampling.settings import STACK_BYTES, Settings
 
 _FIELDS = Field.IP | Field.TID | Field.TIME | Field.ID | Field.PERIOD
@@ -58,6 +59,7 @@ class PerfSampler:
         on_cycles = self._open_best_event()
         self._clock = cycles.CycleClock(self._core_kind_of) if on_cycles else None
         self._parser = RecordParser(self._attributes)
+        self._stack_pages = StackPages(self._attributes.stack_bytes)
         self._pending = [] if at_exec else procfs.describe_process(pid, time.monotonic_ns())
 
         fill_s = self._rings.ring_bytes / (_HIT_BYTES + self._attributes.stack_bytes)
@@ -67,6 +69,11 @@ class PerfSampler:
         )._replace(estimated_weights=on_cycles)
         if self._frequency_hz < settings.frequency_hz:
             self._warn(f"The kernel allows at most {fastest_hz} samples a second; that was used.")
+        if self._calls and self._attributes.stack_bytes < STACK_BYTES:
+            self._warn(
+                f"Only {self._attributes.stack_bytes} bytes of each stack were copied, for lack of "
+                "locked memory; raise `ulimit -l` to follow deep stacks."
+            )
         if self._per_thread:
             self.drain_interval_s = min(self.drain_interval_s, _FOLLOW_INTERVAL_S)
 
@@ -74,6 +81,8 @@ class PerfSampler:
         events, self._pending = self._pending, []
         for records in self._rings.take():
             events += self._parser.parse(records)
+        if self._calls:
+            self._stack_pages.fill_holes(events)
         if self._per_thread:
             events += self._follow_threads(events)
         if self._source_in_use is not None:

@@ -17,6 +17,7 @@ class MapWatcher:
         self._maps: list[Map] = []
         self._starts: list[int] = []
         self._rescan_at_ns = 0.0
+        self._born_ns = time.monotonic_ns()
 
     def find(self, address: int) -> Map | None:
         index = bisect_right(self._starts, address) - 1
@@ -41,5 +42,7 @@ class MapWatcher:
         self._maps = procfs.executable_maps(self._pid, tid, now_ns)
         self._starts = [mapping.start for mapping in self._maps]
         cost_ns = time.thread_time_ns() - before_ns
-        self._rescan_at_ns = now_ns + max(_RESCAN_NS, cost_ns / _RESCAN_CPU_SHARE)
+        steady_ns = max(_RESCAN_NS, cost_ns / _RESCAN_CPU_SHARE)
+        # A young process is still loading libraries, which may show up only as callers.
+        self._rescan_at_ns = now_ns + min(steady_ns, (now_ns - self._born_ns) / 2)
         return [mapping for mapping in self._maps if mapping[1:] not in known]

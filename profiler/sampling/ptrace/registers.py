@@ -1,5 +1,6 @@
 """What a stopped thread's registers say, in the order of `user_regs_struct`."""
 
+import mmap
 from collections.abc import Callable, Sequence
 
 from profile_codelet.profiler.sampling.architecture import HOST, X86_64
@@ -32,6 +33,8 @@ _DWARF_ORDER = _X86_DWARF_ORDER if HOST is X86_64 else tuple(range(33))
 _RESUME_FLAG = 1 << 16
 _REPEAT_PREFIXES = (b"\xf2", b"\xf3")
 _STRING_OPCODES = {*range(0xA4, 0xA8), *range(0xAA, 0xB0)}
+_FIRST_OPCODE_WITHOUT_SOURCE = 0xAA
+_CACHE_LINE_BYTES = 64
 _WORD_MASK = (1 << 64) - 1
 
 
@@ -49,8 +52,12 @@ def was_in_kernel(tid: int, registers: Sequence[int], has_just_faulted: Callable
     if not registers[FLAGS] & _RESUME_FLAG:
         return False
     code = requests.read_memory(tid, program_counter(registers), 3)
-    is_repeated = code.startswith(_REPEAT_PREFIXES) and _STRING_OPCODES.intersection(code[1:])
-    return not is_repeated or has_just_faulted()
+    opcodes = _STRING_OPCODES.intersection(code[1:]) if code.startswith(_REPEAT_PREFIXES) else ()
+    if not opcodes:
+        return True
+    pointers = (RDI, RSI) if min(opcodes) < _FIRST_OPCODE_WITHOUT_SOURCE else (RDI,)
+    enters_page = any(registers[index] % mmap.PAGESIZE < _CACHE_LINE_BYTES for index in pointers)
+    return enters_page and has_just_faulted()
 
 
 def copy_stack(tid: int, registers: Sequence[int], size_bytes: int) -> StackCopy:

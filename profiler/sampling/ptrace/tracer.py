@@ -52,7 +52,7 @@ class Tracer:
                 except OSError as error:
                     refusal = error  # It has ended, or a traced thread made it, or it is a denial.
                     continue
-                self._add(pid, tid, maps).take_cpu_ns()
+                self._add(pid, tid, maps).forget_past_time()
                 found_new = True
         if not self._tracees and refusal and procfs.is_running(pid):
             raise refusal
@@ -135,7 +135,7 @@ class Tracer:
                 tracee.continuation = repair.repair(tid, registers)
             self._resume(tracee)
             if was_asked_for:
-                tracee.take_cpu_ns()
+                tracee.take_system_time()
             return
         address = cpu.program_counter(registers)
         stack = cpu.copy_stack(tid, registers, self._stack_bytes) if self._stack_bytes else None
@@ -172,7 +172,7 @@ class Tracer:
                 self._forget(former_tid)
             self._held_pid, tracee.exiting, tracee.maps = None, False, MapWatcher(pid)
             tracee.close()
-            tracee.take_cpu_ns()
+            tracee.forget_past_time()
             self._emit(Exec(now_ns, pid, tracee.look()[1].decode(errors="replace")))
             self._scan(tracee)
         elif event == requests.EVENT_EXIT:

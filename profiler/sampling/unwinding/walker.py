@@ -64,7 +64,7 @@ class Walker:
     def _follow(self, site: Site, registers: list[int], memory: _Memory) -> Walk:
         _, stack_pointer, _, return_address, address_mask = self._architecture
         known, words, start = self._sites, memory.words, memory.start
-        sites = [site]
+        sites, sp = [site], registers[stack_pointer]
         while (step := site.step) is not None and len(sites) < _MOST_FRAMES:
             if step.is_outermost:
                 return Walk(sites, True)
@@ -80,9 +80,9 @@ class Walker:
             except LookupError:
                 return Walk(sites, False, ran_out=True)
             # Only a leaf can have no frame. Anything else that fails to climb is garbage.
-            if cfa < registers[stack_pointer] + (len(sites) > 1) or cfa > start + 8 * len(words):
+            if cfa < sp + (len(sites) > 1) or cfa > start + 8 * len(words):
                 break
-            registers[stack_pointer] = cfa
+            registers[stack_pointer] = sp = cfa
             if step.is_signal_frame:
                 address = registers[-1]
             else:

@@ -1,0 +1,237 @@
+"""`record` as users run it."""
+
+import json
+import os
+import pty
+import shlex
+import signal
+import subprocess
+import sys
+
+import pytest
+from pytest import approx
+
+from profile_codelet.profiler.sampling import procfs
+from profile_codelet.profiler.storage.profile_file import load_profile
+from tests.support.cli import COMMAND, UNPRIVILEGED, record_json, run_cli
+from tests.support.lockdown import WITHOUT_PERF, WITHOUT_SAMPLERS
+from tests.support.sampled import BOTH_SAMPLERS, program, running, wait_for_cpu, wait_until
+
+
+def run(*words, **options):
+    return subprocess.run([*map(str, words)], capture_output=True, text=True, **options)
+
+
+def limited(limit):
+    return ["sh", "-c", f'ulimit {limit} && exec "$@"', "sh", *UNPRIVILEGED]
+
+
+def seconds_in(export, function):
+    rows = [row for row in export["rows"] if row["kind"] == "function" and row["name"] == function]
+    return sum(row["runs"][0]["coverage_pct"] for row in rows) / 100 * export["runs"][0]["cpu_s"]
+
+
+def read(path):
+    return json.loads(path.read_text())
+
+
+def child_named(pid, name):
+    return next((c for c in procfs.child_ids(pid) if procfs.stat(c).name == name), None)
+
+
+@pytest.mark.parametrize("prefix", [[], WITHOUT_PERF], ids=["perf", "locked down"])
+def test_loops_match_their_own_timing_without_privileges(prefix, tmp_path):
+    command = ["record", "-o", tmp_path / "r.json", "--", program("three_loops"), 120]
+    done = run(*UNPRIVILEGED, *prefix, *COMMAND, *command)
+    export, truth = read(tmp_path / "r.json"), json.loads(done.stdout)["loops"]
+    assert export["runs"][0]["sampler"] == ("fallback" if prefix else "perf")
+    assert any("seccomp" in warning for warning in export["runs"][0]["warnings"]) == bool(prefix)
+    for line, time_s in truth.items():
+        rows = [row for row in export["rows"] if row["kind"] == "loop" and row["line"] == int(line)]
+        found_pct = sum(row["runs"][0]["coverage_pct"] for row in rows)
+        assert found_pct == approx(100 * time_s / sum(truth.values()), abs=8 if prefix else 4)
+
+
+@BOTH_SAMPLERS
+def test_a_thousand_short_threads_add_up_under_a_low_descriptor_limit(sampler, tmp_path):
+    command = ["record", "--sampler", sampler, "-o", tmp_path / "r.json", program("short_threads")]
+    done = run(*limited("-n 40"), *COMMAND, *command)
+    export = read(tmp_path / "r.json")
+    assert export["runs"][0]["cpu_s"] == approx(float(done.stdout), rel=0.03)
+    assert seconds_in(export, "brief") > 0.3
+
+
+def test_attaching_to_hundreds_of_threads_needs_few_descriptors(tmp_path):
+    with running(program("late_thread"), 200) as target:
+        command = ["record", "--pid", target.pid, "-o", tmp_path / "r.json"]
+        words = [*map(str, [*limited("-n 40"), *COMMAND, *command])]
+        with subprocess.Popen(words, stderr=subprocess.PIPE, text=True) as recorder:
+            assert "Ctrl-C" in recorder.stderr.readline()
+            print(file=target.stdin, flush=True)
+            assert target.stdout.readline() == "done\n"
+            recorder.send_signal(signal.SIGINT)
+            assert "in_new_thread" in recorder.stderr.read()
+        assert (recorder.returncode, target.poll()) == (0, None)
+    export = read(tmp_path / "r.json")
+    assert export["runs"][0]["sampler"] == "perf"
+    assert seconds_in(export, "in_old_thread") == approx(0.3, abs=0.03)
+    assert seconds_in(export, "in_new_thread") > 0.15
+
+
+def test_rings_shrink_to_the_locked_memory_limit(tmp_path):
+    command = ["record", "--calls", "-o", tmp_path / "r.json", program("phases"), 0.3, 0]
+    run(*limited("-l 1024"), *COMMAND, *command)
+    export = read(tmp_path / "r.json")
+    assert export["runs"][0]["sampler"] == "perf"
+    assert any("locked memory" in warning for warning in export["runs"][0]["warnings"])
+    assert seconds_in(export, "early") > 0.1
+
+
+def test_the_program_keeps_its_streams_limits_signals_and_status():
+    script = "cat; ulimit -n; grep -E 'Sig(Blk|Ign)' /proc/self/status; echo oops >&2; exit 9"
+    prefix = ["sh", "-c", 'ulimit -S -n 50 && exec "$@"', "sh"]
+    plain = run(*prefix, "sh", "-c", script, input="hello\n")
+    done = run(*prefix, *COMMAND, "record", "--", "sh", "-c", script, input="hello\n")
+    assert (done.stdout, done.returncode) == (plain.stdout, 9)
+    assert done.stderr.startswith("oops\n")
+
+
+def test_the_status_survives_a_parent_that_ignores_its_children():
+    def ignore():
+        signal.signal(signal.SIGCHLD, signal.SIG_IGN)
+
+    assert run_cli("record", "--", "sh", "-c", "exit 3", preexec_fn=ignore).returncode == 3
+
+
+@BOTH_SAMPLERS
+def test_a_crash_still_gives_the_report(sampler, tmp_path):
+    done = run_cli("record", "--sampler", sampler, "--", program("crash"), cwd=tmp_path)
+    assert done.returncode == 128 + signal.SIGSEGV
+    assert "doomed" in done.stderr
+
+
+def test_sigterm_is_passed_on_and_gives_the_report():
+    command = [*COMMAND, "record", "--", program("phases"), 100, 0]
+    with running(*command, stderr=subprocess.PIPE) as recorder:
+        wait_for_cpu(child_named(recorder.pid, "phases"), 0.1)
+        recorder.terminate()
+        assert "early" in recorder.stderr.read()
+        assert recorder.wait() == 128 + signal.SIGTERM
+
+
+@BOTH_SAMPLERS
+def test_ctrl_c_reaches_the_program_once(sampler, tmp_path):
+    script = (
+        "import signal\n"
+        "signal.pthread_sigmask(signal.SIG_BLOCK, {2}); print('ready', flush=True)\n"
+        "signal.sigwait({2}); print('twice' if signal.sigtimedwait({2}, 0.4) else 'once')"
+    )
+    command = [
+        "record",
+        "--sampler",
+        sampler,
+        "-o",
+        tmp_path / "r.json",
+        sys.executable,
+        "-c",
+        script,
+    ]
+    keyboard, terminal = pty.openpty()
+    words = ["setsid", "--ctty", "--wait", *COMMAND, *map(str, command)]
+    with subprocess.Popen(words, stdin=terminal, stdout=subprocess.PIPE, text=True) as recorder:
+        assert recorder.stdout.readline() == "ready\n"
+        os.write(keyboard, b"\x03")
+        assert recorder.stdout.read() == "once\n"
+    os.close(keyboard)
+    os.close(terminal)
+    assert recorder.returncode == 0
+    assert "SIGINT" in " ".join(read(tmp_path / "r.json")["runs"][0]["warnings"])
+
+
+def test_a_killed_job_leaves_a_profile_and_a_program_that_runs(tmp_path):
+    saved = tmp_path / "r.profile"
+    command = ["record", "--sampler", "fallback", "-o", saved, "--", program("phases"), 200, 0]
+    with running(*COMMAND, *command) as recorder:
+        pid = child_named(recorder.pid, "phases")
+        try:
+            wait_until(saved.exists, patience_s=120)
+            recorder.kill()
+            wait_until(lambda: procfs.status_field(pid, "TracerPid") == "0")
+            wait_for_cpu(pid, procfs.process_cpu_ns(pid) / 1e9 + 0.05)
+        finally:
+            os.kill(pid, signal.SIGKILL)
+    profile = load_profile(saved)
+    assert profile.rows[0].name == "early"
+    assert not profile.runs[0].trace.subject.complete
+
+
+@pytest.mark.parametrize(
+    ("victim", "number"),
+    [("profiler", signal.SIGSTOP), ("profiler", signal.SIGKILL), ("tracer", signal.SIGKILL)],
+)
+def test_the_fallback_never_leaves_the_program_stopped(victim, number):
+    command = ["record", "--sampler", "fallback", "--", program("phases"), 0.5, 0]
+    with running(*COMMAND, *command) as recorder:
+        tracer = int(procfs.status_field(child_named(recorder.pid, "phases"), "TracerPid"))
+        os.kill(tracer if victim == "tracer" else recorder.pid, number)
+        assert recorder.stdout.readline() == "done\n"
+
+
+def test_repeats_are_joined_and_a_failure_ends_them(tmp_path):
+    run_cli("record", "--repeat", 3, "-o", tmp_path / "r.profile", program("phases"), 0.1, 0)
+    (joined,) = load_profile(tmp_path / "r.profile").runs
+    assert len(joined.trace.repeat_slices) == 3
+    failing = run_cli("record", "--repeat", 3, "--", "sh", "-c", "echo once; exit 4")
+    assert (failing.stdout, failing.returncode) == ("once\n", 4)
+
+
+def test_after_its_window_the_program_runs_to_its_end(tmp_path):
+    script = "sleep 1.5; echo end; exit 5"
+    export = record_json(tmp_path, "sh", "-c", script, options=["--seconds", "0.3"])
+    assert export["runs"][0]["wall_s"] == approx(0.3, abs=0.2)
+    assert (export["process"].stdout, export["process"].returncode) == ("end\n", 5)
+    assert any("sample" in warning for warning in export["runs"][0]["warnings"])
+
+
+def test_a_machine_that_denies_both_samplers_gets_both_remedies(tmp_path):
+    done = run(*WITHOUT_SAMPLERS, *COMMAND, "record", "--", "touch", tmp_path / "ran")
+    assert done.returncode == 2
+    assert "PERFMON" in done.stderr
+    assert "ptrace" in done.stderr
+    assert not (tmp_path / "ran").exists()
+
+
+def test_the_checks_for_doctor_tell_what_is_denied():
+    script = (
+        "from profile_codelet.profiler.sampling.support import check_samplers\n"
+        "for check in check_samplers()[:2]: print(check.works, bool(check.remedy))"
+    )
+    assert run(*WITHOUT_PERF, sys.executable, "-c", script).stdout == "False True\nTrue False\n"
+
+
+@pytest.mark.parametrize(
+    ("words", "cause"),
+    [
+        ("", "nothing to record"),
+        ("-- no-such-program", "not found"),
+        ("-- plain.txt", "./plain.txt"),
+        ("-- ./plain.txt", "not executable"),
+        ("-- ./noise", "neither an ELF"),
+        ("-- ./script", "interpreter"),
+        ("-- ./", "folder"),
+        ("--pid 4194305", "no process"),
+        ("--pid 99999999999999999999", "no process"),
+        ("--pid 1 -- true", "exclude"),
+        ("-o missing/r.json -- touch ran", "no folder"),
+        ("-o r{rank}.profile -- touch ran", "mpirun"),
+    ],
+)
+def test_bad_input_is_refused_by_its_cause(words, cause, tmp_path):
+    (tmp_path / "plain.txt").write_text("text")
+    for name, content in (("noise", b"\1\2\3"), ("script", b"#!/no/such/shell\n")):
+        (tmp_path / name).write_bytes(content)
+        (tmp_path / name).chmod(0o755)
+    done = run_cli("record", *shlex.split(words), cwd=tmp_path)
+    assert done.returncode == 2
+    assert cause in done.stderr
+    assert not (tmp_path / "ran").exists()

@@ -1,0 +1,66 @@
+"""The perf sampler when descriptors, locked memory or the reader's attention run short."""
+
+import os
+import time
+
+import pytest
+from pytest import approx
+
+from profile_codelet.profiler.sampling.events import Hit
+from profile_codelet.profiler.sampling.perf import sampler as perf
+from profile_codelet.profiler.sampling.perf.rings import LockedMemoryError, Rings
+from profile_codelet.profiler.sampling.session import Settings, attach, launch
+from tests.support.sampled import Totals, program, running, wait_for_cpu
+
+
+@pytest.fixture
+def tiny_rings(monkeypatch):
+    """Stands in for the limit, whose real allowance all of a user's processes share."""
+    real_map = Rings._map
+
+    def limited_map(rings, descriptor):
+        if rings.ring_bytes > os.sysconf("SC_PAGESIZE"):
+            raise LockedMemoryError
+        return real_map(rings, descriptor)
+
+    monkeypatch.setattr(Rings, "_map", limited_map)
+
+
+@pytest.mark.usefixtures("tiny_rings")
+def test_an_overflowing_ring_loses_samples_but_no_time():
+    with launch([str(program("phases")), "0.6", "0"], Settings(frequency_hz=5000)) as session:
+        session.start()
+        wait_for_cpu(session.pid, 0.4)
+        session.wait()
+        found = Totals(session.finish())
+    assert found.recording.lost > 300
+    assert found.module_s["unsampled"] > 0.05
+    assert found.cpu_s["early"] > 0.05
+    assert found.total_s == approx(0.6, rel=0.03)
+
+
+def test_a_thread_that_has_two_events_is_not_counted_twice(monkeypatch):
+    with running(program("phases"), 100, 0) as process:
+        # The second search finds what looks like a thread born while attaching.
+        searches = iter([[process.pid], [process.pid], [process.pid, 0]])
+        real_attach = perf.PerfSampler._attach
+        monkeypatch.setattr(perf.procfs, "thread_ids", lambda pid: next(searches, [pid]))
+        monkeypatch.setattr(perf.PerfSampler, "_attach", lambda s, _: real_attach(s, process.pid))
+        sampler = perf.PerfSampler(process.pid, Settings(), at_exec=False)
+        assert len(sampler._cpu_of_source) == 2 * len(sampler._cpus)
+        before_ns = perf.procfs.process_cpu_ns(process.pid)
+        wait_for_cpu(process.pid, before_ns / 1e9 + 0.3)
+        hits = [event for event in sampler.stop() if isinstance(event, Hit)]
+    assert len(hits) == approx(300, rel=0.3)
+
+
+def test_with_a_ring_per_thread_new_processes_are_followed(monkeypatch):
+    monkeypatch.setattr(perf, "spare_descriptors", lambda wanted: 0)
+    script = f"echo ready; read go; {program('phases')} 0.5 0; read go"
+    with running("sh", "-c", script) as process, attach(process.pid, Settings()) as session:
+        session.start()
+        print(file=process.stdin, flush=True)
+        started_s = time.monotonic()
+        while Totals(session.snapshot()).cpu_s["early"] < 0.3:
+            session.wait(0.2)
+            assert time.monotonic() - started_s < 30, "the child was not sampled"

@@ -1,0 +1,142 @@
+"""The ring buffer and its parser, against an encoder written from linux/perf_event.h."""
+
+import mmap
+import os
+import struct
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from profile_codelet.profiler.sampling import events
+from profile_codelet.profiler.sampling.architecture import AARCH64, X86_64
+from profile_codelet.profiler.sampling.perf import _ring
+from profile_codelet.profiler.sampling.perf.attributes import Attributes, Field, Option
+from profile_codelet.profiler.sampling.perf.records import RecordParser
+
+FIELDS = Field.IP | Field.TID | Field.TIME | Field.ID | Field.PERIOD
+ATTRIBUTES = Attributes(1, 0, 1000, FIELDS, Option.SAMPLE_ID_ALL)
+HEAD, TAIL, CAPACITY = 1024, 1032, 1024
+
+word, pid = st.integers(0, 2**62), st.integers(0, 2**22)
+text = st.text(st.characters(codec="utf-8", exclude_characters="\0"), max_size=20)
+any_event = st.one_of(
+    st.builds(events.Hit, word, pid, pid, word, word, word, st.none()),
+    st.builds(events.Fork, word, pid, pid, pid, pid),
+    st.builds(events.Exit, word, pid, pid),
+    st.builds(events.Name, word, pid, pid, text),
+    st.builds(events.Exec, word, pid, text),
+    st.builds(events.Lost, word, word),
+    st.builds(events.Throttle, word),
+    st.builds(
+        events.Map, word, pid, pid, st.integers(2**23, 2**47), word, text, pid, word, st.none()
+    ),
+)
+
+
+def record(kind, body, misc=0):
+    return struct.pack("=IHH", kind, misc, 8 + len(body)) + body
+
+
+def padded(string):
+    encoded = string.encode()
+    return encoded + bytes(8 - len(encoded) % 8)
+
+
+def encode(event):
+    identity = struct.pack("=IIQQ", 1, 1, event.time_ns, 99)
+    match event:
+        case events.Hit(time, pid, tid, address, weight, source):
+            return record(9, struct.pack("=QIIQQQ", address, pid, tid, time, source, weight))
+        case events.Fork(time, pid, tid, parent_pid, parent_tid):
+            return record(
+                7, struct.pack("=IIIIQ", pid, parent_pid, tid, parent_tid, time) + identity
+            )
+        case events.Exit(time, pid, tid):
+            return record(4, struct.pack("=IIIIQ", pid, 1, tid, 1, time) + identity)
+        case events.Name(_, pid, tid, name):
+            return record(3, struct.pack("=II", pid, tid) + padded(name) + identity)
+        case events.Exec(_, pid, name):
+            return record(3, struct.pack("=II", pid, pid) + padded(name) + identity, 1 << 13)
+        case events.Lost(_, count):
+            return record(2, struct.pack("=QQ", 99, count) + identity)
+        case events.Throttle(time):
+            return record(5, struct.pack("=QQQ", time, 99, 99) + identity)
+        case events.Map(_, pid, start, end, offset, path, device, inode):
+            place = struct.pack("=IIQQQ", pid, pid, start, end - start, offset)
+            file = struct.pack("=IIQQII", os.major(device), os.minor(device), inode, 0, 5, 2)
+            return record(10, place + file + padded(path) + identity)
+
+
+class KernelSide:
+    def __init__(self, position):
+        self.memory = bytearray(mmap.PAGESIZE + CAPACITY)
+        struct.pack_into("=QQ", self.memory, HEAD, position, position)
+
+    def write(self, data):
+        """False if there is no room."""
+        head, tail = struct.unpack_from("=QQ", self.memory, HEAD)
+        if (head - tail) % 2**64 + len(data) > CAPACITY:
+            return False
+        for index, byte in enumerate(data):
+            self.memory[mmap.PAGESIZE + (head + index) % CAPACITY] = byte
+        struct.pack_into("=Q", self.memory, HEAD, (head + len(data)) % 2**64)
+        return True
+
+
+@settings(max_examples=60)
+@given(
+    st.lists(st.tuples(any_event, st.booleans()), max_size=40),
+    st.one_of(st.integers(0, 300), st.integers(2**61 - 100, 2**61 - 1)),
+)
+def test_every_record_comes_out_once_and_in_order_wherever_the_ring_wraps(script, start_word):
+    ring, parser, found = KernelSide(8 * start_word), RecordParser(ATTRIBUTES), []
+    for event, then_read in script:
+        while not ring.write(encode(event)):
+            found += parser.parse(_ring.take(ring.memory))
+        if then_read:
+            found += parser.parse(_ring.take(ring.memory))
+    found += parser.parse(_ring.take(ring.memory))
+    assert [(type(event), event) for event in found] == [(type(e), e) for e, _ in script]
+
+
+@settings(max_examples=60)
+@given(st.lists(any_event, min_size=1, max_size=6), st.data())
+def test_a_cut_costs_only_the_record_that_it_falls_in(script, data):
+    last = encode(script[-1])
+    stream = b"".join(map(encode, script[:-1])) + last[: data.draw(st.integers(1, len(last) - 1))]
+    *whole, cut = RecordParser(ATTRIBUTES).parse(stream)
+    assert whole == script[:-1]
+    assert isinstance(cut, events.Lost)
+
+
+@given(st.integers(0, 80), st.integers(0, 2**16 - 1), st.binary(max_size=120), any_event)
+def test_a_record_of_nonsense_does_not_affect_the_next(kind, misc, body, event):
+    found = RecordParser(ATTRIBUTES).parse(record(kind, body, misc) + encode(event))
+    assert found[-1] == event
+    assert len(found) <= 2
+
+
+def test_a_record_of_size_zero_ends_the_parse():
+    assert RecordParser(ATTRIBUTES).parse(bytes(64)) == [events.Lost(0, 1)]
+
+
+def test_an_overrun_ring_is_refused():
+    ring = KernelSide(0)
+    struct.pack_into("=Q", ring.memory, HEAD, CAPACITY + 8)
+    with pytest.raises(ValueError, match="overrun"):
+        _ring.take(ring.memory)
+
+
+@pytest.mark.parametrize(("architecture", "sp", "pc"), [(X86_64, 7, 8), (AARCH64, 31, 32)])
+def test_registers_come_in_dwarf_order_and_the_stack_is_cut_to_what_was_copied(
+    architecture, sp, pc
+):
+    numbers = sorted(architecture.perf_registers)
+    fields = FIELDS | Field.REGS_USER | Field.STACK_USER
+    attributes = Attributes(1, 0, 1, fields, register_mask=sum(1 << n for n in numbers))
+    registers = struct.pack(f"=Q{len(numbers)}Q", 2, *(1000 + n for n in numbers))
+    stack = struct.pack("=Q16sQ", 16, b"12345678garbage!", 8)
+    (hit,) = RecordParser(attributes, architecture).parse(record(9, bytes(40) + registers + stack))
+    assert (hit.stack.sp, hit.stack.registers[-1]) == (1000 + sp, 1000 + pc)
+    assert hit.stack.memory == b"12345678"
