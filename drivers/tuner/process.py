@@ -86,7 +86,8 @@ def run_command(argv: Sequence[str], limit_s: float, variables: Mapping[str, str
         )
     if not fields:
         return Ending("crashed", f"its launcher got {_signal_name(-launcher.returncode)}")
-    status, cause = _judge(*map(int, fields[:3]), argv[0], limit_s)
+    exec_errno, timed_out, wait_status = map(int, fields[:3])
+    status, cause = _judge(exec_errno, timed_out, wait_status, argv[0], limit_s)
     wall_s, cpu_s, peak_kib = map(float, fields[3:])
     return Ending(status, cause, wall_s, cpu_s, int(peak_kib) * 1024, stdout, stderr)
 

@@ -1,5 +1,6 @@
 """Reads a table of a model's figures beside the hardware's."""
 
+import unicodedata
 from pathlib import Path
 
 from profile_codelet.profiler.model.correlation import Observation
@@ -14,27 +15,41 @@ _SMALLEST, _LARGEST = 1e-100, 1e100
 def read_observations(path: Path) -> tuple[list[Observation], list[str]]:
     """The rows, and notes on what was assumed in reading them."""
     table = read_table(path, _REQUIRED)
-    name, hardware, model = (table.require(*names) for names in _REQUIRED)
+    name, hardware, model = (table.require(*aliases) for aliases in _REQUIRED)
     build, kernel = table.find("build"), table.find("kernel")
     if build is not None and not any(row.cells[build] for row in table.rows):
         build = None
+    builds = [_ONLY_BUILD] * len(table.rows) if build is None else _labels(table, build, join=True)
+    # Without kernels a name is expected once, so gemm_N and gemm_n are two apps.
+    names = _labels(table, name, join=kernel is not None)
     observations = [
         Observation(
-            build=_ONLY_BUILD if build is None else _label(table, row, build),
-            name=_label(table, row, name),
+            build=row_build,
+            name=row_name,
             hardware=_figure(table, row, hardware),
             model=_figure(table, row, model),
             kernel="" if kernel is None else row.cells[kernel],
         )
-        for row in table.rows
+        for row, row_build, row_name in zip(table.rows, builds, names, strict=True)
     ]
     return observations, table.notes
 
 
-def _label(table: TextTable, row: Row, column: int) -> str:
-    if not row.cells[column]:
-        raise table.error(row, column, "the cell is empty; fill it in on every row")
-    return row.cells[column]
+def _labels(table: TextTable, column: int, join: bool) -> list[str]:
+    """With `join`, labels that look like slips of one another take their first spelling."""
+    first_spellings: dict[str, str] = {}
+    slips: dict[str, str] = {}
+    labels = []
+    for row in table.rows:
+        if not (label := row.cells[column]):
+            raise table.error(row, column, "the cell is empty; fill it in on every row")
+        key = unicodedata.normalize("NFKC", label).casefold().removesuffix(".")
+        if (first := first_spellings.setdefault(key, label)) != label:
+            relation = "was read as" if join else "was kept apart from"
+            slips.setdefault(label, f"Line {row.line}: {label!r} {relation} {first!r}.")
+        labels.append(first if join else label)
+    table.notes.extend(slips.values())
+    return labels
 
 
 def _figure(table: TextTable, row: Row, column: int) -> float:

@@ -22,6 +22,7 @@ from profile_codelet.profiler.model.tuning import (
     Value,
     uid_of,
 )
+from profile_codelet.profiler.storage.points_table import status_of
 
 T = TypeVar("T")
 
@@ -31,7 +32,7 @@ class _CkEntry(msgspec.Struct):
     characteristics: dict[str, Any] = {}
     point_uid: str | int = ""
     status: str = OK
-    detail: str = ""
+    detail: str | None = None
 
 
 def parse_points_json(text: str, source: str) -> Exploration:
@@ -74,7 +75,10 @@ def _from_export(document: dict[str, Any], source: str) -> Exploration:
         if isinstance(metrics := entry.get("metrics") or {}, dict):
             entry["metrics"] = {name: value for name, value in metrics.items() if value is not None}
     saved = _convert({**document, "points": listed}, Exploration, source)
-    points = [replace(p, uid=p.uid or uid_of({**p.choices, **p.metrics})) for p in saved.points]
+    points = [
+        replace(p, status=status_of(p.status), uid=p.uid or uid_of({**p.choices, **p.metrics}))
+        for p in saved.points
+    ]
     for point in points:
         if not all(map(math.isfinite, point.metrics.values())):
             raise UserError(f"{source}: a metric of point {point.uid} is too large; correct it")
@@ -98,11 +102,11 @@ def _from_ck(document: Mapping[str, object], source: str) -> Exploration:
         Point(
             choices={names[k]: _value(v) for k, v in _under(CK_CHOICE, entry.features).items()},
             metrics=_numbers(_under(CK_METRIC, entry.features | entry.characteristics)),
-            status=entry.status,
+            status=status_of(entry.status),
             pareto=uid in members[CK_FRONT],
             default=uid in members[CK_DEFAULT],
             uid=uid,
-            detail=entry.detail,
+            detail=entry.detail or "",
             ck_entry=raw,
         )
         for uid, (entry, raw) in entries.items()

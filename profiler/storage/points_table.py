@@ -7,14 +7,13 @@ from dataclasses import dataclass, replace
 
 from profile_codelet.profiler.model.errors import UserError
 from profile_codelet.profiler.model.tuning import (
-    LEADING_COLUMNS,
     OK,
     Exploration,
     Point,
     Value,
     uid_of,
 )
-from profile_codelet.profiler.storage.numerals import is_number
+from profile_codelet.profiler.storage.numerals import is_number, readings
 from profile_codelet.profiler.storage.table import Row, TextTable, name_key, parse_table
 
 _GROUPS = {
@@ -54,7 +53,7 @@ def parse_points_table(
     choices = [table.require(name) for name in choice_names]
     for name in filter(None, table.columns):
         table.require(name)  # Refuses a name that stands twice.
-    roles = _own_roles(table, metrics) or _inferred_roles(table, metrics, choices)
+    roles = _roles(table, metrics, choices)
     points: dict[str, Point] = {}
     for row in table.rows:
         point = _point(table, row, roles)
@@ -71,18 +70,12 @@ def parse_points_table(
     )
 
 
-def _own_roles(table: TextTable, named_metrics: Sequence[int]) -> _Roles | None:
-    """In our export the status parts the choices from the metrics."""
-    columns, lead = table.columns, len(LEADING_COLUMNS)
-    if columns[:lead] != LEADING_COLUMNS or "status" not in columns or columns[-1] != "detail":
-        return None
-    status, detail = columns.index("status"), len(columns) - 1
-    choices = [column for column in range(lead, status) if column not in named_metrics]
-    metrics = sorted({*named_metrics, *range(status + 1, detail)})
-    return _Roles(choices, metrics, uid=0, default=1, pareto=2, status=status, detail=detail)
+def status_of(text: str) -> str:
+    """Every way of saying that a point succeeded becomes ours; a failure keeps its own word."""
+    return OK if _SUCCESS.fullmatch(_keyword(text)) else text
 
 
-def _inferred_roles(table: TextTable, metrics: Sequence[int], choices: Sequence[int]) -> _Roles:
+def _roles(table: TextTable, metrics: Sequence[int], choices: Sequence[int]) -> _Roles:
     def special(*names: str, spellings: set[str] | None = None) -> int | None:
         column = table.find(*names)
         if column is None or column in metrics or column in choices:
@@ -90,12 +83,13 @@ def _inferred_roles(table: TextTable, metrics: Sequence[int], choices: Sequence[
         found = {_word(row, column) for row in table.rows}
         return column if spellings is None or found <= spellings else None
 
+    pareto, status = special("pareto", spellings=_YES | _NO), special("status")
     marks = {
         "uid": special("point_uid", "uid", "id"),
-        "group": special("group", spellings=set(_GROUPS)),
+        "group": special("group", spellings=set(_GROUPS)) if pareto is None else None,
         "default": special("default", spellings=_YES | _NO),
-        "pareto": special("pareto", spellings=_YES | _NO),
-        "status": special("status"),
+        "pareto": pareto,
+        "status": status,
         "detail": special("detail"),
     }
     rest = [
@@ -103,28 +97,43 @@ def _inferred_roles(table: TextTable, metrics: Sequence[int], choices: Sequence[
         for column, name in enumerate(table.columns)
         if name and column not in marks.values() and any(row.cells[column] for row in table.rows)
     ]
-    numeric = [column for column in rest if column not in choices and _is_numeric(table, column)]
-    found = {*metrics, *(numeric if choices else _likely_metrics(table, numeric))}
-    return _Roles([column for column in rest if column not in found], sorted(found), **marks)
+    shares = {column: _numeric_share(table, column) for column in rest if column not in choices}
+    if choices:
+        found = [column for column, share in shares.items() if share > 0.5]
+    else:
+        found = _beyond_status(shares, pareto, status) or _likely_metrics(table, shares)
+    measured = sorted({*metrics, *found})
+    return _Roles([column for column in rest if column not in measured], measured, **marks)
 
 
-def _likely_metrics(table: TextTable, numeric: Sequence[int]) -> list[int]:
+def _beyond_status(shares: dict[int, float], pareto: int | None, status: int | None) -> list[int]:
+    """In our export the status parts the choices from the metrics."""
+    if pareto is None or status is None:
+        return []
+    between = any(min(pareto, status) < column < max(pareto, status) for column in shares)
+    return [c for c in shares if between and shares[c] and (c > status) == (status > pareto)]
+
+
+def _likely_metrics(table: TextTable, shares: dict[int, float]) -> list[int]:
     """Those named like a measurement, and the last ones as long as they hold fractions."""
 
     def has_fractions(column: int) -> bool:
-        return any((table.optional_number(row, column) or 0) % 1 for row in table.rows)
+        cells = (row.cells[column] for row in table.rows)
+        return any(min(readings(cell).values(), default=0) % 1 for cell in cells)
 
     def is_named_so(column: int) -> bool:
         words = re.findall(r"[a-z]+", table.columns[column].casefold())
         return any(map(_MEASURED_WORD.fullmatch, words))
 
+    # A few bad cells must not turn a measurement into a choice: they are to be reported.
+    numeric = [column for column, share in shares.items() if share > 0.5]
     last = itertools.takewhile(lambda c: has_fractions(c) or is_named_so(c), reversed(numeric))
     return [*last, *filter(is_named_so, numeric)]
 
 
-def _is_numeric(table: TextTable, column: int) -> bool:
+def _numeric_share(table: TextTable, column: int) -> float:
     cells = [row.cells[column] for row in table.rows if not table.is_blank(row, column)]
-    return bool(cells) and all(map(is_number, cells))
+    return sum(map(is_number, cells)) / max(len(cells), 1)
 
 
 def _point(table: TextTable, row: Row, roles: _Roles) -> Point:
@@ -139,7 +148,7 @@ def _point(table: TextTable, row: Row, roles: _Roles) -> Point:
     return Point(
         choices,
         metrics,
-        status=OK if _SUCCESS.fullmatch(_word(row, roles.status)) else text(roles.status),
+        status=status_of(text(roles.status)),
         pareto=group == "pareto" or _word(row, roles.pareto) in _YES,
         default=group == "default" or _word(row, roles.default) in _YES,
         uid=text(roles.uid) or uid_of(choices | metrics),
@@ -148,8 +157,12 @@ def _point(table: TextTable, row: Row, roles: _Roles) -> Point:
 
 
 def _word(row: Row, column: int | None) -> str:
-    """A keyword, however it was typed; 1.0 is the keyword 1."""
-    return "" if column is None else name_key(re.sub(r"[.,]0+$", "", row.cells[column]))
+    return "" if column is None else _keyword(row.cells[column])
+
+
+def _keyword(text: str) -> str:
+    """The same however it was typed; 1.0 is the keyword 1."""
+    return name_key(re.sub(r"[.,]0+$", "", text))
 
 
 def _value(table: TextTable, row: Row, column: int) -> Value:

@@ -123,7 +123,7 @@ def _usual_extent(rows: Sequence[Row]) -> int:
     return max(counts, key=lambda extent: (counts[extent] * extent, extent), default=0)
 
 
-def _fitness(text: str, separator: str, is_header: HeaderTest) -> tuple[bool, bool, bool, int]:
+def _fitness(text: str, separator: str, is_header: HeaderTest) -> tuple[bool, bool, int, int]:
     """Greater for a separator that gives the expected header, even rows and more numbers."""
     rows: list[Row] = []
     try:
@@ -135,6 +135,8 @@ def _fitness(text: str, separator: str, is_header: HeaderTest) -> tuple[bool, bo
     width = _usual_extent(layout.body or rows)
     numbers = sum(is_number(cell) for row in layout.body for cell in row.cells)
     if layout.header is None:
-        return False, width > 1 and numbers > 0, False, numbers
+        return False, width > 1 and numbers > 0, 0, numbers
     fits = layout.header.extent >= width > 1
-    return is_header(layout.header.cells), width > 1 and (numbers > 0 or fits), fits, numbers
+    # Spaces also split a tabbed header, and then find numbers inside cells of text.
+    rank = 0 if not fits else 1 if separator == " " else 2
+    return is_header(layout.header.cells), width > 1 and (numbers > 0 or fits), rank, numbers

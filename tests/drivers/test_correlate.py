@@ -49,6 +49,15 @@ def test_a_german_spreadsheet_reads_the_same(tmp_path):
     assert done.stdout == correlate(tmp_path, TABLE).stdout
 
 
+def test_names_in_another_letter_case(tmp_path):
+    joined = correlate(tmp_path, TABLE.replace("v1,axpy,store", "V1,AXPY,store")).stdout
+    assert "axpy :: 2 :: 37.50%" in joined
+    assert "Line 3: 'AXPY' was read as 'axpy'." in joined
+    apart = correlate(tmp_path, "name,hardware,model\ngemm_n,1,1\ngemm_N,2,2\n").stdout
+    assert "(2 apps" in apart
+    assert "'gemm_N' was kept apart from 'gemm_n'" in apart
+
+
 def test_a_zero_that_the_model_misses_is_flagged(tmp_path):
     done = correlate(tmp_path, "name,hardware,model\nidle,0,4\nb,2,3\n", "-o", "out.json")
     assert "idle :: 1 :: inf%" in done.stdout

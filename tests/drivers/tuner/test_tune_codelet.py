@@ -17,8 +17,8 @@ def tune(tmp_path, *args):
 
 
 def test_the_best_is_remembered_for_its_shape_alone(tmp_path):
-    result = tune(tmp_path, NAME, "--shape", "1,32,32,12,12,3,3", "--param", "block_pixels=24,no")
-    assert [point["status"] for point in result["points"]][-2:] == ["ok", "refused"]
+    result = tune(tmp_path, NAME, "--shape", "1,32,32,12,12,3,3", "--param", "block_pixels=no")
+    assert [point["status"] for point in result["points"]] == ["ok", "refused"]
     first = result["points"][0]
     assert first["default"]
     assert first["metrics"]["gflops"] == SHAPE.flops / first["metrics"]["seconds"] / 1e9

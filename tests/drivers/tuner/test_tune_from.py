@@ -88,8 +88,17 @@ def test_every_export_reads_back(tmp_path, name):
     ]
 
 
+def test_our_table_keeps_its_roles_when_a_spreadsheet_rearranges_it(tmp_path):
+    text = "COST\tStatus\tgroup\ttime\tPareto\tnote\n7\tOK\t1\t0.5\tTRUE\t\n"
+    (point,) = load(tmp_path, text, []).points
+    assert (point.choices, point.metrics) == ({"group": 1, "time": 0.5}, {"COST": 7})
+
+
 def test_other_objectives_void_a_searchs_conclusions(tmp_path):
-    points = [{"choices": {"n": n}, "metrics": {"seconds": n, "size": None}} for n in (1, 2)]
+    points = [
+        {"choices": {"n": n}, "metrics": {"seconds": n, "size": None}, "status": "OK"}
+        for n in (1, 2)
+    ]
     saved = {"points": points, "objectives": [{"metric": "seconds"}], "best": {"n": 1}}
     result = load(tmp_path, json.dumps(saved), [Objective("seconds", maximize=True)])
     assert (front(result), result.best) == ([{"n": 2}], None)
@@ -99,6 +108,7 @@ def test_other_objectives_void_a_searchs_conclusions(tmp_path):
     ("text", "message"),
     [
         ("tile,error,fps\n1,0.5,fast\n", r"line 2, column 3 \(fps\): 'fast' is not a number"),
+        ("time,error,fps\n1,1,1\n2,2,2\n#REF!,3,3\n", r"line 4, column 1 \(time\)"),
         ("tile,error\n1,0.5\n", "no column 'fps'; its columns are 'tile', 'error'"),
         ("id,error,fps\na,1,2\na,1,3\n", "line 3, column 1 .*other values for a"),
         ("1,2\n3,4\n", "no row of column names"),

@@ -10,6 +10,7 @@ SPELLINGS = {
     "plain": "name,size_kb,time\na b,1024,1.5\nc,2,0.25\n",
     "semicolons": "name;size_kb;time\na b;1024;1,5\nc;2;0,25\n",
     "tabs": "name\tsize_kb\ttime\na b\t1024\t1,5\nc\t2\t0,25",
+    "tabs and prose": "name\tsize_kb\ttime\tnote\na b\t1024\t1.5\t\nc\t2\t.25\trun 1 of 2",
     "spaces": '# name  size_kb time\n"a b"  1024 1.5\n  c 2\t.25 \n',
     "markdown": "| name | size_kb | time |\n|---|--:|---|\n| a b | 1024 | 1.5 |\n| c | 2 | .25 |",
     "quoted": '"name", "size_kb", "time"\n"a b", "1,024", "1.5"\n"c","2","2.5E-1"\n',
