@@ -139,8 +139,8 @@ def _level_rows(sweep: Sweep, plateaus: Sequence[Plateau]) -> list[list[Cell]]:
 def _shortfalls(origin: Origin, plateaus: Sequence[Plateau]) -> list[Paragraph]:
     return [
         Paragraph(
-            f"{plateau.name} holds less for this program than the system reports: most likely other "
-            "cores or other virtual machines are using the rest.",
+            f"{plateau.name} holds less for this program than the system reports: most likely "
+            "other cores or other virtual machines are using the rest.",
             "quiet",
         )
         for plateau in plateaus

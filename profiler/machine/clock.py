@@ -15,11 +15,11 @@ def measure_clock_ghz(bursts: int = 20) -> float:
 
 
 @contextlib.contextmanager
-def pinned(core: int) -> Iterator[None]:
-    """Keep the calling thread on one core, and so with that core's caches."""
+def pinned() -> Iterator[None]:
+    """Keep the calling thread, and so its caches, on the core that describe_cpu describes."""
     allowed = os.sched_getaffinity(0)
     with contextlib.suppress(OSError):  # Some sandboxes forbid it; the figures only get noisier.
-        os.sched_setaffinity(0, {core})
+        os.sched_setaffinity(0, {min(allowed)})
     try:
         yield
     finally:

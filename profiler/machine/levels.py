@@ -5,6 +5,7 @@ steepest part of the next rise, extended downwards, comes back to the level's la
 """
 
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,8 +18,13 @@ Floats = NDArray[np.float64]
 _FLAT_SLOPE = 0.4  # Doublings of latency per doubling of size. TLB misses stay below it.
 _SLOPE_OCTAVES = 0.35
 _NARROWEST_OCTAVES = 0.55
-_LEAST_STEP = 1.45  # Between the latencies of two levels.
+_LEAST_STEP = 1.45  # Between the latencies of two wide levels.
+_WIDE_OCTAVES = 2.0
+_CLEAR_STEP = 1.8  # Where one of them is narrow, and may be the work of page-table walks.
 _LEAST_GAP = 1.25  # Between the end of one level and the start of the next.
+_HIGHEST_STEP = 4.0  # A knee is sought only below this many times the level's latency.
+_SHOULDER_STEP = 2.5  # From the level below, and to the one above.
+_SHOULDER_SLOPE = 1.0
 _KNEE_RISE = 0.15  # The share of a step over which its steepness is judged.
 _KNEE_FOOT = 0.05  # The share of a step that TLB misses and other users of the cache may add early.
 _NEAR_OCTAVES = 0.01  # A size this little past the knee still counts as held.
@@ -35,6 +41,12 @@ class _Shape:
     def log_at(self, octaves: Floats) -> Floats:
         return np.interp(octaves, self.octaves, np.log2(self.rising))
 
+    def slopes(self) -> Floats:
+        """From each point to the next, looking further where they lie close together."""
+        middles = (self.octaves[1:] + self.octaves[:-1]) / 2
+        widths = np.maximum(np.diff(self.octaves), _SLOPE_OCTAVES)
+        return (self.log_at(middles + widths / 2) - self.log_at(middles - widths / 2)) / widths
+
 
 @dataclass(frozen=True)
 class _Stretch:
@@ -48,9 +60,11 @@ class _Stretch:
 def infer_levels(curve: Curve) -> Hierarchy:
     shape = _shape_of(curve)
     stretches = _joined(shape, _flat_stretches(shape))
+    shoulders = filter(None, (_shoulder(shape, *pair) for pair in pairwise(stretches)))
+    stretches = sorted([*stretches, *shoulders], key=lambda stretch: stretch.first)
     end = len(shape.octaves) - 1
     warnings = []
-    if not stretches or shape.rising[end] > _LEAST_STEP * shape.rising[stretches[-1].last]:
+    if not stretches or shape.rising[end] > _CLEAR_STEP * shape.rising[stretches[-1].last]:
         stretches.append(_Stretch(end, end, float(shape.measured[end])))
         warnings.append(
             "The curve is still rising where it ends, so the last latency is a lower bound."
@@ -62,7 +76,7 @@ def infer_levels(curve: Curve) -> Hierarchy:
         warnings.append("The curve starts on a rise, so a nearer level is missing from the names.")
     caches = [
         Plateau(f"L{index + 1}", curve.sizes_bytes[_knee(shape, level, above)], level.latency)
-        for index, (level, above) in enumerate(zip(stretches, stretches[1:], strict=False))
+        for index, (level, above) in enumerate(pairwise(stretches))
     ]
     return Hierarchy((*caches, Plateau("Memory", None, stretches[-1].latency)), tuple(warnings))
 
@@ -78,10 +92,7 @@ def _shape_of(curve: Curve) -> _Shape:
 
 
 def _flat_stretches(shape: _Shape) -> list[_Stretch]:
-    middles = (shape.octaves[1:] + shape.octaves[:-1]) / 2
-    widths = np.maximum(np.diff(shape.octaves), _SLOPE_OCTAVES)
-    slopes = (shape.log_at(middles + widths / 2) - shape.log_at(middles - widths / 2)) / widths
-    edges = np.flatnonzero(np.diff(np.pad(slopes < _FLAT_SLOPE, 1).astype(np.int8)))
+    edges = np.flatnonzero(np.diff(np.pad(shape.slopes() < _FLAT_SLOPE, 1).astype(np.int8)))
     return [
         _stretch(shape, int(first), int(last))
         for first, last in edges.reshape(-1, 2)
@@ -106,18 +117,32 @@ def _joined(shape: _Shape, stretches: list[_Stretch]) -> list[_Stretch]:
     for above in stretches[1:]:
         below = levels[-1]
         gap = shape.rising[above.first] / shape.rising[below.last]
-        if above.latency >= _LEAST_STEP * below.latency and gap >= _LEAST_GAP:
+        widths = [shape.octaves[each.last] - shape.octaves[each.first] for each in (below, above)]
+        least_step = _LEAST_STEP if min(widths) >= _WIDE_OCTAVES else _CLEAR_STEP
+        if above.latency >= least_step * below.latency and gap >= _LEAST_GAP:
             levels.append(above)
             continue
-        widths = [shape.octaves[each.last] - shape.octaves[each.first] for each in (below, above)]
         wider = above if widths[1] > widths[0] else below
         levels[-1] = _Stretch(below.first, above.last, wider.latency)
     return levels
 
 
+def _shoulder(shape: _Shape, below: _Stretch, above: _Stretch) -> _Stretch | None:
+    """A pause in a long rise: a shared cache, of which neighbours leave too little to flatten."""
+    between = (shape.rising[:-1] >= _SHOULDER_STEP * below.latency) & (
+        _SHOULDER_STEP * shape.rising[1:] <= above.latency
+    )
+    slopes = np.where(between, shape.slopes(), np.inf)
+    first = int(np.argmin(slopes))
+    if slopes[first] > _SHOULDER_SLOPE or not below.last < first < above.first - 1:
+        return None
+    return _stretch(shape, first, first + 1)
+
+
 def _knee(shape: _Shape, level: _Stretch, above: _Stretch) -> int:
     """The index of the largest working set that the level holds."""
-    step = above.latency - level.latency
+    # A cache too brief to count as a level may lie in a high step, with a steeper knee of its own.
+    step = min(above.latency, _HIGHEST_STEP * level.latency) - level.latency
     starts = np.arange(level.first, above.first)
     starts = starts[shape.rising[starts] <= max(level.latency + step / 2, shape.rising[level.last])]
     ends = np.searchsorted(shape.rising, shape.rising[starts] + _KNEE_RISE * step)

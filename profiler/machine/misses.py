@@ -12,6 +12,7 @@ _FEWEST_LINES = 3
 _SLOWER = 1.15
 _SLOW_SHARE = 0.8
 _ALL_MISS = 2.0
+_OUTER_CACHE = 4.0
 
 
 def infer_misses(trace: AccessTrace) -> MissPattern:
@@ -33,6 +34,11 @@ def infer_misses(trace: AccessTrace) -> MissPattern:
         warnings.append(
             f"{len(entries) - len(full)} of {len(entries)} lines had been fetched ahead, in part "
             "or into an outer cache; the miss latency is that of the others."
+        )
+    if trace.repeat_latency and hit > _OUTER_CACHE * trace.repeat_latency:
+        warnings.append(
+            f"Reading one address again takes only {trace.repeat_latency:.3g} {trace.unit}, so "
+            "these hits and this line are an outer cache's. A shorter stride shows the nearest."
         )
     if trace.stride_bytes is None:
         warnings.append(

@@ -1,11 +1,11 @@
 """The whole probe of the CPU: sweep, levels, bandwidths, line size and peaks."""
 
 import math
-import os
-from collections.abc import Callable, Sequence
+import time
+from collections.abc import Callable, Iterator, Sequence
 
 from profile_codelet.profiler.machine.arena import Arena, spare_memory_bytes
-from profile_codelet.profiler.machine.bandwidth import measure_costs
+from profile_codelet.profiler.machine.bandwidth import Costs, measure_costs
 from profile_codelet.profiler.machine.clock import pinned
 from profile_codelet.profiler.machine.cpu import describe_cpu
 from profile_codelet.profiler.machine.levels import infer_levels
@@ -19,6 +19,7 @@ from profile_codelet.profiler.model.machine import Cpu, Level, Machine
 DEFAULT_SECONDS = 12.0
 _SWEEP_SHARE, _BANDWIDTH_SHARE, _PEAK_SHARE = 0.78, 0.18, 0.04
 _LINE_STRIDE_BYTES = 16
+_LEAST_CORE_SHARE = 0.8
 _SMALLEST_ARENA_BYTES, _USUAL_ARENA_BYTES, _LARGEST_ARENA_BYTES = 16 << 20, 256 << 20, 1 << 30
 
 
@@ -27,42 +28,34 @@ def probe_machine(
 ) -> Machine:
     """Measures for about `seconds`. `advance` is told each share of the work as it is done."""
     cpu = describe_cpu()
-    with pinned(min(os.sched_getaffinity(0))):
+    started_s, used_s = time.monotonic(), time.thread_time()
+    with pinned():
         arena = Arena(beyond_caches_bytes(cpu))
+        memory = arena.view
         line_bytes = infer_misses(measure_trace(cpu, _LINE_STRIDE_BYTES)).line_bytes
-        node_bytes = max(line_bytes or 0, cpu.line_bytes)
+        node_bytes = cpu.line_bytes if cpu.caches else line_bytes or cpu.line_bytes
         curve, clock_ghz = measure_sweep(
-            arena.view, node_bytes, seconds * _SWEEP_SHARE, lambda s: advance(s * _SWEEP_SHARE)
+            memory, node_bytes, seconds * _SWEEP_SHARE, lambda share: advance(share * _SWEEP_SHARE)
         )
         hierarchy = infer_levels(curve)
-        sizes = _sizes_inside(hierarchy.plateaus, len(arena.view))
-        levels = []
+        sizes = sizes_inside([each.size_bytes for each in hierarchy.plateaus], len(memory))
+        levels, share = [], _BANDWIDTH_SHARE / len(sizes)
         for plateau, size in zip(hierarchy.plateaus, sizes, strict=True):
-            share = _BANDWIDTH_SHARE / len(sizes)
-            costs = measure_costs(arena.view, size, node_bytes, seconds * share)
-            levels.append(
-                Level(
-                    name=plateau.name,
-                    size_bytes=plateau.size_bytes,
-                    latency_cycles=plateau.latency,
-                    latency_ns=plateau.latency / clock_ghz,
-                    read_bytes_per_cycle=1 / (costs.read_ns_per_byte * clock_ghz),
-                    write_bytes_per_cycle=1 / (costs.write_ns_per_byte * clock_ghz),
-                    scattered_cycles=costs.scattered_ns_per_line * clock_ghz,
-                )
-            )
+            costs = measure_costs(memory, 1 << round(math.log2(size)), node_bytes, seconds * share)
+            levels.append(_level(plateau, costs, clock_ghz))
             advance(share)
         widths = vector_widths()
         peaks = tuple(measure_peak(bits, seconds * _PEAK_SHARE / len(widths)) for bits in widths)
         advance(_PEAK_SHARE)
-    warnings = (*hierarchy.warnings, *_reach_warnings(cpu, len(arena.view)))
+    core_share = (time.thread_time() - used_s) / (time.monotonic() - started_s)
+    warnings = (*hierarchy.warnings, *_doubts(cpu, len(memory), core_share))
     return Machine(
         cpu, clock_ghz, tuple(levels), peaks, line_bytes, arena.has_huge_pages(), curve, warnings
     )
 
 
 def trace_cpu(stride_bytes: int) -> AccessTrace:
-    with pinned(min(os.sched_getaffinity(0))):
+    with pinned():
         return measure_trace(describe_cpu(), stride_bytes)
 
 
@@ -74,23 +67,35 @@ def beyond_caches_bytes(cpu: Cpu) -> int:
     return 1 << min((wanted - 1).bit_length(), allowed.bit_length() - 1)
 
 
-def _sizes_inside(plateaus: Sequence[Plateau], beyond_bytes: int) -> list[int]:
-    """For each level a power of two that it holds, and the nearer ones don't."""
-    sizes, nearer_bytes = [], 0
-    for plateau in plateaus:
-        if plateau.size_bytes is None:
-            sizes.append(beyond_bytes)
-            continue
-        middle = math.sqrt(nearer_bytes * plateau.size_bytes) or plateau.size_bytes / 2
-        sizes.append(1 << round(math.log2(middle)))
-        nearer_bytes = plateau.size_bytes
-    return sizes
-
-
-def _reach_warnings(cpu: Cpu, reach_bytes: int) -> list[str]:
-    if all(2 * cache.size_bytes <= reach_bytes for cache in cpu.caches):
-        return []
+def sizes_inside(capacities_bytes: Sequence[int | None], beyond_bytes: int) -> list[float]:
+    """For each level a working set that it holds with ease, and the nearer ones don't."""
+    nearer = [0, *filter(None, capacities_bytes)]
     return [
-        f"The sweep could use only {reach_bytes >> 20} MiB, less than twice the last cache that "
-        "the system reports, so memory may look faster than it is."
+        (math.sqrt(below * capacity) or capacity / 2) if capacity else beyond_bytes
+        for below, capacity in zip(nearer, capacities_bytes, strict=True)
     ]
+
+
+def _level(plateau: Plateau, costs: Costs, clock_ghz: float) -> Level:
+    return Level(
+        name=plateau.name,
+        size_bytes=plateau.size_bytes,
+        latency_cycles=plateau.latency,
+        latency_ns=plateau.latency / clock_ghz,
+        read_bytes_per_cycle=1 / (costs.read_ns_per_byte * clock_ghz),
+        write_bytes_per_cycle=1 / (costs.write_ns_per_byte * clock_ghz),
+        scattered_cycles=costs.scattered_ns_per_line * clock_ghz,
+    )
+
+
+def _doubts(cpu: Cpu, reach_bytes: int, core_share: float) -> Iterator[str]:
+    if any(2 * cache.size_bytes > reach_bytes for cache in cpu.caches):
+        yield (
+            f"The sweep could use only {reach_bytes >> 20} MiB, less than twice the last cache "
+            "that the system reports, so memory may look faster than it is."
+        )
+    if core_share < _LEAST_CORE_SHARE:
+        yield (
+            f"The probe had its core for only {core_share:.0%} of the time, so caches may look "
+            "smaller and slower than they are. Probe again while the machine is idle."
+        )

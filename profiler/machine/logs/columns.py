@@ -44,21 +44,23 @@ class Columns:
     def position(self) -> int | None:
         """The column of sizes, offsets or access numbers; None if there are only latencies."""
         named = self.having("size") or self.having("offset") or self.having("index")
-        unnamed = [c for c in self._numeric if units.role_of(self._labels[c]) is None]
-        return next(iter(named or unnamed), None) if len(self._numeric) > 1 else None
+        return next(iter(named or self._unnamed()), None) if len(self._numeric) > 1 else None
 
     def latency(self) -> int:
         if chosen := self._hints.column:
             if chosen.isdecimal() and int(chosen) - 1 in self._numeric:
                 return int(chosen) - 1
             return self.table.require(chosen)
-        taken = {self.position(), *self.having("stride"), *self.having("index")}
-        found = self.having("latency") or [c for c in self._numeric if c not in taken]
+        unnamed = [c for c in self._unnamed() if c != self.position()]
+        if not (found := self.having("latency") or unnamed):
+            raise UserError(
+                f"{self.table.source} has no column of latencies; add one, or name it with --column"
+            )
         if len(found) > 1 and (pair := self.cycles_and_ns()):
             return pair[self._hints.latency_unit == "ns"]
         if len(found) == 1:
             return found[0]
-        names = ", ".join(self.table.columns[c] or str(c + 1) for c in found or self._numeric)
+        names = ", ".join(self.table.columns[c] or str(c + 1) for c in found)
         raise UserError(
             f"{self.table.source}: can't tell which column is the latency ({names}); choose one "
             "with --column NAME or --column NUMBER"
@@ -108,6 +110,9 @@ class Columns:
                 problem = f"{size:g} bytes can't be a working set; check the row and --size-unit"
                 raise self.table.error(row, column, problem)
         return list(map(round, sizes))
+
+    def _unnamed(self) -> list[int]:
+        return [column for column, label in self._labels.items() if not units.role_of(label)]
 
     def _suffix(self, row: Row, column: int) -> str:
         return self._found.units.get((row.line, column), "")

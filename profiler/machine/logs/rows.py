@@ -35,7 +35,8 @@ def find_measurements(lines: Sequence[str], source: str) -> Measurements:
     sample = [line for _, line in numbered[:: len(numbered) // _SAMPLED_LINES | 1]]
     separator = max(_SEPARATORS, key=lambda each: _fitness(sample, each))
     if not _fitness(sample, separator)[0]:
-        separator = "\t" if "\t" in "".join(sample) else ";"  # One column, or none.
+        # One column of numbers, or none.
+        separator = max(",\t;", key=lambda each: _usual_pattern(_split(sample, each))[1])
     rows = [Row(number, _cells(line, separator)) for number, line in numbered]
     pattern, _ = _usual_pattern([row.cells for row in rows])
     body = [row for row in rows if pattern and _pattern(row.cells) == pattern]
@@ -57,6 +58,10 @@ def find_measurements(lines: Sequence[str], source: str) -> Measurements:
     return Measurements(table, units, title)
 
 
+def _split(lines: Sequence[str], separator: str) -> list[tuple[str, ...]]:
+    return [_cells(line, separator) for line in lines]
+
+
 def _cells(line: str, separator: str) -> tuple[str, ...]:
     line = line.strip(" ").removeprefix("#")
     if separator == " ":
@@ -69,7 +74,7 @@ def _cells(line: str, separator: str) -> tuple[str, ...]:
 
 
 def _is_quantity(cell: str) -> bool:
-    if not cell or (cell[0].isalpha()):
+    if not cell or cell[0].isalpha():
         return False
     quantity = _QUANTITY.fullmatch(cell)
     return is_number(quantity[1] if quantity else cell)
@@ -90,7 +95,7 @@ def _usual_pattern(rows: Sequence[Sequence[str]]) -> tuple[tuple[int, ...], int]
 
 
 def _fitness(lines: Sequence[str], separator: str) -> tuple[int, bool]:
-    rows = [_cells(line, separator) for line in lines]
+    rows = _split(lines, separator)
     pattern, count = _usual_pattern(rows)
     if len(pattern) < 2:
         return 0, False
@@ -102,29 +107,29 @@ def _fitness(lines: Sequence[str], separator: str) -> tuple[int, bool]:
 def _heading(rows: Sequence[Row], first: Row, pattern: Sequence[int]) -> tuple[Row | None, str]:
     """The nearest row above the data that names a column, as a header or else as a title."""
     above = [row for row in reversed(rows) if row.line < first.line][:40]
-    wordy = [row for row in above if not any(map(_is_quantity, row.cells))]
+    wordy = [row for row in above if not any(cell[:1].isdigit() for cell in row.cells)]
     for row in wordy:
         named = [role_of(row.cells[column]) for column in pattern if column < row.extent]
         fits = len(named) == len(pattern) and row.extent <= len(first.cells)
-        if fits and any(named) and not any("=" in cell for cell in row.cells):
+        if fits and set(named) - {None, "stride", "other"} and "=" not in "".join(row.cells):
             return row, ""
     titles = (" ".join(row.cells) for row in wordy if "latency" in map(role_of, row.cells))
     return None, next(titles, "")
 
 
 def _note_damaged_rows(table: TextTable, rows: Sequence[Row], pattern: Sequence[int]) -> None:
-    """A row among the data that starts like the others but lacks a number is not chatter."""
+    """A row among the data that has a number where the others do is not mere chatter."""
     first, last = table.rows[0].line, table.rows[-1].line
     damaged = [
         str(row.line)
         for row in rows
         if first - 1 <= row.line <= last + 1
-        and len(row.cells) == len(table.columns) > 1
-        and _pattern(row.cells) != pattern
-        and _is_quantity(row.cells[pattern[0]])
+        and (own := _pattern(row.cells)) != pattern
+        and (len(own) > 1 or len(row.cells) == len(table.columns) > 1)
+        and any(_is_quantity(row.cells[column]) for column in pattern if column < len(row.cells))
     ]
     if damaged:
         more = f" and {len(damaged) - 5} more" if len(damaged) > 5 else ""
         table.notes.append(
-            f"Left out for lack of a number: line {', '.join(damaged[:5])}{more} of {table.source}."
+            f"Left out, as a number is missing or extra: line {', '.join(damaged[:5])}{more}."
         )

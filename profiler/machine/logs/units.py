@@ -5,7 +5,7 @@ from typing import Literal
 
 from profile_codelet.profiler.model.machine import LatencyUnit
 
-Role = Literal["size", "index", "offset", "stride", "latency"]
+Role = Literal["size", "index", "offset", "stride", "latency", "other"]
 
 # Tools that measure caches mean 1024 by K.
 SIZE_UNITS = {"B": 1, "KB": 1 << 10, "MB": 1 << 20, "GB": 1 << 30}
@@ -46,7 +46,7 @@ def words_of(name: str) -> list[str]:
 def role_of(name: str) -> Role | None:
     words = set(words_of(name))
     if words & _OTHER_QUANTITIES or re.search(r"b(/|_per_|p)s", name, re.I):
-        return None
+        return "other"
     return next((role for role, known in _ROLE_WORDS.items() if words & known), None)
 
 

@@ -19,15 +19,14 @@ void add_chain(size_t rounds)
 #define MULTIPLY_ADD_LOOP(name, type, attributes)                                                  \
     attributes static void name(size_t rounds)                                                     \
     {                                                                                              \
-        type zero = {0}, factor = zero + 1e-9f, one = zero + 1.0f, sums[ACCUMULATORS];             \
-        __asm__ volatile("" : "+" VECTOR_REGISTER(factor), "+" VECTOR_REGISTER(one));              \
-        UNROLLED for (int i = 0; i < ACCUMULATORS; i++) sums[i] = one;                             \
-        for (size_t round = 0; round < rounds; round++) {                                          \
-            UNROLLED for (int i = 0; i < ACCUMULATORS; i++) {                                      \
-                type sum = sums[i] + sums[i] * factor;                                             \
-                __asm__ volatile("" : "+" VECTOR_REGISTER(sum));                                   \
-                sums[i] = sum;                                                                     \
-            }                                                                                      \
+        type factor = (type){0} + 1e-9f, sums[ACCUMULATORS];                                       \
+        __asm__ volatile("" : "+" VECTOR_REGISTER(factor));                                        \
+        UNROLLED for (int i = 0; i < ACCUMULATORS; i++) sums[i] = factor + (i + 1.0f);             \
+        _Pragma("GCC unroll 1") for (size_t round = 0; round < rounds; round++) {                  \
+            UNROLLED for (int i = 0; i < ACCUMULATORS; i++) sums[i] += sums[i] * factor;           \
+        }                                                                                          \
+        UNROLLED for (int i = 0; i < ACCUMULATORS; i++) {                                          \
+            __asm__ volatile("" : : VECTOR_REGISTER(sums[i]));                                     \
         }                                                                                          \
     }
 

@@ -1,0 +1,107 @@
+import ctypes.util
+import errno
+import json
+import os
+
+import pytest
+
+from profile_codelet.drivers import probing
+from profile_codelet.profiler.machine import probe
+from profile_codelet.profiler.machine.cpu import describe_cpu
+from profile_codelet.profiler.machine.store import load_machine
+from tests.support.cli import run_cli
+from tests.support.tools import FIXTURES
+
+LOGS = FIXTURES / "probe"
+
+
+def export_of(tmp_path, *options, **run_options):
+    done = run_cli("probe", *options, "-o", tmp_path / "probe.json", **run_options)
+    assert done.returncode == 0, done.stderr
+    return json.loads((tmp_path / "probe.json").read_text()), done.stdout
+
+
+def test_an_unprivileged_probe_finds_this_machine_and_keeps_it(tmp_path):
+    found, shown = export_of(tmp_path, "-o", tmp_path / "curve.csv", unprivileged=True)
+    cpu, levels = describe_cpu(), found["levels"]
+    assert len(levels) >= 3
+    assert levels[-1]["size_bytes"] is None
+    # Another test may share this core's caches; the benchmark holds the sizes to 25%.
+    for level, reported in zip(levels[:2], cpu.caches, strict=False):
+        assert 0.45 < level["size_bytes"] / reported.size_bytes < 1.3
+        assert level["reported_size_bytes"] == reported.size_bytes
+    assert 2.5 < levels[0]["latency_cycles"] < 6
+    assert levels[0]["latency_ns"] * found["clock_ghz"] == pytest.approx(
+        levels[0]["latency_cycles"]
+    )
+    assert levels[-1]["latency_cycles"] > 10 * levels[0]["latency_cycles"]
+    assert levels[0]["read_gb_per_s"] > 2 * levels[-1]["read_gb_per_s"]
+    assert found["line_bytes"] == cpu.line_bytes
+    for peak in found["peaks"]:
+        multiply_adds_per_cycle = peak["flops_per_cycle"] / (2 * peak["vector_bits"] / 32)
+        assert 0.4 < multiply_adds_per_cycle < 4.4
+    assert "Huge pages" in shown
+    assert "Latency of a dependent load" in shown
+
+    assert load_machine().clock_ghz == found["clock_ghz"]
+    assert export_of(tmp_path, "--show")[0] == found
+    again, _ = export_of(tmp_path, "--from", tmp_path / "curve.csv")
+    assert [each["size_bytes"] for each in again["levels"]] == [e["size_bytes"] for e in levels]
+    assert again["clock_ghz"] == pytest.approx(found["clock_ghz"])
+
+
+@pytest.mark.parametrize("stride", [4, 16])
+def test_a_trace_finds_the_line_in_spite_of_prefetchers(tmp_path, stride):
+    found, _ = export_of(tmp_path, "--trace", "--stride", stride)
+    assert found["line_bytes"] == describe_cpu().line_bytes
+    assert found["miss_cycles"] > 5 * found["hit_cycles"] > 10
+    assert [access["offset_bytes"] for access in found["accesses"][:2]] == [0, stride]
+
+
+def test_a_log_is_not_kept_and_what_it_lacks_is_null(tmp_path):
+    found, _ = export_of(tmp_path, "--from", LOGS / "lat_mem_rd-zen3.txt")
+    assert found["levels"][0]["latency_cycles"] is found["line_bytes"] is None
+    assert load_machine() is None
+    found, _ = export_of(tmp_path, "--from", LOGS / "lat_mem_rd-zen3.txt", "--clock", "2.8")
+    assert found["levels"][0]["latency_cycles"] == pytest.approx(4.1, abs=0.1)
+
+
+def test_a_cache_folder_that_cannot_be_written_loses_no_result(monkeypatch, tmp_path):
+    (tmp_path / "file").touch()
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "file"))
+    monkeypatch.setattr(probe, "beyond_caches_bytes", lambda cpu: 16 << 20)
+    whole_probe = probe.probe_machine
+    monkeypatch.setattr(probe, "probe_machine", lambda advance: whole_probe(0.1, advance))
+    document = probing.cpu_document()
+    assert document.data["levels"]
+    assert os.strerror(errno.ENOTDIR) in document.blocks[-1].text
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        (["--device", "cuda"], "needs an NVIDIA GPU"),
+        (["--device", "cuda", "--trace"], "needs an NVIDIA GPU"),
+        (["--show"], "run `profile-codelet probe`"),
+        (["--stride", "8"], "add --trace"),
+        (["--trace", "--stride", "8192"], "at most 4096"),
+        (["--clock", "3"], "add --from"),
+        (["--from", "missing.txt"], "cannot read missing.txt"),
+        (["-o", "probe.xyz"], "names no format"),
+    ],
+)
+def test_refusals(options, message):
+    done = run_cli("probe", *options, env={**os.environ, "CUDA_VISIBLE_DEVICES": ""})
+    assert (done.returncode, done.stdout) == (2, "")
+    assert message in done.stderr
+    assert "Traceback" not in done.stderr
+
+
+def test_a_real_gpu(tmp_path):
+    if not ctypes.util.find_library("cuda"):
+        pytest.skip("this machine has no NVIDIA GPU")
+    pytest.importorskip("cupy")
+    levels = export_of(tmp_path, "--device", "cuda")[0]["levels"]
+    assert len(levels) >= 3
+    assert 0.3 < levels[1]["size_bytes"] / levels[1]["reported_size_bytes"] < 1.25
+    assert export_of(tmp_path, "--device", "cuda", "--trace")[0]["line_bytes"] == 32
