@@ -18,7 +18,7 @@ from profile_codelet.profiler.sampling.jit.agent.profile_codelet_agent import (
 )
 from profile_codelet.profiler.sampling.jit.agent.profile_codelet_agent.journal import SUFFIX
 from profile_codelet.profiler.sampling.jit.catalogue import Catalogue, module_key
-from profile_codelet.profiler.sampling.jit.compile_time import gather_compile_time, is_llvm
+from profile_codelet.profiler.sampling.jit.compile_time import gather_compile_time, has_llvmlite
 from profile_codelet.profiler.sampling.jit.frames import move_frames
 from profile_codelet.profiler.sampling.jit.journals import Journals
 from profile_codelet.profiler.sampling.jit.objects import JitFunction, JitObject
@@ -89,11 +89,7 @@ class JitCapture:
         """Move frames from anonymous modules to `jit` ones, and compilation to a row of its own."""
         recording = capture.recording
         located = self._locate(recording)
-        if (
-            not located
-            and not any(map(is_llvm, recording.modules))
-            and not self._journals.objects()
-        ):
+        if not (located or has_llvmlite(recording) or self._journals.objects()):
             return capture
         outside = [each for space in list(self._outside.spaces.values()) for each in space.objects]
         catalogue = Catalogue([*self._journals.objects(), *outside], self._journals.twins)
@@ -157,7 +153,7 @@ class JitCapture:
         yield from shortfalls.missing_lines(agentless, shortfalls.NO_AGENT)
         if unknown_pids & self._outside.refused:
             yield shortfalls.UNREADABLE
-        elif unknown_pids - set(self._outside.spaces) and any(map(is_llvm, recording.modules)):
+        elif unknown_pids - set(self._outside.spaces) and has_llvmlite(recording):
             yield shortfalls.UNSEEN
 
 

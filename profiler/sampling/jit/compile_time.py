@@ -2,8 +2,8 @@
 
 Most of the compiler is Python, whose samples look like the program's own. The agent says when
 each thread was compiling, and for how much CPU time. In a slice that a compilation covers only in
-part, that much is taken from the samples: LLVM's first, then in proportion from the interpreter's,
-then from other libraries'. JIT code is never touched.
+part, that much is taken from the samples: LLVM's, which always count, then in proportion from the
+interpreter's, then from other libraries'. JIT code is never touched.
 """
 
 from collections import defaultdict
@@ -14,30 +14,32 @@ from profile_codelet.profiler.model.recording import Frame, Module, Recording, S
 from profile_codelet.profiler.sampling.jit.journals import Compilation
 
 COMPILER = Module("[JIT compile]", "", "compiler")
-_LLVM = ("libllvmlite", "libLLVM")
+_LLVMLITE = "libllvmlite"
+_LLVM = (_LLVMLITE, "libLLVM")
 _INTERPRETER = ("python", "libpython", "libc.", "libc-", "libstdc++", "ld-", "_ctypes", "libffi")
 _WHOLE_SLICE = 0.999
 
 
-def is_llvm(module: Module) -> bool:
-    return module.name.startswith(_LLVM)
+def has_llvmlite(recording: Recording) -> bool:
+    return any(module.name.startswith(_LLVMLITE) for module in recording.modules)
 
 
 def gather_compile_time(recording: Recording, compilations: Iterable[Compilation]) -> Recording:
     budgets = _budgets(recording, compilations)
-    if not budgets:
+    if not budgets and not has_llvmlite(recording):
         return recording
     ranks = [_rank(module) for module in recording.modules]
     kept: list[Sample] = []
     suspects: dict[tuple[int, int], tuple[list[Sample], ...]] = defaultdict(lambda: ([], [], []))
     for sample in recording.samples:
         rank = ranks[recording.frames[sample.frame].module]
-        if rank is None or not sample.hits or (sample.thread, sample.slice) not in budgets:
-            kept.append(sample)
+        key = sample.thread, sample.slice
+        if rank is not None and sample.hits and (rank == 0 or key in budgets):
+            suspects[key][rank].append(sample)
         else:
-            suspects[sample.thread, sample.slice][rank].append(sample)
+            kept.append(sample)
     for key, groups in suspects.items():
-        kept.extend(_divide(groups, budgets[key], len(recording.frames)))
+        kept.extend(_divide(groups, budgets.get(key, 0.0), len(recording.frames)))
     return replace(
         recording,
         modules=(*recording.modules, COMPILER),
@@ -50,7 +52,7 @@ def _rank(module: Module) -> int | None:
     """The lower, the likelier that a sample here is the compiler's."""
     if module.kind not in ("file", "vdso"):
         return None
-    return 0 if is_llvm(module) else 1 if module.name.startswith(_INTERPRETER) else 2
+    return 0 if module.name.startswith(_LLVM) else 1 if module.name.startswith(_INTERPRETER) else 2
 
 
 def _budgets(

@@ -50,10 +50,11 @@ def test_part_of_a_slice_takes_llvm_then_the_interpreter_and_never_a_kernel():
     assert hits_by_module(after) == expected
 
 
-def test_compilations_outside_the_recording_change_nothing():
-    before = recording((0, 0, PYTHON, 40))
+def test_outside_compilations_only_llvm_is_the_compilers():
+    before = recording((0, 0, PYTHON, 40), (0, 0, LLVM, 3))
     early, late = (Compilation(1, 1, START_S + at, START_S + at + 1, 1.0) for at in (-2, 5))
-    assert gather_compile_time(before, [early, late]) == before
+    after = gather_compile_time(before, [early, late])
+    assert hits_by_module(after) == {"python3.11": 40, "[JIT compile]": 3}
 
 
 @given(

@@ -4,6 +4,7 @@ import subprocess
 import sys
 
 import pytest
+from elftools.elf.constants import SH_FLAGS
 from elftools.elf.elffile import ELFFile
 
 from tests.support.cli import record_json
@@ -30,7 +31,9 @@ def machine_code(folder):
     for path in sorted(folder.iterdir()):
         with path.open("rb") as file:
             sections = ELFFile(file).iter_sections()
-            code.append([each.data() for each in sections if each.name.endswith("text")])
+            code.append(
+                [each.data() for each in sections if each["sh_flags"] & SH_FLAGS.SHF_EXECINSTR]
+            )
     return code
 
 
