@@ -5,9 +5,11 @@
 Fails if a slow program does not get its finding, or a mend is not faster.
 """
 
+import os
 import subprocess
 import sys
 import tempfile
+import timeit
 from pathlib import Path
 
 from tests.support import diagnoses
@@ -40,25 +42,23 @@ def estimate_pct(diagnosis, kind, function=None):
 def c_results(folder, wanted):
     for mend in MENDS:
         if (not wanted or mend.kind in wanted) and (HAS_AVX2 or not mend.needs_avx2):
-            slow, mended = mend.build(mended=False), mend.build(mended=True)
-            estimate = estimate_pct(diagnoses.recorded(folder, slow, RECORDED_SECONDS), mend.kind)
-            yield mend.kind, estimate, *best_times_s([[slow, SECONDS], [mended, SECONDS]])
+            diagnosis = diagnoses.recorded(folder, *mend.command(False, RECORDED_SECONDS))
+            times = best_times_s([mend.command(mended, SECONDS) for mended in (False, True)])
+            yield mend.kind, estimate_pct(diagnosis, mend.kind), *times
 
 
 def numba_results(folder):
+    os.environ.update(XDG_CACHE_HOME=str(folder), NUMBA_CACHE_DIR=str(folder / "numba"))
     program = [sys.executable, NUMBA_KERNELS]
-    diagnosis = diagnoses.recorded(
-        folder, *program, RECORDED_SECONDS, *(f"{kind}_slow" for kind in NUMBA_KINDS)
-    )
+    whole = [*program, RECORDED_SECONDS, *(f"{kind}_slow" for kind in NUMBA_KINDS)]
+    diagnosis = diagnoses.recorded(folder, *whole)
+    cold_s, cached_s = timeit.repeat(lambda: subprocess.check_output(whole), number=1, repeat=2)
+    yield "jit_compilation", estimate_pct(diagnosis, "jit_compilation"), cold_s, cached_s
     for kind in NUMBA_KINDS:
         names = [f"{kind}_slow", f"{kind}_mended"] * ROUNDS
         times = list(map(float, subprocess.check_output([*program, SECONDS, *names]).split()))
-        yield (
-            f"{kind} (Numba)",
-            estimate_pct(diagnosis, kind, names[0]),
-            min(times[::2]),
-            min(times[1::2]),
-        )
+        estimate = estimate_pct(diagnosis, kind, names[0])
+        yield f"{kind} (Numba)", estimate, min(times[::2]), min(times[1::2])
 
 
 def main(wanted):

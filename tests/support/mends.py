@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tests.support import programs
-from tests.support.tools import FIXTURES
+from tests.support.tools import FIXTURES, require
 
 NUMBA_KERNELS = FIXTURES / "findings" / "kernels.py"
 NUMBA_KINDS = ("reduction", "divide", "stride")
@@ -21,9 +21,14 @@ class Mend(NamedTuple):
     needs_avx2: bool = False
     threaded: bool = False
 
-    def build(self, mended, compiler=None):
+    def command(self, mended, seconds):
+        """The program prints the time that its work took."""
         flags = (self.mended_flags if mended else self.slow_flags).split()
-        return programs.build(f"findings/{self.source}", "-g", *flags, "-lm", compiler=compiler)
+        compiler, launcher = None, []
+        if self.kind == "mpi_wait":
+            compiler, launcher = "mpicc", [require("mpiexec"), "-n", "2"]
+        program = programs.build(f"findings/{self.source}", "-g", *flags, "-lm", compiler=compiler)
+        return [*launcher, program, seconds]
 
 
 def _by_macro(kind, source, flags, **options):
@@ -52,4 +57,5 @@ MENDS = (
     _by_macro("imbalance", "imbalance.c", "-O2 -fopenmp", threaded=True),
     _by_macro("serial", "serial.c", "-O2 -fopenmp", threaded=True),
     _by_macro("openmp_spin", "spin.c", "-O2 -fopenmp", threaded=True),
+    _by_macro("mpi_wait", "messages.c", "-O2", threaded=True),
 )

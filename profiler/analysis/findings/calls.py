@@ -70,7 +70,7 @@ def tiny_calls(program: Program) -> Iterator[Finding]:
 def scalar_math(program: Program) -> Iterator[Finding]:
     entries = [entry for entry in program.rows("function") if _LIBM.match(entry.row.module)]
     elapsed_pct = sum(entry.figures.elapsed_pct for entry in entries)
-    if elapsed_pct < _LEAST_SHARE_PCT:
+    if elapsed_pct < _LEAST_SHARE_PCT * program.running_share:
         return
     hottest = max(entries, key=lambda entry: entry.figures.elapsed_pct)
     calling = {call.row for entry in entries for call in entry.figures.callers}
@@ -102,7 +102,7 @@ def scalar_math(program: Program) -> Iterator[Finding]:
 def jit_compilation(program: Program) -> Iterator[Finding]:
     entries = program.functions_in("JIT compile")
     elapsed_pct = sum(entry.figures.elapsed_pct for entry in entries)
-    if elapsed_pct >= _LEAST_SHARE_PCT:
+    if elapsed_pct > _LEAST_SHARE_PCT * program.running_share:
         yield Finding(
             "jit_compilation",
             None,

@@ -65,7 +65,7 @@ def diagnose(
         with _noting_failure(notes, "search for findings"):
             findings += _merged(program, _loop_findings(loops))
             findings += (finding for rule in PROGRAM_RULES for finding in rule(program))
-    ranked = _ranked(findings)
+    ranked = _ranked(findings, LEAST_GAIN_PCT * program.running_share)
     if ranked and (note := threads.idle_note(program)):
         notes.append(note)
     codelet = program.run.trace.subject.codelet
@@ -127,11 +127,11 @@ def _sum_of(group: list[Finding]) -> Finding:
     )
 
 
-def _ranked(findings: Iterable[Finding]) -> tuple[Finding, ...]:
+def _ranked(findings: Iterable[Finding], least_gain_pct: float) -> tuple[Finding, ...]:
     # Spinning is worth knowing of even where it costs only CPU time.
     worthwhile = (
         finding
         for finding in findings
-        if finding.estimated_gain_pct >= LEAST_GAIN_PCT or finding.kind in threads.SPIN_KINDS
+        if finding.estimated_gain_pct >= least_gain_pct or finding.kind in threads.SPIN_KINDS
     )
     return tuple(sorted(worthwhile, key=lambda finding: -finding.estimated_gain_pct))

@@ -115,7 +115,8 @@ class HotLoop:
 
 
 def hot_loops(program: Program, heat: Iterable[Heat]) -> list[HotLoop]:
-    entries = (e for e in program.rows("loop") if e.figures.elapsed_pct >= _LEAST_ELAPSED_PCT)
+    least_pct = _LEAST_ELAPSED_PCT * program.running_share
+    entries = (entry for entry in program.rows("loop") if entry.figures.elapsed_pct > least_pct)
     found = sorted(_candidates(program, entries, heat), key=lambda entry: -entry.elapsed_pct)
     return _analysed(program, found[:MOST_LOOPS])
 

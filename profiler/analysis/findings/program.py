@@ -46,6 +46,12 @@ class Program:
     def code(self) -> CodeMap:
         return self.run.trace.code
 
+    @property
+    def running_share(self) -> float:
+        """Of the elapsed time. Thresholds scale with it, so a busy machine hides no finding."""
+        wall_s = self.run.trace.recording.wall_s
+        return 1 - self.run.idle_s / wall_s if wall_s else 1.0
+
     def rows(self, kind: str | None = None) -> Iterator[Measured]:
         for row in self.profile.rows:
             figures = row.runs[0]

@@ -82,7 +82,7 @@ def serial(program: Program) -> Iterator[Finding]:
         and (entry.figures.imbalance or 1.0) < _LEAST_IMBALANCE
         and program.can_be_changed(entry.place[0])
     ]
-    if serial_pct < _LEAST_SERIAL_PCT or workers < 2 or not alone:
+    if serial_pct < _LEAST_SERIAL_PCT * program.running_share or workers < 2 or not alone:
         return
     entry = max(alone, key=lambda entry: entry.figures.elapsed_pct)
     function, loop = entry.place

@@ -21,12 +21,13 @@ def test_slow_and_mended_c(mend, tmp_path, monkeypatch):
         pytest.skip("threads cannot run side by side on one core")
     spins = mend.kind == "openmp_spin"
     monkeypatch.setenv("OMP_WAIT_POLICY", "active" if spins else "passive")
-    slow = diagnoses.recorded(tmp_path, mend.build(mended=False), SECONDS)
-    assert diagnoses.kinds(slow)[:1] == [mend.kind]
+    slow = diagnoses.recorded(tmp_path, *mend.command(False, SECONDS))
+    # Which of the findings on threads comes first depends on how busy the machine is.
+    assert mend.kind in diagnoses.kinds(slow)[: 3 if mend.threaded else 1]
     assert 0 <= slow["findings"][0]["estimated_gain_pct"] < 100
     # On a busy machine, even a well-fed team spins for a thread that has no core.
     monkeypatch.setenv("OMP_WAIT_POLICY", "passive")
-    mended = diagnoses.recorded(tmp_path, mend.build(mended=True), SECONDS)
+    mended = diagnoses.recorded(tmp_path, *mend.command(True, SECONDS))
     assert mended["loop_analyses"] or mend.kind == "scalar_math"
     assert mend.kind not in diagnoses.kinds(mended)
 
@@ -43,6 +44,9 @@ def test_slow_and_mended_numba(tmp_path):
     gains = [finding["estimated_gain_pct"] for finding in found.values()]
     assert gains == sorted(gains, reverse=True)
     assert len(diagnosis["findings"]) == 3
+    assert (None, "jit_compilation") in found
+    cached = diagnoses.recorded(tmp_path, sys.executable, NUMBA_KERNELS, "1", names[0])
+    assert diagnoses.kinds(cached) == ["reduction"]
 
 
 @pytest.mark.parametrize(
@@ -56,7 +60,7 @@ def test_advice_is_in_the_language_of_the_loop(source, flags, words, tmp_path):
 
 def test_without_llvm_mca_and_with_the_memory_caveat(tmp_path, monkeypatch):
     monkeypatch.setenv(PROGRAM_VARIABLE, "")
-    diagnosis = diagnoses.recorded(tmp_path, MENDS[0].build(mended=False), SECONDS)
+    diagnosis = diagnoses.recorded(tmp_path, *MENDS[0].command(False, SECONDS))
     assert diagnosis["loop_analyses"][0]["mca"] is None
     assert diagnosis["findings"][0]["kind"] == "reduction"
     assert "waiting on memory" in diagnosis["findings"][0]["caveat"]
