@@ -69,7 +69,13 @@ def conv2d_backward_weights(
 
 
 def _compute(
-    conv_pass: Pass, first: Array, second: Array, shape: ConvShape, impl: str, isa: str, threads: int
+    conv_pass: Pass,
+    first: Array,
+    second: Array,
+    shape: ConvShape,
+    impl: str,
+    isa: str,
+    threads: int,
 ) -> Array:
     codelet = BLOCKED[conv_pass]
     plan = codelet.plan(Request(impl, isa, shape, _whole("threads", threads)))

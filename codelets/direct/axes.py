@@ -10,6 +10,8 @@ from profile_codelet.codelets.layouts import ceil_div
 from profile_codelet.codelets.shapes import ConvShape
 
 Integers = NDArray[np.int64]
+# Unsigned, which spares Numba its test for a negative index.
+Indices = NDArray[np.uint64]
 
 
 @dataclass(frozen=True)

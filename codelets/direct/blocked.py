@@ -12,7 +12,7 @@ from profile_codelet.codelets.direct.design import Design
 from profile_codelet.codelets.direct.kernels import IMPLS, blocked_kernel
 from profile_codelet.codelets.direct.passes import Pass
 from profile_codelet.codelets.direct.schedule import schedule_bytes
-from profile_codelet.codelets.layouts import Array
+from profile_codelet.codelets.layouts import HUGE_PAGE_BYTES, Array
 from profile_codelet.codelets.parameters import chosen_params
 from profile_codelet.codelets.protocol import Parameter, Plan, Request
 from profile_codelet.codelets.reference import check_output
@@ -59,7 +59,7 @@ class BlockedCodelet:
         design = self._design(dataclasses.replace(request, params=chosen))
         params = {"tile": design.tile.name} | {name: getattr(design, name) for name in SIZES}
         request = dataclasses.replace(request, params=params)
-        # Packing a filter takes two more copies of it.
+        # Packing a filter takes two more copies of it, and each array ends on a whole huge page.
         packed = design.scalars.size + design.vector_image.size + 3 * design.filter.size
         return Plan(
             request,
@@ -69,6 +69,7 @@ class BlockedCodelet:
             executed_flops=shape.unpadded_flops,
             data_bytes=requests.data_bytes(shape),
             memory_bytes=4 * packed
+            + 3 * HUGE_PAGE_BYTES
             + schedule_bytes(design)
             + requests.check_bytes(self.conv_pass, shape),
         )

@@ -1,7 +1,5 @@
 """A cache-blocked convolution with its operands packed, ready to run."""
 
-import numpy as np
-
 from profile_codelet.codelets.direct.axes import backward_tap_order
 from profile_codelet.codelets.direct.design import Design
 from profile_codelet.codelets.direct.kernels import Kernel
@@ -34,4 +32,4 @@ class Convolution:
 
 def _backward_filter(filters: Array, stride: int) -> Array:
     down, across = (backward_tap_order(taps, stride) for taps in filters.shape[2:])
-    return filters.swapaxes(0, 1)[:, :, *np.ix_(down, across)]
+    return filters.swapaxes(0, 1)[:, :, down[:, None], across]

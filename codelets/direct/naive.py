@@ -1,5 +1,7 @@
 """The codelet naive_conv_bp."""
 
+import dataclasses
+
 import numpy as np
 
 from profile_codelet.codelets.direct import requests
@@ -43,12 +45,7 @@ class NaiveWorkload:
         self._dx = np.full(shape.input_dims, np.nan, np.float32)
 
     def run(self, part: int) -> None:
-        shape = self._shape
-        sizes = (
-            *(shape.in_channels, shape.out_channels, shape.height, shape.width),
-            *(shape.filter_height, shape.filter_width, shape.stride, shape.pad),
-            *(shape.out_height, shape.out_width),
-        )
+        shape, sizes = self._shape, sizes_of(self._shape)
         planes = shape.batch * shape.in_channels
         first, end = planes * part // self._threads, planes * (part + 1) // self._threads
         self._kernel(self._dx.ravel(), self._dy.ravel(), self._filter.ravel(), sizes, first, end)
@@ -56,3 +53,8 @@ class NaiveWorkload:
     def check(self) -> float:
         expected = backward_data(self._dy, self._filter, self._shape)
         return check_output(NaiveCodelet.name, self._dx, expected)
+
+
+def sizes_of(shape: ConvShape) -> tuple[int, ...]:
+    """The fields of struct conv_shape in native/naive.h."""
+    return *dataclasses.astuple(shape)[1:], shape.out_height, shape.out_width

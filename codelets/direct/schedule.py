@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from profile_codelet.codelets.direct.axes import Integers
+from profile_codelet.codelets.direct.axes import Indices, Integers
 from profile_codelet.codelets.direct.design import Design
 from profile_codelet.codelets.direct.passes import Pass
 from profile_codelet.codelets.direct.sums import Sums, sums_of
@@ -29,7 +29,7 @@ class Schedule(NamedTuple):
     blocks: Integers
     panels: Integers
     tiles: Integers
-    spans: Integers
+    spans: Indices
     runs: Integers
     scalar_step: int
 
@@ -39,10 +39,8 @@ def schedules_of(design: Design, threads: int) -> list[Schedule]:
     sums = sums_of(design)
     tiles = _cut_into_tiles(design, sums)
     runs = _joined_runs(sums)
-    spans = np.searchsorted(runs[:, 0], np.arange(len(sums.slab_starts) * sums.kinds + 1)).astype(
-        np.uint64
-    )
-    shared = sums.panels, tiles, spans, runs[:, 1:].copy(), sums.scalar_step
+    spans = np.searchsorted(runs[:, 0], np.arange(len(sums.slab_starts) * sums.kinds + 1))
+    shared = sums.panels, tiles, spans.astype(np.uint64), runs[:, 1:].copy(), sums.scalar_step
     return [
         Schedule(_blocks(design, sums, own_tiles, own_panels), *shared)
         for own_tiles, own_panels in _shares(design, sums, tiles, threads)
@@ -105,7 +103,7 @@ def _shares(design: Design, sums: Sums, tiles: Integers, threads: int) -> list[t
     panels = len(sums.panels)
 
     def tile_cuts(parts: int) -> Integers:
-        return np.searchsorted(work, work[-1] * np.arange(parts + 1) / parts)
+        return np.searchsorted(work, np.linspace(0, work[-1], parts + 1))
 
     def cost(panel_parts: int) -> float:
         tile_parts = threads // panel_parts

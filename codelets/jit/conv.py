@@ -1,4 +1,3 @@
-# mypy: allow-untyped-defs
 """The cache-blocked direct convolution in Numba: the loops and the tables of native/conv.c."""
 
 import dataclasses
@@ -7,6 +6,7 @@ from typing import Any
 
 from numba import njit, types, uint64
 
+from profile_codelet.codelets.direct.axes import Indices, Integers
 from profile_codelet.codelets.direct.kernels import Kernel
 from profile_codelet.codelets.direct.passes import Pass
 from profile_codelet.codelets.direct.tiles import Tile
@@ -27,7 +27,10 @@ from profile_codelet.codelets.jit.registers import (
     store_rows,
     zeros_of,
 )
-from profile_codelet.codelets.layouts import LINE_FLOATS
+from profile_codelet.codelets.layouts import LINE_FLOATS, Array
+
+Convolution = tuple[Array, Array, Array, Integers, Indices, Integers, int]
+Block = tuple[int, int, int]
 
 FLOATS, LIST, TABLE = types.float32[::1], types.uint64[::1], types.int64[:, ::1]
 SIGNATURE = types.void(FLOATS, FLOATS, FLOATS, TABLE, TABLE, TABLE, LIST, TABLE, types.int64)
@@ -43,7 +46,17 @@ def compile_kernel(conv_pass: Pass, form: Tile) -> Kernel:
     compute_tile = _tile_function(form, strided)
     compute_short_tile = _tile_function(dataclasses.replace(form, rows=short_rows), strided)
 
-    def convolve(scalars, vectors, target, blocks, panels, tiles, spans, runs, scalar_step):
+    def convolve(
+        scalars: Array,
+        vectors: Array,
+        target: Array,
+        blocks: Integers,
+        panels: Integers,
+        tiles: Integers,
+        spans: Indices,
+        runs: Integers,
+        scalar_step: int,
+    ) -> None:
         conv = scalars, vectors, target, panels, spans, runs, scalar_step
         for number in range(len(blocks)):
             first_tile, end_tile = blocks[number, 0], blocks[number, 1]
@@ -67,7 +80,9 @@ def _tile_function(form: Tile, strided: bool) -> Any:
     zeros, height, fixed_step = zeros_of(form), form.rows, form.terms_per_step
     fetched_floats = form.channels if strided else 0
 
-    def compute_tile(conv, block, tile, next_tile, vectors_ahead):
+    def compute_tile(
+        conv: Convolution, block: Block, tile: Integers, next_tile: Integers, vectors_ahead: int
+    ) -> None:
         scalars, vectors, target, panels, spans, runs, scalar_step = conv
         first_panel, end_panel, first_span = block
         step = scalar_step if strided else fixed_step

@@ -8,9 +8,9 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from llvmlite import ir
-from numba import types
+from numba import extending, types
 from numba.core import cgutils
-from numba.extending import intrinsic, models, register_model
+from numba.extending import models, register_model
 
 from profile_codelet.codelets.direct.tiles import Tile
 from profile_codelet.codelets.layouts import LINE_FLOATS
@@ -22,6 +22,8 @@ KIND, HEIGHT, ROW_SCALARS, ROW_TARGET, ROW_AHEAD = range(5)
 ROW_COLUMNS = 3
 
 Overload = tuple[Any, Callable[..., Any]]
+# What it makes is called with values, not with the types that its definition takes.
+intrinsic: Callable[[Callable[..., Overload]], Callable[..., Any]] = extending.intrinsic
 
 
 class SumsType(types.Type):  # type: ignore[misc]

@@ -17,3 +17,8 @@ enum { LINE_FLOATS = 16 };
 #else
 #define UNROLLED _Pragma("GCC unroll 16")
 #endif
+
+/* On aarch64 GCC schedules before it allocates registers: it hoists the loads, then spills. */
+#if defined(__aarch64__) && !defined(__clang__)
+#pragma GCC optimize("no-schedule-insns")
+#endif

@@ -7,14 +7,15 @@ enum { FILTER_FLOATS = TAPS * TAPS };
 INLINE void gather_taps(const struct winograd *conv, const float *plain, bool backward,
                         int64_t channel, int64_t first, vector *taps)
 {
-    const int64_t lanes = channel < conv->in_channels ? least(LANES, conv->out_channels - first) : 0;
+    const int64_t lanes = channel < conv->in_channels ? conv->out_channels - first : 0;
     for (int tap = 0; tap < FILTER_FLOATS; tap++)
         taps[tap] = (vector){0};
-    for (int lane = 0; lane < lanes; lane++) {
+    for (int lane = 0; lane < least(lanes, LANES); lane++) {
         const int64_t filter = backward ? channel * conv->out_channels + first + lane
                                         : (first + lane) * conv->in_channels + channel;
+        const float *weights = plain + filter * FILTER_FLOATS;
         UNROLLED for (int tap = 0; tap < FILTER_FLOATS; tap++)
-            taps[tap][lane] = plain[filter * FILTER_FLOATS + (backward ? FILTER_FLOATS - 1 - tap : tap)];
+            taps[tap][lane] = weights[backward ? FILTER_FLOATS - 1 - tap : tap];
     }
 }
 

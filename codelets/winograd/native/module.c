@@ -1,4 +1,4 @@
-/* The Python module of one instruction set; define MODULE as its name. It trusts its caller. */
+/* The Python module of one instruction set, entered at MODULE_INIT. It trusts its caller. */
 #define PY_SSIZE_T_CLEAN
 #include <Python.h>
 
@@ -11,7 +11,7 @@ static int parse_conv(PyObject *fields, void *address)
     return PyArg_ParseTuple(fields, "lllllllllll", &conv->batch, &conv->in_channels,
                             &conv->out_channels, &conv->height, &conv->width, &conv->pad,
                             &conv->source_plane_step, &conv->target_plane_step, &conv->tile,
-                            &conv->tile_block, &conv->band_channels);
+                            &conv->block_tiles, &conv->band_channels);
 }
 
 static PyObject *call_register_tile(PyObject *module, PyObject *unused)
@@ -67,16 +67,9 @@ static PyMethodDef methods[] = {
     {NULL},
 };
 
-#define QUOTED(name) #name
-#define NAME_OF(name) QUOTED(name)
-#define JOINED(prefix, name) prefix##name
-#define INIT_OF(name) JOINED(PyInit_, name)
+static struct PyModuleDef definition = {PyModuleDef_HEAD_INIT, "winograd", .m_methods = methods};
 
-static struct PyModuleDef definition = {
-    PyModuleDef_HEAD_INIT, .m_name = NAME_OF(MODULE), .m_methods = methods,
-};
-
-PyMODINIT_FUNC INIT_OF(MODULE)(void)
+PyMODINIT_FUNC MODULE_INIT(void)
 {
     return PyModuleDef_Init(&definition);
 }

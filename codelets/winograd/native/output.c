@@ -34,11 +34,12 @@ INLINE void transform_band(const struct winograd *conv, const struct layout *lay
     const struct place first_place = place_of(layout, block->first_tile, tile);
 
     for (int64_t plane = 0; plane < planes; plane++) {
-        const float *next = sums + plane / COLUMNS * layout->sum_panel_step + plane % COLUMNS * LANES;
+        const float *panel = sums + plane / COLUMNS * layout->sum_panel_step;
+        const float *next = panel + plane % COLUMNS * LANES;
         struct place place = first_place;
         for (int64_t row = 0; row < block->tiles; row++, next += layout->sum_tile_step) {
-            const int64_t corner = ((place.image * height + place.top) * width + place.left) * LANES;
-            transform_tile(next, target + (first_plane + plane) * plane_step + corner,
+            const int64_t pixel = (place.image * height + place.top) * width + place.left;
+            transform_tile(next, target + (first_plane + plane) * plane_step + pixel * LANES,
                            width * LANES, plane_step, least(tile, height - place.top),
                            width - place.left, tile);
             advance(&place, layout, tile);

@@ -44,7 +44,8 @@ INLINE void transform_pixels(const vector *pixels, vector *points, int tile)
 {
     const vector *shifted = pixels + has_zero(tile);
     UNROLLED for (int pair = 0; pair < pair_count(tile); pair++) {
-        const vector low = vanishing(shifted, tile, pair), high = vanishing(shifted + 1, tile, pair);
+        const vector low = vanishing(shifted, tile, pair);
+        const vector high = vanishing(shifted + 1, tile, pair);
         points[2 * pair] = high + point(tile, pair) * low;
         points[2 * pair + 1] = high - point(tile, pair) * low;
     }

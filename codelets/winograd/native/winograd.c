@@ -11,7 +11,7 @@ struct layout winograd_layout(const struct winograd *conv)
         .out_planes = ceil_div(conv->out_channels, LANES),
         .panels = ceil_div(conv->out_channels, PANEL),
         .band_panels = ceil_div(least(conv->band_channels, conv->out_channels), PANEL),
-        .block_rows = ceil_div(conv->tile_block, ROWS) * ROWS,
+        .block_rows = ceil_div(conv->block_tiles, ROWS) * ROWS,
     };
     layout.tiles_down = ceil_div(layout.out_height, conv->tile);
     layout.tiles_across = ceil_div(layout.out_width, conv->tile);
@@ -58,8 +58,9 @@ void winograd_conv(const struct winograd *conv, const struct share *share, const
     const struct layout layout = winograd_layout(conv);
     float *patches = scratch, *sums = scratch + layout.points * layout.patch_point_step;
 
-    for (int64_t first = share->first_tile; first < share->end_tile; first += conv->tile_block) {
-        const struct block block = block_of(first, least(conv->tile_block, share->end_tile - first));
+    for (int64_t first = share->first_tile; first < share->end_tile; first += conv->block_tiles) {
+        const int64_t tiles = least(conv->block_tiles, share->end_tile - first);
+        const struct block block = block_of(first, tiles);
         winograd_transform_input(conv, &layout, &block, source, patches);
         for (int64_t index = share->first_band; index < share->end_band; index++) {
             const struct band band = winograd_band(&layout, index);

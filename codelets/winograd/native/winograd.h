@@ -16,7 +16,7 @@ struct winograd {
     int64_t pad;                                  /* a negative one crops */
     int64_t source_plane_step, target_plane_step;
     int64_t tile;                                 /* m, from 2 to 6 */
-    int64_t tile_block;                           /* tiles transformed together */
+    int64_t block_tiles;                          /* tiles transformed together */
     int64_t band_channels;                        /* output channels summed together */
 };
 
