@@ -104,7 +104,8 @@ def thread_tables(profile: Profile, index: int) -> list[Table]:
         lines.append([it.key, it.name, it.pid, it.rank, it.cpu_s, it.samples, title, share_pct])
     ranks = _rank_table(run, f"Ranks{suffix}")
     if not ranks.rows:
-        for line in (columns, *lines):
+        del columns[3]
+        for line in lines:
             del line[3]
     threads = Table(columns, lines, f"Threads{suffix}")
     return [ranks, threads] if ranks.rows else [threads]

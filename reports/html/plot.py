@@ -53,7 +53,8 @@ def _set_style() -> None:
     matplotlib.rc("axes", edgecolor=INK, labelcolor=INK, grid=True, axisbelow=True)
     matplotlib.rc("axes.spines", top=False, right=False)
     matplotlib.rc("grid", color=INK, alpha=0.12)
-    matplotlib.rc(("xtick", "ytick"), color=INK)
+    matplotlib.rc("xtick", color=INK)
+    matplotlib.rc("ytick", color=INK)
 
 
 def _draw(axes: Axes, plot: Plot, index: int) -> Artist:

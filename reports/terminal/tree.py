@@ -47,8 +47,8 @@ def tree_lines(outline: Outline, width: int) -> Iterator[Text]:
     )
     for part, (name, options) in enumerate([("", ""), ("Name", "Compilation options")]):
         titles = "".join(gap + _aligned(it.column.title[part], it) for it in columns)
-        text = name.ljust(name_width) + titles + (gap + options if has_options else "")
-        yield Text(text.rstrip(), "bold")
+        header = name.ljust(name_width) + titles + (gap + options if has_options else "")
+        yield Text(header.rstrip(), "bold")
     yield Text("─" * (width if has_options else name_width + _span(columns, gap)), "dim")
     for index, (line, label) in enumerate(zip(lines, labels, strict=True)):
         hot = line.row.id in outline.hot_path and not line.call_pct

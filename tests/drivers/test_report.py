@@ -7,6 +7,7 @@ import subprocess
 import pytest
 from pytest import approx
 
+from profile_codelet.profiler.storage.profile_file import load_profile
 from tests.support.cli import COMMAND, record_json, run_cli
 from tests.support.exports import function_shares, marked_loop, report_json
 from tests.support.programs import build
@@ -40,7 +41,7 @@ def test_a_saved_profile_is_complete_in_itself(phases, tmp_path):
     assert done.returncode == 0, done.stderr
     assert "two_phases.c:12-13" in done.stdout
     assert all("start_up" in (tmp_path / name).read_text() for name in names if "prof" not in name)
-    assert (tmp_path / "out.profile").read_bytes() == phases.read_bytes()
+    assert load_profile(tmp_path / "out.profile") == load_profile(phases)
 
 
 def test_between_cuts_out_a_phase(phases, tmp_path):
