@@ -141,10 +141,13 @@ class Binary:
             enclosing = self._read_dwarf(source.enclosing_symbol)
         return names_of(symbol, enclosing)
 
+    def _short_name(self, symbol: str) -> str:
+        return self._names(symbol, None).short
+
     def _loops(self, parts: list[Extent], source: FunctionSource | None) -> tuple[Loop, ...]:
         graph = self._graphs.build(parts)
         ids = self._numbering.ids(parts)
-        locator = LoopLocator(graph, source, self._extents, self._isa) if source else None
+        locator = source and LoopLocator(graph, source, self._extents, self._isa, self._short_name)
 
         def loop_of(cycle: Cycle) -> Loop:
             return Loop(
@@ -198,7 +201,7 @@ class Binary:
     def _callee_name(self, address: int) -> str | None:
         callee = self._extents.at(address)
         symbol = callee.symbol if callee else self._linkage.undefined.get(address)
-        return self._names(symbol, None).short if symbol else None
+        return self._short_name(symbol) if symbol else None
 
 
 def _symbol(extent: Extent) -> str:

@@ -83,6 +83,14 @@ class FunctionSource:
                     candidates.append((line, name))
         return max(candidates)[1] if candidates else None
 
+    def inlined_symbol(self, call: InlinedCall) -> str | None:
+        """The symbol that the function would have out of line, or else its qualified name."""
+        origins = _with_origins(self._unit.entry(call.identity)) if self._unit else []
+        for entry in origins:
+            if symbol := entry.text(dw.AT_LINKAGE_NAME) or entry.text(dw.AT_MIPS_LINKAGE_NAME):
+                return symbol
+        return _qualified_name(origins[-1]) if origins else None
+
     def position_at(self, address: int) -> Position | None:
         starts, positions = self._runs
         index = bisect_right(starts, address) - 1
@@ -97,11 +105,7 @@ class FunctionSource:
 
     @cached_property
     def _origins(self) -> list[Entry]:
-        chain, entry = [], self._subprogram
-        while entry and len(chain) < _MAX_ORIGINS:
-            chain.append(entry)
-            entry = entry.origin()
-        return chain
+        return _with_origins(self._subprogram)
 
     @cached_property
     def _runs(self) -> tuple[list[int], list[Position | None]]:
@@ -145,3 +149,22 @@ class FunctionSource:
             entry, symbol = table.file(number), self._parts[0].symbol or ""
             self._files[table, number] = self._paths.path_of(entry, symbol) if entry else None
         return self._files[table, number]
+
+
+def _with_origins(entry: Entry | None) -> list[Entry]:
+    chain: list[Entry] = []
+    while entry and len(chain) < _MAX_ORIGINS:
+        chain.append(entry)
+        entry = entry.origin()
+    return chain
+
+
+def _qualified_name(function: Entry) -> str | None:
+    """gcc records no symbol for a function that is local to its file."""
+    name, unit = function.text(dw.AT_NAME), function.unit
+    if name is None or unit.root.number(dw.AT_LANGUAGE) in dw.C_LANGUAGES:
+        return name
+    scopes = [_with_origins(scope)[-1].text(dw.AT_NAME) for scope in unit.scopes_of(function.offset)]
+    if name.startswith("operator()") and scopes and scopes[-1] is None:
+        name = "{lambda}"
+    return "::".join(filter(None, [*scopes, name]))

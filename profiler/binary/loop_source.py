@@ -5,7 +5,7 @@ the whole loop, moving outward while that frame is a library's.
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import pairwise
 
 from profile_codelet.profiler.binary.control_flow import FlowGraph
@@ -31,9 +31,15 @@ class LoopLocator:
     """
 
     def __init__(
-        self, graph: FlowGraph, source: FunctionSource, extents: Extents, isa: InstructionSet
+        self,
+        graph: FlowGraph,
+        source: FunctionSource,
+        extents: Extents,
+        isa: InstructionSet,
+        short_name: Callable[[str], str],
     ) -> None:
         self._graph, self._source, self._extents, self._isa = graph, source, extents, isa
+        self._short_name = short_name
 
     def locate(self, cycle: Cycle) -> SourceRange | None:
         code: _Code = defaultdict(list)
@@ -58,7 +64,9 @@ class LoopLocator:
             if number >= statement or any(self._does_work(code[p]) for p in positions)
         )
         scattered = any(after - before > _REGION_GAP_LINES for before, after in pairwise(numbers))
-        return SourceRange(file, statement, numbers[0], numbers[-1], scattered)
+        symbol = self._source.inlined_symbol(holder[-1]) if holder else None
+        inlined_from = self._short_name(symbol) if symbol else None
+        return SourceRange(file, statement, numbers[0], numbers[-1], scattered, inlined_from)
 
     def _controlling_branches(self, cycle: Cycle) -> tuple[list[Position], list[Position]]:
         """The positions of the conditional branches that close or leave it, and of the others."""

@@ -73,7 +73,8 @@ def _demangle(symbol: str) -> Names:
             return Names(*[f"{found[1]}::{found[2]}"] * 2)
     full = _library_demangle(symbol)
     if full is None:
-        return Names(symbol, symbol)
+        # A name from DWARF is not mangled, but has its template arguments.
+        return Names(_shorten_cxx(symbol) if "<" in symbol[1:] else symbol, symbol)
     if symbol.startswith("_R") or _RUST_HASH.search(full):
         full = _unescape_rust(_RUST_HASH.sub("", full))
         return Names(_shorten_rust(full), full)

@@ -19,8 +19,7 @@ def select_functions(binary: Binary, name: str | None) -> list[Function]:
     path = binary.image.path
     code_bytes = sum(end - start for start, end in binary.elf.code_ranges)
     if not code_bytes:
-        remedy = "name the binary that it belongs to" if binary.has_lines else "name another file"
-        raise BinaryError(f"{path} holds no machine code; {remedy}")
+        raise BinaryError(f"{path} holds no machine code; {_remedy_for_no_code(binary)}")
     if name is None and code_bytes > MAX_WHOLE_BINARY_BYTES:
         raise BinaryError(
             f"{path} holds {code_bytes >> 20} MiB of code, over the {MAX_WHOLE_BINARY_BYTES >> 20} "
@@ -34,6 +33,12 @@ def select_functions(binary: Binary, name: str | None) -> list[Function]:
         raise
     except DAMAGE as error:
         raise BinaryError(f"{path} is a damaged ELF file; rebuild it") from error
+
+
+def _remedy_for_no_code(binary: Binary) -> str:
+    if any(section.name.startswith(".gnu.lto_") for section in binary.elf.sections):
+        return "link it, or compile without -flto"
+    return "name the binary that it belongs to" if binary.has_lines else "name another file"
 
 
 def _best_matches(binary: Binary, name: str) -> set[Extent]:
@@ -55,9 +60,9 @@ def _is_named(name: str, symbol: str, names: Names) -> bool:
 
 
 def _ends_in(name: str, symbol: str, names: Names) -> bool:
-    """Without namespace or module, or without the underscore that Fortran compilers add."""
+    """Without namespace or module, or as in Fortran: in any case, without the added underscore."""
     short = names.short.partition(" [")[0]
-    return short.endswith(f"::{name}") or short == f"{name.lower()}_"
+    return short.endswith((f"::{name}", f"::{name.lower()}")) or short == f"{name.lower()}_"
 
 
 def _fits_pattern(name: str, symbol: str, names: Names) -> bool:

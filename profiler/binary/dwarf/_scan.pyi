@@ -14,6 +14,17 @@ def entries(
     the form and raw value of each attribute. Raises ValueError for damaged input.
     """
 
+def ancestors(
+    info: memoryview,
+    abbreviations: memoryview,
+    start: int,
+    version: int,
+    offset_size: int,
+    entry: int,
+    /,
+) -> list[int]:
+    """The offsets of the entries above `entry`, from the root at `start` on."""
+
 def line_program(
     program: memoryview,
     operand_counts: memoryview,

@@ -35,6 +35,7 @@ typedef struct {
     const uint8_t *info_start;
     unsigned version, offset_size;
     unsigned wanted_tag, wanted_attributes[2];
+    Py_ssize_t wanted_offset;
     Abbreviation *abbreviations;
     size_t capacity;
 } Walk;
@@ -160,6 +161,42 @@ static bool walk_tree(Walk *walk, PyObject *found) {
     return !walk->info.failed;
 }
 
+/* `path` holds the offsets of the entries whose children are being read. */
+static bool walk_to_entry(Walk *walk, PyObject *path) {
+    while (!walk->info.failed && walk->info.at - walk->info_start < walk->wanted_offset) {
+        Py_ssize_t offset = walk->info.at - walk->info_start, depth = PyList_GET_SIZE(path);
+        uint64_t code = read_uleb128(&walk->info);
+        if (code == 0) {
+            if (depth == 0 || PyList_SetSlice(path, depth - 1, depth, NULL) < 0) return false;
+            continue;
+        }
+        const Abbreviation *abbreviation = abbreviation_of(walk, code);
+        if (!abbreviation || depth == MAX_NESTING) return false;
+        read_values(walk, abbreviation, NULL);
+        if (abbreviation->has_children && !append_new(path, PyLong_FromSsize_t(offset)))
+            return false;
+    }
+    return !walk->info.failed;
+}
+
+/* Returns the list that `fill` makes, and releases the buffers. */
+static PyObject *run(Walk *walk, bool (*fill)(Walk *, PyObject *), Py_buffer *info,
+                     Py_buffer *table, uint64_t start) {
+    walk->info = reader_of(info);
+    walk->table = reader_of(table);
+    walk->info_start = walk->info.at;
+    skip(&walk->info, start);
+    PyObject *found = PyList_New(0);
+    if (found && (walk->offset_size > 8 || !fill(walk, found))) {
+        if (!PyErr_Occurred()) PyErr_SetString(PyExc_ValueError, "damaged .debug_info");
+        Py_CLEAR(found);
+    }
+    PyMem_Free(walk->abbreviations);
+    PyBuffer_Release(info);
+    PyBuffer_Release(table);
+    return found;
+}
+
 PyObject *scan_entries(PyObject *Py_UNUSED(module), PyObject *arguments) {
     Py_buffer info, table;
     unsigned long long start;
@@ -168,17 +205,15 @@ PyObject *scan_entries(PyObject *Py_UNUSED(module), PyObject *arguments) {
                           &walk.offset_size, &walk.wanted_tag, &walk.wanted_attributes[0],
                           &walk.wanted_attributes[1]))
         return NULL;
-    walk.info = reader_of(&info);
-    walk.table = reader_of(&table);
-    walk.info_start = walk.info.at;
-    skip(&walk.info, start);
-    PyObject *found = PyList_New(0);
-    if (found && (walk.offset_size > 8 || !walk_tree(&walk, found))) {
-        if (!PyErr_Occurred()) PyErr_SetString(PyExc_ValueError, "damaged .debug_info");
-        Py_CLEAR(found);
-    }
-    PyMem_Free(walk.abbreviations);
-    PyBuffer_Release(&info);
-    PyBuffer_Release(&table);
-    return found;
+    return run(&walk, walk_tree, &info, &table, start);
+}
+
+PyObject *scan_ancestors(PyObject *Py_UNUSED(module), PyObject *arguments) {
+    Py_buffer info, table;
+    unsigned long long start;
+    Walk walk = {0};
+    if (!PyArg_ParseTuple(arguments, "y*y*KIIn", &info, &table, &start, &walk.version,
+                          &walk.offset_size, &walk.wanted_offset))
+        return NULL;
+    return run(&walk, walk_to_entry, &info, &table, start);
 }

@@ -2,6 +2,7 @@
 
 static PyMethodDef methods[] = {
     {"entries", scan_entries, METH_VARARGS, "See _scan.pyi."},
+    {"ancestors", scan_ancestors, METH_VARARGS, "See _scan.pyi."},
     {"line_program", scan_line_program, METH_VARARGS, "See _scan.pyi."},
     {NULL, NULL, 0, NULL},
 };

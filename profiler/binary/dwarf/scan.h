@@ -1,4 +1,4 @@
-/* The two byte-by-byte walks of DWARF, which are too slow in Python. What the bytes mean is left
+/* The byte-by-byte walks of DWARF, which are too slow in Python. What the bytes mean is left
  * to Python. Input is untrusted: every read goes through a Reader, which never passes its end. */
 #ifndef PROFILE_CODELET_DWARF_SCAN_H
 #define PROFILE_CODELET_DWARF_SCAN_H
@@ -67,6 +67,7 @@ static inline bool append_new(PyObject *list, PyObject *item) {
 }
 
 PyObject *scan_entries(PyObject *module, PyObject *arguments);
+PyObject *scan_ancestors(PyObject *module, PyObject *arguments);
 PyObject *scan_line_program(PyObject *module, PyObject *arguments);
 
 #endif

@@ -66,6 +66,7 @@ class Unit:
         self.root = self.entry(header.position)
         self.split_id = split_id or self.root.number(dw.AT_GNU_DWO_ID)
         self._linked = file.skeleton or self
+        self._scopes: dict[int, list[Entry]] = {}
 
     def entry(self, offset: int) -> "Entry":
         return self.entries_under(offset, 0, (0, 0))[0]
@@ -75,6 +76,15 @@ class Unit:
             self._info, self._abbreviations, offset, self.version, self.offset_size, tag, having
         )
         return [Entry(self, *fields) for fields in found]
+
+    def scopes_of(self, offset: int) -> list["Entry"]:
+        """The entries between the root and the one at `offset`, outermost first."""
+        if offset not in self._scopes:
+            above = _scan.ancestors(
+                self._info, self._abbreviations, self.root.offset, self.version, self.offset_size, offset
+            )
+            self._scopes[offset] = [self.entry(scope) for scope in above[1:]]
+        return self._scopes[offset]
 
     @cached_property
     def lines(self) -> LineTable | None:
