@@ -1,4 +1,4 @@
-"""The little of ELF that recording needs: segments and the build id, without a parser's import."""
+"""The little of ELF that recording needs: segments, a section and the build id."""
 
 import struct
 from collections.abc import Callable
@@ -11,6 +11,7 @@ PT_LOAD, PT_NOTE, PT_GNU_EH_FRAME = 1, 4, 0x6474E550
 
 _MAGIC_64_BIT_LITTLE_ENDIAN = b"\x7fELF\x02\x01"
 _SEGMENT = struct.Struct("<I4xQQ8xQ8xQ")
+_SECTION = struct.Struct("<I12xQQQ24x")
 _NOTE = struct.Struct("<III")
 _NT_GNU_BUILD_ID = 3
 _LONGEST_NOTES_BYTES = 1 << 16
@@ -24,6 +25,13 @@ class Segment(NamedTuple):
     alignment: int
 
 
+class Section(NamedTuple):
+    name_offset: int
+    address: int
+    offset: int
+    size: int
+
+
 def read_segments(read_at: ReadAt) -> list[Segment]:
     """Empty for anything but a 64-bit little-endian ELF file."""
     header = read_at(0, 64)
@@ -33,6 +41,21 @@ def read_segments(read_at: ReadAt) -> list[Segment]:
     table = read_at(start, count * _SEGMENT.size)
     whole = len(table) - len(table) % _SEGMENT.size
     return [Segment._make(values) for values in _SEGMENT.iter_unpack(table[:whole])]
+
+
+def find_section(read_at: ReadAt, name: bytes) -> Section | None:
+    header = read_at(0, 64)
+    if len(header) < 64 or not header.startswith(_MAGIC_64_BIT_LITTLE_ENDIAN):
+        return None
+    start, count, names_index = struct.unpack_from("<Q12xHH", header, 40)
+    table = read_at(start, count * _SECTION.size)
+    if len(table) < count * _SECTION.size or names_index >= count:
+        return None
+    sections = [Section._make(values) for values in _SECTION.iter_unpack(table)]
+    names = read_at(sections[names_index].offset, sections[names_index].size)
+    return next(
+        (each for each in sections if names.startswith(name + b"\0", each.name_offset)), None
+    )
 
 
 def read_build_id(read_at: ReadAt) -> str | None:

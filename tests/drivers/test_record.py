@@ -62,7 +62,7 @@ def test_a_thousand_short_threads_add_up_under_a_low_descriptor_limit(sampler, t
 
 
 def test_attaching_to_hundreds_of_threads_needs_few_descriptors(tmp_path):
-    with running(program("late_thread"), 200) as target:
+    with running(*UNPRIVILEGED, program("late_thread"), 200) as target:
         command = ["record", "--pid", target.pid, "-o", tmp_path / "r.json"]
         words = [*map(str, [*limited("-n 40"), *COMMAND, *command])]
         with subprocess.Popen(words, stderr=subprocess.PIPE, text=True) as recorder:

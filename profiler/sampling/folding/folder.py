@@ -12,6 +12,7 @@ from profile_codelet.profiler.sampling.folding.modules import ModuleStore
 from profile_codelet.profiler.sampling.folding.spaces import AddressSpace, Region
 from profile_codelet.profiler.sampling.ranks import rank_of_process
 from profile_codelet.profiler.sampling.settings import JitLookup
+from profile_codelet.profiler.sampling.unwinding.stacks import StackFolder
 
 # A hit that follows the thread's last within this many times its weight continues its stint.
 _TIMER_JITTER = 1.1
@@ -35,12 +36,7 @@ class Folder:
         self._sweep = ElapsedSweep(self._folded.timeline, 1e9 / method.frequency_hz)
         self._spaces: dict[int, AddressSpace] = {}
         self._start_ns = _NOT_YET_NS
-        self._stacks = None
-        if method.stacks:
-            # Its parser takes longer to import than a short program takes to run.
-            from profile_codelet.profiler.sampling.unwinding.stacks import StackFolder
-
-            self._stacks = StackFolder(self._folded.frames, jit_objects)
+        self._stacks = StackFolder(self._folded.frames, jit_objects) if method.stacks else None
 
     def begin(self, start_ns: int, started_unix_s: float, delay_s: float = 0.0) -> None:
         """Clocks read up to `start_ns` are the baseline; hits count from then on."""

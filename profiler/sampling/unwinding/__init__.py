@@ -1,1 +1,1 @@
-"""Follows copied stacks through .eh_frame, which pyelftools decodes one function at a time."""
+"""Follows copied stacks through .eh_frame, decoding only the functions that turn up in them."""

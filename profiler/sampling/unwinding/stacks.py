@@ -25,6 +25,7 @@ class StackFolder:
         self._finder = SiteFinder(architecture, jit_objects)
         self._walkers: WeakKeyDictionary[AddressSpace, Walker] = WeakKeyDictionary()
         self._next: dict[tuple[int, object, int], int] = {}
+        self._places: set[tuple[int, int]] = set()
 
     def fold(self, space: AddressSpace, address: int, stack: StackCopy | None) -> int:
         """The frame of the hit."""
@@ -32,11 +33,12 @@ class StackFolder:
         frame = OUTERMOST if is_complete else UNFOLLOWED
         for site in reversed(sites):
             edge = (frame, site.file or space.pid, site.offset)
-            if edge not in self._next:
+            child = self._next.get(edge)
+            if child is None:
                 if len(self._next) >= _MOST_FRAMES:
                     return self._fold_nearest(space, sites)
-                self._next[edge] = self._child(frame, space, site)
-            frame = self._next[edge]
+                child = self._next[edge] = self._child(frame, space, site)
+            frame = child
         return frame
 
     def _walker(self, space: AddressSpace) -> Walker:
@@ -54,12 +56,15 @@ class StackFolder:
     def _child(self, caller: int, space: AddressSpace, site: Site) -> int:
         """Recursion comes back to an earlier frame, if no call on the way is lost by that."""
         place = (self._frames.module(site.file, space), site.offset)
-        path = []
+        if place not in self._places:
+            self._places.add(place)
+            return self._frames.frame(*place, caller)
+        frames, path = self._frames.frames, []
         frame = caller
         while frame >= 0:
             path.append(frame)
-            frame = self._frames.frames[frame].caller
-        places = [self._frames.frames[frame][:2] for frame in path]
+            frame = frames[frame].caller
+        places = [frames[frame][:2] for frame in path]
         if place in places:
             earlier = places.index(place)
             if set(places[:earlier]) <= set(places[earlier:]):

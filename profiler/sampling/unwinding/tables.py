@@ -1,62 +1,34 @@
-"""Finds and decodes the unwind rules of an address, without reading those of any other function."""
+"""Finds the unwind rules of an address, without reading those of any other function."""
 
-import io
-import os
 import struct
 from bisect import bisect_right
 from collections.abc import Sequence
-from typing import Any, NamedTuple
-
-from elftools.dwarf.callframe import CallFrameInfo
-from elftools.dwarf.structs import DWARFStructs
-from elftools.elf.elffile import ELFFile
 
 from profile_codelet.profiler.sampling.elf_headers import (
     PT_GNU_EH_FRAME,
     PT_LOAD,
     ReadAt,
     Segment,
+    find_section,
     read_segments,
 )
-
-STRUCTS = DWARFStructs(little_endian=True, dwarf_format=32, address_size=8)
+from profile_codelet.profiler.sampling.unwinding.operands import Operands
+from profile_codelet.profiler.sampling.unwinding.rules import Common, Row, read_common, run
 
 # Version 1; a relative pointer, a 4-byte count, and a table of 4-byte offsets: what linkers write.
 _USUAL_INDEX_HEADER = b"\x01\x1b\x03\x3b"
-_POINTER_FORMATS = {0x00: "<Q", 0x03: "<I", 0x04: "<Q", 0x0B: "<i", 0x0C: "<q"}
-_RELATIVE_POINTER = 0x10
-
-
-class Rules(NamedTuple):
-    """One row of pyelftools' decoded table: `cfa`, and a rule for each saved register."""
-
-    row: dict[Any, Any]
-    is_signal_frame: bool
-
-
-class _Stream(io.RawIOBase):
-    def __init__(self, read_at: ReadAt, size: int) -> None:
-        self._read_at, self._size, self._position = read_at, size, 0
-
-    def read(self, size: int = -1) -> bytes:
-        data = self._read_at(self._position, self._size if size < 0 else size)
-        self._position += len(data)
-        return data
-
-    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
-        self._position = offset + (0, self._position, self._size)[whence]
-        return self._position
-
-    def tell(self) -> int:
-        return self._position
+_ENTRY_HEADER = struct.Struct(
+    "<II"
+)  # The length of the rest, and the way back to the common entry.
+_LONGEST_ENTRY_BYTES = 1 << 20
 
 
 class UnwindTable:
-    """`base` is the address that position 0 of the stream has, or would have."""
+    """`base` is the address of `read_at`'s position 0. Damage: LookupError or struct.error."""
 
-    def __init__(self, stream: Any, base: int) -> None:
-        self._stream, self._base = stream, base
-        self._frames: Any = CallFrameInfo(stream, 0, base, STRUCTS, for_eh_frame=True)
+    def __init__(self, read_at: ReadAt, base: int) -> None:
+        self._read_at, self._base = read_at, base
+        self._commons: dict[int, Common] = {}
         self._origin = 0
         self._starts: Sequence[int] = ()
         self._entries: Sequence[int] = ()
@@ -66,54 +38,60 @@ class UnwindTable:
         pairs = memoryview(table[: len(table) // 8 * 8]).cast("i")
         self._origin, self._starts, self._entries = address, pairs[::2], pairs[1::2]
 
-    def build_index(self, position: int, size: int) -> None:
+    def build_index(self, size: int) -> None:
         """For static programs and JIT code, which have no .eh_frame_hdr."""
-        self._stream.seek(position)
-        content, pairs, offset = self._stream.read(size), [], 0
-        encodings: dict[int, int] = {}
-        while offset + 12 <= len(content):
-            length, back_to_cie = struct.unpack_from("<II", content, offset)
-            if length and not back_to_cie:
-                cie = self._frames._parse_entry_at(position + offset)
-                encodings[offset] = cie.augmentation_dict.get("FDE_encoding", 0)
-            elif length:
-                encoding, entry = (
-                    encodings[offset + 4 - back_to_cie],
-                    self._base + position + offset,
-                )
-                (start,) = struct.unpack_from(_POINTER_FORMATS[encoding & 0xF], content, offset + 8)
-                pairs.append((start + entry + 8 if encoding & _RELATIVE_POINTER else start, entry))
-            offset += 4 + length
+        pairs, position = [], 0
+        while position + _ENTRY_HEADER.size <= size:
+            length, back = _ENTRY_HEADER.unpack(self._read_at(position, _ENTRY_HEADER.size))
+            if length and back:
+                common, entry = self._function_entry(position)
+                pairs.append((entry.pointer(common.pointer_encoding), self._base + position))
+            position += 4 + length
         pairs.sort()
         self._starts, self._entries = [start for start, _ in pairs], [entry for _, entry in pairs]
 
-    def rules_at(self, address: int) -> Rules | None:
+    def row_at(self, address: int) -> Row | None:
         index = bisect_right(self._starts, address - self._origin) - 1
         if index < 0:
             return None
-        # The public interface parses the whole section, which takes seconds for a large library.
-        entry = self._frames._parse_entry_at(self._origin + self._entries[index] - self._base)
-        if not 0 <= address - entry["initial_location"] < entry["address_range"]:
+        common, entry = self._function_entry(self._origin + self._entries[index] - self._base)
+        distance = address - entry.pointer(common.pointer_encoding)
+        if not 0 <= distance < entry.pointer(common.pointer_encoding & 0x0F):
             return None
-        rows = entry.get_decoded().table
-        row = rows[bisect_right(rows, address, key=lambda row: row["pc"]) - 1]
-        return Rules(row, b"S" in entry.cie["augmentation"])
+        if common.has_extra_data:
+            entry.block()
+        return run(common, entry, distance)
+
+    def _function_entry(self, position: int) -> tuple[Common, Operands]:
+        back, entry = self._entry(position)
+        common_position = position + 4 - back
+        if common_position not in self._commons:
+            self._commons[common_position] = read_common(self._entry(common_position)[1])
+        return self._commons[common_position], entry
+
+    def _entry(self, position: int) -> tuple[int, Operands]:
+        length, back = _ENTRY_HEADER.unpack(self._read_at(position, _ENTRY_HEADER.size))
+        if not 4 <= length <= _LONGEST_ENTRY_BYTES:
+            raise IndexError(length)
+        start = position + _ENTRY_HEADER.size
+        return back, Operands(self._read_at(start, length - 4), self._base + start)
 
 
 class FileTable:
     """The unwind table of an ELF file, looked up by file offset."""
 
-    def __init__(self, read_at: ReadAt, size_bytes: int) -> None:
+    def __init__(self, read_at: ReadAt) -> None:
         segments = read_segments(read_at)
         self._loads = [segment for segment in segments if segment.kind == PT_LOAD]
-        self._stream: Any = _Stream(read_at, size_bytes)
         index = next((segment for segment in segments if segment.kind == PT_GNU_EH_FRAME), None)
-        self._table = (index and self._indexed(read_at, index)) or self._scanned()
+        self._table = index and self._indexed(read_at, index)
+        if self._table is None and (section := find_section(read_at, b".eh_frame")):
+            self._table = table_of_section(section.address, read_at(section.offset, section.size))
 
-    def rules_at(self, offset: int) -> Rules | None:
+    def row_at(self, offset: int) -> Row | None:
         for load in self._loads:
             if self._table and 0 <= offset - load.offset < load.size:
-                return self._table.rules_at(offset - load.offset + load.address)
+                return self._table.row_at(offset - load.offset + load.address)
         return None
 
     def _indexed(self, read_at: ReadAt, index: Segment) -> UnwindTable | None:
@@ -122,22 +100,16 @@ class FileTable:
             return None
         distance, count = struct.unpack_from("<iI", header, 4)
         section = index.address + 4 + distance
-        load = next(load for load in self._loads if 0 <= section - load.address < load.size)
-        table = UnwindTable(self._stream, load.address - load.offset)
+        load = next((load for load in self._loads if 0 <= section - load.address < load.size), None)
+        if load is None:
+            return None
+        table = UnwindTable(read_at, load.address - load.offset)
         table.use_index(index.address, read_at(index.offset + 12, min(8 * count, index.size)))
         return table
 
-    def _scanned(self) -> UnwindTable | None:
-        section = ELFFile(self._stream).get_section_by_name(".eh_frame") if self._loads else None
-        if section is None:
-            return None
-        table = UnwindTable(self._stream, section["sh_addr"] - section["sh_offset"])
-        table.build_index(section["sh_offset"], section["sh_size"])
-        return table
 
-
-def jit_table(address: int, content: bytes) -> UnwindTable:
-    """Looked up by runtime address."""
-    table = UnwindTable(io.BytesIO(content), address)
-    table.build_index(0, len(content))
+def table_of_section(address: int, content: bytes) -> UnwindTable:
+    """Looked up by address."""
+    table = UnwindTable(lambda position, size: content[position : position + size], address)
+    table.build_index(len(content))
     return table

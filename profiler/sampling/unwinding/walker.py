@@ -1,12 +1,14 @@
 """Walks the copied stacks of one process."""
 
 import struct
+from array import array
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from profile_codelet.profiler.sampling.architecture import X86_64, Architecture
 from profile_codelet.profiler.sampling.events import StackCopy
 from profile_codelet.profiler.sampling.folding.spaces import AddressSpace
+from profile_codelet.profiler.sampling.unwinding import _climb
 from profile_codelet.profiler.sampling.unwinding.sites import Site, SiteFinder
 
 _MOST_FRAMES = 4096
@@ -26,7 +28,7 @@ class Walk(NamedTuple):
 
 class _Memory:
     def __init__(self, stack: StackCopy) -> None:
-        self.start = stack.sp
+        self.start, self.content = stack.sp, stack.memory
         self.words = memoryview(stack.memory)[: len(stack.memory) & ~7].cast("Q")
 
     def load(self, address: int) -> int:
@@ -45,11 +47,11 @@ class Walker:
         self._follows_call: dict[int, bool] = {}
 
     def walk(self, address: int, stack: StackCopy | None) -> Walk:
-        leaf = self._site(address) or Site(None, address, None)
+        leaf = self._site(address) or Site(None, address)
         if stack is None:
             return Walk([leaf], False)
         memory = _Memory(stack)
-        walk = self._follow(leaf, list(stack.registers), memory)
+        walk = self._follow(leaf, stack.registers, memory)
         if len(walk.sites) > 1 or walk.is_complete or walk.ran_out:
             return walk
         return self._search(leaf, stack.registers, memory) or walk
@@ -61,36 +63,31 @@ class Walker:
             self._sites[address] = site
         return site
 
-    def _follow(self, site: Site, registers: list[int], memory: _Memory) -> Walk:
+    def _follow(self, site: Site, first_registers: Sequence[int], memory: _Memory) -> Walk:
         _, stack_pointer, _, return_address, address_mask = self._architecture
-        known, words, start = self._sites, memory.words, memory.start
-        sites, sp = [site], registers[stack_pointer]
-        while (step := site.step) is not None and len(sites) < _MOST_FRAMES:
-            if step.is_outermost:
-                return Walk(sites, True)
+        sites, registers = [site], array("Q", first_registers)
+        fixed = (memory.content, memory.start, stack_pointer, return_address, address_mask)
+        while len(sites) < _MOST_FRAMES:
+            _climb.climb(sites, self._sites, registers, *fixed)
+            step, sp = sites[-1].step, registers[stack_pointer]
+            if step is None or step.is_outermost:
+                return Walk(sites, step is not None)
             try:
-                if step.saved is None:
-                    cfa = step.apply(registers, memory.load)
-                else:
-                    cfa = registers[step.register] + step.offset
-                    for number, offset in step.saved:
-                        # Below the stack pointer lies what an epilogue has popped already.
-                        if cfa + offset >= start:
-                            registers[number] = words[(cfa + offset - start) >> 3]
+                cfa = step.apply(registers, memory.load, memory.start)
             except LookupError:
                 return Walk(sites, False, ran_out=True)
             # Only a leaf can have no frame. Anything else that fails to climb is garbage.
-            if cfa < sp + (len(sites) > 1) or cfa > start + 8 * len(words):
+            if not sp + (len(sites) > 1) <= cfa <= memory.start + len(memory.content):
                 break
-            registers[stack_pointer] = sp = cfa
+            registers[stack_pointer] = cfa
             if step.is_signal_frame:
                 address = registers[-1]
             else:
                 address = (registers[return_address] & address_mask) - 1
-            caller = known.get(address) or self._site(address)
+            caller = self._site(address)
             if caller is None:
                 return Walk(sites, address == -1 and len(sites) > 1)
-            sites.append(site := caller)
+            sites.append(caller)
         return Walk(sites, False)
 
     def _search(self, leaf: Site, registers: Sequence[int], memory: _Memory) -> Walk | None:
