@@ -4,9 +4,11 @@ import json
 import os
 import pty
 import shlex
+import shutil
 import signal
 import subprocess
 import sys
+import time
 
 import pytest
 from pytest import approx
@@ -15,7 +17,9 @@ from profile_codelet.profiler.sampling import procfs
 from profile_codelet.profiler.storage.profile_file import load_profile
 from tests.support.cli import COMMAND, UNPRIVILEGED, record_json, run_cli
 from tests.support.lockdown import WITHOUT_PERF, WITHOUT_SAMPLERS
+from tests.support.programs import build
 from tests.support.sampled import BOTH_SAMPLERS, program, running, wait_for_cpu, wait_until
+from tests.support.tools import FIXTURES
 
 
 def run(*words, **options):
@@ -41,7 +45,14 @@ def child_named(pid, name):
 
 @pytest.mark.parametrize("prefix", [[], WITHOUT_PERF], ids=["perf", "locked down"])
 def test_loops_match_their_own_timing_without_privileges(prefix, tmp_path):
-    command = ["record", "-o", tmp_path / "r.json", "--", program("three_loops"), 120]
+    command = [
+        "record",
+        "-o",
+        tmp_path / "r.json",
+        "--",
+        program("three_loops"),
+        150 if prefix else 60,
+    ]
     done = run(*UNPRIVILEGED, *prefix, *COMMAND, *command)
     export, truth = read(tmp_path / "r.json"), json.loads(done.stdout)["loops"]
     assert export["runs"][0]["sampler"] == ("fallback" if prefix else "perf")
@@ -59,6 +70,52 @@ def test_a_thousand_short_threads_add_up_under_a_low_descriptor_limit(sampler, t
     export = read(tmp_path / "r.json")
     assert export["runs"][0]["cpu_s"] == approx(float(done.stdout), rel=0.03)
     assert seconds_in(export, "brief") > 0.3
+
+
+@BOTH_SAMPLERS
+def test_a_pool_of_forked_python_workers_adds_up(sampler, tmp_path):
+    command = [sys.executable, FIXTURES / "sampling/pool.py"]
+    export = record_json(tmp_path, *command, options=["--sampler", sampler], unprivileged=True)
+    in_library_s, total_s = map(float, export["process"].stdout.split())
+    in_zlib = [row for row in export["rows"] if "libz" in row["module"]]
+    found_pct = sum(row["runs"][0]["coverage_pct"] for row in in_zlib if row["kind"] == "function")
+    # The interpreter's own exit comes after its last look at the clock.
+    assert total_s * 0.97 < export["runs"][0]["cpu_s"] < total_s * 1.03 + 0.02
+    assert found_pct == approx(100 * in_library_s / total_s, abs=8)
+    assert max(row["runs"][0]["threads"] for row in in_zlib) == 3
+
+
+@pytest.mark.parametrize("prefix", [[], WITHOUT_PERF], ids=["perf", "locked down"])
+def test_loops_are_charged_with_what_they_call_without_privileges(prefix, tmp_path):
+    binary = program("callers", "-fomit-frame-pointer", "-lm")
+    command = ["record", "--calls", "-o", tmp_path / "r.json", binary, 120 if prefix else 50]
+    truth = json.loads(run(*UNPRIVILEGED, *prefix, *COMMAND, *command).stdout)
+    rows = [row for row in read(tmp_path / "r.json")["rows"] if row["kind"] == "loop"]
+    for name in ("often", "seldom"):
+        loop = next(row["runs"][0] for row in rows if row["function"] == name)
+        expected_pct = 100 * truth[name] / (truth["often"] + truth["seldom"])
+        assert loop["with_calls_pct"] == approx(expected_pct, abs=10 if prefix else 5)
+        assert loop["inclusive_pct"] < 0.6 * loop["with_calls_pct"]
+
+
+def test_recursion_is_not_counted_twice(tmp_path):
+    export = record_json(tmp_path, program("recursion"), 28, 100, options=["--calls"])
+    (branch,) = (row["runs"][0] for row in export["rows"] if row["name"] == "branch")
+    assert branch["coverage_pct"] > 80
+    assert branch["with_calls_pct"] == approx(branch["coverage_pct"], abs=1)
+
+
+def test_a_source_file_edited_since_the_build_is_flagged(tmp_path):
+    for name in ("phases.c", "burn.h"):
+        shutil.copy(FIXTURES / "sampling" / name, tmp_path)
+    binary = build(tmp_path / "phases.c", "-O2", "-g", output=tmp_path / "app")
+    (tmp_path / "phases.c").write_text("\n" + (tmp_path / "phases.c").read_text())
+    os.utime(binary, (time.time() - 60,) * 2)
+    os.utime(tmp_path / "burn.h", (time.time() - 90,) * 2)
+    (warning,) = (
+        w for w in record_json(tmp_path, binary, 0.2, 0)["runs"][0]["warnings"] if "edit" in w
+    )
+    assert "phases.c" in warning
 
 
 def test_attaching_to_hundreds_of_threads_needs_few_descriptors(tmp_path):
@@ -110,8 +167,9 @@ def test_a_crash_still_gives_the_report(sampler, tmp_path):
     assert "doomed" in done.stderr
 
 
-def test_sigterm_is_passed_on_and_gives_the_report():
-    command = [*COMMAND, "record", "--", program("phases"), 100, 0]
+@BOTH_SAMPLERS
+def test_sigterm_is_passed_on_and_gives_the_report(sampler):
+    command = [*COMMAND, "record", "--sampler", sampler, "--", program("phases"), 100, 0]
     with running(*command, stderr=subprocess.PIPE) as recorder:
         wait_for_cpu(child_named(recorder.pid, "phases"), 0.1)
         recorder.terminate()
@@ -191,6 +249,29 @@ def test_after_its_window_the_program_runs_to_its_end(tmp_path):
     assert export["runs"][0]["wall_s"] == approx(0.3, abs=0.2)
     assert (export["process"].stdout, export["process"].returncode) == ("end\n", 5)
     assert any("sample" in warning for warning in export["runs"][0]["warnings"])
+
+
+def test_a_window_of_a_running_process_on_a_locked_down_machine(tmp_path):
+    with running(*UNPRIVILEGED, program("phases"), 100, 0) as target:
+        window = ["--delay", 0.2, "--seconds", 0.5, "-o", tmp_path / "r.profile"]
+        done = run(*UNPRIVILEGED, *WITHOUT_PERF, *COMMAND, "record", "--pid", target.pid, *window)
+        if "ptrace_scope" in done.stderr:
+            pytest.skip("Yama denies attaching here")
+        assert (done.returncode, target.poll()) == (0, None)
+    profile = load_profile(tmp_path / "r.profile")
+    recording = profile.runs[0].trace.recording
+    assert (recording.sampler, recording.delay_s, profile.rows[0].name) == (
+        "fallback",
+        0.2,
+        "early",
+    )
+    assert recording.wall_s == approx(0.5, abs=0.2)
+
+
+def test_a_run_too_short_for_a_sample_says_so():
+    done = run_cli("record", "--frequency", 5, "--", "true")
+    assert done.returncode == 0
+    assert "too short" in done.stderr
 
 
 def test_a_machine_that_denies_both_samplers_gets_both_remedies(tmp_path):

@@ -13,7 +13,7 @@ from profile_codelet.profiler.model.errors import UserError
 from profile_codelet.profiler.storage.profile_file import load_profile
 from profile_codelet.reports.view import View
 from tests.support.cli import COMMAND, run_cli
-from tests.support.sampled import program
+from tests.support.sampled import BOTH_SAMPLERS, program
 from tests.support.tools import require
 
 
@@ -34,8 +34,10 @@ def test_each_rank_writes_its_own_file_and_the_merge_shows_the_imbalance(tmp_pat
     assert sorted(solve["thread_s"].values()) == approx([0.25, 0.5], abs=0.04)
 
 
-def test_recording_the_launcher_tells_the_ranks_apart(tmp_path):
-    run_cli("record", "-o", tmp_path / "r.profile", "--", require("mpirun"), "-n", 2, solver())
+@BOTH_SAMPLERS
+def test_recording_the_launcher_tells_the_ranks_apart(sampler, tmp_path):
+    options = ["--sampler", sampler, "-o", tmp_path / "r.profile"]
+    run_cli("record", *options, "--", require("mpirun"), "-n", 2, solver(), unprivileged=True)
     profile = load_profile(tmp_path / "r.profile")
     (solve,) = (row.runs[0] for row in profile.rows if row.name == "solve")
     ranks = {thread.key: thread.rank for thread in profile.runs[0].threads}

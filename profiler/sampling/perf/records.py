@@ -2,6 +2,7 @@
 
 import os
 import struct
+from functools import partial
 from operator import itemgetter
 
 from profile_codelet.profiler.sampling.architecture import HOST, Architecture
@@ -40,6 +41,7 @@ _SAMPLE_ORDER = (
 _AFTER_TIME = Field.ID | Field.STREAM_ID | Field.CPU | Field.IDENTIFIER
 _BEFORE_REGISTERS = Field.READ | Field.CALLCHAIN | Field.RAW | Field.BRANCH_STACK
 _STACK = Field.REGS_USER | Field.STACK_USER
+_new_hit = partial(tuple.__new__, Hit)  # Hit._make, less its checks: this runs for every sample.
 
 
 class RecordParser:
@@ -54,8 +56,9 @@ class RecordParser:
         self._sample = struct.Struct("=" + "".join("II" if n[1:] else "Q" for n in present))
         # What a record does not hold is picked from the defaults that follow its values.
         self._defaults = (attributes.rate, 0)
-        names = [*(name for names in present for name in names), "period", "source"]
-        wanted = ("time", "pid", "tid", "address", "period", "source")
+        self._no_stack = (*self._defaults, None)
+        names = [*(name for names in present for name in names), "period", "source", "stack"]
+        wanted = ("time", "pid", "tid", "address", "period", "source", "stack")
         self._pick = itemgetter(*map(names.index, wanted))
         timed = Option.SAMPLE_ID_ALL in attributes.options
         self._time_from_end = 8 * (1 + (fields & _AFTER_TIME).bit_count()) if timed else 0
@@ -70,31 +73,31 @@ class RecordParser:
 
     def parse(self, data: bytes) -> list[Event]:
         events: list[Event] = []
-        start = 0
-        while start < len(data):
-            whole_header = start + _HEADER.size <= len(data)
-            kind, misc, size = _HEADER.unpack_from(data, start) if whole_header else (0, 0, 0)
+        start, last_header = 0, len(data) - _HEADER.size
+        while start <= last_header:
+            kind, misc, size = _HEADER.unpack_from(data, start)
             if size < _HEADER.size or start + size > len(data):
-                return [*events, Lost(self._latest_ns, 1)]
+                break
             event = self.parse_record(kind, misc, data[start + _HEADER.size : start + size])
             if event is not None:
                 events.append(event)
             start += size
-        return events
+        return events if start == len(data) else [*events, Lost(self._latest_ns, 1)]
 
     def parse_record(self, kind: int, misc: int, body: bytes) -> Event | None:
         """One record without its header. None for the kinds that don't matter."""
+        event: Event | None
         try:
-            event = self._hit(body) if kind == SAMPLE else self._other(kind, misc, body)
+            if kind == SAMPLE:
+                rest = (*self._defaults, self._stack(body)) if self._has_stacks else self._no_stack
+                event = _new_hit(self._pick(self._sample.unpack_from(body) + rest))
+            else:
+                event = self._other(kind, misc, body)
         except (struct.error, IndexError, OverflowError):
             return Lost(self._latest_ns, 1)
         if event is not None:
             self._latest_ns = event[0]
         return event
-
-    def _hit(self, body: bytes) -> Hit:
-        values = self._pick(self._sample.unpack_from(body) + self._defaults)
-        return Hit._make((*values, self._stack(body) if self._has_stacks else None))
 
     def _stack(self, body: bytes) -> StackCopy | None:
         start = self._sample.size

@@ -43,30 +43,67 @@ static PyObject *unmap_ring(PyObject *module, PyObject *view) {
     return none;
 }
 
-static PyObject *copy_unread(char *start, Py_ssize_t size) {
+typedef struct {
+    const char *bytes;
+    uint64_t capacity;
+} Data;
+
+static void copy_out(void *target, Data data, uint64_t position, uint64_t size) {
+    uint64_t first = position & (data.capacity - 1);
+    uint64_t before_wrap = Py_MIN(size, data.capacity - first);
+    memcpy(target, data.bytes + first, before_wrap);
+    memcpy((char *)target + before_wrap, data.bytes, size - before_wrap);
+}
+
+/* A sample with a stack ends in the size of the room for it, that room, and the size that was
+ * filled. The room is mostly empty, so it is shrunk. Returns the size of the copy. */
+static uint64_t copy_record(char *target, Data data, uint64_t position,
+                            struct perf_event_header header, uint64_t room) {
+    uint64_t filled = room;
+    if (header.type == PERF_RECORD_SAMPLE && header.size >= sizeof header + room + 16)
+        copy_out(&filled, data, position + header.size - 8, 8);
+    if (filled >= room) {
+        copy_out(target, data, position, header.size);
+        return header.size;
+    }
+    uint64_t before_stack = header.size - 8 - room, kept = (filled + 7) & ~7;
+    copy_out(target, data, position, before_stack + kept);
+    header.size = before_stack + kept + 8;
+    memcpy(target, &header, sizeof header);
+    memcpy(target + before_stack - 8, &kept, 8);
+    memcpy(target + before_stack + kept, &filled, 8);
+    return header.size;
+}
+
+static PyObject *copy_unread(char *start, Py_ssize_t size, uint64_t stack_room) {
     Py_ssize_t page = sysconf(_SC_PAGESIZE);
-    uint64_t capacity = size - page;
-    if (size <= page || (capacity & (capacity - 1)))
+    Data data = {start + page, size - page};
+    if (size <= page || (data.capacity & (data.capacity - 1)))
         return PyErr_Format(PyExc_ValueError, "not a page plus a power of two: %zd bytes", size);
     struct perf_event_mmap_page *control = (struct perf_event_mmap_page *)start;
     uint64_t head = __atomic_load_n(&control->data_head, __ATOMIC_ACQUIRE);
-    uint64_t unread = head - control->data_tail;
-    if (unread > capacity) return PyErr_Format(PyExc_ValueError, "the ring was overrun");
+    uint64_t tail = control->data_tail, copied = 0;
+    if (head - tail > data.capacity) return PyErr_Format(PyExc_ValueError, "the ring was overrun");
 
-    PyObject *records = PyBytes_FromStringAndSize(NULL, unread);
+    PyObject *records = PyBytes_FromStringAndSize(NULL, head - tail);
     if (!records) return NULL;
-    uint64_t first = control->data_tail & (capacity - 1);
-    uint64_t before_wrap = Py_MIN(unread, capacity - first);
-    memcpy(PyBytes_AS_STRING(records), start + page + first, before_wrap);
-    memcpy(PyBytes_AS_STRING(records) + before_wrap, start + page, unread - before_wrap);
+    char *target = PyBytes_AS_STRING(records);
+    struct perf_event_header header;
+    for (; stack_room && head - tail >= sizeof header; tail += header.size) {
+        copy_out(&header, data, tail, sizeof header);
+        if (header.size < sizeof header || header.size > head - tail) break;
+        copied += copy_record(target + copied, data, tail, header, stack_room);
+    }
+    copy_out(target + copied, data, tail, head - tail);
     __atomic_store_n(&control->data_tail, head, __ATOMIC_RELEASE);
-    return records;
+    return _PyBytes_Resize(&records, copied + (head - tail)) < 0 ? NULL : records;
 }
 
-static PyObject *take(PyObject *module, PyObject *view) {
+static PyObject *take(PyObject *module, PyObject *args) {
     Py_buffer ring;
-    if (PyObject_GetBuffer(view, &ring, PyBUF_WRITABLE) < 0) return NULL;
-    PyObject *records = copy_unread(ring.buf, ring.len);
+    unsigned short stack_room = 0;
+    if (!PyArg_ParseTuple(args, "w*|H", &ring, &stack_room)) return NULL;
+    PyObject *records = copy_unread(ring.buf, ring.len, stack_room & ~7);
     PyBuffer_Release(&ring);
     return records;
 }
@@ -75,7 +112,7 @@ static PyMethodDef methods[] = {
     {"open_event", open_event, METH_VARARGS, "Open a perf event and return its descriptor."},
     {"map_ring", map_ring, METH_VARARGS, "Map an event's ring, which keeps the event alive."},
     {"unmap_ring", unmap_ring, METH_O, "Unmap what map_ring returned."},
-    {"take", take, METH_O, "Return the unread records and give their room back to the kernel."},
+    {"take", take, METH_VARARGS, "Return the unread records and give their room to the kernel."},
     {NULL},
 };
 

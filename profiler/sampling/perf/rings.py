@@ -46,8 +46,8 @@ class Rings:
             os.close(descriptor)
         return source
 
-    def take(self) -> list[bytes]:
-        return [_ring.take(ring) for ring in self._rings.values()]
+    def take(self, stack_bytes: int) -> list[bytes]:
+        return [_ring.take(ring, stack_bytes) for ring in self._rings.values()]
 
     def remove(self, key: int) -> bytes:
         """Ends an unshared event and returns its last records."""

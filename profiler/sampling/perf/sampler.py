@@ -31,7 +31,8 @@ _OPTIONS = (
 )
 _HIT_BYTES = 48
 _RING_BYTES = 256 << 10
-_STACK_RING_BYTES = 4 << 20
+_STACK_RING_BYTES, _SMALLER_STACK_RING_BYTES = 16 << 20, 4 << 20
+_FEW_CPUS = 8
 _FEWEST_STACKS_PER_RING = 32
 _FASTEST_HZ = 100_000  # The kernel's clock events go no faster.
 _SEARCHES_FOR_THREADS = 3
@@ -79,7 +80,7 @@ class PerfSampler:
 
     def drain(self) -> list[Event]:
         events, self._pending = self._pending, []
-        for records in self._rings.take():
+        for records in self._rings.take(self._attributes.stack_bytes):
             events += self._parser.parse(records)
         if self._calls:
             self._stack_pages.fill_holes(events)
@@ -116,7 +117,10 @@ class PerfSampler:
 
     def _open(self, event: Attributes) -> None:
         """Halves all the rings until they fit in the locked memory that is left."""
-        ring_bytes = _STACK_RING_BYTES if self._calls else _RING_BYTES
+        ring_bytes = _RING_BYTES
+        if self._calls:
+            has_few = len(self._cpus) <= _FEW_CPUS
+            ring_bytes = _STACK_RING_BYTES if has_few else _SMALLER_STACK_RING_BYTES
         if self._per_thread:
             ring_bytes //= 8  # Leaves room for the threads to come.
         ring_bytes = max(ring_bytes, mmap.PAGESIZE)

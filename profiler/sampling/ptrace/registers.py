@@ -8,7 +8,7 @@ from profile_codelet.profiler.sampling.events import StackCopy
 from profile_codelet.profiler.sampling.ptrace import requests
 
 R15, R14, R13, R12, RBP, RBX, R11, R10, R9, R8, RAX, RCX, RDX, RSI, RDI = range(15)
-SYSTEM_CALL, RIP, FLAGS, RSP = 15, 16, 18, 19
+SYSTEM_CALL, RIP, FLAGS, RSP, THREAD_POINTER = 15, 16, 18, 19, 21
 
 _X86_DWARF_ORDER = (
     RAX,
@@ -61,6 +61,9 @@ def was_in_kernel(tid: int, registers: Sequence[int], has_just_faulted: Callable
 
 
 def copy_stack(tid: int, registers: Sequence[int], size_bytes: int) -> StackCopy:
-    ordered = tuple(registers[index] & _WORD_MASK for index in _DWARF_ORDER)
+    ordered = [registers[index] & _WORD_MASK for index in _DWARF_ORDER]
     sp = ordered[HOST.stack_pointer]
+    # C libraries put a thread's control block just above its stack.
+    if HOST is X86_64 and 0 < registers[THREAD_POINTER] - sp < size_bytes:
+        size_bytes = registers[THREAD_POINTER] - sp
     return StackCopy(sp, ordered, requests.read_memory(tid, sp, size_bytes))

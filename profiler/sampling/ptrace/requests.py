@@ -29,6 +29,7 @@ _libc.process_vm_readv.argtypes = (
 )
 _libc.process_vm_readv.restype = ctypes.c_ssize_t
 _registers = ctypes.create_string_buffer(_LAYOUT.size)
+_memory = ctypes.create_string_buffer(64 << 10)
 
 
 def seize(tid: int) -> None:
@@ -63,7 +64,7 @@ def write_registers(tid: int, registers: Sequence[int]) -> None:
 
 
 def read_memory(tid: int, address: int, size: int) -> bytes:
-    """As much of it as is mapped."""
-    buffer = ctypes.create_string_buffer(size)
-    here, there = _Span(ctypes.addressof(buffer), size), _Span(address, size)
-    return ctypes.string_at(buffer, max(0, _libc.process_vm_readv(tid, here, 1, there, 1, 0)))
+    """As much of it as is mapped, up to 64 KiB."""
+    size = min(size, len(_memory))
+    here, there = _Span(ctypes.addressof(_memory), size), _Span(address, size)
+    return ctypes.string_at(_memory, max(0, _libc.process_vm_readv(tid, here, 1, there, 1, 0)))

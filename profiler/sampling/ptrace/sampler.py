@@ -17,7 +17,7 @@ from profile_codelet.profiler.sampling.settings import (
     Settings,
 )
 
-FALLBACK_FREQUENCY_HZ = 331
+FALLBACK_FREQUENCY_HZ = 199
 """Stands in for the default rate, since a stop costs several times as much as a perf sample."""
 
 _FASTEST_HZ = 5000
@@ -33,7 +33,7 @@ class PtraceSampler:
         self.method = Method(
             "fallback", "ptrace", frequency_hz, settings.calls, estimated_weights=HOST is not X86_64
         )
-        self.drain_interval_s = 0.02 if settings.calls else 1.0
+        self.drain_interval_s = 0.1 if settings.calls else 1.0
         their_questions, self._questions = os.pipe()
         answers, their_answers = os.pipe()
         self._tracer = os.fork()

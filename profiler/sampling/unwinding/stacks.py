@@ -1,5 +1,6 @@
 """Folds walked stacks into the tree of frames, which stays bounded."""
 
+from typing import NamedTuple
 from weakref import WeakKeyDictionary, proxy
 
 from profile_codelet.profiler.model.recording import OUTERMOST, UNFOLLOWED
@@ -9,10 +10,17 @@ from profile_codelet.profiler.sampling.folding.frames import FrameTable
 from profile_codelet.profiler.sampling.folding.spaces import AddressSpace
 from profile_codelet.profiler.sampling.settings import JitLookup
 from profile_codelet.profiler.sampling.unwinding.sites import Site, SiteFinder
-from profile_codelet.profiler.sampling.unwinding.walker import Walker
+from profile_codelet.profiler.sampling.unwinding.walker import Walk, Walker
 
 _MOST_FRAMES = 200_000
 _NEAREST_FRAMES = 3
+
+
+class _Process(NamedTuple):
+    """`latest` has, for each address that was hit, the last stack seen there and its frame."""
+
+    walker: Walker
+    latest: dict[int, tuple[Walk, int]]
 
 
 class StackFolder:
@@ -23,29 +31,36 @@ class StackFolder:
     ) -> None:
         self._frames, self._architecture = frames, architecture
         self._finder = SiteFinder(architecture, jit_objects)
-        self._walkers: WeakKeyDictionary[AddressSpace, Walker] = WeakKeyDictionary()
+        self._processes: WeakKeyDictionary[AddressSpace, _Process] = WeakKeyDictionary()
         self._next: dict[tuple[int, object, int], int] = {}
         self._places: set[tuple[int, int]] = set()
 
     def fold(self, space: AddressSpace, address: int, stack: StackCopy | None) -> int:
         """The frame of the hit."""
-        sites, is_complete, _ = self._walker(space).walk(address, stack)
-        frame = OUTERMOST if is_complete else UNFOLLOWED
-        for site in reversed(sites):
+        walker, latest = self._process(space)
+        walk = walker.walk(address, stack)
+        if address not in latest or latest[address][0] != walk:
+            latest[address] = walk, self._enter(space, walk)
+        return latest[address][1]
+
+    def _process(self, space: AddressSpace) -> _Process:
+        process = self._processes.get(space)
+        if process is None or process.walker.generation != space.generation:
+            walker = Walker(proxy(space), self._finder, self._architecture)
+            process = self._processes[space] = _Process(walker, {})
+        return process
+
+    def _enter(self, space: AddressSpace, walk: Walk) -> int:
+        frame = OUTERMOST if walk.is_complete else UNFOLLOWED
+        for site in reversed(walk.sites):
             edge = (frame, site.file or space.pid, site.offset)
             child = self._next.get(edge)
             if child is None:
                 if len(self._next) >= _MOST_FRAMES:
-                    return self._fold_nearest(space, sites)
+                    return self._fold_nearest(space, walk.sites)
                 child = self._next[edge] = self._child(frame, space, site)
             frame = child
         return frame
-
-    def _walker(self, space: AddressSpace) -> Walker:
-        walker = self._walkers.get(space)
-        if walker is None or walker.generation != space.generation:
-            walker = self._walkers[space] = Walker(proxy(space), self._finder, self._architecture)
-        return walker
 
     def _fold_nearest(self, space: AddressSpace, sites: list[Site]) -> int:
         frame = UNFOLLOWED

@@ -117,6 +117,25 @@ def test_a_record_of_nonsense_does_not_affect_the_next(kind, misc, body, event):
     assert len(found) <= 2
 
 
+@given(st.lists(st.binary(max_size=256) | any_event, max_size=12), st.integers(0, 300))
+def test_leaving_out_the_empty_room_of_stacks_changes_no_event(script, start_word):
+    fields = FIELDS | Field.REGS_USER | Field.STACK_USER
+    mask = sum(1 << number for number in X86_64.perf_registers)
+    parser = RecordParser(Attributes(1, 0, 1, fields, Option.SAMPLE_ID_ALL, mask), X86_64)
+    ring = KernelSide(8 * start_word)
+    for item in script:
+        if isinstance(item, bytes):
+            body = struct.pack("=40x18QQ256sQ", 2, *range(17), 256, item, len(item))
+            whole = record(9, body)
+            expected_size = len(whole) - (256 - len(item)) // 8 * 8
+        else:
+            whole = encode(item)
+            expected_size = len(whole)
+        assert ring.write(whole)
+        taken = _ring.take(ring.memory, 256)
+        assert (parser.parse(taken), len(taken)) == (parser.parse(whole), expected_size)
+
+
 def test_a_record_of_size_zero_ends_the_parse():
     assert RecordParser(ATTRIBUTES).parse(bytes(64)) == [events.Lost(0, 1)]
 

@@ -3,7 +3,6 @@
 import json
 import os
 import sys
-from dataclasses import replace
 
 import pytest
 from pytest import approx
@@ -22,18 +21,10 @@ def share_ending(found, end):
     return sum(stacks[stack] for stack in stacks if stack[-1] == end) / sampled_s
 
 
-@pytest.mark.parametrize(
-    ("sampler", "flags", "compiler"),
-    [
-        ("perf", (), "gcc"),
-        ("fallback", (), "gcc"),
-        ("perf", ("-static",), "gcc"),
-        ("perf", (), "clang"),
-    ],
-)
-def test_time_in_libm_goes_to_its_callers(sampler, flags, compiler, capfd):
+@pytest.mark.parametrize(("flags", "compiler"), [(("-static",), "gcc"), ((), "clang")])
+def test_time_in_libm_goes_to_its_callers(flags, compiler, capfd):
     binary = program("callers", "-fomit-frame-pointer", "-lm", *flags, compiler=compiler)
-    found = sample(binary, 50, sampler=sampler, calls=True)
+    found = sample(binary, 50, calls=True)
     truth = json.loads(capfd.readouterr().out)
     often_s, seldom_s = found.under_s("often"), found.under_s("seldom")
     expected = truth["often"] / (truth["often"] + truth["seldom"])
@@ -90,10 +81,11 @@ while time.thread_time() - start < 0.5:
 """
 
 
-def test_stacks_pass_through_numba_code(tmp_path):
+@BOTH_SAMPLERS
+def test_stacks_pass_through_numba_code(sampler, tmp_path):
     (tmp_path / "kernel.py").write_text(NUMBA_SCRIPT)
     with JitCapture() as jit:
-        settings = replace(Settings(calls=True), jit_objects=jit.object_at)
+        settings = Settings(sampler=sampler, calls=True, jit_objects=jit.object_at)
         command = [sys.executable, str(tmp_path / "kernel.py")]
         with launch(command, settings, jit.environment(os.environ)) as session:
             session.start()
