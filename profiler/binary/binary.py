@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import TypeVar
 
 from profile_codelet.profiler.binary.cold_parts import ColdParts
-from profile_codelet.profiler.binary.control_flow import FlowGraph, FlowGraphs
+from profile_codelet.profiler.binary.control_flow import FlowGraphs
 from profile_codelet.profiler.binary.debug_files import embedded_symbols, find_debug_file
 from profile_codelet.profiler.binary.dwarf.debug_info import DebugInfo
 from profile_codelet.profiler.binary.elf import ET_REL, ElfFile
@@ -18,14 +18,27 @@ from profile_codelet.profiler.binary.isa import instruction_set
 from profile_codelet.profiler.binary.jump_tables import JumpTables
 from profile_codelet.profiler.binary.linkage import Linkage
 from profile_codelet.profiler.binary.loop_source import LoopLocator
-from profile_codelet.profiler.binary.names import Names, is_anonymous_region, names_of
+from profile_codelet.profiler.binary.names import (
+    Names,
+    is_anonymous_region,
+    is_openmp_body,
+    names_of,
+)
+from profile_codelet.profiler.binary.nests import loop_nests
 from profile_codelet.profiler.binary.no_return import NoReturn
 from profile_codelet.profiler.binary.numbering import LoopNumbering
 from profile_codelet.profiler.binary.relocation import link_in_place
+from profile_codelet.profiler.binary.shared_loops import SharedLoops
 from profile_codelet.profiler.binary.source_files import SourcePaths
 from profile_codelet.profiler.binary.symbols import dynamic_symbol_table, full_symbol_table
 from profile_codelet.profiler.model.addresses import LinkAddress
-from profile_codelet.profiler.model.code import AddressRange, Function, Instruction, Loop
+from profile_codelet.profiler.model.code import (
+    AddressRange,
+    Function,
+    Instruction,
+    Loop,
+    SourceRange,
+)
 from profile_codelet.profiler.model.recording import ModuleImage
 
 _Result = TypeVar("_Result")
@@ -62,7 +75,7 @@ class Binary:
             found = (dynamic_symbol_table(elf), embedded and full_symbol_table(embedded))
             tables = [table for table in found if table]
         self._extents = Extents(elf, self._isa, tables, self._linkage)
-        self._cold_parts = ColdParts(self._extents, self._isa, tables)
+        self._cold_parts = ColdParts(self._extents, tables)
         self._graphs = FlowGraphs(
             self._extents,
             self._isa,
@@ -146,20 +159,16 @@ class Binary:
 
     def _loops(self, parts: list[Extent], source: FunctionSource | None) -> tuple[Loop, ...]:
         graph = self._graphs.build(parts)
-        ids = self._numbering.ids(parts)
         locator = source and LoopLocator(graph, source, self._extents, self._isa, self._short_name)
+        is_outlined = is_openmp_body(_symbol(parts[0]))
+        shared = SharedLoops(graph, source, self._texts) if source and is_outlined else None
 
-        def loop_of(cycle: Cycle) -> Loop:
-            return Loop(
-                id=self._first_loop_id + next(ids),
-                header=LinkAddress(graph.blocks[cycle.header].start),
-                ranges=_own_ranges(cycle, graph),
-                children=tuple(map(loop_of, cycle.children)),
-                source=self._read_dwarf(locator.locate, cycle) if locator else None,
-                irreducible=cycle.irreducible,
-            )
+        def source_of(cycle: Cycle, parent: Cycle | None) -> SourceRange | None:
+            directive = self._read_dwarf(shared.directive, cycle, parent) if shared else None
+            return self._read_dwarf(locator.locate, cycle, directive) if locator else None
 
-        return tuple(map(loop_of, find_cycles(graph.successors, graph.roots)))
+        ids = (self._first_loop_id + number for number in self._numbering.ids(parts))
+        return loop_nests(graph, ids, source_of)
 
     def _count_loops(self) -> Iterator[tuple[int, int]]:
         for parts in self._parts_of_functions():
@@ -198,6 +207,10 @@ class Binary:
             self.warnings.append(warning)
             return None
 
+    def _texts(self, start: int, end: int) -> Iterator[str]:
+        code = self._extents.code(start, end)
+        return (text for _, _, text in self._isa.disassemble(code, self._callee_name))
+
     def _callee_name(self, address: int) -> str | None:
         callee = self._extents.at(address)
         symbol = callee.symbol if callee else self._linkage.undefined.get(address)
@@ -211,13 +224,3 @@ def _symbol(extent: Extent) -> str:
 def _users_line(source: FunctionSource | None, address: int) -> Line | None:
     position = source.position_at(address) if source else None
     return position.users_line() if position else None
-
-
-def _own_ranges(cycle: Cycle, graph: FlowGraph) -> tuple[AddressRange, ...]:
-    ranges: list[AddressRange] = []
-    for start, end in sorted(graph.blocks[node][:2] for node in cycle.own_nodes()):
-        if ranges and ranges[-1][1] == start:
-            start = ranges.pop()[0]
-        if start < end:
-            ranges.append((LinkAddress(start), LinkAddress(end)))
-    return tuple(ranges)

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from functools import cached_property
 
 from profile_codelet.profiler.binary.extents import Extent, Extents
-from profile_codelet.profiler.binary.isa.protocol import Flow, InstructionSet
+from profile_codelet.profiler.binary.isa.protocol import Flow
 from profile_codelet.profiler.binary.symbols import SymbolTable
 
 _COLD_SUFFIX = re.compile(r"\.cold(\.\d+)?$")
@@ -15,10 +15,8 @@ _COLD_SUFFIX = re.compile(r"\.cold(\.\d+)?$")
 class ColdParts:
     """A part is known by its name, `f.cold`, or where stripped by the jumps there and back."""
 
-    def __init__(
-        self, extents: Extents, isa: InstructionSet, tables: Sequence[SymbolTable]
-    ) -> None:
-        self._extents, self._isa, self._tables = extents, isa, tables
+    def __init__(self, extents: Extents, tables: Sequence[SymbolTable]) -> None:
+        self._extents, self._tables = extents, tables
         self._exits: dict[Extent, set[int]] = {}
 
     def whole_function(self, extent: Extent) -> list[Extent]:
@@ -67,7 +65,7 @@ class ColdParts:
         if extent not in self._exits:
             self._exits[extent] = {
                 target
-                for _, _, flow, target in self._isa.branches(self._extents.code(*extent[:2]))
+                for _, _, flow, target in self._extents.branches(extent)
                 if flow <= Flow.CONDITIONAL
                 and target is not None
                 and not extent.start <= target < extent.end

@@ -45,7 +45,7 @@ class FlowGraphs:
 
     def build(self, parts: Sequence[Extent]) -> FlowGraph:
         codes = [self._extents.code(part.start, part.end) for part in parts]
-        branches = [branch for code in codes for branch in self._isa.branches(code)]
+        branches = [branch for part in parts for branch in self._extents.branches(part)]
         cases = self._tables.targets(codes, branches)
         pads = self._landing_pads(parts, branches)
         targets = {

@@ -10,7 +10,7 @@ from operator import itemgetter
 from typing import NamedTuple
 
 from profile_codelet.profiler.binary.elf import ElfFile
-from profile_codelet.profiler.binary.isa.protocol import Code, InstructionSet
+from profile_codelet.profiler.binary.isa.protocol import Branch, Code, InstructionSet
 from profile_codelet.profiler.binary.linkage import Linkage
 from profile_codelet.profiler.binary.symbols import (
     STT_GNU_IFUNC,
@@ -22,6 +22,7 @@ from profile_codelet.profiler.binary.unwind import UnwindTable
 
 _PLT_SECTIONS = (".plt", ".plt.sec", ".plt.got", ".iplt")
 _LOCAL_LABELS = ("$", ".L")
+_DECODED_EXTENTS_KEPT = 16
 
 
 class Extent(NamedTuple):
@@ -53,6 +54,7 @@ class Extents:
             if section
         ]
         self._found: dict[int, Extent | None] = {}
+        self._branches: dict[Extent, list[Branch]] = {}
 
     def _group_symbols(self) -> None:
         """Symbols at one address are aliases; one inside a function's size is only a label."""
@@ -72,6 +74,14 @@ class Extents:
 
     def code(self, start: int, end: int) -> Code:
         return Code(start, bytes(self._elf.read(start, end - start)))
+
+    def branches(self, extent: Extent) -> list[Branch]:
+        """The last few answers are kept: the search for cold parts comes just before the graph."""
+        if extent not in self._branches:
+            if len(self._branches) >= _DECODED_EXTENTS_KEPT:
+                del self._branches[next(iter(self._branches))]
+            self._branches[extent] = list(self._isa.branches(self.code(extent.start, extent.end)))
+        return self._branches[extent]
 
     def at(self, address: int) -> Extent | None:
         if address not in self._found:

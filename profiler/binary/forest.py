@@ -119,12 +119,14 @@ def _strong_components(region: set[int], successors: Graph) -> Iterator[set[int]
                     path.append((successor, len(open_nodes), iter(successors[successor])))
                     open_nodes.append(successor)
                     break
-                low[node] = min(low[node], low[successor])
+                if low[successor] < low[node]:
+                    low[node] = low[successor]
             else:
                 path.pop()
                 if low[node] < position:
                     parent = path[-1][0]
-                    low[parent] = min(low[parent], low[node])
+                    if low[node] < low[parent]:
+                        low[parent] = low[node]
                     continue
                 members = open_nodes[position:]
                 del open_nodes[position:]

@@ -164,7 +164,9 @@ def _qualified_name(function: Entry) -> str | None:
     name, unit = function.text(dw.AT_NAME), function.unit
     if name is None or unit.root.number(dw.AT_LANGUAGE) in dw.C_LANGUAGES:
         return name
-    scopes = [_with_origins(scope)[-1].text(dw.AT_NAME) for scope in unit.scopes_of(function.offset)]
+    scopes = [
+        _with_origins(scope)[-1].text(dw.AT_NAME) for scope in unit.scopes_of(function.offset)
+    ]
     if name.startswith("operator()") and scopes and scopes[-1] is None:
         name = "{lambda}"
     return "::".join(filter(None, [*scopes, name]))

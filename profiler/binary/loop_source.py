@@ -41,7 +41,8 @@ class LoopLocator:
         self._graph, self._source, self._extents, self._isa = graph, source, extents, isa
         self._short_name = short_name
 
-    def locate(self, cycle: Cycle) -> SourceRange | None:
+    def locate(self, cycle: Cycle, directive: Position | None) -> SourceRange | None:
+        """A `directive` stands for the statement of a loop whose branches have no line."""
         code: _Code = defaultdict(list)
         for node in sorted(cycle.nodes):
             for start, end, position in self._source.runs(*self._graph.blocks[node][:2]):
@@ -49,7 +50,7 @@ class LoopLocator:
         if not code:
             return None
         deciding, jumping = self._controlling_branches(cycle)
-        holder = self._holder(code, deciding or jumping or list(code))
+        holder = self._holder(code, [directive] if directive else deciding or jumping or list(code))
         while holder and is_library_source(_main_file(code, holder)):
             holder = holder[:-1]
         file = _main_file(code, holder)
@@ -58,6 +59,8 @@ class LoopLocator:
             return None
         # A loop's statement comes before the `break`s in its body.
         statement = min(_lines(deciding, holder, file) or _lines(jumping, holder, file) or lines)
+        statement = min([statement, *_lines([directive] if directive else [], holder, file)])
+        lines.setdefault(statement, [])
         numbers = sorted(
             number
             for number, positions in lines.items()
@@ -69,7 +72,10 @@ class LoopLocator:
         return SourceRange(file, statement, numbers[0], numbers[-1], scattered, inlined_from)
 
     def _controlling_branches(self, cycle: Cycle) -> tuple[list[Position], list[Position]]:
-        """The positions of the conditional branches that close or leave it, and of the others."""
+        """The positions of the conditional branches that close or leave it, and of the others.
+
+        A way out to `abort` or to an exception's next handler is not how the loop ends.
+        """
         deciding: list[Position] = []
         jumping: list[Position] = []
         for node in cycle.own_nodes():
@@ -77,11 +83,16 @@ class LoopLocator:
             following = self._graph.successors[node]
             if branch is None or branch.flow > Flow.INDIRECT_JUMP:
                 continue
-            if cycle.header in following or not cycle.nodes.issuperset(following):
+            exits = (to for to in following if to not in cycle.nodes)
+            if cycle.header in following or not all(map(self._is_dead_end, exits)):
                 # A branch without a line takes that of the comparison before it.
                 last = [position for _, _, position in self._source.runs(start, end)][-1:]
                 (deciding if branch.flow is Flow.CONDITIONAL else jumping).extend(last)
         return deciding, jumping
+
+    def _is_dead_end(self, node: int) -> bool:
+        branch = self._graph.blocks[node].branch
+        return branch is not None and branch.flow is Flow.TRAP
 
     def _holder(self, code: _Code, branches: list[Position]) -> _Calls:
         holder = branches[0].calls

@@ -35,6 +35,10 @@ def is_anonymous_region(symbol: str) -> bool:
     return symbol.startswith((".omp_outlined", ".omp_task_entry"))
 
 
+def is_openmp_body(symbol: str) -> bool:
+    return _region(symbol) is not None
+
+
 def names_of(symbol: str, enclosing_symbol: str | None = None) -> Names:
     """`enclosing_symbol` is for anonymous regions."""
     if symbol.endswith("@plt"):

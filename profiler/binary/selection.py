@@ -6,6 +6,7 @@ from fnmatch import fnmatchcase
 from profile_codelet.profiler.binary.binary import Binary
 from profile_codelet.profiler.binary.errors import DAMAGE, BinaryError
 from profile_codelet.profiler.binary.extents import Extent
+from profile_codelet.profiler.binary.garbage import without_cycle_collection
 from profile_codelet.profiler.binary.names import Names
 from profile_codelet.profiler.model.code import Function
 
@@ -14,6 +15,7 @@ _SUGGESTIONS = 3
 _MAX_NAMES_COMPARED = 20_000
 
 
+@without_cycle_collection()
 def select_functions(binary: Binary, name: str | None) -> list[Function]:
     """Those that `name` matches best, or without a name all that have loops."""
     path = binary.image.path
@@ -23,7 +25,7 @@ def select_functions(binary: Binary, name: str | None) -> list[Function]:
     if name is None and code_bytes > MAX_WHOLE_BINARY_BYTES:
         raise BinaryError(
             f"{path} holds {code_bytes >> 20} MiB of code, over the {MAX_WHOLE_BINARY_BYTES >> 20} "
-            "MiB that are listed whole; pick functions with --function NAME or a pattern like 'gemm*'"
+            "MiB that are listed whole; pick some with --function NAME or a pattern like 'gemm*'"
         )
     try:
         if name is None:

@@ -1,10 +1,21 @@
 """Shorthands for the tests of loop recovery."""
 
+import os
 import re
 import subprocess
+import time
 
 from profile_codelet.profiler.binary import open_binary
-from profile_codelet.profiler.model.recording import ModuleImage
+from profile_codelet.profiler.binary.elf import PT_LOAD
+from profile_codelet.profiler.model.recording import (
+    Capture,
+    Frame,
+    Module,
+    ModuleImage,
+    Recording,
+    Sample,
+    Thread,
+)
 from tests.support.tools import FIXTURES, require
 
 
@@ -56,3 +67,37 @@ def marked_lines(fixture):
     lines = (FIXTURES / fixture).read_text().splitlines()
     marks = (re.search(r"loop: (\w+)", line) for line in lines)
     return {mark[1]: number for number, mark in enumerate(marks, 1) if mark}
+
+
+def file_offset(path, address):
+    segments = binary_at(path).elf.segments
+    return next(
+        address - segment.address + segment.offset
+        for segment in segments
+        if segment.type == PT_LOAD and 0 <= address - segment.address < segment.size
+    )
+
+
+def capture_of(*places):
+    """A recording made just now, with one second at each (path, file offset)."""
+    paths = list(dict.fromkeys(str(path) for path, _ in places))
+    recording = Recording(
+        sampler="perf",
+        event="cpu-clock",
+        frequency_hz=1,
+        started_unix_s=time.time(),
+        wall_s=len(places),
+        slice_s=len(places),
+        serial_s=(len(places),),
+        modules=tuple(Module(os.path.basename(path), path, "file") for path in paths),
+        threads=(Thread(1, 1, "main", 0, len(places)),),
+        frames=tuple(Frame(paths.index(str(path)), offset) for path, offset in places),
+        samples=tuple(Sample(0, 0, frame, 1, 1.0, 1.0) for frame in range(len(places))),
+    )
+    return Capture(recording, {index: ModuleImage(path, path) for index, path in enumerate(paths)})
+
+
+def innermost_place(path, symbol):
+    """For `capture_of`: the header of the function's last loop."""
+    *_, loop = function_named(path, symbol).all_loops()
+    return path, file_offset(path, loop.header)

@@ -12,12 +12,15 @@ from profile_codelet.profiler.analysis.codemap.sources import SourceCollector
 from profile_codelet.profiler.binary import Binary, BinaryError, open_binary
 from profile_codelet.profiler.binary.debug_files import debug_hint
 from profile_codelet.profiler.binary.errors import DAMAGE
+from profile_codelet.profiler.binary.garbage import without_cycle_collection
 from profile_codelet.profiler.model.addresses import FileOffset, LinkAddress
 from profile_codelet.profiler.model.code import CodeMap, Function, Place, SampledFunction
-from profile_codelet.profiler.model.recording import Capture, Module, ModuleImage
+from profile_codelet.profiler.model.recording import Capture, Module, ModuleImage, Recording
 
 MAX_LISTED_INSTRUCTIONS = 60_000
 _LISTED_FROM_SHARE = 0.001
+_LISTED_FROM_HITS = 3
+_ALWAYS_LISTED_FROM_SHARE = 0.01
 _HINT_FROM_SHARE = 0.05
 _STAND_INS = {
     "kernel": "[kernel]",
@@ -30,6 +33,7 @@ _UNKNOWN = "[unknown]"
 _Location = tuple[Function | None, LinkAddress, int | None]
 
 
+@without_cycle_collection()
 def map_code(capture: Capture, with_source: bool = True) -> CodeMap:
     """Analyses only the functions that frames lie in. A bad module costs only its own detail."""
     recording = capture.recording
@@ -50,9 +54,9 @@ def map_code(capture: Capture, with_source: bool = True) -> CodeMap:
     shares = {index: sum(spent.values()) / total_s for index, spent in seconds.items()}
 
     collector = SourceCollector(recording.started_unix_s)
-    budget = MAX_LISTED_INSTRUCTIONS
+    budget, least_share = MAX_LISTED_INSTRUCTIONS, _least_listed_share(recording)
     for index in sorted(shares, key=shares.__getitem__, reverse=True):
-        if budget > 0 and shares[index] >= _LISTED_FROM_SHARE:
+        if budget > 0 and shares[index] >= least_share:
             budget -= mapper.add_listing(index, seconds[index], collector)
     sources = collector.collect(with_source)
     stale = [
@@ -62,6 +66,12 @@ def map_code(capture: Capture, with_source: bool = True) -> CodeMap:
     ]
     warnings = dict.fromkeys([*mapper.warnings(), *mapper.debug_hints(shares), *stale])
     return CodeMap(tuple(mapper.functions), places, sources, tuple(warnings))
+
+
+def _least_listed_share(recording: Recording) -> float:
+    """A short run has hundreds of functions with a hit or two, which say nothing of their code."""
+    hits = sum(sample.hits for sample in recording.samples) or 1
+    return min(max(_LISTED_FROM_HITS / hits, _LISTED_FROM_SHARE), _ALWAYS_LISTED_FROM_SHARE)
 
 
 class _Mapper:

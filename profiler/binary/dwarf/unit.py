@@ -81,7 +81,12 @@ class Unit:
         """The entries between the root and the one at `offset`, outermost first."""
         if offset not in self._scopes:
             above = _scan.ancestors(
-                self._info, self._abbreviations, self.root.offset, self.version, self.offset_size, offset
+                self._info,
+                self._abbreviations,
+                self.root.offset,
+                self.version,
+                self.offset_size,
+                offset,
             )
             self._scopes[offset] = [self.entry(scope) for scope in above[1:]]
         return self._scopes[offset]

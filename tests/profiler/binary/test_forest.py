@@ -60,7 +60,9 @@ def is_reducible(graph):
 @given(graphs)
 def test_each_level_covers_exactly_the_nodes_on_cycles(graph):
     def check(cycles, allowed):
-        assert sorted(n for cycle in cycles for n in cycle.nodes) == sorted(on_cycles(graph, allowed))
+        assert sorted(n for cycle in cycles for n in cycle.nodes) == sorted(
+            on_cycles(graph, allowed)
+        )
         for cycle in cycles:
             for node in cycle.nodes:
                 assert reachable(graph, graph[node], cycle.nodes) == cycle.nodes

@@ -1,0 +1,162 @@
+"""What `record` adds to a run in a very large library or function, beside perf.
+
+    python -m tests.benchmarks.large_binaries [--keep FOLDER] [--rounds N] [CASE...]
+
+Added time is from launch to printed report, less the time of the program itself. Memory is the
+peak of the largest process. Fails if a median is over its limit.
+"""
+
+import argparse
+import os
+import re
+import shutil
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from tests.support.binaries import binary_at, function_named, tool
+from tests.support.cli import COMMAND
+from tests.support.random_programs import random_program
+from tests.support.tools import FIXTURES
+
+LIBRARY_BYTES = 100 << 20
+INSTRUCTIONS = 200_000
+MAX_MEGABYTES = 400
+MAIN = """
+#include <time.h>
+{}
+int main(void) {{ while (clock() < CLOCKS_PER_SEC) {}; }}
+"""
+
+
+def llvm(folder):
+    """The system's LLVM compiles a file: samples in a thousand functions of a stripped library."""
+    source, bitcode = folder / "random.c", folder / "random.bc"
+    if not bitcode.exists():
+        source.write_text(random_program(1, 120))
+        unoptimised = ["-O2", "-Xclang", "-disable-llvm-passes"]
+        tool("clang", *unoptimised, "-emit-llvm", "-c", source, "-o", bitcode)
+    return ["opt", "-O3", bitcode, "-o", os.devnull]
+
+
+def dwarf(folder):
+    """A library of renamed copies of one C++ file with its DWARF. Every tenth copy runs."""
+    program = folder / "dwarf"
+    if not program.exists():
+        flags = ["-O3", "-g", "-std=c++17", "-fPIC"]
+        tool("g++", *flags, "-c", FIXTURES / "binary/containers.cpp", "-o", folder / "unit.o")
+        tool(
+            "objcopy", "--keep-global-symbol=main", "--remove-section=.group", "unit.o", cwd=folder
+        )
+        sections = binary_at(folder / "unit.o").elf.sections
+        linked_bytes = sum(
+            s.size for s in sections if s.name.startswith(".debug_") and "str" not in s.name
+        )
+        names = [f"copy{index}" for index in range(LIBRARY_BYTES // linked_bytes + 1)]
+        for name in names:
+            tool("objcopy", f"--redefine-sym=main={name}", "unit.o", f"{name}.o", cwd=folder)
+        objects = [f"{name}.o" for name in names]
+        tool("g++", "-shared", "-fuse-ld=lld", *objects, "-o", folder / "libcopies.so", cwd=folder)
+        declarations = "".join(f"int {name}(int, char **);\n" for name in names[::10])
+        calls = ", ".join(f'{name}(2, (char *[]){{"", "1000"}})' for name in names[::10])
+        (folder / "dwarf.c").write_text(MAIN.format(declarations, calls))
+        tool("gcc", "dwarf.c", folder / "libcopies.so", "-o", program, cwd=folder)
+    assert (folder / "libcopies.so").stat().st_size >= LIBRARY_BYTES
+    return [program]
+
+
+def generated(folder, name, statement, count, frame="{}"):
+    program = folder / name
+    if not program.exists():
+        body = frame.format("".join(statement.replace("#", str(n)) + "\n" for n in range(count)))
+        function = (
+            f"unsigned x = 1;\nvoid giant(void) {{\nfor (int i = 0; i < 50; i++) {{\n{body}}}\n}}"
+        )
+        (folder / f"{name}.c").write_text(MAIN.format(function, "giant()"))
+        tool("clang", "-O0", "-g", f"{name}.c", "-o", program, cwd=folder)
+        (span,) = function_named(program, "giant").ranges
+        assert len(binary_at(program).instruction_starts(span)) >= INSTRUCTIONS
+    return [program]
+
+
+def straight(folder):
+    """One loop without a branch."""
+    return generated(folder, "straight", "x = x * x + #;", INSTRUCTIONS // 4)
+
+
+def loops(folder):
+    """Loops one after another."""
+    statement = "for (int j = 0; j < 9; j++) x = x * x + #;"
+    return generated(folder, "loops", statement, INSTRUCTIONS // 11)
+
+
+def switch(folder):
+    """One jump table."""
+    count = INSTRUCTIONS // 5
+    frame = f"switch (x % {count}) {{{{\n{{}}}}}}\n"
+    return generated(folder, "switch", "case #: x = x * 69069 + 2 * # + i; break;", count, frame)
+
+
+CASES = {"llvm": (llvm, 3), "dwarf": (dwarf, 3)} | {
+    case.__name__: (case, 10) for case in (straight, loops, switch)
+}
+"""How to make each case's command, and the most seconds that may be added to it."""
+
+
+def cost(commands, folder):
+    """The seconds around the program, which the first command runs, and the peak megabytes."""
+    started_s, megabytes = time.perf_counter(), 0
+    with open(folder / "log", "w+") as log:
+        for command in commands:
+            process = subprocess.Popen(command, stdout=log, stderr=log, cwd=folder)
+            _, status, usage = os.wait4(process.pid, 0)
+            process.returncode = os.waitstatus_to_exitcode(status)
+            assert process.returncode == 0, (folder / "log").read_text()
+            megabytes = max(megabytes, usage.ru_maxrss * 1024 / 1e6)
+    elapsed_s = time.perf_counter() - started_s
+    program_s = float(re.search(r"^real (\S+)", (folder / "log").read_text(), re.MULTILINE)[1])
+    return elapsed_s - program_s, megabytes
+
+
+def measure(program, folder, rounds):
+    timed = ["bash", "-c", 'time -p "$@"', "bash", *program]
+    ours = [[*COMMAND, "record", "--", *timed]]
+    perf = [["perf", "record", "-N", "-F", "997", "--", *timed], ["perf", "report", "--stdio"]]
+    profilers = [ours, perf] if shutil.which("perf") else [ours]
+    results = [[cost(commands, folder) for commands in profilers] for _ in range(rounds)]
+    return [
+        [statistics.median(figures) for figures in zip(*runs, strict=True)]
+        for runs in zip(*results, strict=True)
+    ]
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("cases", nargs="*", metavar="CASE", help=", ".join(CASES))
+    parser.add_argument(
+        "--keep", type=Path, metavar="FOLDER", help="build the programs there, once"
+    )
+    parser.add_argument("--rounds", type=int, default=3, help="0 only builds")
+    args, missed = parser.parse_args(), False
+    with tempfile.TemporaryDirectory() as scratch:
+        os.environ["XDG_CACHE_HOME"] = scratch
+        folder = Path(args.keep or scratch).resolve()
+        folder.mkdir(exist_ok=True)
+        for name in args.cases or CASES:
+            make, limit_s = CASES[name]
+            program = make(folder)
+            if args.rounds:
+                results = measure(program, folder, args.rounds)
+                figures = (
+                    f"{added_s:5.2f} s {megabytes:4.0f} MB" for added_s, megabytes in results
+                )
+                print(f"{name:9} record", "   perf ".join(figures), flush=True)
+                missed |= results[0][0] > limit_s or results[0][1] > MAX_MEGABYTES
+    return int(missed)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
