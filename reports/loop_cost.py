@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from profile_codelet.profiler.model.cost import Chain, InstructionMix, LoopCost, Stream
+from profile_codelet.profiler.model.cost import Chain, InstructionMix, LoopCost, Stream, cycles_text
 from profile_codelet.profiler.model.diagnosis import LoopAnalysis, Processor
 from profile_codelet.reports.document import Facts
 from profile_codelet.reports.text import counted
@@ -69,16 +69,17 @@ def _hazards(mix: InstructionMix) -> str:
 def _chain(chain: Chain | None) -> str:
     if chain is None:
         return "none"
+    cycles = cycles_text(chain.cycles)
     return (
         f"a {chain.kind} of {counted(len(chain.addresses), 'instruction')}"
         f"{', through memory' if chain.through_memory else ''}; "
-        f"estimated latency {chain.cycles:.3g} per iteration"
+        f"an estimated {cycles} cycle{'s' * (cycles != '1')} per iteration"
     )
 
 
 def _estimate(cost: LoopCost) -> str:
     callees = ", callees not counted" if cost.mix.calls else ""
-    return f"{cost.cycles:.3g} per iteration with data in L1{callees}; limit: {cost.limit}"
+    return f"{cycles_text(cost.cycles)} per iteration with data in L1{callees}; limit: {cost.limit}"
 
 
 def _mca(cost: LoopCost) -> str:
@@ -88,6 +89,6 @@ def _mca(cost: LoopCost) -> str:
             "(it comes with Debian's llvm and conda-forge's llvm-tools)"
         )
     return (
-        f"estimates {cost.mca.cycles:.3g} cycles with its model {cost.mca.model}; "
+        f"estimates {cycles_text(cost.mca.cycles)} cycles with its model {cost.mca.model}; "
         f"busiest resource: {cost.mca.busiest_resource}"
     )

@@ -7,6 +7,11 @@ Pattern = Literal["contiguous", "strided", "runtime_stride", "indirect", "chase"
 ChainKind = Literal["counter", "reduction", "recurrence", "chase"]
 
 
+def cycles_text(cycles: float) -> str:
+    """An estimate for people's eyes: never more than one decimal, never an exponent."""
+    return f"{cycles:.0f}" if cycles >= 20 else f"{round(cycles, 1):g}"
+
+
 @dataclass(frozen=True)
 class InstructionMix:
     """Counts for one iteration of the machine code, which may be several of the source's.

@@ -44,7 +44,7 @@ def c_results(folder, wanted):
         if (not wanted or mend.kind in wanted) and (HAS_AVX2 or not mend.needs_avx2):
             diagnosis = diagnoses.recorded(folder, *mend.command(False, RECORDED_SECONDS))
             times = best_times_s([mend.command(mended, SECONDS) for mended in (False, True)])
-            yield mend.kind, estimate_pct(diagnosis, mend.kind), *times
+            yield f"{mend.kind} ({mend.source})", estimate_pct(diagnosis, mend.kind), *times
 
 
 def numba_results(folder):
@@ -62,7 +62,7 @@ def numba_results(folder):
 
 
 def main(wanted):
-    print(f"{'finding':20}{'estimated gain':>16}{'measured gain':>16}{'speed-up':>10}")
+    print(f"{'finding':32}{'estimated gain':>16}{'measured gain':>16}{'speed-up':>10}")
     passed = True
     with tempfile.TemporaryDirectory() as folder:
         results = list(c_results(Path(folder), wanted))
@@ -70,7 +70,7 @@ def main(wanted):
             results += numba_results(Path(folder))
     for name, estimate, slow_s, mended_s in results:
         shown = "not found" if estimate is None else f"{estimate:.0f}%"
-        print(f"{name:20}{shown:>16}{1 - mended_s / slow_s:16.0%}{slow_s / mended_s:9.1f}×")
+        print(f"{name:32}{shown:>16}{1 - mended_s / slow_s:16.0%}{slow_s / mended_s:9.1f}×")
         passed &= estimate is not None and mended_s < slow_s
     return 0 if passed else 1
 

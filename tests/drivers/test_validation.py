@@ -10,6 +10,7 @@ import pytest
 from profile_codelet.codelets.microloops import catalogue
 from profile_codelet.codelets.microloops.library import load_library
 from profile_codelet.codelets.registry import all_codelets
+from profile_codelet.drivers.cli import main
 from profile_codelet.drivers.validation import run
 from profile_codelet.drivers.validation.case import Case
 from profile_codelet.drivers.validation.small_loops import costs_of
@@ -18,7 +19,6 @@ from profile_codelet.profiler.analysis.cost.mca import PROGRAM_VARIABLE
 from profile_codelet.profiler.machine.probe import probe_machine
 from profile_codelet.profiler.machine.store import load_machine, save_machine
 from profile_codelet.profiler.model.errors import UserError
-from tests.support.cli import run_cli
 from tests.support.tools import require
 
 SOURCES = Path(catalogue.__file__).parent
@@ -56,11 +56,15 @@ def test_every_case_is_timed_however_slow_the_first():
     assert first > 5 * second > 0
 
 
-def test_correlate_holds_both_models_against_the_hardware(tmp_path, machine):
+def test_correlate_holds_both_models_against_the_hardware(tmp_path, monkeypatch, capsys, machine):
     require("llvm-mca")
     save_machine(machine)
-    done = run_cli("correlate", "-o", tmp_path / "result.json")
-    assert (done.returncode, done.stderr) == (0, "")
+    monkeypatch.setattr(run, "_TIMED_S", 2.0)
+    assert main(["correlate", "-o", str(tmp_path / "result.json")]) == 0
+    shown, said = capsys.readouterr()
+    assert said == ""
+    assert f"{run.FULL_MODEL} (" in shown
+    assert "predicted against measured" in shown
     full, alone = json.loads((tmp_path / "result.json").read_text())["builds"]
     assert (full["name"], alone["name"]) == (run.FULL_MODEL, run.MCA_ALONE)
     names = {app["name"].partition("/")[0] for app in full["apps"]}

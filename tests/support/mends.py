@@ -51,6 +51,7 @@ MENDS = (
     Mend("scalar_math", "exponential.c", "-O2", f"-O3 {AVX2} -ffast-math", needs_avx2=True),
     _by_macro("divide", "divide.c", f"-O3 {AVX2}"),
     _by_macro("stride", "stride.c", f"-O3 {AVX2}"),
+    _by_macro("stride", "product.c", "-O2"),
     _by_macro("gather", "gather.c", f"-O3 {AVX2} -mtune=skylake", needs_avx2=True),
     Mend("tiny_call", "helper.c", "-O2 -fno-inline", "-O2"),
     _by_macro("pointer_chase", "chase.c", "-O2"),

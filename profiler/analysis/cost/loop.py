@@ -76,7 +76,11 @@ def _cost(
     chain = find_chain(path, touches, timings)
     spills = find_spills(path, touches, architecture)
     streams = find_streams(path, touches, chain)
-    cycles = max(_bound(timings, chain), simulated_cycles)
+    cycles, limit = _bound(timings, chain), _limit(path, timings, chain)
+    # llvm-mca's total has the conflicts between ports, but it can put a load's latency into a
+    # chain that does not wait for the load.
+    if limit != CHAIN_LIMIT:
+        cycles = max(cycles, simulated_cycles)
     return LoopCost(
         path=tuple(operation.address for operation in path),
         spills=tuple(sorted(path[index].address for index in spills)),
@@ -84,7 +88,7 @@ def _cost(
         streams=streams,
         chain=chain,
         cycles=cycles,
-        limit=_limit(path, timings, chain),
+        limit=limit,
         throughput_cycles=_bound(timings, None),
         unspilled_cycles=_unspilled_cycles(path, touches, timings, spills) or cycles,
         undivided_cycles=_cycles_if(_MULTIPLIES, path, touches, timings) or cycles,

@@ -98,9 +98,18 @@ def describe_resource(resource: str, path: Sequence[Operation], timings: Sequenc
     """llvm-mca's name for a unit means little, so say what keeps the unit busy."""
     if resource in _GENERIC_RESOURCES:
         return resource
+    users = [
+        (operation, timing.pressure[resource])
+        for operation, timing in zip(path, timings, strict=True)
+        if timing.pressure.get(resource)
+    ]
+    # A unit that plain moves use as well serves the access, and not the arithmetic done on it.
+    serves_accesses = all(operation.access for operation, _ in users) and any(
+        operation.kind == "move" for operation, _ in users
+    )
     uses: dict[str, float] = defaultdict(float)
-    for operation, timing in zip(path, timings, strict=True):
-        is_access = operation.kind == "move" and operation.access
+    for operation, cycles in users:
+        is_access = serves_accesses or (operation.kind == "move" and operation.access)
         use = "loads and stores" if is_access else _USES.get(operation.kind, "other instructions")
-        uses[use] += timing.pressure.get(resource, 0.0)
+        uses[use] += cycles
     return f"{max(uses, key=lambda use: uses[use])} on {resource}"

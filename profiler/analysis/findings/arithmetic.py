@@ -2,6 +2,7 @@
 
 from profile_codelet.profiler.analysis.findings.hot_loops import Advice, HotLoop
 from profile_codelet.profiler.analysis.findings.memory import wasteful_streams
+from profile_codelet.profiler.model.cost import cycles_text
 from profile_codelet.profiler.model.diagnosis import Finding
 
 _LEAST_SPEEDUP = 1.4
@@ -55,9 +56,9 @@ def reduction(loop: HotLoop) -> Finding | None:
     speedup = cost.cycles / cost.throughput_cycles
     link = loop.quoted(max(chain.addresses, key=lambda address: loop.body.heat[address]))
     evidence = (
-        f"Each iteration waits an estimated {chain.cycles:.3g} cycles for the one before "
+        f"Each iteration waits an estimated {cycles_text(chain.cycles)} cycles for the one before "
         f"({link}{', through memory' if chain.through_memory else ''}), "
-        f"while its instructions need only {cost.throughput_cycles:.2g}."
+        f"while its instructions need only {cycles_text(cost.throughput_cycles)}."
     )
     kind, title, advice = "reduction", "Scalar reduction bound by latency", REORDER
     if not loop.is_scalar:
@@ -81,8 +82,8 @@ def divide(loop: HotLoop) -> Finding | None:
         name, count, advice = "square root", mix.square_roots, _SQUARE_ROOT
     evidence = (
         f"With {count} {name}{'s' * (count > 1)}, an iteration takes an estimated "
-        f"{cost.cycles:.3g} cycles; with multiplies instead it would take "
-        f"{cost.undivided_cycles:.2g}."
+        f"{cycles_text(cost.cycles)} cycles; with multiplies instead it would take "
+        f"{cycles_text(cost.undivided_cycles)}."
     )
     title = f"{name.capitalize()} in the loop"
     return loop.finding("divide", title, evidence, advice, speedup, loop.memory_caveat(speedup))

@@ -20,6 +20,9 @@ _INLINING_SPEEDUP = 1.5
 _LEAST_SHARE_PCT = 15.0
 _VECTOR_MATH_SPEEDUP = 2.0
 """A rule of thumb, at the low end for vectors of two to eight elements."""
+_LEAST_COMPILING_PCT = 10.0
+_NUMBA_START_S = 0.4
+"""A rule of thumb. The compiler sets itself up even to load a cache, so no cache saves this."""
 
 _VECTOR_MATH: Advice = {
     "c": "Move calls whose argument does not change out of the loop. With glibc, -O3 -ffast-math "
@@ -102,7 +105,9 @@ def scalar_math(program: Program) -> Iterator[Finding]:
 def jit_compilation(program: Program) -> Iterator[Finding]:
     entries = program.functions_in("JIT compile")
     elapsed_pct = sum(entry.figures.elapsed_pct for entry in entries)
-    if elapsed_pct > _LEAST_SHARE_PCT * program.running_share:
+    cpu_s = sum(entry.figures.inclusive_pct for entry in entries) / 100 * program.run.cpu_s
+    gain_pct = elapsed_pct * (1 - _NUMBA_START_S / max(cpu_s, _NUMBA_START_S))
+    if gain_pct > _LEAST_COMPILING_PCT * program.running_share:
         yield Finding(
             "jit_compilation",
             None,
@@ -111,7 +116,7 @@ def jit_compilation(program: Program) -> Iterator[Finding]:
             f"Numba's compiler takes {elapsed_pct:.0f}% of the elapsed time.",
             "Keep compiled code between runs with @njit(cache=True). To see the steady state "
             "alone, record with --delay.",
-            elapsed_pct,
+            gain_pct,
             "The profiler has its own cache: the first recording compiles even cached functions.",
         )
 

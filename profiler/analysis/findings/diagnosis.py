@@ -32,9 +32,7 @@ LOOP_RULES: tuple[Callable[[HotLoop], Finding | None], ...] = (
     vectors.narrow_vectors,
 )
 PROGRAM_RULES: tuple[Callable[[Program], Iterable[Finding]], ...] = (
-    threads.imbalance,
-    threads.serial,
-    threads.spinning,
+    threads.waiting,
     calls.tiny_calls,
     calls.scalar_math,
     calls.jit_compilation,

@@ -1,14 +1,17 @@
 """Findings on how a loop walks through memory."""
 
 from profile_codelet.profiler.analysis.cost.prediction import traffic_cycles
+from profile_codelet.profiler.analysis.cost.streams import LINE_BYTES
 from profile_codelet.profiler.analysis.findings.hot_loops import Advice, HotLoop
-from profile_codelet.profiler.model.cost import Stream
+from profile_codelet.profiler.model.cost import Stream, cycles_text
 from profile_codelet.profiler.model.diagnosis import Finding
 from profile_codelet.profiler.model.machine import Level
 
 _LEAST_WASTE = 4
 """Bytes moved for each byte used."""
-_SCALAR_BYTES = 8
+_LEAST_WASTE_FAR_APART = 2
+"""Where the step is known to skip whole lines, prefetchers make up for less."""
+_ALIASING_STEP_BYTES = 1024
 _TILE_FLOPS_PER_VALUE = 8
 _LEAST_GATHER_SPEEDUP = 2.0
 _USUAL_LAST_CACHE = Level("L3", None, 50, 15, 16, 12, 6)
@@ -38,18 +41,21 @@ _FLATTEN: Advice = {
 
 def wasteful_streams(loop: HotLoop) -> list[Stream]:
     """Those that use little of the lines they bring in, if that can hold the loop back."""
-    streams = [
-        stream
-        for stream in loop.cost.streams
-        if stream.pattern in ("strided", "runtime_stride")
-        and stream.access_bytes <= _SCALAR_BYTES
-        and stream.moved_bytes >= _LEAST_WASTE * stream.used_bytes
-    ]
-    # A register tile picks single values from far apart, but does much work on each.
-    if not loop.is_scalar and loop.cost.mix.flops >= _TILE_FLOPS_PER_VALUE * len(streams):
+    streams, mix = list(filter(_wastes_lines, loop.cost.streams)), loop.cost.mix
+    values = sum(max(1, 8 * stream.access_bytes // (mix.element_bits or 64)) for stream in streams)
+    # A register tile picks values from far apart, but does much work on each.
+    if not loop.is_scalar and mix.flops >= _TILE_FLOPS_PER_VALUE * values:
         return []
     waiting = traffic_cycles(streams, _last_cache(loop))
     return streams if waiting >= loop.cost.throughput_cycles else []
+
+
+def _wastes_lines(stream: Stream) -> bool:
+    if stream.pattern not in ("strided", "runtime_stride"):
+        return False
+    far_apart = abs(stream.stride_bytes or 0) > stream.moved_bytes
+    least = _LEAST_WASTE_FAR_APART if far_apart else _LEAST_WASTE
+    return stream.moved_bytes >= least * stream.used_bytes
 
 
 def stride(loop: HotLoop) -> Finding | None:
@@ -63,22 +69,27 @@ def stride(loop: HotLoop) -> Finding | None:
     if cost.chain and cost.chain.kind in ("recurrence", "chase"):
         after = max(after, cost.chain.cycles)
     worst = max(streams, key=lambda stream: (stream.pattern == "strided", stream.moved_bytes))
+    caveat = (
+        f"The estimate assumes data in {level.name}: the gain is larger from memory, and smaller "
+        f"from L1{' or with a short step' if worst.stride_bytes is None else ''}."
+    )
+    title, evidence = "Stride wastes cache lines", _evidence_of_waste(loop, worst)
+    return loop.finding("stride", title, evidence, _INTERCHANGE, before / after, caveat)
+
+
+def _evidence_of_waste(loop: HotLoop, worst: Stream) -> str:
     access = loop.quoted(worst.addresses[0])
-    share = f"{worst.used_bytes} of every {worst.moved_bytes} bytes that the caches bring in"
-    caveat = f"The estimate assumes data in {level.name}: the gain is larger from memory"
+    share = f"{worst.used_bytes:,} of every {worst.moved_bytes:,} bytes that the caches bring in"
     if worst.stride_bytes is None:
-        evidence = (
+        return (
             f"{access} moves by a step that is set at run time, such as the length of a row. "
             f"If that is a cache line or more, the loop uses {share}."
         )
-        caveat += ", and smaller from L1 or with a short step."
-    else:
-        evidence = (
-            f"{access} moves {abs(worst.stride_bytes):,} bytes per iteration and uses {share}."
-        )
-        caveat += ", and smaller from L1."
-    title = "Stride wastes cache lines"
-    return loop.finding("stride", title, evidence, _INTERCHANGE, before / after, caveat)
+    evidence = f"{access} moves {abs(worst.stride_bytes):,} bytes per iteration and uses {share}."
+    lines = max(1, worst.moved_bytes // LINE_BYTES)  # An unrolled loop takes several steps.
+    if worst.stride_bytes % (lines * _ALIASING_STEP_BYTES):
+        return evidence
+    return f"{evidence} Such a round step also crowds those lines into a few sets of each cache."
 
 
 def gather(loop: HotLoop) -> Finding | None:
@@ -88,8 +99,8 @@ def gather(loop: HotLoop) -> Finding | None:
         return None
     evidence = (
         f"It gathers or scatters {cost.mix.gathers} of its vectors lane by lane: an estimated "
-        f"{cost.cycles:.3g} cycles per iteration, against {cost.ungathered_cycles:.2g} with plain "
-        "loads and stores."
+        f"{cycles_text(cost.cycles)} cycles per iteration, against "
+        f"{cycles_text(cost.ungathered_cycles)} with plain loads and stores."
     )
     caveat = loop.memory_caveat(speedup)
     return loop.finding("gather", "Gathers in the loop", evidence, _UNGATHER, speedup, caveat)
@@ -100,9 +111,11 @@ def pointer_chase(loop: HotLoop) -> Finding | None:
     chased = [stream for stream in cost.streams if stream.pattern == "chase"]
     if chain is None or not chased or cost.mix.calls or chain.cycles < 2 * cost.throughput_cycles:
         return None
+    # The stream also holds the loads of the item's other fields.
+    link = next(address for address in chased[0].addresses if address in chain.addresses)
     evidence = (
-        f"{loop.quoted(chased[0].addresses[0])} loads what the next iteration's address is made "
-        f"from, so no loads overlap: an estimated {chain.cycles:.3g} cycles each even in L1."
+        f"{loop.quoted(link)} loads what the next iteration's address is made from, so no loads "
+        f"overlap: an estimated {cycles_text(chain.cycles)} cycles each even in L1."
     )
     speedup = cost.cycles / cost.throughput_cycles
     return loop.finding("pointer_chase", "Pointer chase", evidence, _FLATTEN, speedup)

@@ -3,6 +3,7 @@
 import re
 
 from profile_codelet.profiler.analysis.findings.hot_loops import Advice, HotLoop
+from profile_codelet.profiler.model.cost import cycles_text
 from profile_codelet.profiler.model.diagnosis import Finding
 
 _LEAST_SPEEDUP = 1.2
@@ -34,7 +35,7 @@ def spills(loop: HotLoop) -> Finding | None:
     evidence = (
         f"Each iteration stores to the stack {mix.spill_stores} times and loads from it "
         f"{mix.spill_loads} times, in {mix.instructions} instructions: an estimated "
-        f"{cost.cycles:.3g} cycles, against {cost.unspilled_cycles:.3g} without."
+        f"{cycles_text(cost.cycles)} cycles, against {cycles_text(cost.unspilled_cycles)} without."
     )
     caveat = loop.memory_caveat(speedup)
     return loop.finding("spills", "Registers spill", evidence, _FEWER_VALUES, speedup, caveat)

@@ -1,5 +1,6 @@
 """Findings on threads that wait for one another."""
 
+import math
 from collections.abc import Iterator
 
 from profile_codelet.profiler.analysis.findings.hot_loops import Advice
@@ -8,6 +9,7 @@ from profile_codelet.profiler.model.diagnosis import Finding
 
 SPIN_KINDS = {"openmp_spin": "OMP", "mpi_wait": "MPI"}
 _LEAST_IMBALANCE = 1.15
+_CHANCE_DEVIATIONS = 2.0
 _LEAST_SPIN_PCT = 10.0
 _LEAST_SERIAL_PCT = 15.0
 _LEAST_PARALLEL_PCT = 5.0
@@ -31,24 +33,37 @@ _SPIN_WORDS = {
         "Time spinning in OpenMP",
         "Give each parallel region more work: parallelise an outer loop, join regions, and drop "
         "barriers with nowait. OMP_WAIT_POLICY=passive frees the cores of waiting threads.",
+        "Waiting while another thread works costs CPU time only, and is not in the gain.",
     ),
     "mpi_wait": (
         "Time waiting in MPI",
         "Even out the ranks' work, send fewer and larger messages, and compute between "
         "MPI_Isend or MPI_Irecv and the wait.",
+        "The estimate assumes that no rank would wait at all.",
     ),
 }
 
 
-def imbalance(program: Program) -> Iterator[Finding]:
+def waiting(program: Program) -> Iterator[Finding]:
+    """Spinning is often only the sign of an imbalance or a serial part, which then speak for it."""
+    causes = [*_imbalance(program), *_serial(program)]
+    yield from causes
+    yield from _spinning(program, sum(cause.estimated_gain_pct for cause in causes))
+
+
+def _imbalance(program: Program) -> Iterator[Finding]:
     """One finding for each outermost loop whose threads finish at different times."""
     for entry in program.rows("loop"):
         ratio, seconds = entry.figures.imbalance, _inclusive_seconds(program, entry)
         if entry.row.depth != 1 or ratio is None or ratio < _LEAST_IMBALANCE or not seconds:
             continue
-        if program.category(entry) in SPIN_KINDS.values():
+        # The user shares out the work of ranks, but not that of a library's threads.
+        is_shared_by_user = _has_ranks(program) or program.can_be_changed(entry.place[0])
+        if not is_shared_by_user or program.category(entry) in SPIN_KINDS.values():
             continue
         slowest_s = max(seconds.values())
+        if slowest_s - slowest_s / ratio < _chance_s(program, slowest_s):
+            continue
         workers = round(ratio * sum(seconds.values()) / slowest_s)
         # Threads that do other work meanwhile, or have no core to run on, are not waiting.
         unused = 1 - _threads_running(program, entry) / min(workers, _cores(program))
@@ -66,7 +81,7 @@ def imbalance(program: Program) -> Iterator[Finding]:
         )
 
 
-def serial(program: Program) -> Iterator[Finding]:
+def _serial(program: Program) -> Iterator[Finding]:
     """For a program that has parallel work too: one that never starts a thread chose not to."""
     working = [e for e in program.rows("function") if program.category(e) in ("Exe", "Math")]
     parallel = [entry for entry in working if entry.figures.threads > 1 and entry.figures.imbalance]
@@ -100,22 +115,23 @@ def serial(program: Program) -> Iterator[Finding]:
     )
 
 
-def spinning(program: Program) -> Iterator[Finding]:
+def _spinning(program: Program, explained_pct: float) -> Iterator[Finding]:
     for kind, category in SPIN_KINDS.items():
         entries = program.functions_in(category)
         cpu_pct = sum(entry.figures.inclusive_pct for entry in entries)
-        if cpu_pct < _LEAST_SPIN_PCT:
-            continue
         # A spinning thread has a share of the elapsed time only while no thread works.
         elapsed_pct = sum(entry.figures.elapsed_pct for entry in entries)
-        title, advice = _SPIN_WORDS[kind]
+        unexplained_pct = max(elapsed_pct, cpu_pct * program.running_share - explained_pct)
+        if unexplained_pct <= _LEAST_SPIN_PCT * program.running_share:
+            continue
+        title, advice, caveat = _SPIN_WORDS[kind]
         evidence = (
             f"The runtime takes {cpu_pct:.0f}% of the CPU time, and during {elapsed_pct:.0f}% of "
             "the elapsed time no thread does anything else."
         )
-        caveat = "Waiting while another thread works costs CPU time only, and is not in the gain."
-        hottest = max(entries, key=lambda entry: entry.figures.inclusive_pct)
-        yield Finding(kind, hottest.place[0], None, title, evidence, advice, elapsed_pct, caveat)
+        # Every rank has work of its own; an OpenMP worker may have none to go on with.
+        gain_pct = unexplained_pct if category == "MPI" else elapsed_pct
+        yield Finding(kind, None, None, title, evidence, advice, gain_pct, caveat)
 
 
 def idle_note(program: Program) -> str | None:
@@ -127,6 +143,11 @@ def idle_note(program: Program) -> str | None:
         f"No thread ran during {100 * idle_s / wall_s:.0f}% of the elapsed time (sleep, input and "
         "output, or a busy machine). The estimated gains leave that time as it is."
     )
+
+
+def _chance_s(program: Program, seconds: float) -> float:
+    """How far off a thread's time may be, only because it was counted in samples."""
+    return _CHANCE_DEVIATIONS * math.sqrt(seconds / program.run.trace.recording.frequency_hz)
 
 
 def _inclusive_seconds(program: Program, entry: Measured) -> dict[str, float]:

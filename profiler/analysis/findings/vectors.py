@@ -23,10 +23,9 @@ _VECTORISE: Advice = {
 _UNBRANCH: Advice = {
     "c": "Move the branch out of the loop, or turn it into a choice between two values.",
     "rust": "Move the branch out of the loop; iterators over zipped slices check no bounds.",
-    "numba": "Move the branch out of the loop, or turn it into a choice between two values. "
-    "A divide has a hidden one, unless error_model='numpy' is set.",
 }
 _NO_ERRNO: Advice = {"c": "Build with -O3 -fno-math-errno, so that square roots need no branch."}
+_NO_ZERO_CHECK: Advice = {"c": "Set error_model='numpy', so that divides need no check for zero."}
 _SEPARATE_FIELDS: Advice = {"c": "Store each field in an array of its own."}
 _LENGTHEN: Advice = {
     "c": "Reorder the loops so that the innermost is a long one over contiguous elements, which "
@@ -78,13 +77,24 @@ def _obstacles(loop: HotLoop) -> Iterator[tuple[str, Advice]]:
     if any(stream.pattern == "strided" for stream in cost.streams):
         yield "It skips bytes between elements.", _SEPARATE_FIELDS
     if cost.mix.branches > 1:
-        checks_errno = cost.mix.square_roots and loop.language == "c"
-        yield "It has a branch inside.", _NO_ERRNO if checks_errno else _UNBRANCH
+        yield "It has a branch inside.", _remedy_for_branch(loop)
+
+
+def _remedy_for_branch(loop: HotLoop) -> Advice:
+    """Some branches are the compiler's own, and can't be seen in the source."""
+    mix = loop.cost.mix
+    if loop.language == "c" and mix.square_roots:
+        return _NO_ERRNO
+    if loop.language == "numba" and mix.divides > mix.square_roots:
+        return _NO_ZERO_CHECK
+    return _UNBRANCH
 
 
 def narrow_vectors(loop: HotLoop) -> Finding | None:
     mix, processor = loop.cost.mix, loop.program.processor
     if loop.is_scalar or not mix.legacy_sse or mix.calls or loop.usual_vector_bits <= 128:
+        return None
+    if memory.wasteful_streams(loop):
         return None
     chain = loop.cost.chain
     if chain and chain.kind in ("recurrence", "chase") and chain.cycles > loop.cost.cycles / 2:

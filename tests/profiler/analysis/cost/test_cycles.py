@@ -5,6 +5,7 @@ import pytest
 from profile_codelet.profiler.analysis.cost.loop import LoopBody, analyse_loops
 from profile_codelet.profiler.analysis.cost.mca import PROGRAM_VARIABLE
 from profile_codelet.profiler.analysis.cost.prediction import predict, predict_work
+from profile_codelet.profiler.model.cost import cycles_text
 from profile_codelet.profiler.model.machine import Cpu, Level, Machine
 from tests.support.assembly import assemble, cost_of
 from tests.support.tools import require
@@ -46,6 +47,26 @@ def test_two_fmas_per_cycle(model):
 def test_faults_of_the_zen_model_are_mended(text, cycles):
     require("llvm-mca")
     assert cost_of(text, mca_model="znver3").cycles == pytest.approx(cycles, rel=0.1)
+
+
+def test_a_load_beside_a_chain_is_no_link_of_it():
+    require("llvm-mca")
+    horner = "mulsd %xmm1, %xmm0; addsd (%rdi), %xmm0; add $8, %rdi; jne top"
+    assert cost_of(horner, mca_model="znver3").cycles == 3 + 3
+
+
+def test_adds_from_memory_are_limited_by_their_loads():
+    require("llvm-mca")
+    adds = "".join(f"addsd {8 * n}(%rdi), %xmm0;" for n in (1, 2))
+    cost = cost_of(f"movsd (%rdi), %xmm0; {adds} movsd %xmm0, (%rsi); jne top", mca_model="znver3")
+    assert cost.limit.startswith("loads and stores on ")
+
+
+@pytest.mark.parametrize(
+    ("cycles", "text"), [(1, "1"), (3.04, "3"), (6.5, "6.5"), (1234.5, "1234")]
+)
+def test_cycles_in_words(cycles, text):
+    assert cycles_text(cycles) == text
 
 
 def test_divides_are_limited_by_the_divider():

@@ -13,7 +13,7 @@ SECONDS = "0.15"
 SMALL_SHAPE = ("--shape", "1,64,64,28,28,3,3", "--pad", "1")
 
 
-@pytest.mark.parametrize("mend", MENDS, ids=lambda mend: mend.kind)
+@pytest.mark.parametrize("mend", MENDS, ids=lambda mend: f"{mend.kind}-{mend.source}")
 def test_slow_and_mended_c(mend, tmp_path, monkeypatch):
     if mend.needs_avx2 and not HAS_AVX2:
         pytest.skip("this CPU has no AVX2")
@@ -25,11 +25,19 @@ def test_slow_and_mended_c(mend, tmp_path, monkeypatch):
     # Which of the findings on threads comes first depends on how busy the machine is.
     assert mend.kind in diagnoses.kinds(slow)[: 3 if mend.threaded else 1]
     assert 0 <= slow["findings"][0]["estimated_gain_pct"] < 100
+    assert "`" not in str(slow["findings"])
     # On a busy machine, even a well-fed team spins for a thread that has no core.
     monkeypatch.setenv("OMP_WAIT_POLICY", "passive")
     mended = diagnoses.recorded(tmp_path, *mend.command(True, SECONDS))
     assert mended["loop_analyses"] or mend.kind == "scalar_math"
     assert mend.kind not in diagnoses.kinds(mended)
+
+
+def test_a_chase_quotes_the_load_of_the_link(tmp_path):
+    diagnosis = diagnoses.recorded(
+        tmp_path, programs.build("findings/chase.c", "-g", "-O2"), SECONDS
+    )
+    assert diagnosis["findings"][0]["evidence"].startswith(('"mov ', '"ld'))
 
 
 def test_slow_and_mended_numba(tmp_path):
@@ -75,16 +83,27 @@ def test_an_installed_library_is_analysed_but_gets_no_advice(tmp_path):
     assert diagnoses.kinds(diagnosis) == []
 
 
-@pytest.mark.parametrize("codelet", ["cache_block_conv_bp", "cache_block_conv_wu"])
-def test_the_blocked_codelets_get_no_advice(codelet, tmp_path):
-    diagnosis = diagnoses.of_codelet(tmp_path, codelet, *SMALL_SHAPE)
+@pytest.mark.skipif(not HAS_AVX2, reason="without AVX2 the tiles may really spill")
+@pytest.mark.parametrize(
+    ("codelet", "impl"),
+    [
+        ("cache_block_conv_bp", "c"),
+        ("cache_block_conv_bp", "numba"),
+        ("cache_block_conv_wu", "c"),
+        ("winograd_conv_bp", "c"),
+    ],
+)
+def test_the_blocked_codelets_get_no_advice(codelet, impl, tmp_path):
+    diagnosis = diagnoses.of_codelet(tmp_path, codelet, "--impl", impl, *SMALL_SHAPE)
     assert diagnosis["loop_analyses"][0]["vectorised_pct"] == 100
     assert diagnoses.kinds(diagnosis) == []
     assert diagnosis["roofline"] is None
     assert any("profile-codelet probe" in note for note in diagnosis["diagnosis_notes"])
 
 
-def test_the_naive_codelet_is_told_to_vectorise(tmp_path):
-    diagnosis = diagnoses.of_codelet(tmp_path, "naive_conv_bp", *SMALL_SHAPE)
+@pytest.mark.parametrize("impl", ["c", "numba"])
+def test_the_naive_codelet_is_told_to_vectorise(impl, tmp_path):
+    diagnosis = diagnoses.of_codelet(tmp_path, "naive_conv_bp", "--impl", impl, *SMALL_SHAPE)
+    assert "Reorder the loops" in diagnosis["findings"][0]["advice"]
     assert diagnoses.kinds(diagnosis) == ["scalar"]
     assert diagnosis["findings"][0]["function"] == "naive_conv_bp"

@@ -1,0 +1,92 @@
+"""The findings on threads and on compiling, from traces whose every figure is known."""
+
+import pytest
+
+from profile_codelet.profiler.analysis.findings import diagnose
+from profile_codelet.profiler.analysis.rows import single_profile
+from profile_codelet.profiler.model.diagnosis import Processor
+from tests.support.traces import TraceBuilder, loop
+
+SET_UP, SOLVE = ("set_up", 0), ("solve", 1)
+
+
+def team(workers, wall_s, runtime="OMP", kind="jit"):
+    """Modules of the kind `file` lie in /bin, so they are not the user's."""
+    builder = (
+        TraceBuilder(wall_s=wall_s)
+        .function("set_up", loop(0, 10), kind="jit")
+        .function("solve", loop(1, 20), kind=kind)
+        .function("barrier", category=runtime, module="runtime.so")
+    )
+    for worker in range(workers):
+        if runtime == "MPI":
+            builder.thread(100 + worker, pid=100 + worker, rank=worker)
+        else:
+            builder.thread(100 + worker)
+    return builder
+
+
+def gains(builder, cores=16):
+    profile = single_profile(builder.build())
+    diagnosis = diagnose(profile, None, Processor("x86_64", 256, cores))
+    assert not [note for note in diagnosis.notes if "failed" in note]
+    return {finding.kind: round(finding.estimated_gain_pct) for finding in diagnosis.findings}
+
+
+@pytest.mark.parametrize("spinning", [False, True])
+def test_a_serial_loop_with_little_coverage_is_half_the_wait(spinning):
+    builder = team(16, wall_s=20).spend(10, SET_UP)
+    builder.serial_s = [10]
+    for worker in range(16):
+        builder.spend(10, SOLVE, thread=worker, elapsed_s=10 / 16)
+        if spinning and worker:
+            builder.spend(10, "barrier", thread=worker, elapsed_s=0)
+    assert gains(builder) == {"serial": round(50 * 15 / 16)}
+
+
+def uneven(slow_s, quick_s, **options):
+    return (
+        team(2, wall_s=slow_s, **options)
+        .spend(slow_s, SOLVE, elapsed_s=slow_s - quick_s / 2)
+        .spend(quick_s, SOLVE, thread=1, elapsed_s=quick_s / 2)
+        .spend(slow_s - quick_s, "barrier", thread=1, elapsed_s=0)
+    )
+
+
+def test_an_imbalance_speaks_for_the_spinning_that_it_causes():
+    assert gains(uneven(3, 1)) == {"imbalance": 33}
+
+
+def test_an_imbalance_that_may_be_chance_is_not_one():
+    assert "imbalance" in gains(uneven(2.8, 1.8))
+    assert "imbalance" not in gains(uneven(0.028, 0.018))
+
+
+def test_the_balance_of_an_installed_library_is_not_the_users_to_mend():
+    assert "imbalance" not in gains(uneven(3, 1, kind="file"))
+
+
+def test_threads_without_a_core_each_gain_nothing_from_balance():
+    assert "imbalance" not in gains(uneven(3, 1), cores=1)
+
+
+@pytest.mark.parametrize(
+    ("runtime", "expected"), [("MPI", {"mpi_wait": 50}), ("OMP", {"openmp_spin": 0})]
+)
+def test_two_that_take_turns_to_wait(runtime, expected):
+    builder = team(2, wall_s=2, runtime=runtime)
+    for worker in range(2):
+        builder.spend(1, SOLVE, thread=worker).spend(1, "barrier", thread=worker, elapsed_s=0)
+    assert gains(builder) == expected
+
+
+@pytest.mark.parametrize(("compiler_s", "expected"), [(0.3, {}), (3.5, {"jit_compilation": 78})])
+def test_loading_numbas_cache_is_not_compiling(compiler_s, expected):
+    builder = (
+        TraceBuilder(wall_s=compiler_s + 0.5)
+        .function("main")
+        .function("[JIT compile]", category="JIT compile", module="[JIT compile]", kind="compiler")
+        .spend(0.5, "main")
+        .spend(compiler_s, "[JIT compile]")
+    )
+    assert gains(builder) == pytest.approx(expected, abs=1)
