@@ -47,7 +47,6 @@ class _Recorder:
         self._job, self._interruptions = job, interruptions
         self._title = printable(_title(job))
         self._traces: list[Trace] = []
-        self._pid = os.getpid()
 
     def run(self) -> int:
         while True:
@@ -64,7 +63,7 @@ class _Recorder:
             return attach(self._job.pid, settings)
         # Python adds LC_CTYPE to its own environment in the C locale; the program must not get it.
         env = dict(os.environ)
-        if "LC_CTYPE" not in initial_environment(self._pid):
+        if "LC_CTYPE" not in initial_environment(os.getpid()):
             env.pop("LC_CTYPE", None)
         return launch(self._job.command, settings, jit.environment(env))
 
@@ -82,7 +81,8 @@ class _Recorder:
                     if self._job.pid is not None or time.monotonic() >= give_up_s:
                         break
                 elif session.is_recording and checkpoints.is_due():
-                    checkpoints.save(partial(self._save_partial, jit.resolve(session.snapshot())))
+                    session.catch_up()
+                    checkpoints.save(partial(self._save_partial, session, jit))
             capture = session.finish()
         self._poll_signals(session)
         return self._trace(jit.resolve(capture), session.wait_for_exit(0), complete=True)
@@ -110,11 +110,9 @@ class _Recorder:
         is_ours = self._job.pid is None and session.exit_status is None
         self._interruptions.poll(session.pid if is_ours else None)
 
-    def _save_partial(self, capture: Capture) -> None:
-        profile = self._profile([*self._traces, self._trace(capture, None, complete=False)])
-        # The images are the recorder's descriptors: had it been killed, they went unread.
-        if os.getppid() == self._pid:
-            self._job.destination.save_partial(profile)
+    def _save_partial(self, session: Session, jit: JitCapture) -> None:
+        trace = self._trace(jit.resolve(session.gathered()), None, complete=False)
+        self._job.destination.save_partial(self._profile([*self._traces, trace]))
 
     def _trace(self, capture: Capture, exit_status: int | None, complete: bool) -> Trace:
         from profile_codelet.drivers import pipeline

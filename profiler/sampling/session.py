@@ -70,6 +70,7 @@ class Session:
         self._opens_s = self._closes_s = self._next_reading_s = math.inf
         self._recording = self._root_ended = self._maps_may_be_missing = False
         self._ended_ns: int | None = None
+        self._caught_up_ns = 0
         self._busy_at_s, self._busy_cpu_ns = 0.0, 0
         self._notes: tuple[str, ...] = ()
 
@@ -133,14 +134,22 @@ class Session:
             self._child.reap()
         return self.exit_status
 
-    def snapshot(self) -> Capture:
-        """All that has been gathered so far."""
+    def catch_up(self) -> None:
+        """Folds the latest samples, and holds them against the clocks."""
         if self._ended_ns is None:
             self._read_clocks()
             self._collect(everything=True)
+        self._caught_up_ns = self._ended_ns or time.monotonic_ns()
+
+    def gathered(self) -> Capture:
+        """As of the last `catch_up`. This can take seconds, and may be left to a fork."""
         method = self._sampler.method
         self._folder.method = method._replace(warnings=(*method.warnings, *self._notes))
-        return self._folder.capture(self._ended_ns or time.monotonic_ns())
+        return self._folder.capture(self._caught_up_ns)
+
+    def snapshot(self) -> Capture:
+        self.catch_up()
+        return self.gathered()
 
     def finish(self) -> Capture:
         """Stops sampling. The images stay readable until the session is closed."""

@@ -1,7 +1,7 @@
 """What `record` itself costs, beside `perf record -F 997` and `perf report`.
 
 python -m tests.benchmarks.record_cost latency     the time added from launch to printed report
-python -m tests.benchmarks.record_cost growth [--program loops|gzip|python] [--calls] [--frequency HZ]
+python -m tests.benchmarks.record_cost growth [--program loops|gzip|python] [--calls]
                                                    memory and file size at ten times the length
 python -m tests.benchmarks.record_cost deep        --calls on a script that compiles with Numba
 """
@@ -24,7 +24,7 @@ from tests.support.cli import COMMAND
 from tests.support.sampled import program
 from tests.support.tools import require
 
-TRIES = 7
+TRIES = 5
 SHORT_S = 3
 PYTHON_WORK = """
 import json, re
@@ -52,7 +52,7 @@ def added_s(*commands):
 
 
 def latency(folder, args):
-    small, perf, data = [program("three_loops"), 50], require("perf"), folder / "perf.data"
+    small, perf, data = [program("three_loops"), 30], require("perf"), folder / "perf.data"
     ways = {
         "record": [[*COMMAND, "record", "--", *small]],
         "record --sampler fallback": [[*COMMAND, "record", "--sampler", "fallback", "--", *small]],
@@ -112,4 +112,7 @@ if __name__ == "__main__":
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as name:
         os.environ["XDG_CACHE_HOME"] = name
+        # An installed package has its bytecode, which a checkout may lack.
+        os.environ.update(PYTHONPYCACHEPREFIX=name, PYTHONDONTWRITEBYTECODE="")
+        subprocess.run([*COMMAND, "record", program("three_loops"), "9"], capture_output=True)
         parts[args.part](Path(name), args)

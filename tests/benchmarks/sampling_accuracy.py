@@ -18,6 +18,7 @@ from tests.support.sampled import program
 from tests.support.tools import require
 
 SAMPLES = 10_000
+RATE = ["--frequency", 991]  # At its own default the fallback would take a minute.
 STEPS, RANKS = "report/steps.c", "report/unequal_ranks.c"
 
 
@@ -42,7 +43,7 @@ def rounds_for_enough_samples(folder, binary, options):
 
 
 def loops(folder, sampler):
-    binary, options = program("three_loops"), ["--sampler", sampler]
+    binary, options = program("three_loops"), [*RATE, "--sampler", sampler]
     rounds = rounds_for_enough_samples(folder, binary, options)
     export = record_json(folder, binary, rounds, options=options)
     truth_s = json.loads(export["process"].stdout)["loops"]
@@ -73,7 +74,7 @@ def loops_by_perf_report(folder, binary, rounds):
 
 def callers(folder, sampler):
     binary = program("callers", "-fomit-frame-pointer", "-lm")
-    options = ["--sampler", sampler, "--calls"]
+    options = [*RATE, "--sampler", sampler, "--calls"]
     rounds = rounds_for_enough_samples(folder, binary, options)
     export = record_json(folder, binary, rounds, options=options)
     truth = json.loads(export["process"].stdout)

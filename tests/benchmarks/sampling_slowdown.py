@@ -24,7 +24,7 @@ from profile_codelet.profiler.sampling.session import Settings, attach
 from tests.support.sampled import program, running
 from tests.support.tools import require
 
-TURN_S, SETTLING_S = 0.2, 0.02
+TURN_S, SETTLING_S = 0.1, 0.01
 OURS = {
     "perf": Settings(sampler="perf"),
     "perf --calls": Settings(sampler="perf", calls=True),

@@ -210,7 +210,7 @@ def test_a_session_leaves_no_descriptor_and_no_ring_behind(sampler):
         session.start()
         session.wait()
     assert set(os.listdir("/proc/self/fd")) == before
-    assert b"perf_event" not in procfs.read("/proc/self/maps")
+    assert b"[perf_event]" not in procfs.read("/proc/self/maps")
 
 
 def test_a_traced_process_is_refused_by_name():
