@@ -63,12 +63,11 @@ class ColdParts:
 
     def _jumps_out(self, extent: Extent) -> set[int]:
         if extent not in self._exits:
+            start, end, _ = extent
             self._exits[extent] = {
                 target
                 for _, _, flow, target in self._extents.branches(extent)
-                if flow <= Flow.CONDITIONAL
-                and target is not None
-                and not extent.start <= target < extent.end
+                if target is not None and not start <= target < end and flow <= Flow.CONDITIONAL
             }
         return self._exits[extent]
 

@@ -13,6 +13,7 @@ from profile_codelet.profiler.binary.jump_tables import JumpTables
 from profile_codelet.profiler.binary.no_return import NoReturn
 
 _CALLS = (Flow.CALL, Flow.INDIRECT_CALL)
+_JUMPS = (Flow.JUMP, Flow.CONDITIONAL)
 _FALLS_THROUGH = (Flow.CONDITIONAL, *_CALLS)
 _PADDING_WINDOW_BYTES = 80
 _JUMPS_OF_A_DISPATCHER = 5
@@ -48,9 +49,7 @@ class FlowGraphs:
         branches = [branch for part in parts for branch in self._extents.branches(part)]
         cases = self._tables.targets(codes, branches)
         pads = self._landing_pads(parts, branches)
-        targets = {
-            b.target for b in branches if b.flow <= Flow.CONDITIONAL and b.target is not None
-        }
+        targets = {b.target for b in branches if b.flow in _JUMPS and b.target is not None}
         targets.update(pads.values(), *cases.values())
         enders = self._block_enders(codes, branches, targets, pads)
         blocks = _cut(codes, targets, enders)
@@ -130,16 +129,19 @@ def _link(
     successors: list[list[int]] = []
     jumps_by_table = defaultdict(list)
     for index, (_, end, branch) in enumerate(blocks):
-        following: list[int | None] = []
-        if branch is None or branch.flow in _FALLS_THROUGH:
-            following.append(end)
-        if branch is not None:
-            following.append(
-                branch.target if branch.flow <= Flow.CONDITIONAL else pads.get(branch.address)
-            )
-            if branch.address in cases:
-                jumps_by_table[cases[branch.address]].append(index)
-        successors.append([number[address] for address in following if address in number])
+        following = [number[end]] if end in number else []
+        successors.append(following)
+        if branch is None:
+            continue
+        address, _, flow, target = branch
+        if flow not in _FALLS_THROUGH:
+            following.clear()
+        if flow not in _JUMPS:
+            target = pads.get(address)
+        if target in number:
+            following.append(number[target])
+        if address in cases:
+            jumps_by_table[cases[address]].append(index)
     for table, jumps in jumps_by_table.items():
         _connect(blocks, successors, jumps, [number[address] for address in table])
     return successors

@@ -13,6 +13,7 @@ MAX_DEPTH = 48
 """Loops nested deeper count as part of the loop at this depth."""
 
 _ENTRIES_COMPARED = 8
+_UNVISITED = -1
 
 Graph = Sequence[Sequence[int]]
 """The successors of each node."""
@@ -101,10 +102,10 @@ def _shortest_cycle(start: int, nodes: set[int], successors: Graph) -> int:
 def _strong_components(region: set[int], successors: Graph) -> Iterator[set[int]]:
     """Those that hold a cycle. Tarjan's algorithm, with a stack of its own for long functions."""
     done = len(region)
-    low: dict[int, int] = {}
+    low = dict.fromkeys(region, _UNVISITED)
     open_nodes: list[int] = []
     for start in region:
-        if start in low:
+        if low[start] != _UNVISITED:
             continue
         low[start] = 0
         open_nodes.append(start)
@@ -112,25 +113,23 @@ def _strong_components(region: set[int], successors: Graph) -> Iterator[set[int]
         while path:
             node, position, remaining = path[-1]
             for successor in remaining:
-                if successor not in region:
-                    continue
-                if successor not in low:
-                    low[successor] = len(open_nodes)
-                    path.append((successor, len(open_nodes), iter(successors[successor])))
+                reached = low.get(successor, done)
+                if reached == _UNVISITED:
+                    low[successor] = top = len(open_nodes)
+                    path.append((successor, top, iter(successors[successor])))
                     open_nodes.append(successor)
                     break
-                if low[successor] < low[node]:
-                    low[node] = low[successor]
+                if reached < low[node]:
+                    low[node] = reached
             else:
                 path.pop()
                 if low[node] < position:
                     parent = path[-1][0]
-                    if low[node] < low[parent]:
-                        low[parent] = low[node]
-                    continue
-                members = open_nodes[position:]
-                del open_nodes[position:]
-                for member in members:
-                    low[member] = done
-                if len(members) > 1 or node in successors[node]:
+                    low[parent] = min(low[parent], low[node])
+                elif open_nodes[-1] == node and node not in successors[node]:
+                    low[open_nodes.pop()] = done
+                else:
+                    members = open_nodes[position:]
+                    del open_nodes[position:]
+                    low.update(dict.fromkeys(members, done))
                     yield set(members)

@@ -23,7 +23,7 @@ class JumpTables:
         self, codes: Sequence[Code], branches: Sequence[Branch]
     ) -> dict[int, tuple[int, ...]]:
         """Where each jump through a table may lead within the function, by the jump's address."""
-        if not any(b.flow is Flow.INDIRECT_JUMP and b.target is None for b in branches):
+        if not any(b.target is None and b.flow is Flow.INDIRECT_JUMP for b in branches):
             return {}
         tables = {
             jump: table for code in codes for jump, table in self._isa.jump_tables(code).items()

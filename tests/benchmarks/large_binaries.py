@@ -32,14 +32,19 @@ int main(void) {{ while (clock() < CLOCKS_PER_SEC) {}; }}
 """
 
 
-def llvm(folder):
-    """The system's LLVM compiles a file: samples in a thousand functions of a stripped library."""
-    source, bitcode = folder / "random.c", folder / "random.bc"
+def llvm(folder, functions=120):
+    """The system's LLVM compiles a file: samples in hundreds of functions of a stripped library."""
+    source, bitcode = (folder / f"random{functions}.{kind}" for kind in ("c", "bc"))
     if not bitcode.exists():
-        source.write_text(random_program(1, 120))
+        source.write_text(random_program(1, functions))
         unoptimised = ["-O2", "-Xclang", "-disable-llvm-passes"]
         tool("clang", *unoptimised, "-emit-llvm", "-c", source, "-o", bitcode)
     return ["opt", "-O3", bitcode, "-o", os.devnull]
+
+
+def llvm_long(folder):
+    """Ten times as long, so that many more functions are met."""
+    return llvm(folder, 1200)
 
 
 def dwarf(folder):
@@ -100,7 +105,7 @@ def switch(folder):
     return generated(folder, "switch", "case #: x = x * 69069 + 2 * # + i; break;", count, frame)
 
 
-CASES = {"llvm": (llvm, 3), "dwarf": (dwarf, 3)} | {
+CASES = {"llvm": (llvm, 3), "llvm_long": (llvm_long, 3), "dwarf": (dwarf, 3)} | {
     case.__name__: (case, 10) for case in (straight, loops, switch)
 }
 """How to make each case's command, and the most seconds that may be added to it."""

@@ -15,8 +15,8 @@ _BY_KIND = {"kernel": "System", "vdso": "System", "jit": "Exe", "compiler": "JIT
 # Matched at the start of the file's name. Wheels add prefixes and hashes to what they bundle.
 _BY_LIBRARY: _Rules = (
     ("JIT compile", r"libllvmlite"),
-    ("Python", r"(lib)?(python|pypy)[\d.]*[dmt]*(\.so|-c|$)"),
-    ("OMP", r"lib(gomp|omp|iomp5|omptarget|nvomp)\b|omppool\."),
+    ("Python", r"(lib)?(python|pypy)[\d.]*[dmt]*(\.so|-c|$)|_dispatcher\.cpython"),
+    ("OMP", r"lib(gomp|omp|iomp5|omptarget|nvomp|tbb)\b|(omppool|tbbpool|workqueue)\.cpython"),
     ("MPI", r"lib(mpi(ch|fort|cxx|_\w+)?\w*|open-(pal|rte)|pmi\w*|uc[mpst]|fabric|psm2?)\b|mca_"),
     (
         "Math",
@@ -24,7 +24,7 @@ _BY_LIBRARY: _Rules = (
         r"|\w*blas\w*|\w*lapack\w*|blis\w*|flame|[st]?atlas)\b",
     ),
     ("Pthread", r"libpthread\b"),
-    ("Memory", r"lib(jemalloc|tcmalloc\w*|mimalloc|tbbmalloc\w*)\b"),
+    ("Memory", r"lib(jemalloc|tcmalloc\w*|mimalloc|tbbmalloc\w*)\b|_nrt_python\."),
     ("IO", r"lib(hdf5\w*|netcdf\w*|aio|uring)\b"),
     ("System", r"ld-(linux|musl|\d)|lib(dl|rt|gcc_s)\b"),
 )
@@ -33,6 +33,7 @@ _LANGUAGE_RUNTIME = r"lib(stdc\+\+|c\+\+(abi)?|gfortran)[.-]"
 
 # Names that only a runtime uses, so they hold wherever it is linked in.
 _BY_RESERVED_NAME: _Rules = (
+    ("Math", r"numba_(c?pow|c?exp|c?log|c?sqrt|l?gamma|erf|ldexp|frexp|fmod|xx|ez_|raw_)"),
     ("OMP", r"GOMP_|gomp_|__kmpc?_|omp_(get|set)_"),
     ("MPI", r"P?MPI[A-Z]*_|ompi_|opal_"),
     (
@@ -84,6 +85,8 @@ _INSTALLED = (
 
 def categorise(module: Module, elf: ElfFile | None, function: Function) -> str:
     """`elf` is None for a module that could not be read."""
+    if module.kind == "jit" and function.symbol.startswith("NRT_"):
+        return "Memory"
     if module.kind != "file":
         return _BY_KIND.get(module.kind, "Others")
     name, symbol = os.path.basename(module.path), function.symbol

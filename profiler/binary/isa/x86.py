@@ -66,7 +66,11 @@ class X86:
     def branches(self, code: Code) -> Iterator[Branch]:
         straight = FlowControl.NEXT
         for instruction in _decode(code):
-            if instruction.flow_control != straight and (branch := _branch(instruction, code)):
+            if (control := instruction.flow_control) == straight:
+                continue
+            if control in _FLOWS and (target := instruction.near_branch_target):
+                yield Branch(instruction.ip, instruction.next_ip, _FLOWS[control], target)
+            elif branch := _branch_without_target(instruction, code):
                 yield branch
 
     def starts(self, code: Code) -> Sequence[int]:
@@ -98,13 +102,11 @@ class X86:
             yield instruction.ip, instruction.len, text
 
 
-def _branch(instruction: Instruction, code: Code) -> Branch | None:
+def _branch_without_target(instruction: Instruction, code: Code) -> Branch | None:
     start, end = instruction.ip, instruction.next_ip
     flow = _FLOWS.get(instruction.flow_control)
     if flow is None:
         return Branch(start, end, Flow.TRAP, None) if instruction.mnemonic in _TRAPS else None
-    if instruction.op0_kind == OpKind.NEAR_BRANCH64:
-        return Branch(start, end, flow, instruction.near_branch_target)
     if instruction.is_ip_rel_memory_operand:
         return Branch(start, end, flow, instruction.ip_rel_memory_address)
     if flow is Flow.INDIRECT_CALL and (target := _far_callee(instruction, code)):
