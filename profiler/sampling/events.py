@@ -16,7 +16,7 @@ class StackCopy(NamedTuple):
 
     sp: int
     registers: Sequence[int]
-    memory: bytes
+    memory: bytes | memoryview
 
 
 class Hit(NamedTuple):

@@ -25,6 +25,7 @@ from profile_codelet.profiler.sampling.events import Event, Fork, Lost, Name
 from profile_codelet.profiler.sampling.folding.folder import Folder
 from profile_codelet.profiler.sampling.ledger import Ledger
 from profile_codelet.profiler.sampling.settings import Settings
+from profile_codelet.profiler.sampling.survivors import Survivors
 
 __all__ = ["Session", "Settings", "allow_tracing_by", "attach", "launch"]
 
@@ -32,8 +33,6 @@ _TIME = itemgetter(0)
 _IN_FLIGHT_NS = 2_000_000  # An event may reach its ring this long after its time stamp.
 _SHORTEST_PAUSE_S, _LONGEST_PAUSE_S = 0.01, 0.1
 _LEDGER_CPU_SHARE = 0.005
-_SURVIVORS_IDLE_S = 2.0
-_SURVIVORS_BUSY_NS = 20_000_000
 
 
 def launch(
@@ -71,7 +70,6 @@ class Session:
         self._recording = self._root_ended = self._maps_may_be_missing = False
         self._ended_ns: int | None = None
         self._caught_up_ns = 0
-        self._busy_at_s, self._busy_cpu_ns = 0.0, 0
         self._notes: tuple[str, ...] = ()
 
     def __enter__(self) -> Self:
@@ -95,6 +93,7 @@ class Session:
 
     def start(self) -> None:
         self._ledger = Ledger(self.pid)
+        self._survivors = Survivors(self._ledger)
         self._sampler = open_sampler(self.pid, self._settings, at_exec=self._child is not None)
         self._resources.callback(self._sampler.stop)
         self._folder = Folder(self._sampler.method, jit_objects=self._settings.jit_objects)
@@ -117,9 +116,9 @@ class Session:
         """
         deadline_s = math.inf if timeout_s is None else time.monotonic() + timeout_s
         while self._ended_ns is None:
-            woken = self._pause(deadline_s, wake_fd)
-            self._step()
-            if woken or time.monotonic() >= deadline_s:
+            ready = self._pause(deadline_s, wake_fd)
+            self._step(self._exit_descriptor is None or self._exit_descriptor in ready)
+            if wake_fd in ready or time.monotonic() >= deadline_s:
                 break
         return self._ended_ns is not None
 
@@ -144,7 +143,8 @@ class Session:
     def gathered(self) -> Capture:
         """As of the last `catch_up`. This can take seconds, and may be left to a fork."""
         method = self._sampler.method
-        self._folder.method = method._replace(warnings=(*method.warnings, *self._notes))
+        warnings = (*method.warnings, *self._survivors.notes, *self._notes)
+        self._folder.method = method._replace(warnings=warnings)
         return self._folder.capture(self._caught_up_ns)
 
     def snapshot(self) -> Capture:
@@ -156,19 +156,19 @@ class Session:
         self._stop()
         return self.snapshot()
 
-    def _step(self) -> None:
+    def _step(self, may_have_ended: bool) -> None:
         now_s = time.monotonic()
-        if not self._root_ended:
+        if may_have_ended and not self._root_ended:
             self._notice_root_end()
         self._collect(everything=self._root_ended)
         if not self._recording and now_s >= self._opens_s:
             self._open_window()
-        if now_s >= self._closes_s or (self._root_ended and not self._survivors_work()):
+        if now_s >= self._closes_s or (self._root_ended and not self._survivors.still_work()):
             self._stop()
         elif now_s >= self._next_reading_s:
             self._read_clocks()
 
-    def _pause(self, deadline_s: float, wake_fd: int | None) -> bool:
+    def _pause(self, deadline_s: float, wake_fd: int | None) -> list[int]:
         """Short at first: the slices are short then, and so may the program be."""
         now_s = time.monotonic()
         pause_s = 0 if self._root_ended else (now_s - self._started_s) / 10
@@ -176,12 +176,13 @@ class Session:
         until_s = min(deadline_s, self._closes_s if self._recording else self._opens_s)
         return self._sleep(min(pause_s, self._sampler.drain_interval_s, until_s - now_s), wake_fd)
 
-    def _sleep(self, pause_s: float, wake_fd: int | None) -> bool:
+    def _sleep(self, pause_s: float, wake_fd: int | None) -> list[int]:
+        """Returns the descriptors that are readable."""
         poller = select.poll()
         for descriptor in (wake_fd, None if self._root_ended else self._exit_descriptor):
             if descriptor is not None:
                 poller.register(descriptor, select.POLLIN)
-        return any(ready == wake_fd for ready, _ in poller.poll(max(0.0, pause_s) * 1000))
+        return [ready for ready, _ in poller.poll(max(0.0, pause_s) * 1000)]
 
     def _watch_exit(self) -> int | None:
         try:
@@ -238,18 +239,6 @@ class Session:
             self._root_ended = True
             if self._child.usage is not None:
                 self._ledger.close_root(self._child.usage)
-
-    def _survivors_work(self) -> bool:
-        """A daemon that the program left behind must not hold the recording open for ever."""
-        survivors = self._ledger.running_processes()
-        now_s, cpu_ns = time.monotonic(), self._ledger.program_clock().cpu_ns
-        if not self._busy_at_s or cpu_ns - self._busy_cpu_ns > _SURVIVORS_BUSY_NS:
-            self._busy_at_s, self._busy_cpu_ns = now_s, cpu_ns
-        if survivors and now_s - self._busy_at_s > _SURVIVORS_IDLE_S:
-            listed = ", ".join(map(str, survivors[:5]))
-            self._notes += (f"The program left idle processes behind ({listed}); they run on.",)
-            return False
-        return bool(survivors)
 
     def _stop(self) -> None:
         if self._ended_ns is not None:

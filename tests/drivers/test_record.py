@@ -209,7 +209,11 @@ def test_ctrl_c_reaches_the_program_once(sampler, tmp_path):
 def test_a_killed_job_leaves_a_profile_and_a_program_that_runs(tmp_path):
     saved = tmp_path / "r.profile"
     command = ["record", "--sampler", "fallback", "-o", saved, "--", program("phases"), 200, 0]
-    with running(*COMMAND, *command) as recorder:
+    hurried = (
+        "from profile_codelet.drivers import cli; from profile_codelet.drivers.record import "
+        "checkpoints; checkpoints._FIRST_PAUSE_S = 0.5; cli.main()"
+    )
+    with running(sys.executable, "-c", hurried, *command) as recorder:
         pid = child_named(recorder.pid, "phases")
         try:
             wait_until(saved.exists, patience_s=120)

@@ -36,7 +36,9 @@ class Folder:
         self._sweep = ElapsedSweep(self._folded.timeline, 1e9 / method.frequency_hz)
         self._spaces: dict[int, AddressSpace] = {}
         self._start_ns = _NOT_YET_NS
-        self._stacks = StackFolder(self._folded.frames, jit_objects) if method.stacks else None
+        self._stacks = (
+            StackFolder(self._folded.frames, jit_objects, live) if method.stacks else None
+        )
 
     def begin(self, start_ns: int, started_unix_s: float, delay_s: float = 0.0) -> None:
         """Clocks read up to `start_ns` are the baseline; hits count from then on."""
@@ -71,7 +73,7 @@ class Folder:
         space = self._space(pid)
         frames = self._folded.frames
         if self._stacks is not None:
-            frame = self._stacks.fold(space, address, stack)
+            frame = self._stacks.fold(space, tid, address, stack)
         elif (frame := space.frames.get(address, -1)) < 0:
             file, offset = space.locate(address)
             frame = space.frames[address] = frames.frame(frames.module(file, space), offset)

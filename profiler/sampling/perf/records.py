@@ -73,18 +73,20 @@ class RecordParser:
 
     def parse(self, data: bytes) -> list[Event]:
         events: list[Event] = []
+        # Stacks are large, and a view of one is no copy.
+        content = memoryview(data) if self._has_stacks else data
         start, last_header = 0, len(data) - _HEADER.size
         while start <= last_header:
             kind, misc, size = _HEADER.unpack_from(data, start)
             if size < _HEADER.size or start + size > len(data):
                 break
-            event = self.parse_record(kind, misc, data[start + _HEADER.size : start + size])
+            event = self.parse_record(kind, misc, content[start + _HEADER.size : start + size])
             if event is not None:
                 events.append(event)
             start += size
         return events if start == len(data) else [*events, Lost(self._latest_ns, 1)]
 
-    def parse_record(self, kind: int, misc: int, body: bytes) -> Event | None:
+    def parse_record(self, kind: int, misc: int, body: bytes | memoryview) -> Event | None:
         """One record without its header. None for the kinds that don't matter."""
         event: Event | None
         try:
@@ -92,14 +94,14 @@ class RecordParser:
                 rest = (*self._defaults, self._stack(body)) if self._has_stacks else self._no_stack
                 event = _new_hit(self._pick(self._sample.unpack_from(body) + rest))
             else:
-                event = self._other(kind, misc, body)
+                event = self._other(kind, misc, bytes(body))
         except (struct.error, IndexError, OverflowError):
             return Lost(self._latest_ns, 1)
         if event is not None:
             self._latest_ns = event[0]
         return event
 
-    def _stack(self, body: bytes) -> StackCopy | None:
+    def _stack(self, body: bytes | memoryview) -> StackCopy | None:
         start = self._sample.size
         if _WORD.unpack_from(body, start)[0] != _REGISTERS_64_BIT:
             return None

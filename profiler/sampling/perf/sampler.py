@@ -15,7 +15,6 @@ from profile_codelet.profiler.sampling.perf.attributes import Attributes, Field,
 from profile_codelet.profiler.sampling.perf.denial import explain_denial, locked_memory_denial
 from profile_codelet.profiler.sampling.perf.records import RecordParser
 from profile_codelet.profiler.sampling.perf.rings import LockedMemoryError, Rings
-from profile_codelet.profiler.sampling.perf.stack_pages import StackPages
 from profile_codelet.profiler.sampling.settings import STACK_BYTES, Settings
 
 _FIELDS = Field.IP | Field.TID | Field.TIME | Field.ID | Field.PERIOD
@@ -60,7 +59,6 @@ class PerfSampler:
         on_cycles = self._open_best_event()
         self._clock = cycles.CycleClock(self._core_kind_of) if on_cycles else None
         self._parser = RecordParser(self._attributes)
-        self._stack_pages = StackPages(self._attributes.stack_bytes)
         self._pending = [] if at_exec else procfs.describe_process(pid, time.monotonic_ns())
 
         fill_s = self._rings.ring_bytes / (_HIT_BYTES + self._attributes.stack_bytes)
@@ -82,8 +80,6 @@ class PerfSampler:
         events, self._pending = self._pending, []
         for records in self._rings.take(self._attributes.stack_bytes):
             events += self._parser.parse(records)
-        if self._calls:
-            self._stack_pages.fill_holes(events)
         if self._per_thread:
             events += self._follow_threads(events)
         if self._source_in_use is not None:

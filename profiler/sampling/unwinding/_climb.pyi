@@ -6,7 +6,7 @@ def climb(
     sites: list[Site],
     known: dict[int, Site],
     registers: array[int],
-    stack: bytes,
+    stack: bytes | memoryview,
     stack_start: int,
     stack_pointer: int,
     return_address: int,

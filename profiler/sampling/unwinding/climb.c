@@ -40,15 +40,14 @@ static bool take_step(PyObject *step, const Stack *stack, uint64_t *registers, s
 
 static PyObject *climb(PyObject *module, PyObject *args) {
     PyObject *sites, *known;
-    Py_buffer registers;
-    Stack stack;
-    Py_ssize_t size, stack_pointer, return_address;
+    Py_buffer registers, memory;
+    Py_ssize_t stack_pointer, return_address;
     unsigned long long start, address_mask;
-    if (!PyArg_ParseTuple(args, "O!O!w*y#KnnK", &PyList_Type, &sites, &PyDict_Type, &known,
-                          &registers, &stack.memory, &size, &start, &stack_pointer,
-                          &return_address, &address_mask))
+    if (!PyArg_ParseTuple(args, "O!O!w*y*KnnK", &PyList_Type, &sites, &PyDict_Type, &known,
+                          &registers, &memory, &start, &stack_pointer, &return_address,
+                          &address_mask))
         return NULL;
-    stack.start = start, stack.size = size;
+    Stack stack = {memory.buf, start, memory.len};
     size_t count = Py_MIN(registers.len / 8, MOST_REGISTERS);
     bool is_usable = (size_t)stack_pointer < count && (size_t)return_address < count;
     PyObject *site = is_usable ? PyList_GetItem(sites, PyList_GET_SIZE(sites) - 1) : NULL;
@@ -64,6 +63,7 @@ static PyObject *climb(PyObject *module, PyObject *args) {
         memcpy(registers.buf, callers, 8 * count);
     }
     PyBuffer_Release(&registers);
+    PyBuffer_Release(&memory);
     return PyErr_Occurred() ? NULL : Py_NewRef(Py_None);
 }
 

@@ -4,12 +4,13 @@ from typing import NamedTuple
 from weakref import WeakKeyDictionary, proxy
 
 from profile_codelet.profiler.model.recording import OUTERMOST, UNFOLLOWED
-from profile_codelet.profiler.sampling.architecture import HOST, Architecture
+from profile_codelet.profiler.sampling.architecture import HOST
 from profile_codelet.profiler.sampling.events import StackCopy
 from profile_codelet.profiler.sampling.folding.frames import FrameTable
 from profile_codelet.profiler.sampling.folding.spaces import AddressSpace
 from profile_codelet.profiler.sampling.settings import JitLookup
 from profile_codelet.profiler.sampling.unwinding.sites import Site, SiteFinder
+from profile_codelet.profiler.sampling.unwinding.stack_pages import StackPages
 from profile_codelet.profiler.sampling.unwinding.walker import Walk, Walker
 
 _MOST_FRAMES = 200_000
@@ -26,19 +27,20 @@ class _Process(NamedTuple):
 class StackFolder:
     """Once the tree is full, a stack that is new keeps only its nearest frames."""
 
-    def __init__(
-        self, frames: FrameTable, jit_objects: JitLookup | None, architecture: Architecture = HOST
-    ) -> None:
-        self._frames, self._architecture = frames, architecture
-        self._finder = SiteFinder(architecture, jit_objects)
+    def __init__(self, frames: FrameTable, jit_objects: JitLookup | None, live: bool) -> None:
+        self._frames = frames
+        self._pages = StackPages() if live else None
+        self._finder = SiteFinder(HOST, jit_objects)
         self._processes: WeakKeyDictionary[AddressSpace, _Process] = WeakKeyDictionary()
         self._next: dict[tuple[int, object, int], int] = {}
         self._places: set[tuple[int, int]] = set()
 
-    def fold(self, space: AddressSpace, address: int, stack: StackCopy | None) -> int:
+    def fold(self, space: AddressSpace, tid: int, address: int, stack: StackCopy | None) -> int:
         """The frame of the hit."""
         walker, latest = self._process(space)
         walk = walker.walk(address, stack)
+        if not walk.is_complete and stack and self._pages:
+            self._pages.fill_hole(tid, stack)
         if address not in latest or latest[address][0] != walk:
             latest[address] = walk, self._enter(space, walk)
         return latest[address][1]
@@ -46,7 +48,7 @@ class StackFolder:
     def _process(self, space: AddressSpace) -> _Process:
         process = self._processes.get(space)
         if process is None or process.walker.generation != space.generation:
-            walker = Walker(proxy(space), self._finder, self._architecture)
+            walker = Walker(proxy(space), self._finder, HOST)
             process = self._processes[space] = _Process(walker, {})
         return process
 

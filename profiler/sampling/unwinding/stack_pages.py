@@ -1,0 +1,28 @@
+"""Makes the kernel's stack copies reach past pages that the program has never touched.
+
+The copy is taken in an interrupt and ends at the first such page, as there is in any large frame
+that is only partly used. Reading the page from outside maps the shared zero page there.
+"""
+
+import mmap
+
+from profile_codelet.profiler.sampling.events import StackCopy
+from profile_codelet.profiler.sampling.ptrace.requests import read_memory
+from profile_codelet.profiler.sampling.settings import STACK_BYTES
+
+_MOST_REMEMBERED = 10_000
+
+
+class StackPages:
+    def __init__(self) -> None:
+        self._tried: set[tuple[int, int]] = set()
+
+    def fill_hole(self, tid: int, stack: StackCopy) -> None:
+        """Only for a stack that was cut short, or it would lengthen the copies for nothing."""
+        end = stack.sp + len(stack.memory)
+        if len(stack.memory) >= STACK_BYTES or end % mmap.PAGESIZE or (tid, end) in self._tried:
+            return
+        if len(self._tried) > _MOST_REMEMBERED:
+            self._tried.clear()
+        self._tried.add((tid, end))
+        read_memory(tid, end, STACK_BYTES)
