@@ -12,6 +12,7 @@ from typing import Self
 
 from profile_codelet.drivers.api.helper import Helper, Order
 from profile_codelet.drivers.api.result import Result
+from profile_codelet.drivers.progress import progress
 from profile_codelet.profiler.model.errors import UserError
 from profile_codelet.profiler.sampling.jit import JitCapture
 from profile_codelet.profiler.sampling.jit.twins import Twins
@@ -101,10 +102,11 @@ class Run:
             self._resources.close()
 
     def _finish(self, raised: type[BaseException] | None) -> Result:
-        symbols_without_lines = self._helper.stop()
+        without_lines = self._helper.stop()
         recorder = self._agent.recorder
-        if recorder is not None and self._recompile:
-            _twins.provide(symbols_without_lines, recorder)
+        if without_lines and recorder is not None and self._recompile:
+            with progress("Compiling Numba functions again, for their lines", None):
+                _twins.provide(without_lines, recorder)
         notes = () if raised is None else (f"The block ended with {raised.__name__}.",)
         return Result(self._helper.analyse(notes))
 

@@ -74,9 +74,9 @@ class Helper:
         allow_tracing_by(self._process.pid)
         self._ask(self._order)
 
-    def stop(self) -> list[str]:
-        """Returns the symbols of sampled Numba functions that have no lines."""
-        return list(self._ask("stop"))
+    def stop(self) -> dict[str, float]:
+        """Returns the share of the time of each sampled Numba symbol that has no lines."""
+        return dict(self._ask("stop"))
 
     def analyse(self, notes: Sequence[str]) -> Profile:
         result: Profile = self._ask(tuple(notes))
@@ -132,7 +132,7 @@ def _serve(connection: Connection) -> None:
                 return
         capture = session.finish()
         _receive(connection)
-        connection.send(jit.symbols_without_lines(capture))
+        connection.send(jit.shares_without_lines(capture))
         subject = pipeline.subject(order.title, notes=_receive(connection))
         trace = pipeline.trace_of(jit.resolve(capture), subject, order.with_source)
         profile = pipeline.profile_of(trace)

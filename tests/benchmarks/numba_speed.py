@@ -8,6 +8,7 @@ import os
 import statistics
 import subprocess
 import sys
+import tempfile
 import time
 
 from profile_codelet.profiler.sampling.jit import JitCapture
@@ -49,17 +50,18 @@ def kernel_ratios(plain, profiled, rounds):
     return ratios
 
 
-def start_up_cost_ms(rounds=30):
-    """What the agent adds to a Python that never imports Numba."""
+def start_up_cost_ms(rounds=40):
+    """What the agent adds to a Python that never imports Numba, with bytecode as once installed."""
 
     def run_s(env):
         began = time.perf_counter()
         subprocess.run([sys.executable, "-c", "pass"], env=env, check=True)
         return time.perf_counter() - began
 
-    with JitCapture() as jit:
-        with_agent = jit.environment(os.environ)
-        return 1000 * statistics.median(run_s(with_agent) - run_s(None) for _ in range(rounds))
+    with JitCapture() as jit, tempfile.TemporaryDirectory() as bytecode:
+        plain = {**os.environ, "PYTHONPYCACHEPREFIX": bytecode, "PYTHONDONTWRITEBYTECODE": ""}
+        with_agent = jit.environment(plain)
+        return 1000 * statistics.median(run_s(with_agent) - run_s(plain) for _ in range(rounds))
 
 
 def main():

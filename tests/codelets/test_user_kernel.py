@@ -44,9 +44,9 @@ def run_once(codelet, request=None):
     return workload, workload.check()
 
 
-def profile_kernel(tmp_path, name, *options):
-    export = tmp_path / "kernel.json"
-    done = run_cli(f"{KERNELS}:{name}", "--seconds", 0.5, *options, "-o", export, env=environment())
+def profile_kernel(tmp_path, name, *options, **variables):
+    export, env = tmp_path / "kernel.json", environment(**variables)
+    done = run_cli(f"{KERNELS}:{name}", "--seconds", 0.5, *options, "-o", export, env=env)
     assert done.returncode == 0, done.stderr
     return json.loads(export.read_text()), done.stdout
 
@@ -61,10 +61,9 @@ def test_a_kernel_gets_the_heading_and_the_tree(tmp_path):
     assert all(word in printed for word in ("size=700", "GFLOP/s", "passed"))
 
 
-@pytest.mark.parametrize("threads", [1, 2])
-def test_a_parallel_kernel_uses_the_threads_asked_for(threads, tmp_path):
-    export, _ = profile_kernel(tmp_path, "roots", "--threads", threads)
-    assert function_row(export, "roots (prange)")["runs"][0]["threads"] == threads
+def test_a_parallel_kernel_uses_the_threads_asked_for(tmp_path):
+    export, _ = profile_kernel(tmp_path, "roots", "--threads", 2, NUMBA_NUM_THREADS="3")
+    assert function_row(export, "roots (prange)")["runs"][0]["threads"] == 2
     assert export["runs"][0]["gflops"] is None
 
 

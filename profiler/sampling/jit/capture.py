@@ -19,7 +19,7 @@ from profile_codelet.profiler.sampling.jit.agent.profile_codelet_agent import (
 from profile_codelet.profiler.sampling.jit.agent.profile_codelet_agent.journal import SUFFIX
 from profile_codelet.profiler.sampling.jit.catalogue import Catalogue, module_key
 from profile_codelet.profiler.sampling.jit.compile_time import gather_compile_time, has_llvmlite
-from profile_codelet.profiler.sampling.jit.frames import move_frames
+from profile_codelet.profiler.sampling.jit.frames import move_frames, shares_by_label
 from profile_codelet.profiler.sampling.jit.journals import Journals
 from profile_codelet.profiler.sampling.jit.objects import JitFunction, JitObject
 from profile_codelet.profiler.sampling.jit.outside import OutsideReader
@@ -80,10 +80,19 @@ class JitCapture:
             found = self._known_object_at(pid, address)
         return found
 
-    def symbols_without_lines(self, capture: Capture) -> list[str]:
-        """The sampled functions that were compiled before their process had the agent."""
+    def shares_without_lines(self, capture: Capture) -> dict[str, float]:
+        """The symbols in sampled objects that were compiled before their process had the agent.
+
+        Each has its object's fraction of the CPU time, with callees where those are known. A whole
+        object counts, because a callee that is linked into it is optimised anew with the caller.
+        """
         located = self._locate(capture.recording)
-        return sorted({f.symbol for f in located.values() if lacks_lines(f)})
+        owners = {index: each.owner for index, each in located.items() if lacks_lines(each)}
+        shares: dict[str, float] = {}
+        for loaded, share in shares_by_label(capture.recording, owners).items():
+            for function in filter(lacks_lines, loaded.functions):
+                shares[function.symbol] = max(share, shares.get(function.symbol, 0.0))
+        return shares
 
     def resolve(self, capture: Capture) -> Capture:
         """Move frames from anonymous modules to `jit` ones, and compilation to a row of its own."""

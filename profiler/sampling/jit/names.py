@@ -3,6 +3,7 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
+from itertools import chain, groupby
 from pathlib import PurePath
 
 from profile_codelet.profiler.sampling.jit.agent.profile_codelet_agent import symbols
@@ -10,6 +11,8 @@ from profile_codelet.profiler.sampling.jit.agent.profile_codelet_agent.origin im
 from profile_codelet.profiler.sampling.jit.objects import JitFunction
 
 RUNTIME_MODULE = "numba"
+_MOST_PLAIN_ARGUMENTS = 3
+_LEFT_OUT = "…"
 _GENERATED = {
     symbols.PARALLEL_BODY: "parallel loop",
     symbols.ARRAY_EXPRESSION: "array expression",
@@ -100,12 +103,34 @@ def _name(origin: Origin, namesakes: set[Origin]) -> str:
         name = origin.qualname.replace(".<locals>", "")
     peers = [o for o in namesakes if (o.qualname, o.role) == (origin.qualname, origin.role)]
     if differs(lambda each: each.signature, peers):
-        name += f"({origin.signature})"
+        name += f"({_telling_arguments(origin.signature, {o.signature for o in peers})})"
     details = [origin.role] if origin.role else []
     peers = [each for each in peers if each.signature == origin.signature]
     if differs(lambda each: each.line, peers):
         details.append(f"line {origin.line}")
     return f"{name} ({', '.join(details)})" if details else name
+
+
+def _telling_arguments(signature: str, signatures: Iterable[str]) -> str:
+    """Of a long signature, only the arguments in which the signatures differ."""
+    own, others = _arguments(signature), [_arguments(each) for each in signatures]
+    if len(own) <= _MOST_PLAIN_ARGUMENTS or any(len(other) != len(own) for other in others):
+        return signature
+    marked = (
+        argument if any(other[index] != argument for other in others) else _LEFT_OUT
+        for index, argument in enumerate(own)
+    )
+    runs = ([_LEFT_OUT] if key == _LEFT_OUT else list(run) for key, run in groupby(marked))
+    return ", ".join(chain.from_iterable(runs))
+
+
+def _arguments(signature: str) -> list[str]:
+    arguments: list[str] = []
+    depth = 0
+    for piece in signature.split(", "):
+        arguments.append(f"{arguments.pop()}, {piece}" if depth > 0 else piece)
+        depth += sum(map(piece.count, "([{")) - sum(map(piece.count, ")]}"))
+    return arguments
 
 
 def _signature(mangled: str) -> str:

@@ -40,13 +40,21 @@ class JitObject:
             if section.is_code and section.address and section.size
         )
 
-    @property
-    def eh_frame(self) -> tuple[int, bytes] | None:
+    @cached_property
+    def eh_frame(self) -> tuple[int, bytes]:
         """The unwind table's runtime address, and its bytes as relocated for that address."""
+        from profile_codelet.profiler.sampling.jit.unwind_rules import complete_table
+
+        address, table = self.written_eh_frame
+        return address, complete_table(address, table, {f.address: f.code for f in self.functions})
+
+    @property
+    def written_eh_frame(self) -> tuple[int, bytes]:
+        """The part that LLVM wrote."""
         for section in self._sections:
             if section.name == ".eh_frame" and section.address:
                 return section.address, self.content[section.offset :][: section.size]
-        return None
+        return 0, b""
 
     @cached_property
     def functions(self) -> tuple[JitFunction, ...]:

@@ -21,9 +21,9 @@ _START_WITH_AGENT = (
 
 NO_AGENT = f"ran without the profiler's Numba agent. {_START_WITH_AGENT}"
 COMPILED_EARLIER = (
-    "compiled before profiling began, and compiling again did not give the same machine code. "
-    "Define and call them inside a `with profile():` block, which may be an earlier one, or run "
-    "the script with `profile-codelet record`."
+    "compiled before profiling began, and a second compilation gave other machine code, was "
+    "turned off, or took too long for a function under 1% of the time. Define and call them inside "
+    "a `with profile():` block, which may be an earlier one, or use `profile-codelet record`."
 )
 UNREADABLE = (
     "Numba's code is shown as anonymous: the system does not let the profiler read that process's "

@@ -1,6 +1,7 @@
 """`with profile()`, in programs of their own."""
 
 import json
+import platform
 import subprocess
 import sys
 
@@ -8,9 +9,9 @@ import pytest
 
 from profile_codelet import Result, UserError, load, profile
 from tests.support.cli import UNPRIVILEGED
+from tests.support.lockdown import WITHOUT_PERF
 from tests.support.numba_programs import (
     NUMBA_FIXTURES,
-    check_feature_loops,
     cpu_seconds,
     environment,
     function_row,
@@ -19,41 +20,67 @@ from tests.support.numba_programs import (
 )
 
 BLOCK = NUMBA_FIXTURES / "api_block.py"
+SPINNER = NUMBA_FIXTURES / "spinner.py"
 
 
-def run_python(*arguments, cwd=None, **variables):
-    command = [*UNPRIVILEGED, sys.executable, "-W", "error", *map(str, arguments)]
+def run_python(*arguments, prefix=(), cwd=None, **variables):
+    command = [*UNPRIVILEGED, *prefix, sys.executable, "-W", "error", *map(str, arguments)]
     env = environment(**variables)
     done = subprocess.run(command, env=env, cwd=cwd, capture_output=True, text=True)
     assert (done.returncode, done.stderr) == (0, "")
     return done.stdout
 
 
-@pytest.mark.parametrize("sampler", ["auto", "fallback"])
-def test_just_the_block_is_sampled_on_all_threads_and_in_children(sampler, tmp_path):
-    facts = json.loads(run_python(BLOCK, sampler, tmp_path))
+def check_calls(export, truth_s):
+    """Two warm loops that call the same function of libm."""
+    found_s = {
+        tag: cpu_seconds(export, tagged_loops(export, BLOCK, tag), "with_calls_pct")
+        for tag in truth_s
+    }
+    for tag in truth_s:
+        share = found_s[tag] / sum(found_s.values())
+        assert share == pytest.approx(truth_s[tag] / sum(truth_s.values()), abs=0.02)
+        assert found_s[tag] == pytest.approx(truth_s[tag], rel=0.15)
+        assert cpu_seconds(export, tagged_loops(export, BLOCK, tag)) < found_s[tag] / 2
+        caller = function_row(export, f"{tag} (Python wrapper)")
+        assert cpu_seconds(export, [caller], "with_calls_pct") > 0.95 * found_s[tag]
+
+
+def test_just_the_block_is_sampled_on_all_threads_and_in_children(tmp_path):
+    facts = json.loads(run_python(BLOCK, tmp_path))
     export = json.loads((tmp_path / "block.json").read_text())
     assert facts["environment_kept"]
     assert facts["dispatcher_kept"]
     assert jit_warnings(export) == []
-    assert (export["runs"][0]["sampler"] == "perf") <= (sampler == "auto")
     assert "outside" not in {row["function"] for row in export["rows"]}
     assert function_row(export, "in_pool")["runs"][0]["threads"] == 2
     for tag, truth_s in [("in pool", facts["pool_s"]), ("fresh", facts["fresh_s"])]:
         found_s = cpu_seconds(export, tagged_loops(export, BLOCK, tag))
         assert found_s == pytest.approx(truth_s, rel=0.15)
-    assert cpu_seconds(export, tagged_loops(export, NUMBA_FIXTURES / "spinner.py", "spin")) > 0.1
+    assert cpu_seconds(export, tagged_loops(export, SPINNER, "spin")) > 0.1
+    if platform.machine() == "x86_64":
+        check_calls(json.loads((tmp_path / "calls.json").read_text()), facts["calls_s"])
     assert load(tmp_path / "block.profile").to_dict() == export == load().to_dict()
 
 
-def test_functions_of_every_kind_that_were_compiled_earlier_get_their_lines(tmp_path):
-    run_python(NUMBA_FIXTURES / "api_warm.py", tmp_path / "warm.json")
-    export = json.loads((tmp_path / "warm.json").read_text())
-    assert jit_warnings(export) == []
-    check_feature_loops(export)
+LOCKED_DOWN = """
+import concurrent.futures, profile_codelet, spinner
+pool = concurrent.futures.ThreadPoolExecutor(1)
+pool.submit(spinner.spin, 1).result()
+with profile_codelet.profile() as run:
+    pool.submit(spinner.keep_spinning, 0.4).result()
+print(run.result.to_json())
+"""
 
 
-CHANGED_GLOBAL = """
+def test_a_locked_down_machine_gets_the_fallback():
+    printed = run_python("-c", LOCKED_DOWN, prefix=WITHOUT_PERF, PYTHONPATH=str(NUMBA_FIXTURES))
+    export = json.loads(printed)
+    assert export["runs"][0]["sampler"] == "fallback"
+    assert cpu_seconds(export, tagged_loops(export, SPINNER, "spin")) == pytest.approx(0.4, abs=0.1)
+
+
+COMPILED_EARLIER = """
 import json, numba, profile_codelet
 STEP = 1
 @numba.njit
@@ -62,21 +89,29 @@ def stepping(count):
     for index in range(0, count, STEP):
         total += 1.0 / (index + total)
     return total
+@numba.njit
+def heir(count):
+    total = 1.0
+    for index in range(count):
+        total += 2.0 / (index + total)
+    return total
 stepping(1)
 STEP = 3
+numba.njit(error_model="numpy", fastmath={"reassoc", "nsz"})(lambda: heir(1))()
 with profile_codelet.profile() as run:
-    stepping(30_000_000)
+    stepping(20_000_000), heir(20_000_000)
 print(run.result.to_json())
 """
 
 
-def test_a_second_compilation_that_gives_other_code_is_not_believed():
-    export = json.loads(run_python("-c", CHANGED_GLOBAL))
-    loops = [r for r in export["rows"] if r["kind"] == "loop" and r["function"] == "stepping"]
-    assert cpu_seconds(export, loops) > 0.03
-    assert {row["line"] for row in loops} == {None}
+def test_a_second_compilation_has_the_inherited_options_and_counts_only_if_it_is_the_same():
+    export = json.loads(run_python("-c", COMPILED_EARLIER))
+    for name, line in [("stepping", None), ("heir", 13)]:
+        loops = [r for r in export["rows"] if r["kind"] == "loop" and r["function"] == name]
+        assert cpu_seconds(export, loops) > 0.02
+        assert {row["line"] for row in loops} == {line}
     (warning,) = jit_warnings(export)
-    assert "No source lines for stepping" in warning
+    assert "No source lines for stepping:" in warning
     assert "with profile()" in warning
 
 

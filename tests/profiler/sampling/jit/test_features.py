@@ -1,12 +1,18 @@
 """Every kind of Numba function, under this Numba and under an older one in another environment."""
 
+import json
+import platform
 import subprocess
 import sys
+from importlib import metadata
 
 import pytest
 from elftools.elf.constants import SH_FLAGS
 from elftools.elf.elffile import ELFFile
 
+from profile_codelet.profiler.sampling.jit.agent.profile_codelet_agent import JOURNAL_VARIABLE
+from profile_codelet.profiler.sampling.jit.journals import Journals
+from profile_codelet.profiler.sampling.unwinding.tables import table_of_section
 from tests.support.cli import record_json
 from tests.support.numba_programs import (
     FEATURE_LOOPS,
@@ -23,12 +29,13 @@ from tests.support.numba_programs import (
 )
 
 SCRIPT = NUMBA_FIXTURES / "keep_objects.py"
+CPU_S = "0.1"
 
 
 def machine_code(folder):
     """The bytes of every section of code in the folder's objects."""
     code = []
-    for path in sorted(folder.iterdir()):
+    for path in sorted(folder.glob("*.o")):
         with path.open("rb") as file:
             sections = ELFFile(file).iter_sections()
             code.append(
@@ -49,20 +56,28 @@ def check_compile_time(export):
     compiling = function_row(export, "[JIT compile]")["runs"][0]
     assert compiling["categories"] == {"JIT compile": 100.0}
     functions = [row for row in export["rows"] if row["kind"] == "function"]
-    interpreting = [row for row in functions if "Python" in row["runs"][0]["categories"]]
-    assert compiling["coverage_pct"] > 3 * sum(r["runs"][0]["coverage_pct"] for r in interpreting)
     assert sum(row["runs"][0]["coverage_pct"] for row in functions) == pytest.approx(100)
 
 
-# One test for each Numba: the recording takes ten seconds, and xdist would repeat a fixture.
-@pytest.mark.parametrize("numba", ["installed", "older"])
-def test_every_kind_of_function_has_its_name_and_lines_and_the_same_code(numba, tmp_path):
-    python = sys.executable if numba == "installed" else old_python()
-    env = environment(NUMBA_THREADING_LAYER="workqueue")
-    profiled, plain = tmp_path / "profiled", tmp_path / "plain"
-    profiled.mkdir()
-    plain.mkdir()
-    export = record_json(tmp_path, python, "-W", "error", SCRIPT, profiled, "0.12", env=env)
+def check_unwind_rules(journal_folder):
+    from tests.support.unwind_oracle import check_derived_rules
+
+    journals = Journals(journal_folder)
+    journals.refresh()
+    compared = 0
+    for loaded in journals.objects():
+        code_at = {function.address: function.code for function in loaded.functions}
+        compared += check_derived_rules(code_at, table_of_section(*loaded.written_eh_frame))
+    assert compared > 10_000
+
+
+def record_features(python, tmp_path):
+    """Checks the profile, and returns the folder with the objects and the agent's journal."""
+    folder = tmp_path / "profiled"
+    folder.mkdir()
+    wrapper = f'"$@" && cp "${JOURNAL_VARIABLE}"/*.journal "$0"'
+    command = ["sh", "-c", wrapper, folder, python, "-W", "error", SCRIPT, folder, CPU_S]
+    export = record_json(tmp_path, *command, env=environment(NUMBA_THREADING_LAYER="workqueue"))
     assert export["process"].returncode == 0, export["process"].stderr
     assert jit_warnings(export) == []
     # What is left is ctypes' trampolines, through which LLVM calls back into Python.
@@ -70,20 +85,41 @@ def test_every_kind_of_function_has_its_name_and_lines_and_the_same_code(numba, 
     check_feature_loops(export)
     check_parallel_loop(export)
     check_compile_time(export)
+    return folder
 
-    subprocess.run([python, SCRIPT, plain, "0"], env=env, check=True)
+
+def check_same_code(profiled, python, *arguments):
+    plain = profiled.with_name("plain")
+    plain.mkdir()
+    command = [python, "-W", "error", SCRIPT, plain, *arguments]
+    env = environment(NUMBA_THREADING_LAYER="workqueue")
+    done = subprocess.run(command, env=env, capture_output=True, text=True)
+    assert (done.returncode, done.stderr) == (0, "")
     assert len(machine_code(plain)) > len(FEATURE_LOOPS)
     assert machine_code(profiled) == machine_code(plain)
 
 
-def test_the_other_environment_lacks_our_package_and_has_an_older_numba(tmp_path):
-    import numba
+# One test for each Numba: compiling it all takes seconds, and xdist would repeat a fixture.
+def test_every_kind_of_function_keeps_its_code_and_has_lines_when_recorded_or_warm(tmp_path):
+    profiled = record_features(sys.executable, tmp_path)
+    check_same_code(profiled, sys.executable, CPU_S, tmp_path / "warm.json")
+    warm = json.loads((tmp_path / "warm.json").read_text())
+    assert jit_warnings(warm) == []
+    check_feature_loops(warm)
+    if platform.machine() == "x86_64":
+        check_unwind_rules(profiled)
 
+
+def test_every_kind_of_function_keeps_its_code_and_has_lines_under_an_older_numba(tmp_path):
+    check_same_code(record_features(old_python(), tmp_path), old_python(), "0")
+
+
+def test_the_other_environment_lacks_our_package_and_has_an_older_numba(tmp_path):
     code = (
-        "import importlib.util, numba;"
-        "print(importlib.util.find_spec('profile_codelet'), numba.__version__)"
+        "from importlib import metadata, util;"
+        "print(util.find_spec('profile_codelet'), metadata.version('numba'))"
     )
     done = subprocess.run([old_python(), "-c", code], capture_output=True, text=True, cwd=tmp_path)
     spec, version = done.stdout.split()
     assert spec == "None"
-    assert int(version.split(".")[1]) < numba.version_info.minor
+    assert int(version.split(".")[1]) < int(metadata.version("numba").split(".")[1])

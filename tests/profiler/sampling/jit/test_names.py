@@ -34,6 +34,13 @@ def test_a_signature_shows_whether_or_not_the_other_was_sampled():
     assert names(BLUR, unsampled=[BLUR._replace(signature="int64")]) == ["blur(float32[::1])"]
 
 
+def test_a_long_signature_keeps_only_what_tells_it_apart():
+    pattern = "float32[:, ::1], Tuple(int64, bool), {0}, {0}, bool, {1}"
+    first, second = (BLUR._replace(signature=pattern.format(*each)) for each in ("ab", "cd"))
+    assert names(first, second) == ["blur(…, a, a, …, b)", "blur(…, c, c, …, d)"]
+    assert names(first, BLUR)[0] == f"blur({first.signature})"
+
+
 def test_parallel_loops_of_one_function_differ_by_line():
     first, second = (BLUR._replace(role="prange", line=line) for line in (5, 9))
     assert names(BLUR, first) == ["blur", "blur (prange)"]

@@ -94,7 +94,7 @@ class _Hooks:
         origin = self._recorder.origin_of(wrapped) if role else None
         if origin is None:
             return None
-        if role == "gufunc" and origin.role:
+        if origin.role and role != "scheduler":
             return origin._replace(stub=True)
         return origin._replace(role=role)
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import gc
+import re
 from collections import defaultdict
 from contextlib import suppress
 from functools import partial
@@ -27,8 +28,8 @@ def compiler_lock() -> Any:
 
 def compile_twins(symbols: Iterable[str]) -> Iterator[dict[str, str]]:
     """For each function compiled on the way to these symbols, its old and new symbols."""
-    compiled = {id(each.library): each for each in _all_compiled()}
     wanted = {unwrap(symbol)[0] for symbol in symbols}
+    compiled = {id(each.library): each for each in _all_compiled()} if wanted else {}
     owners = [each for each in compiled.values() if each.symbol in wanted]
     # A parallel loop's body has no dispatcher; it is made anew with the function around it.
     orphans = wanted - {owner.symbol for owner in owners}
@@ -38,7 +39,7 @@ def compile_twins(symbols: Iterable[str]) -> Iterator[dict[str, str]]:
     for owner in owners:
         for library in _callees_first(owner.library, done):
             each = compiled.get(id(library))
-            # Numba's own functions are compiled under their caller's flags, not their own.
+            # Numba's own functions would take long, and their lines are little use.
             if each is not None and (each is owner or parse_symbol(each.symbol).is_users):
                 with suppress(Exception):
                     yield _pair(_defined(library), _defined(each.again()))
@@ -111,10 +112,25 @@ def _jitted_again(dispatcher: Any, old: Any) -> Any:
     dispatcher._cache, dispatcher._can_compile = _no_cache(), True
     del dispatcher.overloads[arguments]
     try:
-        dispatcher.compile(old.signature)
+        with _inheriting_flags_of(old):
+            dispatcher.compile(old.signature)
     finally:
         dispatcher._can_compile = could_compile
     return dispatcher.overloads[arguments].library
+
+
+def _inheriting_flags_of(old: Any) -> Any:
+    """A callee takes these from its first caller. Its symbol's tag says what they came to."""
+    from numba.core.compiler import Flags
+    from numba.core.targetconfig import ConfigStack
+
+    summary, flags = Flags.demangle(old.fndesc.abi_tags[0]), Flags()
+    flags.nrt = "nrt=True" in summary
+    flags.forceinline = "forceinline=True" in summary
+    flags.error_model = "numpy" if "error_model=numpy" in summary else "python"
+    fastmath = re.search(r"fastmath=\w+\(\{(.*?)\}", summary)
+    flags.fastmath = set(re.findall(r"\w+", fastmath[1])) if fastmath else False
+    return ConfigStack().enter(flags)
 
 
 def _kernel_again(dispatcher: Any, old: Any, options: Any) -> Any:
