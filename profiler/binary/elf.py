@@ -163,7 +163,7 @@ class ElfFile:
             while position + 12 <= len(notes):
                 name_size, size, kind = struct.unpack_from("<III", notes, position)
                 start = position + 12 + (name_size + 3 & ~3)
-                if kind == _NT_GNU_BUILD_ID and notes[position + 12 : start] == b"GNU\0":
+                if kind == _NT_GNU_BUILD_ID and bytes(notes[position + 12 : start]) == b"GNU\0":
                     return notes[start : start + size].hex()
                 position = start + (size + 3 & ~3)
         return None
@@ -200,9 +200,9 @@ def _read(path: str, name: str) -> memoryview:
 
 
 def _check_identity(data: memoryview, name: str) -> None:
-    if data[:4] != b"\x7fELF":
+    if bytes(data[:4]) != b"\x7fELF":
         raise BinaryError(f"{name} is not an ELF file: {_remedy(bytes(data[:8]))}")
-    if len(data) > 5 and data[4:6] != b"\x02\x01":
+    if len(data) > 5 and bytes(data[4:6]) != b"\x02\x01":
         raise BinaryError(f"{name} is 32-bit or big-endian; only x86-64 and aarch64 code is read")
 
 

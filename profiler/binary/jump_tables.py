@@ -42,7 +42,7 @@ class JumpTables:
         self, table: JumpTable, starts: Container[int], others: Container[int]
     ) -> Iterator[int]:
         """A table of unknown length ends at the next one, or at an entry that is no instruction."""
-        for index in range(min(table.count or _MAX_ENTRIES, _MAX_ENTRIES)):
+        for index in range(min(table.entries or _MAX_ENTRIES, _MAX_ENTRIES)):
             address = table.address + index * table.entry_bytes
             if index and address in others:
                 return
@@ -50,7 +50,9 @@ class JumpTables:
             if target in starts:
                 yield target
             # A case that cannot happen may point just past the function.
-            elif table.count is None and not any(target - size in starts for size in range(1, 16)):
+            elif table.entries is None and not any(
+                target - size in starts for size in range(1, 16)
+            ):
                 return
 
     def _target(self, table: JumpTable, address: int) -> int:

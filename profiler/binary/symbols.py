@@ -85,7 +85,7 @@ class SymbolTable:
     def indices_of_names_with(self, fragment: bytes) -> Iterator[int]:
         """The symbols whose names hold `fragment`, found without decoding every name."""
         names = bytes(self._names)
-        starts = set()
+        starts: set[int] = set()
         found = names.find(fragment)
         while found >= 0:
             # A linker stores a name that ends another one inside it.

@@ -15,10 +15,11 @@ from profile_codelet.profiler.binary.errors import DAMAGE
 from profile_codelet.profiler.binary.garbage import without_cycle_collection
 from profile_codelet.profiler.model.addresses import FileOffset, LinkAddress
 from profile_codelet.profiler.model.code import CodeMap, Function, Place, SampledFunction
-from profile_codelet.profiler.model.recording import Capture, Module, ModuleImage, Recording
+from profile_codelet.profiler.model.recording import Capture, Module, ModuleImage
 
 MAX_LISTED_INSTRUCTIONS = 60_000
 _LISTED_FROM_SHARE = 0.001
+_LISTED_WITHOUT_LINES_FROM_SHARE = 0.005
 _LISTED_FROM_HITS = 3
 _ALWAYS_LISTED_FROM_SHARE = 0.01
 _HINT_FROM_SHARE = 0.05
@@ -54,8 +55,9 @@ def map_code(capture: Capture, with_source: bool = True) -> CodeMap:
     shares = {index: sum(spent.values()) / total_s for index, spent in seconds.items()}
 
     collector = SourceCollector(recording.started_unix_s)
-    budget, least_share = MAX_LISTED_INSTRUCTIONS, _least_listed_share(recording)
+    budget, hits = MAX_LISTED_INSTRUCTIONS, sum(sample.hits for sample in recording.samples)
     for index in sorted(shares, key=shares.__getitem__, reverse=True):
+        least_share = _least_listed_share(mapper.functions[index].function, hits)
         if budget > 0 and shares[index] >= least_share:
             budget -= mapper.add_listing(index, seconds[index], collector)
     sources = collector.collect(with_source)
@@ -68,10 +70,10 @@ def map_code(capture: Capture, with_source: bool = True) -> CodeMap:
     return CodeMap(tuple(mapper.functions), places, sources, tuple(warnings))
 
 
-def _least_listed_share(recording: Recording) -> float:
+def _least_listed_share(function: Function, hits: int) -> float:
     """A short run has hundreds of functions with a hit or two, which say nothing of their code."""
-    hits = sum(sample.hits for sample in recording.samples) or 1
-    return min(max(_LISTED_FROM_HITS / hits, _LISTED_FROM_SHARE), _ALWAYS_LISTED_FROM_SHARE)
+    share = _LISTED_FROM_SHARE if function.file else _LISTED_WITHOUT_LINES_FROM_SHARE
+    return min(max(_LISTED_FROM_HITS / (hits or 1), share), _ALWAYS_LISTED_FROM_SHARE)
 
 
 class _Mapper:

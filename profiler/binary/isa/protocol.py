@@ -42,14 +42,14 @@ class Branch(NamedTuple):
 
 
 class JumpTable(NamedTuple):
-    """Entry `e` leads to `base + e * scale`. `count` is known if a range check guards the jump."""
+    """Entry `e` leads to `base + e * scale`. A range check before the jump tells its `entries`."""
 
     address: int
     entry_bytes: int
     signed: bool
     base: int
     scale: int
-    count: int | None
+    entries: int | None
 
 
 NameOf = Callable[[int], str | None]

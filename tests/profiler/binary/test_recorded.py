@@ -7,6 +7,7 @@ import pytest
 
 from profile_codelet.profiler.analysis.codemap import map_code
 from profile_codelet.profiler.analysis.codemap.categories import categorise
+from profile_codelet.profiler.binary import debug_files
 from profile_codelet.profiler.model.code import Function
 from profile_codelet.profiler.model.recording import Module
 from profile_codelet.profiler.sampling.session import Settings, launch
@@ -64,7 +65,9 @@ def test_samples_fall_in_the_inner_loop(flags):
         ("s", "String", ["strlen"]),
     ],
 )
-def test_the_c_library(linking, argument, category, names):
+def test_the_c_library(monkeypatch, linking, argument, category, names):
+    # As on most machines, where the C library is stripped and its debug files are not installed.
+    monkeypatch.setattr(debug_files, "_SYSTEM_DEBUG_FOLDER", "/nowhere")
     hits = sampled(build(*LIBRARIES, linking), argument)
     assert commonest(found.category for _, found, _ in hits) == category
     hottest = commonest(found.function.name for _, found, _ in hits)

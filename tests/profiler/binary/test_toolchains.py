@@ -16,6 +16,7 @@ BUILDS = [
     "gcc -O2 -gdwarf-5 -pie -fPIE",
     "gcc -O2 -gdwarf-4 -no-pie -fno-pie",
     "gcc -O1 -gdwarf-3",
+    "gcc -O1 -gdwarf-2 -gstrict-dwarf",
     "gcc -O2 -g -gdwarf64",
     "gcc -O2 -g -static",
     "gcc -O2 -g -static-pie",
