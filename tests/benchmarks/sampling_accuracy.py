@@ -106,14 +106,19 @@ def elapsed_with_openmp(folder, sampler, policy):
 
 
 def elapsed_with_mpi(folder, sampler):
-    """The loop runs for as long as its slower rank is in it."""
+    """The loop runs for as long as its slower rank is in it.
+
+    Its wall clock also counts the time for which the recorders had its core.
+    """
     record = [*COMMAND, "record", "--sampler", sampler, "-o", folder / "r{rank}.profile"]
     solver = [build(RANKS, "-O2", "-g", compiler="mpicc"), 20, 20_000_000]
     lines = output_of(require("mpirun"), "-n", 2, *record, "--", *solver).splitlines()
     export = report_json(folder, "--merge", *folder.glob("r?.profile"))
-    truth_pct = 100 * max(float(line.split()[2]) for line in lines) / export["runs"][0]["wall_s"]
     found_pct = marked_loop(export, RANKS, "work")["runs"][0]["elapsed_pct"]
-    show(f"{sampler}, two ranks", [found_pct], [truth_pct])
+    for column, clock in ((2, "wall"), (1, "CPU")):
+        truth_s = max(float(line.split()[column]) for line in lines)
+        truth_pct = 100 * truth_s / export["runs"][0]["wall_s"]
+        show(f"{sampler}, two ranks, by the {clock} clock", [found_pct], [truth_pct])
 
 
 if __name__ == "__main__":

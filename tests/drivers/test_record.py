@@ -21,6 +21,8 @@ from tests.support.programs import build
 from tests.support.sampled import BOTH_SAMPLERS, program, running, wait_for_cpu, wait_until
 from tests.support.tools import FIXTURES
 
+FAST = ["--frequency", 1009]  # The fallback's default would need a longer run.
+
 
 def run(*words, **options):
     return subprocess.run([*map(str, words)], capture_output=True, text=True, **options)
@@ -45,14 +47,7 @@ def child_named(pid, name):
 
 @pytest.mark.parametrize("prefix", [[], WITHOUT_PERF], ids=["perf", "locked down"])
 def test_loops_match_their_own_timing_without_privileges(prefix, tmp_path):
-    command = [
-        "record",
-        "-o",
-        tmp_path / "r.json",
-        "--",
-        program("three_loops"),
-        150 if prefix else 60,
-    ]
+    command = ["record", *FAST, "-o", tmp_path / "r.json", "--", program("three_loops"), 60]
     done = run(*UNPRIVILEGED, *prefix, *COMMAND, *command)
     export, truth = read(tmp_path / "r.json"), json.loads(done.stdout)["loops"]
     assert export["runs"][0]["sampler"] == ("fallback" if prefix else "perf")
@@ -69,7 +64,8 @@ def test_a_thousand_short_threads_add_up_under_a_low_descriptor_limit(sampler, t
     done = run(*limited("-n 40"), *COMMAND, *command)
     export = read(tmp_path / "r.json")
     assert export["runs"][0]["cpu_s"] == approx(float(done.stdout), rel=0.03)
-    assert seconds_in(export, "brief") > 0.3
+    # Most of these threads end between two of the fallback's rounds.
+    assert seconds_in(export, "brief") > (0.5 if sampler == "perf" else 0.05)
 
 
 @BOTH_SAMPLERS
@@ -88,7 +84,7 @@ def test_a_pool_of_forked_python_workers_adds_up(sampler, tmp_path):
 @pytest.mark.parametrize("prefix", [[], WITHOUT_PERF], ids=["perf", "locked down"])
 def test_loops_are_charged_with_what_they_call_without_privileges(prefix, tmp_path):
     binary = program("callers", "-fomit-frame-pointer", "-lm")
-    command = ["record", "--calls", "-o", tmp_path / "r.json", binary, 120 if prefix else 50]
+    command = ["record", *FAST, "--calls", "-o", tmp_path / "r.json", binary, 50]
     truth = json.loads(run(*UNPRIVILEGED, *prefix, *COMMAND, *command).stdout)
     rows = [row for row in read(tmp_path / "r.json")["rows"] if row["kind"] == "loop"]
     for name in ("often", "seldom"):

@@ -36,7 +36,9 @@ class ElapsedSweep:
 
     def add(self, start_ns: float, end_ns: float, key: Key, cpu_ns: float, waits: bool) -> None:
         stint = _Stint(key, cpu_ns, waits)
-        self._edges += ((max(start_ns, end_ns - self._longest_ns), stint), (end_ns, stint))
+        if start_ns < end_ns - self._longest_ns:
+            start_ns = end_ns - self._longest_ns
+        self._edges += ((start_ns, stint), (end_ns, stint))
 
     def advance(self, now_ns: float) -> None:
         """Sweeps as far as no later hit can reach back."""

@@ -69,16 +69,18 @@ class Folder:
         time_ns -= self._start_ns
         if time_ns < 0:
             return
-        thread = self.threads.find_or_add(pid, tid, time_ns)
-        space = self._space(pid)
+        thread = self.threads.latest.get(tid)
+        if thread is None or thread.pid != pid:
+            thread = self.threads.add(pid, tid, "", time_ns)
+        space = self._spaces.get(pid) or self._space(pid)
         frames = self._folded.frames
         if self._stacks is not None:
             frame = self._stacks.fold(space, tid, address, stack)
         elif (frame := space.frames.get(address, -1)) < 0:
             file, offset = space.locate(address)
             frame = space.frames[address] = frames.frame(frames.module(file, space), offset)
-        continues = time_ns - thread.last_hit_ns < weight_ns * _TIMER_JITTER
-        start_ns = min(thread.last_hit_ns, time_ns) if continues else time_ns - weight_ns
+        continues = 0 <= time_ns - thread.last_hit_ns < weight_ns * _TIMER_JITTER
+        start_ns = thread.last_hit_ns if continues else time_ns - weight_ns
         self._sweep.add(start_ns, time_ns, (thread.index, frame), weight_ns, frames.waits[frame])
         thread.last_hit_ns = time_ns
         thread.account.sampled_ns += weight_ns

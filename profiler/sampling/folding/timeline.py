@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from dataclasses import dataclass, field
+from operator import attrgetter
 
 FINAL_SLICES = 50
 _MOST_SLICES = 128
@@ -74,7 +75,7 @@ class Timeline:
     def limit_cells(self) -> None:
         """Many threads with many stacks trade the resolution of time for memory."""
         while len(self._slices) > _FEWEST_SLICES and (
-            sum(len(part.cells) for part in self._slices) > _MOST_CELLS
+            sum(map(len, map(attrgetter("cells"), self._slices))) > _MOST_CELLS
         ):
             self._coarsen()
 

@@ -3,7 +3,8 @@
 import os
 import struct
 from functools import partial
-from operator import itemgetter
+from itertools import repeat
+from operator import add, itemgetter
 
 from profile_codelet.profiler.sampling.architecture import HOST, Architecture
 from profile_codelet.profiler.sampling.events import (
@@ -23,6 +24,7 @@ from profile_codelet.profiler.sampling.perf.attributes import Attributes, Field,
 MMAP, LOST, COMM, EXIT, THROTTLE, FORK, SAMPLE, MMAP2, LOST_SAMPLES = 1, 2, 3, 4, 5, 7, 9, 10, 13
 
 _HEADER = struct.Struct("=IHH")
+_KIND_AND_SIZE = (0, 1, 2, 3, 6, 7)  # Bytes of the header.
 _WORD = struct.Struct("=Q")
 _MISC_EXEC = _MISC_DATA_MAPPING = 1 << 13
 _MISC_BUILD_ID = 1 << 14
@@ -54,6 +56,9 @@ class RecordParser:
         fields = attributes.fields
         present = [names for field, names in _SAMPLE_ORDER if field in fields]
         self._sample = struct.Struct("=" + "".join("II" if n[1:] else "Q" for n in present))
+        self._whole_sample = struct.Struct(f"={_HEADER.size}x{self._sample.format[1:]}")
+        header = _HEADER.pack(SAMPLE, 0, self._whole_sample.size)
+        self._sample_header = [(index, header[index : index + 1]) for index in _KIND_AND_SIZE]
         # What a record does not hold is picked from the defaults that follow its values.
         self._defaults = (attributes.rate, 0)
         self._no_stack = (*self._defaults, None)
@@ -72,6 +77,22 @@ class RecordParser:
         self._stack_pointer = architecture.stack_pointer
 
     def parse(self, data: bytes) -> list[Event]:
+        return self._only_samples(data) or self._any_records(data)
+
+    def _only_samples(self, data: bytes) -> list[Event]:
+        """What a ring mostly holds, parsed without a step of Python per record; else empty."""
+        size = self._whole_sample.size
+        count = len(data) // size
+        if self._has_stacks or not count or len(data) % size:
+            return []
+        if any(data[index::size] != byte * count for index, byte in self._sample_header):
+            return []
+        values = map(add, self._whole_sample.iter_unpack(data), repeat(self._no_stack))
+        hits: list[Event] = list(map(_new_hit, map(self._pick, values)))
+        self._latest_ns = hits[-1].time_ns
+        return hits
+
+    def _any_records(self, data: bytes) -> list[Event]:
         events: list[Event] = []
         # Stacks are large, and a view of one is no copy.
         content = memoryview(data) if self._has_stacks else data

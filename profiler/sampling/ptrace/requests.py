@@ -18,15 +18,12 @@ _FOLLOWED = (EVENT_FORK, EVENT_VFORK, EVENT_CLONE, EVENT_EXEC, EVENT_EXIT)
 _GENERAL_REGISTERS = 1  # NT_PRSTATUS
 _LAYOUT = struct.Struct("=27q" if HOST is X86_64 else "=34q")
 _Span = ctypes.c_size_t * 2  # struct iovec
+_SPANS = (ctypes.c_void_p, ctypes.c_ulong)  # An array of them, and its length.
 
 _libc = ctypes.CDLL(None, use_errno=True)
 _libc.ptrace.argtypes = (ctypes.c_long, ctypes.c_int, ctypes.c_void_p, ctypes.c_void_p)
 _libc.ptrace.restype = ctypes.c_long
-_libc.process_vm_readv.argtypes = (
-    ctypes.c_int,
-    *[ctypes.c_void_p, ctypes.c_ulong] * 2,
-    ctypes.c_ulong,
-)
+_libc.process_vm_readv.argtypes = (ctypes.c_int, *_SPANS, *_SPANS, ctypes.c_ulong)
 _libc.process_vm_readv.restype = ctypes.c_ssize_t
 _registers = ctypes.create_string_buffer(_LAYOUT.size)
 _memory = ctypes.create_string_buffer(64 << 10)

@@ -49,10 +49,10 @@ class SiteFinder:
     def _site(self, file: CodeFile | None, code: CodeFile | JitCode, place: int) -> Site:
         try:
             row = self._row(code, place)
-            step = row and Step(row, self._architecture)
+            step = None if row is None else Step(row, self._architecture)
         except (LookupError, struct.error):
             step = None  # A damaged table costs only the stacks that need it.
-        return Site(file, place, step, step and step.plain)
+        return Site(file, place, step, None if step is None else step.plain)
 
     def _row(self, code: CodeFile | JitCode, place: int) -> Row | None:
         table: FileTable | UnwindTable | None
@@ -66,4 +66,4 @@ class SiteFinder:
                 self._jit_tables[code] = None
                 self._jit_tables[code] = code.eh_frame and table_of_section(*code.eh_frame)
             table = self._jit_tables[code]
-        return table and table.row_at(place)
+        return None if table is None else table.row_at(place)

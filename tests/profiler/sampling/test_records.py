@@ -136,6 +136,14 @@ def test_leaving_out_the_empty_room_of_stacks_changes_no_event(script, start_wor
         assert (parser.parse(taken), len(taken)) == (parser.parse(whole), expected_size)
 
 
+@given(st.lists(st.builds(events.Hit, word, pid, pid, word, word, word, st.none()), max_size=9))
+def test_a_record_as_long_as_a_sample_is_not_taken_for_one(hits):
+    for script in (hits, [*hits, events.Lost(7, 3)], [events.Name(7, 1, 2, "name"), *hits]):
+        stream = b"".join(map(encode, script))
+        assert len(stream) == 48 * len(script)
+        assert RecordParser(ATTRIBUTES).parse(stream) == script
+
+
 def test_a_record_of_size_zero_ends_the_parse():
     assert RecordParser(ATTRIBUTES).parse(bytes(64)) == [events.Lost(0, 1)]
 
