@@ -56,23 +56,38 @@ static void copy_out(void *target, Data data, uint64_t position, uint64_t size) 
 }
 
 /* A sample with a stack ends in the size of the room for it, that room, and the size that was
- * filled. The room is mostly empty, so it is shrunk. Returns the size of the copy. */
+ * filled. The room is mostly empty, so it is shrunk. Returns the size of the copy; with a null
+ * `target` it only measures. */
 static uint64_t copy_record(char *target, Data data, uint64_t position,
                             struct perf_event_header header, uint64_t room) {
     uint64_t filled = room;
     if (header.type == PERF_RECORD_SAMPLE && header.size >= sizeof header + room + 16)
         copy_out(&filled, data, position + header.size - 8, 8);
     if (filled >= room) {
-        copy_out(target, data, position, header.size);
+        if (target) copy_out(target, data, position, header.size);
         return header.size;
     }
     uint64_t before_stack = header.size - 8 - room, kept = (filled + 7) & ~7;
-    copy_out(target, data, position, before_stack + kept);
     header.size = before_stack + kept + 8;
+    if (!target) return header.size;
+    copy_out(target, data, position, before_stack + kept);
     memcpy(target, &header, sizeof header);
     memcpy(target + before_stack - 8, &kept, 8);
     memcpy(target + before_stack + kept, &filled, 8);
     return header.size;
+}
+
+/* Likewise for all the records from `tail` to `head`. What makes no sense is copied as it is. */
+static uint64_t copy_records(char *target, Data data, uint64_t tail, uint64_t head, uint64_t room) {
+    uint64_t copied = 0;
+    struct perf_event_header header;
+    for (; room && head - tail >= sizeof header; tail += header.size) {
+        copy_out(&header, data, tail, sizeof header);
+        if (header.size < sizeof header || header.size > head - tail) break;
+        copied += copy_record(target ? target + copied : NULL, data, tail, header, room);
+    }
+    if (target) copy_out(target + copied, data, tail, head - tail);
+    return copied + (head - tail);
 }
 
 static PyObject *copy_unread(char *start, Py_ssize_t size, uint64_t stack_room) {
@@ -82,21 +97,16 @@ static PyObject *copy_unread(char *start, Py_ssize_t size, uint64_t stack_room) 
         return PyErr_Format(PyExc_ValueError, "not a page plus a power of two: %zd bytes", size);
     struct perf_event_mmap_page *control = (struct perf_event_mmap_page *)start;
     uint64_t head = __atomic_load_n(&control->data_head, __ATOMIC_ACQUIRE);
-    uint64_t tail = control->data_tail, copied = 0;
+    uint64_t tail = control->data_tail;
     if (head - tail > data.capacity) return PyErr_Format(PyExc_ValueError, "the ring was overrun");
 
-    PyObject *records = PyBytes_FromStringAndSize(NULL, head - tail);
+    /* The kernel leaves unread records alone, so both passes see the same. */
+    uint64_t copied_size = copy_records(NULL, data, tail, head, stack_room);
+    PyObject *records = PyBytes_FromStringAndSize(NULL, copied_size);
     if (!records) return NULL;
-    char *target = PyBytes_AS_STRING(records);
-    struct perf_event_header header;
-    for (; stack_room && head - tail >= sizeof header; tail += header.size) {
-        copy_out(&header, data, tail, sizeof header);
-        if (header.size < sizeof header || header.size > head - tail) break;
-        copied += copy_record(target + copied, data, tail, header, stack_room);
-    }
-    copy_out(target + copied, data, tail, head - tail);
+    copy_records(PyBytes_AS_STRING(records), data, tail, head, stack_room);
     __atomic_store_n(&control->data_tail, head, __ATOMIC_RELEASE);
-    return _PyBytes_Resize(&records, copied + (head - tail)) < 0 ? NULL : records;
+    return records;
 }
 
 static PyObject *take(PyObject *module, PyObject *args) {
