@@ -150,7 +150,9 @@ class JitCapture:
         yield from shortfalls.agent_failures(journals.failures)
         misses = [at for at in journals.cache_misses_unix_s if at >= recording.started_unix_s]
         yield from shortfalls.cache_misses(misses)
-        early, agentless, unknown_pids = [], [], set()
+        early: list[JitFunction] = []
+        agentless: list[JitFunction] = []
+        unknown_pids: set[int] = set()
         for index, pid in _anonymous_frames(recording):
             has_agent = bool(journals.spaces(pid))
             if index not in located:

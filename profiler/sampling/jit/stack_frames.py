@@ -108,7 +108,7 @@ def _after_in_fixed_frame(instruction: Instruction, frame: StackFrame) -> StackF
     return frame
 
 
-def _pushed(frame: StackFrame, register: int, used_bytes: int) -> StackFrame:
+def _pushed(frame: StackFrame, register: Register, used_bytes: int) -> StackFrame:
     number = _CALLEE_SAVED.get(register)
     if number is None or number in dict(frame.saved):
         return frame

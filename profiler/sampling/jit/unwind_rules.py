@@ -45,7 +45,8 @@ def _entry(body: bytes) -> bytes:
 
 
 def _instructions(frames: Mapping[int, "StackFrame"]) -> Iterable[bytes]:
-    described, position = None, 0
+    described: StackFrame | None = None
+    position = 0
     for offset, frame in sorted(frames.items()):
         if frame != described:
             yield struct.pack("<BI", _ADVANCE, offset - position)

@@ -122,6 +122,7 @@ def _lines_of(code: Any) -> range:
 def _type_name(numba_type: Any) -> str:
     """As in a signature: `float32[:, ::1]`."""
     from numba.core import types
+    from numba.core.types.misc import ClassInstanceType
 
     if isinstance(numba_type, types.Array) and numba_type.ndim:
         axes = [":"] * numba_type.ndim
@@ -129,7 +130,7 @@ def _type_name(numba_type: Any) -> str:
             axes[-1 if numba_type.layout == "C" else 0] = "::1"
         prefix = "" if numba_type.mutable else "readonly "
         return f"{prefix}{numba_type.dtype}[{', '.join(axes)}]"
-    if isinstance(numba_type, types.ClassInstanceType):
+    if isinstance(numba_type, ClassInstanceType):
         return str(numba_type.classname)
     if isinstance(numba_type, types.Dispatcher):
         return str(numba_type.dispatcher.py_func.__name__)
