@@ -80,7 +80,7 @@ class Recording:
     Slice `i` covers `i * slice_s` to `(i + 1) * slice_s`, cut off at `wall_s`. `serial_s` has one
     entry per slice: the time during which exactly one thread worked. A slice's `elapsed_s` add up
     to the time during which any thread ran. `delay_s` is how long the program had run before
-    the recording began.
+    the recording began. `pace_ns` is the mean time of some fixed work on the program's CPUs.
     """
 
     sampler: str
@@ -99,6 +99,7 @@ class Recording:
     lost: int = 0
     throttled: int = 0
     warnings: tuple[str, ...] = ()
+    pace_ns: float | None = None
 
 
 @dataclass(frozen=True)

@@ -13,6 +13,7 @@ import select
 import time
 from bisect import bisect_right
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from operator import itemgetter
 from typing import Self
 
@@ -21,9 +22,10 @@ from profile_codelet.profiler.model.recording import Capture
 from profile_codelet.profiler.sampling import procfs
 from profile_codelet.profiler.sampling.child import HeldChild, allow_tracing_by
 from profile_codelet.profiler.sampling.choice import open_sampler
-from profile_codelet.profiler.sampling.events import Event, Fork, Lost, Name
+from profile_codelet.profiler.sampling.events import Event, Fork, Hit, Lost, Name
 from profile_codelet.profiler.sampling.folding.folder import Folder
 from profile_codelet.profiler.sampling.ledger import Ledger
+from profile_codelet.profiler.sampling.pace import Pacer
 from profile_codelet.profiler.sampling.settings import Settings
 from profile_codelet.profiler.sampling.survivors import Survivors
 
@@ -70,6 +72,8 @@ class Session:
         self._recording = self._root_ended = self._maps_may_be_missing = False
         self._ended_ns: int | None = None
         self._caught_up_ns = 0
+        self._pacer = Pacer()
+        self._fresh_hit: Hit | None = None
         self._notes: tuple[str, ...] = ()
 
     def __enter__(self) -> Self:
@@ -145,7 +149,8 @@ class Session:
         method = self._sampler.method
         warnings = (*method.warnings, *self._survivors.notes, *self._notes)
         self._folder.method = method._replace(warnings=warnings)
-        return self._folder.capture(self._caught_up_ns)
+        capture = self._folder.capture(self._caught_up_ns)
+        return replace(capture, recording=replace(capture.recording, pace_ns=self._pacer.pace_ns))
 
     def snapshot(self) -> Capture:
         self.catch_up()
@@ -170,6 +175,9 @@ class Session:
 
     def _pause(self, deadline_s: float, wake_fd: int | None) -> list[int]:
         """Short at first: the slices are short then, and so may the program be."""
+        if self._recording and self._fresh_hit is not None:
+            self._pacer.visit(self._fresh_hit.pid, self._fresh_hit.tid)
+        self._fresh_hit = None
         now_s = time.monotonic()
         pause_s = 0 if self._root_ended else (now_s - self._started_s) / 10
         pause_s = min(max(pause_s, _SHORTEST_PAUSE_S), _LONGEST_PAUSE_S)
@@ -210,7 +218,9 @@ class Session:
         count = bisect_right(self._queue, horizon_ns, key=_TIME)
         ready, self._queue = self._queue[:count], self._queue[count:]
         for event in ready:
-            if type(event) is Fork:
+            if type(event) is Hit:
+                self._fresh_hit = event
+            elif type(event) is Fork:
                 self._ledger.note_fork(event)
             elif type(event) is Lost:
                 self._maps_may_be_missing = True

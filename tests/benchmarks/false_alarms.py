@@ -6,15 +6,14 @@ python -m tests.benchmarks.false_alarms [RUNS]
 import statistics
 import sys
 import tempfile
-from itertools import combinations
+from dataclasses import replace
+from itertools import combinations, permutations
 from pathlib import Path
 
 from profile_codelet.profiler.analysis.compare.changes import compare
 from profile_codelet.profiler.storage.profile_file import load_traces
 from tests.support.cli import run_cli
 from tests.support.programs import build
-
-ROUNDS = 500_000
 
 
 def differ(before, after):
@@ -23,9 +22,18 @@ def differ(before, after):
     return any(change and change.verdict != "same" for change in changes)
 
 
-def record(path, *command):
-    run_cli(command[0], "-o", path, *command[1:], check=True)
-    return load_traces(path)[0]
+def with_recording(trace, **fields):
+    return replace(trace, recording=replace(trace.recording, **fields))
+
+
+def slowed(trace, factor):
+    samples = tuple(it._replace(cpu_s=it.cpu_s * factor) for it in trace.recording.samples)
+    return with_recording(trace, samples=samples)
+
+
+def share(outcomes):
+    outcomes = list(outcomes)
+    return f"{sum(outcomes)} of {len(outcomes)}"
 
 
 def summarise(name, traces):
@@ -33,24 +41,34 @@ def summarise(name, traces):
         sum(sample.cpu_s for sample in trace.recording.samples) / sum(trace.rounds_by_repeat)
         for trace in traces
     ]
-    noise_pct = 100 * statistics.stdev(times_s) / statistics.mean(times_s)
-    alarms = [differ(*pair) for pair in combinations(traces, 2)]
-    print(f"{name}: runs scatter by {noise_pct:.1f}%; {sum(alarms)} of {len(alarms)} pairs differ")
+    unpaced = [with_recording(trace, pace_ns=None) for trace in traces]
+    print(f"{name}: runs scatter by {statistics.stdev(times_s) / statistics.mean(times_s):.1%}")
+    print(f"  pairs that differ: {share(differ(*pair) for pair in combinations(traces, 2))}")
+    print(f"  without the pace: {share(differ(*pair) for pair in combinations(unpaced, 2))}")
+    for factor in (1.25, 1.5, 2):
+        seen = share(
+            compare([before, slowed(after, factor)]).runs[1].change.verdict == "slower"
+            for before, after in permutations(traces, 2)
+        )
+        print(f"  called slower with one run's times scaled by {factor}: {seen}")
 
 
 def main(runs):
-    program = build("report/before.c", "-O1", "-g")
-    same, longer, codelet = [], [], []
-    with tempfile.TemporaryDirectory() as name:
-        path = Path(name) / "run.profile"
+    commands = {
+        "bound by latency": ["record", "--", build("report/before.c", "-O1", "-g"), 700_000],
+        "bound by throughput": ["record", "--", build("report/product.c", "-O2", "-g"), 300],
+        "cache_block_conv_bp": ["cache_block_conv_bp", "--seconds", 1],
+    }
+    traces = {name: [] for name in commands}
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder) / "run.profile"
         for _ in range(runs):
-            same.append(record(path, "record", "--", program, ROUNDS))
-            longer.append(record(path, "record", "--", program, ROUNDS * 5 // 4))
-            codelet.append(record(path, "cache_block_conv_bp", "--seconds", 0.7))
-    summarise("program", same)
-    summarise("codelet", codelet)
-    print(f"25% more work is seen in {sum(map(differ, same, longer))} of {runs} pairs")
+            for name, (command, *words) in commands.items():
+                run_cli(command, "-o", path, *words, check=True)
+                traces[name] += load_traces(path)
+    for name in commands:
+        summarise(name, traces[name])
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]) if sys.argv[1:] else 15)
+    main(int(sys.argv[1]) if sys.argv[1:] else 25)

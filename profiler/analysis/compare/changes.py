@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from itertools import pairwise
 from statistics import fmean
 
+from profile_codelet.profiler.analysis.compare.machine import machine_factor, machine_warnings
 from profile_codelet.profiler.analysis.compare.matching import matched_forest
 from profile_codelet.profiler.analysis.rows import tabulate
 from profile_codelet.profiler.analysis.statistics import student_quantile
@@ -48,10 +49,7 @@ def compare(traces: Sequence[Trace]) -> Profile:
     later = range(1, len(traces))
     tests = len(later) + sum(_is_tested(row, run) for row in profile.rows for run in later)
     level = FALSE_ALARM_RATE / tests
-    wholes = [_whole_measure(profile, run) for run in range(len(traces))]
-    runs = [profile.runs[0]] + [
-        replace(profile.runs[run], change=_change(wholes[0], wholes[run], level)) for run in later
-    ]
+    runs = [profile.runs[0], *(_with_change(profile, run, level) for run in later)]
     rows: list[Row] = []
     for row in profile.rows:
         if row.parent is None:
@@ -79,6 +77,14 @@ def regressions(profile: Profile, limit_pct: float) -> list[tuple[Run, Row | Non
     ]
 
 
+def _with_change(profile: Profile, index: int, level: float) -> Run:
+    first, run = profile.runs[0], profile.runs[index]
+    machine = machine_factor(first.trace, run.trace)
+    change = _change(_whole_measure(first), _whole_measure(run), level, machine)
+    warnings = run.warnings + machine_warnings(first.trace, run.trace)
+    return replace(run, change=change, warnings=warnings)
+
+
 def _largest_share_pct(row: Row, run: int) -> float:
     return max((it.inclusive_pct for it in (row.runs[0], row.runs[run]) if it), default=0.0)
 
@@ -98,7 +104,8 @@ def _row_change(profile: Profile, row: Row, function: Row, run: int, level: floa
             verdict: Verdict = "appeared" if row.runs[0] is None else "vanished"
             return Change(verdict, before.mean_s, after.mean_s, None, None)
         return None
-    return _change(before, after, level) if _is_tested(row, run) else None
+    machine = machine_factor(profile.runs[0].trace, profile.runs[run].trace)
+    return _change(before, after, level, machine) if _is_tested(row, run) else None
 
 
 def _row_measure(profile: Profile, row: Row, index: int) -> Measure:
@@ -111,8 +118,7 @@ def _row_measure(profile: Profile, row: Row, index: int) -> Measure:
     return Measure(_per_round_s(run.trace, figures.timeline_s), samples, variance)
 
 
-def _whole_measure(profile: Profile, index: int) -> Measure:
-    run = profile.runs[index]
+def _whole_measure(run: Run) -> Measure:
     by_slice_s = [0.0] * len(run.trace.recording.serial_s)
     for sample in run.trace.recording.samples:
         by_slice_s[sample.slice] += sample.cpu_s
@@ -128,8 +134,8 @@ def _per_round_s(trace: Trace, by_slice_s: Sequence[float]) -> list[float]:
     ]
 
 
-def _change(before: Measure, after: Measure, level: float) -> Change:
-    """A t-test on the logarithm of the ratio."""
+def _change(before: Measure, after: Measure, level: float, machine: float) -> Change:
+    """A t-test on the logarithm of the ratio, widened by what the machine may explain."""
     if not (before.mean_s and after.mean_s):
         certain = before.samples + after.samples >= LEAST_SAMPLES_TO_BE_NEW
         verdict: Verdict = "same" if not certain else "slower" if after.mean_s else "faster"
@@ -143,7 +149,8 @@ def _change(before: Measure, after: Measure, level: float) -> Change:
     variance += before.sampling_variance + after.sampling_variance
     margin = student_quantile(1 - level / 2, ASSUMED_DEGREES + degrees) * math.sqrt(variance)
     ratio = after.mean_s / before.mean_s
-    low, high = ratio * math.exp(-min(margin, 50)), ratio * math.exp(min(margin, 50))
+    spread = math.exp(min(margin, 50))
+    low, high = ratio / max(1, machine) / spread, ratio / min(1, machine) * spread
     verdict = "slower" if low > 1 else "faster" if high < 1 else "same"
     interval_pct = (100 * (low - 1), 100 * (high - 1))
     return Change(verdict, before.mean_s, after.mean_s, 100 * (ratio - 1), interval_pct)

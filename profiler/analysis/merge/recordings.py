@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from statistics import fmean
 
 from profile_codelet.profiler.analysis.merge.code import CodeUnion
 from profile_codelet.profiler.model.profile import Subject
@@ -10,6 +11,7 @@ from profile_codelet.profiler.model.recording import Recording
 
 def common_recording(recordings: Sequence[Recording], union: CodeUnion) -> Recording:
     """The fields that don't depend on how time is lined up; the caller replaces the others."""
+    paces_ns = [recording.pace_ns for recording in recordings if recording.pace_ns]
     return replace(
         recordings[0],
         sampler=", ".join(dict.fromkeys(recording.sampler for recording in recordings)),
@@ -20,6 +22,7 @@ def common_recording(recordings: Sequence[Recording], union: CodeUnion) -> Recor
         lost=sum(recording.lost for recording in recordings),
         throttled=sum(recording.throttled for recording in recordings),
         warnings=tuple(dict.fromkeys(text for it in recordings for text in it.warnings)),
+        pace_ns=fmean(paces_ns) if paces_ns else None,
     )
 
 

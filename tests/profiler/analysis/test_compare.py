@@ -1,4 +1,5 @@
 import random
+from dataclasses import replace
 
 import pytest
 from pytest import approx
@@ -119,6 +120,30 @@ def test_repeats_that_scatter_widen_the_noise():
     before = join_repeats([build((SCALE, seconds)) for seconds in (7, 10, 13)])
     after = join_repeats([build((SCALE, seconds)) for seconds in (9, 12, 15)])
     assert compare([before, after]).runs[1].change.verdict == "same"
+
+
+def paced(seconds, pace_ns, cpu="one kind"):
+    trace = build((SCALE, seconds))
+    recording = replace(trace.recording, pace_ns=pace_ns)
+    return replace(trace, recording=recording, subject=replace(trace.subject, cpu=cpu))
+
+
+@pytest.mark.parametrize(
+    ("after", "verdict", "warns"),
+    [
+        (paced(15, 5000), "slower", False),
+        (paced(15, 7000), "same", True),
+        (paced(30, 7000), "slower", True),
+        (paced(7, 7000), "faster", True),
+        (paced(7, 4000), "same", True),
+        (paced(15, None), "slower", False),
+        (paced(15, 7000, cpu="another kind"), "slower", False),
+    ],
+)
+def test_a_change_that_the_machines_own_pace_explains_is_noise(after, verdict, warns):
+    profile = compare([paced(10, 5000), after])
+    assert profile.runs[1].change.verdict == profile.rows[1].changes[1].verdict == verdict
+    assert any("The CPU itself" in text for text in profile.runs[1].warnings) == warns
 
 
 def test_a_large_loop_regresses_even_when_the_whole_run_does_not():
