@@ -6,6 +6,9 @@ BIN := $(VENV)/bin
 BUILD_INPUTS := pyproject.toml setup.py \
 	$(shell find codelets drivers profiler -name '*.[ch]' -o -name extensions.toml)
 
+# The tests start the command hundreds of times, and each would compile every module again.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: run test lint clean
 
 run: $(VENV)/.product

@@ -4,7 +4,7 @@ from profile_codelet.profiler.model.profile import Profile, Run
 from profile_codelet.reports.diagnosis import diagnosis_blocks
 from profile_codelet.reports.document import Block, Cell, Column, Paragraph, Table
 from profile_codelet.reports.text import counted
-from profile_codelet.reports.view import Outline, row_title
+from profile_codelet.reports.view import Outline, is_runtime, row_title
 
 LIBRARY_CATEGORIES = frozenset({"Math", "MPI", "String", "Memory", "IO", "Others"})
 CALLS_HINT_FROM_PCT = 20.0
@@ -75,10 +75,10 @@ def _callers_table(outline: Outline) -> Table | None:
         figures = row.runs[-1]
         if figures is None or figures.coverage_pct < max(least_pct, 1.0):
             continue
-        from_library = "Exe" not in (figures.categories or ())
+        from_library = "Exe" not in (figures.categories or ()) and not is_runtime(row)
         callers = figures.calling_loops or (figures.callers if from_library else ())
         lines += [
-            [row.name, row_title(rows[call.row]), call.share_pct]
+            [row_title(row), row_title(rows[call.row]), call.share_pct]
             for call in callers[:MOST_CALLERS]
             if call.share_pct >= least_pct
         ]

@@ -1,5 +1,6 @@
 """Which rows of a profile people see, and what they are called."""
 
+import re
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import PurePosixPath
@@ -8,6 +9,9 @@ from profile_codelet.profiler.model.profile import USER_CATEGORIES, Profile, Row
 
 DEFAULT_MIN_COVERAGE_PCT = 0.5
 HOT_LOOP_PCT = 5.0
+RUNTIME_CATEGORIES = frozenset({"Python", "OMP", "MPI", "Pthread"})
+NAMELESS = re.compile(r"sub_[0-9a-f]+")
+PYTHON_ABI_TAG = re.compile(r"\.cpython-[\w-]+(?=\.so$)")
 
 
 @dataclass(frozen=True)
@@ -52,6 +56,10 @@ class Outline:
     @cached_property
     def _parents(self) -> set[int | None]:
         return {row.parent for row in self.profile.rows}
+
+    def is_folded(self, row: Row) -> bool:
+        """The insides of an interpreter or a runtime are not the user's to tune."""
+        return bool(self.view.min_coverage_pct) and is_runtime(row)
 
     def mark(self, row: Row) -> str:
         return "►" if row.id in self._parents else "○"
@@ -114,6 +122,10 @@ class Outline:
         )
 
 
+def is_runtime(row: Row) -> bool:
+    return any(RUNTIME_CATEGORIES.intersection(it.categories or ()) for it in row.runs if it)
+
+
 def _is_users(function: Row) -> bool:
     return any(USER_CATEGORIES.intersection(it.categories or ()) for it in function.runs if it)
 
@@ -148,4 +160,11 @@ def row_label(row: Row, with_module: bool = True) -> str:
 
 def row_title(row: Row) -> str:
     """Names a row away from the tree: `solve, Loop 4 - solver.c:78-101`."""
-    return row.name if row.kind == "function" else f"{row.function}, {row_label(row, False)}"
+    function = row.function + (
+        f" ({short_module(row)})" if NAMELESS.fullmatch(row.function) else ""
+    )
+    return function if row.kind == "function" else f"{function}, {row_label(row, False)}"
+
+
+def short_module(row: Row) -> str:
+    return PYTHON_ABI_TAG.sub("", row.module)

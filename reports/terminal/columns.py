@@ -1,6 +1,5 @@
 """The columns of the tree, and how much each is worth when the terminal is narrow."""
 
-import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -8,12 +7,12 @@ from typing import NamedTuple
 from profile_codelet.profiler.model.profile import Row, RowRun
 from profile_codelet.reports.comparison import change_text, is_scaling
 from profile_codelet.reports.text import format_seconds
-from profile_codelet.reports.view import Outline, share_with_calls_pct
+from profile_codelet.reports.view import Outline, share_with_calls_pct, short_module
 
 BAR_CELLS = 8
 EIGHTHS = " ▏▎▍▌▋▊▉"
 ALWAYS = 0
-PYTHON_ABI_TAG = re.compile(r"\.cpython-[\w-]+(?=\.so$)")
+MODULE_TITLE = ("", "Module")
 
 
 class Line(NamedTuple):
@@ -45,7 +44,7 @@ def tree_columns(outline: Outline) -> list[TreeColumn]:
 def _single_run_columns(outline: Outline) -> list[TreeColumn]:
     threaded = outline.is_threaded
     columns = [
-        TreeColumn(("", "Module"), 6, _module, numeric=False, style="dim"),
+        TreeColumn(MODULE_TITLE, 6, _module, numeric=False, style="dim"),
         TreeColumn(("", ""), ALWAYS, lambda line: _bar(_bar_pct(line)), False, "cyan"),
         _figure(("Incl.", "%"), 0, ALWAYS, lambda it: it.inclusive_pct),
         _figure(("Cover.", "%"), 0, ALWAYS, lambda it: it.coverage_pct),
@@ -125,7 +124,7 @@ def _with_calls(line: Line, run: int) -> str:
 
 
 def _module(line: Line) -> str:
-    return PYTHON_ABI_TAG.sub("", line.row.module) if line.row.kind == "function" else ""
+    return short_module(line.row) if line.row.kind == "function" else ""
 
 
 def _category(line: Line) -> str:

@@ -6,6 +6,7 @@ from rich.console import Console
 from rich.text import Text
 
 from profile_codelet.profiler.model.profile import Profile
+from profile_codelet.reports.document import Block, Paragraph
 from profile_codelet.reports.heading import heading_blocks, profile_title
 from profile_codelet.reports.notes import closing_blocks, hidden_blocks
 from profile_codelet.reports.terminal.blocks import print_blocks, print_title
@@ -19,11 +20,17 @@ def print_profile(console: Console, profile: Profile, view: View) -> None:
     print_title(console, profile_title(profile))
     print_blocks(console, heading_blocks(profile))
     _print_lines(console, tree_lines(outline, console.width))
-    print_blocks(console, hidden_blocks(outline))
+    print_blocks(console, [*hidden_blocks(outline), *_folded_blocks(outline)])
     _print_lines(console, timeline_lines(outline, console.width))
     if closing := closing_blocks(outline):
         console.line()
         print_blocks(console, closing)
+
+
+def _folded_blocks(outline: Outline) -> list[Block]:
+    if not any(outline.is_folded(row) and row.id in outline.children for row in outline.shown):
+        return []
+    return [Paragraph("Loops in Python, OpenMP, MPI and pthreads themselves are folded.", "quiet")]
 
 
 def _print_lines(console: Console, lines: Iterable[Text]) -> None:

@@ -7,15 +7,22 @@ from rich.cells import cell_len, set_cell_size
 from rich.text import Text
 
 from profile_codelet.profiler.model.profile import Row
-from profile_codelet.reports.terminal.columns import ALWAYS, Line, TreeColumn, tree_columns
+from profile_codelet.reports.terminal.columns import (
+    ALWAYS,
+    MODULE_TITLE,
+    Line,
+    TreeColumn,
+    tree_columns,
+)
 from profile_codelet.reports.text import printable
-from profile_codelet.reports.view import Outline, row_label
+from profile_codelet.reports.view import Outline, row_label, short_module
 
 HOT_STYLE = "bold red"
 VERDICT_STYLES = {"faster": "green", "slower": "red", "appeared": "yellow", "vanished": "yellow"}
 # Columns are dropped until the names fit or have this much; function names are then shortened.
 ENOUGH_NAME_WIDTH = 44
 LEAST_NAME_WIDTH = 16
+LEAST_MODULE_WIDTH = 7
 MOST_CELL_WIDTH = 28
 LEAST_OPTIONS_WIDTH = 24
 
@@ -29,7 +36,7 @@ class Filled(NamedTuple):
 def tree_lines(outline: Outline, width: int) -> Iterator[Text]:
     lines = list(_lines_below(outline, None, ""))
     labels = [printable(_label(outline, line)) for line in lines]
-    needs = [cell_len(line.guide + label) for line, label in zip(lines, labels, strict=True)]
+    needs = _widths(lines, labels)
     if not outline.profile.runs:
         for line, label in zip(lines, labels, strict=True):
             yield Text.assemble((line.guide, "dim"), (label, "" if line.row.depth else "bold"))
@@ -40,6 +47,10 @@ def tree_lines(outline: Outline, width: int) -> Iterator[Text]:
     )
     columns, gap = _fit([_fill(column, lines) for column in tree_columns(outline)], width - wanted)
     room = width - _span(columns, gap)
+    lacks_modules = all(it.column.title != MODULE_TITLE for it in columns)
+    if lacks_modules and len({it.row.module for it in lines if it.row.address is not None}) > 1:
+        labels = [_with_module(line, it, room) for line, it in zip(lines, labels, strict=True)]
+        needs = _widths(lines, labels)
     name_width = max(LEAST_NAME_WIDTH, min(max(needs, default=0), room))
     options_width = room - name_width - len(gap)
     has_options = options_width >= LEAST_OPTIONS_WIDTH and any(
@@ -71,13 +82,25 @@ def _lines_below(outline: Outline, parent: Row | None, guide: str) -> Iterator[L
     for position, (row, call_pct) in enumerate(entries, 1):
         branch, stem = ("└─", "  ") if position == len(entries) else ("├─", "│ ")
         yield Line(guide + branch if parent else "", row, call_pct)
-        if call_pct is None:
+        if call_pct is None and not outline.is_folded(row):
             yield from _lines_below(outline, row, guide + stem if parent else "")
 
 
 def _label(outline: Outline, line: Line) -> str:
     mark = "→" if line.call_pct else outline.mark(line.row)
     return f"{mark} {row_label(line.row, with_module=False)}"
+
+
+def _with_module(line: Line, label: str, width: int) -> str:
+    """For a tree too narrow to have the column: the module gets what the name leaves."""
+    spare = width - cell_len(label) - len(" ()")
+    if line.guide or line.row.address is None or spare < LEAST_MODULE_WIDTH:
+        return label
+    return f"{label} ({shortened(printable(short_module(line.row)), spare)})"
+
+
+def _widths(lines: Sequence[Line], labels: Sequence[str]) -> list[int]:
+    return [cell_len(line.guide + label) for line, label in zip(lines, labels, strict=True)]
 
 
 def _name_cell(line: Line, label: str, width: int, hot: bool) -> Text:

@@ -195,3 +195,25 @@ def test_a_comparison_has_columns_per_run_and_nulls_for_what_a_run_lacks():
     assert "coverage_pct_run_1" in export(profile, ".csv").splitlines()[0]
     gone = json.loads(export(profile, ".json"))["rows"][0]["runs"][1]
     assert (gone["coverage_pct"], gone["change"]["verdict"]) == (None, "vanished")
+
+
+def mixed_profile():
+    builder = TraceBuilder().thread(100).function("solve", loop(0, 10))
+    builder.function("sub_1f5e0", loop(7, None), category="OMP", module="libgomp.so.1")
+    return single_profile(builder.spend(0.6, ("solve", 0)).spend(0.4, ("sub_1f5e0", 7)).build())
+
+
+def test_a_terminal_too_narrow_for_the_column_still_names_the_modules():
+    assert "► sub_1f5e0 (libgomp.so.1)" in terminal(mixed_profile(), width=60)
+    assert "► solve (app)" in terminal(mixed_profile(), width=60)
+    assert "► solve (app)" not in terminal(mixed_profile(), width=200)
+    assert "(app)" not in terminal(NEST, width=60)
+
+
+def test_only_the_terminal_folds_a_runtimes_loops():
+    folded = terminal(mixed_profile())
+    assert "○ Loop 0" in folded
+    assert "○ Loop 7" not in folded
+    assert "folded" in folded
+    assert "○ Loop 7" in terminal(mixed_profile(), view=View(min_coverage_pct=0))
+    assert "○Loop 7" in export(mixed_profile(), ".md")
