@@ -3,6 +3,7 @@
 from profile_codelet.profiler.model.latency import AccessTrace, MissPattern
 from profile_codelet.reports.document import (
     Axis,
+    Block,
     Column,
     Document,
     Facts,
@@ -51,7 +52,8 @@ def trace_document(trace: AccessTrace, pattern: MissPattern) -> Document:
         "warnings": list(warnings),
         "accesses": [dict(zip(_FIELDS, row, strict=True)) for row in rows],
     }
-    blocks = (Facts(facts), _plot(trace), *(Paragraph(text, "warning") for text in warnings))
+    blocks: list[Block] = [Facts(facts), _plot(trace)]
+    blocks += (Paragraph(text, "warning") for text in warnings)
     return Document("Access trace", blocks, data, Table([*map(Column, _FIELDS)], rows))
 
 

@@ -37,7 +37,7 @@ def sweep_document(sweep: Sweep, hierarchy: Hierarchy) -> Document:
     if sweep.origin.clock_ghz:
         facts.append(("Clock", f"{sweep.origin.clock_ghz:.2f} GHz"))
     warnings = (*sweep.origin.notes, *hierarchy.warnings)
-    blocks = [
+    blocks: list[Block] = [
         Facts(facts),
         _plot(sweep.curve, hierarchy.plateaus),
         Table(_LEVEL_COLUMNS, _level_rows(sweep, hierarchy.plateaus)),

@@ -67,5 +67,6 @@ def _typical_walk_ns(
         walk = _timed.walk_ns(memory, starts.astype(np.int64).tobytes(), stride, accesses)
         repeats.append(np.frombuffer(walk))
     # The mean of the middle half ignores interruptions, and is finer than the clock's tick.
-    middle: NDArray[np.float64] = np.sort(repeats, axis=0)[_REPEATS // 4 : -(_REPEATS // 4)]
-    return np.maximum(middle.mean(axis=0), 1e-3)
+    middle = np.sort(repeats, axis=0)[_REPEATS // 4 : -(_REPEATS // 4)]
+    typical_ns: NDArray[np.float64] = np.maximum(middle.mean(axis=0), 1e-3)
+    return typical_ns

@@ -100,8 +100,3 @@ class Machine:
             for level in self.levels
             if level.size_bytes is None or working_set_bytes <= level.size_bytes
         )
-
-    def peak_at(self, vector_bits: int) -> Peak:
-        """The peak of the widest measured vector that is no wider than this."""
-        fitting = [peak for peak in self.peaks if peak.vector_bits <= vector_bits]
-        return fitting[-1] if fitting else self.peaks[0]

@@ -48,7 +48,6 @@ def c_results(folder, wanted):
 
 
 def numba_results(folder):
-    os.environ.update(XDG_CACHE_HOME=str(folder), NUMBA_CACHE_DIR=str(folder / "numba"))
     program = [sys.executable, NUMBA_KERNELS]
     whole = [*program, RECORDED_SECONDS, *(f"{kind}_slow" for kind in NUMBA_KINDS)]
     diagnosis = diagnoses.recorded(folder, *whole)
@@ -61,14 +60,18 @@ def numba_results(folder):
         yield f"{kind} (Numba)", estimate, min(times[::2]), min(times[1::2])
 
 
+def results(wanted):
+    with tempfile.TemporaryDirectory() as folder:
+        os.environ.update(XDG_CACHE_HOME=folder, NUMBA_CACHE_DIR=f"{folder}/numba")
+        yield from c_results(Path(folder), wanted)
+        if not wanted or "numba" in wanted:
+            yield from numba_results(Path(folder))
+
+
 def main(wanted):
     print(f"{'finding':32}{'estimated gain':>16}{'measured gain':>16}{'speed-up':>10}")
     passed = True
-    with tempfile.TemporaryDirectory() as folder:
-        results = list(c_results(Path(folder), wanted))
-        if not wanted or "numba" in wanted:
-            results += numba_results(Path(folder))
-    for name, estimate, slow_s, mended_s in results:
+    for name, estimate, slow_s, mended_s in results(wanted):
         shown = "not found" if estimate is None else f"{estimate:.0f}%"
         print(f"{name:32}{shown:>16}{1 - mended_s / slow_s:16.0%}{slow_s / mended_s:9.1f}×")
         passed &= estimate is not None and mended_s < slow_s

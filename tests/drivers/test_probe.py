@@ -9,6 +9,7 @@ from profile_codelet.drivers import probing
 from profile_codelet.profiler.machine import probe
 from profile_codelet.profiler.machine.cpu import describe_cpu
 from profile_codelet.profiler.machine.store import load_machine
+from tests.support import diagnoses
 from tests.support.cli import run_cli
 from tests.support.tools import FIXTURES
 
@@ -49,6 +50,11 @@ def test_an_unprivileged_probe_finds_this_machine_and_keeps_it(tmp_path):
     assert [each["size_bytes"] for each in again["levels"]] == [e["size_bytes"] for e in levels]
     assert again["clock_ghz"] == pytest.approx(found["clock_ghz"])
 
+    shape = ("--shape", "1,64,64,28,28,3,3")
+    roofline = diagnoses.of_codelet(tmp_path, "cache_block_conv_bp", *shape)["roofline"]
+    assert roofline["peak_gflops"] == max(peak["gflops"] for peak in found["peaks"])
+    assert 0.1 < roofline["gflops"] / roofline["ceiling_gflops"] < 1.5
+
 
 @pytest.mark.parametrize("stride", [4, 16])
 def test_a_trace_finds_the_line_in_spite_of_prefetchers(tmp_path, stride):
@@ -64,6 +70,14 @@ def test_a_log_is_not_kept_and_what_it_lacks_is_null(tmp_path):
     assert load_machine() is None
     found, _ = export_of(tmp_path, "--from", LOGS / "lat_mem_rd-zen3.txt", "--clock", "2.8")
     assert found["levels"][0]["latency_cycles"] == pytest.approx(4.1, abs=0.1)
+
+
+def test_the_progress_bar_is_filled_in_steps(monkeypatch):
+    monkeypatch.setattr(probe, "beyond_caches_bytes", lambda cpu: 16 << 20)
+    shares = []
+    probe.probe_machine(0.1, shares.append)
+    assert len(shares) > 5
+    assert sum(shares) == pytest.approx(1)
 
 
 def test_a_cache_folder_that_cannot_be_written_loses_no_result(monkeypatch, tmp_path):

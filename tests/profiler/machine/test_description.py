@@ -86,6 +86,5 @@ def test_a_newer_format_is_refused_by_name():
         store.require_readable_machine()
 
 
-def test_lookups():
+def test_the_level_that_holds_a_working_set():
     assert [MACHINE.level_holding(size).name for size in (32768, 32769)] == ["L1", "Memory"]
-    assert [MACHINE.peak_at(bits).vector_bits for bits in (0, 64, 128, 512)] == [32, 32, 128, 128]

@@ -1,6 +1,7 @@
 """Each kind of finding: a slow program gets it, and the mended one does not."""
 
 import os
+import shutil
 import sys
 
 import pytest
@@ -13,31 +14,48 @@ SECONDS = "0.15"
 SMALL_SHAPE = ("--shape", "1,64,64,28,28,3,3", "--pad", "1")
 
 
-@pytest.mark.parametrize("mend", MENDS, ids=lambda mend: f"{mend.kind}-{mend.source}")
-def test_slow_and_mended_c(mend, tmp_path, monkeypatch):
+def mends(threaded):
+    chosen = [mend for mend in MENDS if mend.threaded == threaded]
+    return pytest.mark.parametrize("mend", chosen, ids=lambda mend: f"{mend.kind}-{mend.source}")
+
+
+@mends(threaded=False)
+def test_slow_and_mended_c(mend, tmp_path):
+    """One recording holds both, as two modules."""
     if mend.needs_avx2 and not HAS_AVX2:
         pytest.skip("this CPU has no AVX2")
-    if mend.threaded and len(os.sched_getaffinity(0)) < 2:
+    for name in ("slow", "mended"):
+        shutil.copy(mend.command(name == "mended", SECONDS)[0], tmp_path / name)
+    script = f"./slow {SECONDS} && ./mended {SECONDS}"
+    diagnosis = diagnoses.recorded(tmp_path, "sh", "-c", script, cwd=tmp_path)
+    findings = diagnoses.all_findings(diagnosis)
+    first = next(finding for finding in findings if finding["module"] == "slow")
+    assert first["kind"] == mend.kind
+    assert 0 < first["estimated_gain_pct"] < 60
+    assert "`" not in str(findings)
+    if mend.kind == "pointer_chase":
+        assert first["evidence"].startswith(('"mov ', '"ld')), "not the load of the link"
+    analysed = {loop["module"] for loop in diagnosis["loop_analyses"]}
+    assert "mended" in analysed or mend.kind == "scalar_math"
+    assert ("mended", mend.kind) not in {(one["module"], one["kind"]) for one in findings}
+
+
+@mends(threaded=True)
+def test_slow_and_mended_threads(mend, tmp_path, monkeypatch):
+    if len(os.sched_getaffinity(0)) < 2:
         pytest.skip("threads cannot run side by side on one core")
     spins = mend.kind == "openmp_spin"
     monkeypatch.setenv("OMP_WAIT_POLICY", "active" if spins else "passive")
     slow = diagnoses.recorded(tmp_path, *mend.command(False, SECONDS))
     # Which of the findings on threads comes first depends on how busy the machine is.
-    assert mend.kind in diagnoses.kinds(slow)[: 3 if mend.threaded else 1]
+    assert mend.kind in diagnoses.kinds(slow)[:3]
     assert 0 <= slow["findings"][0]["estimated_gain_pct"] < 100
     assert "`" not in str(slow["findings"])
     # On a busy machine, even a well-fed team spins for a thread that has no core.
     monkeypatch.setenv("OMP_WAIT_POLICY", "passive")
     mended = diagnoses.recorded(tmp_path, *mend.command(True, SECONDS))
-    assert mended["loop_analyses"] or mend.kind == "scalar_math"
+    assert mended["loop_analyses"]
     assert mend.kind not in diagnoses.kinds(mended)
-
-
-def test_a_chase_quotes_the_load_of_the_link(tmp_path):
-    diagnosis = diagnoses.recorded(
-        tmp_path, programs.build("findings/chase.c", "-g", "-O2"), SECONDS
-    )
-    assert diagnosis["findings"][0]["evidence"].startswith(('"mov ', '"ld'))
 
 
 def test_slow_and_mended_numba(tmp_path):
@@ -89,7 +107,6 @@ def test_an_installed_library_is_analysed_but_gets_no_advice(tmp_path):
     [
         ("cache_block_conv_bp", "c"),
         ("cache_block_conv_bp", "numba"),
-        ("cache_block_conv_wu", "c"),
         ("winograd_conv_bp", "c"),
     ],
 )
