@@ -41,16 +41,14 @@ def tree_lines(outline: Outline, width: int) -> Iterator[Text]:
         for line, label in zip(lines, labels, strict=True):
             yield Text.assemble((line.guide, "dim"), (label, "" if line.row.depth else "bold"))
         return
-    loop_needs = [need for line, need in zip(lines, needs, strict=True) if line.row.kind == "loop"]
-    wanted = max(
-        min(max(needs, default=0), ENOUGH_NAME_WIDTH), min(max(loop_needs, default=0), width // 2)
-    )
-    columns, gap = _fit([_fill(column, lines) for column in tree_columns(outline)], width - wanted)
-    room = width - _span(columns, gap)
+    columns = [_fill(column, lines) for column in tree_columns(outline)]
+    columns, gap = _fit(columns, width - _wanted_width(lines, needs, width))
     lacks_modules = all(it.column.title != MODULE_TITLE for it in columns)
     if lacks_modules and len({it.row.module for it in lines if it.row.address is not None}) > 1:
-        labels = [_with_module(line, it, room) for line, it in zip(lines, labels, strict=True)]
-        needs = _widths(lines, labels)
+        needs = _widths(lines, _with_modules(lines, labels, width))
+        columns, gap = _fit(columns, width - _wanted_width(lines, needs, width))
+        labels = _with_modules(lines, labels, width - _span(columns, gap))
+    room = width - _span(columns, gap)
     name_width = max(LEAST_NAME_WIDTH, min(max(needs, default=0), room))
     options_width = room - name_width - len(gap)
     has_options = options_width >= LEAST_OPTIONS_WIDTH and any(
@@ -91,8 +89,19 @@ def _label(outline: Outline, line: Line) -> str:
     return f"{mark} {row_label(line.row, with_module=False)}"
 
 
+def _wanted_width(lines: Sequence[Line], needs: Sequence[int], width: int) -> int:
+    loop_needs = [need for line, need in zip(lines, needs, strict=True) if line.row.kind == "loop"]
+    return max(
+        min(max(needs, default=0), ENOUGH_NAME_WIDTH), min(max(loop_needs, default=0), width // 2)
+    )
+
+
+def _with_modules(lines: Sequence[Line], labels: Sequence[str], width: int) -> list[str]:
+    """For a tree too narrow to have the column: a function's module gets what its name leaves."""
+    return [_with_module(line, label, width) for line, label in zip(lines, labels, strict=True)]
+
+
 def _with_module(line: Line, label: str, width: int) -> str:
-    """For a tree too narrow to have the column: the module gets what the name leaves."""
     spare = width - cell_len(label) - len(" ()")
     if line.guide or line.row.address is None or spare < LEAST_MODULE_WIDTH:
         return label
