@@ -66,6 +66,7 @@ class Name(NamedTuple):
     pid: int
     tid: int
     name: str
+    age_ns: int = 0
 
 
 class Exec(NamedTuple):

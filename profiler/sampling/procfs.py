@@ -19,6 +19,7 @@ class Stat(NamedTuple):
     system_ns: int
     children_user_ns: int
     children_system_ns: int
+    started_after_boot_ns: int
 
     @property
     def ended(self) -> bool:
@@ -52,9 +53,9 @@ def stat(pid: int, tid: int | None = None) -> Stat | None:
         return None
     # The name may itself hold spaces and parentheses.
     head, _, tail = text.rpartition(b") ")
-    fields = tail.split(maxsplit=15)
+    fields = tail.split(maxsplit=20)
     name = head.partition(b"(")[2].decode(errors="replace")
-    times_ns = (int(field) * NS_PER_CLOCK_UNIT for field in fields[11:15])
+    times_ns = (int(field) * NS_PER_CLOCK_UNIT for field in (*fields[11:15], fields[19]))
     return Stat(name, fields[0].decode(), int(fields[1]), *times_ns)
 
 
@@ -110,7 +111,12 @@ def executable_maps(pid: int, tid: int, time_ns: int) -> list[Map]:
 def describe_process(pid: int, time_ns: int) -> list[Event]:
     """The events that would have led to the present state of a running process."""
     stats = {tid: stat(pid, tid) for tid in thread_ids(pid)}
-    names = [Name(time_ns, pid, tid, s.name) for tid, s in stats.items() if s and not s.ended]
+    uptime_ns = time.clock_gettime_ns(time.CLOCK_BOOTTIME)
+    names = [
+        Name(time_ns, pid, tid, found.name, max(0, uptime_ns - found.started_after_boot_ns))
+        for tid, found in stats.items()
+        if found and not found.ended
+    ]
     return [*names, *executable_maps(pid, names[0].tid, time_ns)] if names else []
 
 

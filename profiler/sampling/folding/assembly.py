@@ -118,6 +118,6 @@ def _images(frames: FrameTable) -> tuple[dict[int, ModuleImage], list[str]]:
 
 def _thread(thread: ThreadState, wall_ns: int) -> Thread:
     ended_ns = wall_ns if thread.ended_ns is None else min(thread.ended_ns, wall_ns)
-    started_ns = min(max(0, thread.started_ns), ended_ns)
+    started_ns = min(thread.started_ns, ended_ns)
     started_s, ended_s = started_ns / 1e9, ended_ns / 1e9
     return Thread(thread.pid, thread.tid, thread.name, started_s, ended_s, thread.rank)

@@ -42,6 +42,8 @@ class Folder:
 
     def begin(self, start_ns: int, started_unix_s: float, delay_s: float = 0.0) -> None:
         """Clocks read up to `start_ns` are the baseline; hits count from then on."""
+        for thread in self.threads.all:
+            thread.started_ns += self._start_ns - start_ns
         self._start_ns = start_ns
         self._folded.started_unix_s, self._folded.delay_s = started_unix_s, delay_s
 
@@ -96,8 +98,8 @@ class Folder:
                 self._space(pid).map(Region(start, end, start - offset, self._store.file_of(event)))
             case stream.Fork():
                 self._fork(event, time_ns)
-            case stream.Name(_, pid, tid, name):
-                self.threads.find_or_add(pid, tid, time_ns).name = name
+            case stream.Name(_, pid, tid, name, age_ns):
+                self.threads.find_or_add(pid, tid, time_ns - age_ns).name = name
             case stream.Exec(_, pid, name):
                 self._exec(pid, name, time_ns)
             case stream.Exit(_, pid, tid):

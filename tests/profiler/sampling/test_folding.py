@@ -20,6 +20,7 @@ from profile_codelet.profiler.sampling.events import (
     ThreadClock,
     Throttle,
 )
+from profile_codelet.profiler.sampling.folding import timeline
 from profile_codelet.profiler.sampling.folding.folder import Folder
 from profile_codelet.profiler.sampling.folding.spaces import AddressSpace, Region
 
@@ -90,6 +91,13 @@ def test_a_run_of_any_length_ends_with_fifty_even_slices(wall_ms):
     assert len(recording.serial_s) == len(recording.samples) == 50
     assert sum(sample.hits for sample in recording.samples) == wall_ms
     assert [s.cpu_s for s in recording.samples] == approx([recording.slice_s] * 50, abs=0.0015)
+
+
+def test_many_addresses_coarsen_the_slices_and_lose_no_hit(monkeypatch):
+    monkeypatch.setattr(timeline, "_MOST_CELLS", 2000)
+    recording = fold([Hit(n * MS, 1, 1, 0x1000 + n % 100, MS) for n in range(1, 8001)], 8000)
+    assert 8 <= len(recording.serial_s) <= 20
+    assert sum(sample.hits for sample in recording.samples) == 8000
 
 
 @pytest.mark.parametrize(

@@ -4,12 +4,13 @@ import os
 import shutil
 import signal
 import sys
+import time
 
 import pytest
 from pytest import approx
 
 from profile_codelet.profiler.model.errors import UserError
-from profile_codelet.profiler.sampling import procfs
+from profile_codelet.profiler.sampling import procfs, survivors
 from profile_codelet.profiler.sampling.session import Settings, attach, launch
 from tests.support.sampled import BOTH_SAMPLERS, Totals, program, running, sample
 
@@ -33,7 +34,8 @@ def test_a_child_that_outlives_its_parent_is_followed(sampler):
     assert len({thread.pid for thread in found.recording.threads}) == 2
 
 
-def test_a_daemon_does_not_hold_the_recording_open():
+def test_a_daemon_does_not_hold_the_recording_open(monkeypatch):
+    monkeypatch.setattr(survivors, "_IDLE_S", 0.7)
     found = sample(program("orphan"), 200)
     (daemon,) = found.threads_in("in_child")
     assert procfs.is_running(daemon.pid)
@@ -134,6 +136,25 @@ def test_attaching_follows_old_and_new_threads_and_leaves_the_process_running(sa
     assert found.cpu_s["in_old_thread"] == approx(0.3, abs=0.03)
     assert found.cpu_s["in_new_thread"] == approx(0.3, abs=0.03)
     assert len(found.recording.threads) == 6
+
+
+@BOTH_SAMPLERS
+def test_threads_older_than_the_recording_keep_their_ages(sampler):
+    """Pools are told apart by when their threads began."""
+    script = (
+        "import threading, time\n"
+        "for _ in 1, 2: threading.Thread(target=time.sleep, args=[99]).start(); time.sleep(0.3)\n"
+        "print('ready', flush=True)"
+    )
+    began_s = time.monotonic()
+    with (
+        running(sys.executable, "-S", "-c", script) as process,
+        attach(process.pid, Settings(sampler=sampler, delay_s=0.05, seconds=0.01)) as session,
+    ):
+        session.start()
+        session.wait()
+        main, first, second = sorted(t.started_s for t in session.finish().recording.threads)
+    assert began_s - time.monotonic() - 0.02 < main <= first < second - 0.28 < -0.6
 
 
 @BOTH_SAMPLERS

@@ -24,7 +24,7 @@ any_event = st.one_of(
     st.builds(events.Hit, word, pid, pid, word, word, word, st.none()),
     st.builds(events.Fork, word, pid, pid, pid, pid),
     st.builds(events.Exit, word, pid, pid),
-    st.builds(events.Name, word, pid, pid, text),
+    st.builds(events.Name, word, pid, pid, text, st.just(0)),
     st.builds(events.Exec, word, pid, text),
     st.builds(events.Lost, word, word),
     st.builds(events.Throttle, word),

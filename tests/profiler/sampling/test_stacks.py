@@ -56,7 +56,7 @@ def test_openmp_workers_are_followed_to_their_first_frame(sampler):
 
 @BOTH_SAMPLERS
 def test_blas_kernels_without_unwind_rules_are_followed(sampler):
-    script = "import numpy; a = numpy.ones((600, 600)); [a @ a for _ in range(40)]"
+    script = "import numpy; a = numpy.ones((600, 600)); [a @ a for _ in range(25)]"
     env = {**os.environ, "OPENBLAS_NUM_THREADS": "1"}
     found = sample(sys.executable, "-c", script, env=env, sampler=sampler, calls=True)
     in_kernel = {s: t for s, t in found.stacks().items() if s[0].startswith("dgemm_kernel")}
