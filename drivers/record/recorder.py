@@ -1,6 +1,7 @@
 """Runs `record`: samples, saves as it goes, reports, and sees the program to its end."""
 
 import contextlib
+import gc
 import os
 import shlex
 import signal
@@ -75,6 +76,7 @@ class _Recorder:
         give_up_s = None
         with Checkpoints() as checkpoints:
             while not session.wait(_SIGNAL_CHECK_S):
+                _shorten_collections()
                 self._poll_signals(session)
                 if self._interruptions.received:
                     give_up_s = give_up_s or time.monotonic() + _GRACE_S
@@ -137,6 +139,12 @@ class _Recorder:
         if self._job.destination.rank is None:
             with contextlib.suppress(OSError):
                 print(message, file=sys.stderr, flush=True)
+
+
+def _shorten_collections() -> None:
+    """Collecting garbage among a large tree of stacks would take longer than a ring holds."""
+    gc.collect()
+    gc.freeze()
 
 
 def _title(job: Job) -> str:

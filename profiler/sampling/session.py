@@ -11,18 +11,17 @@ import math
 import os
 import select
 import time
-from bisect import bisect_right
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from operator import itemgetter
 from typing import Self
 
 from profile_codelet.profiler.model.errors import UserError
 from profile_codelet.profiler.model.recording import Capture
 from profile_codelet.profiler.sampling import procfs
+from profile_codelet.profiler.sampling.backlog import Backlog
 from profile_codelet.profiler.sampling.child import HeldChild, allow_tracing_by
 from profile_codelet.profiler.sampling.choice import open_sampler
-from profile_codelet.profiler.sampling.events import Event, Fork, Hit, Lost, Name
+from profile_codelet.profiler.sampling.events import Fork, Hit, Lost, Name
 from profile_codelet.profiler.sampling.folding.folder import Folder
 from profile_codelet.profiler.sampling.ledger import Ledger
 from profile_codelet.profiler.sampling.pace import Pacer
@@ -31,7 +30,6 @@ from profile_codelet.profiler.sampling.survivors import Survivors
 
 __all__ = ["Session", "Settings", "allow_tracing_by", "attach", "launch"]
 
-_TIME = itemgetter(0)
 _IN_FLIGHT_NS = 2_000_000  # An event may reach its ring this long after its time stamp.
 _SHORTEST_PAUSE_S, _LONGEST_PAUSE_S = 0.01, 0.1
 _LEDGER_CPU_SHARE = 0.005
@@ -66,7 +64,6 @@ class Session:
         self._resources = contextlib.ExitStack()
         if child is not None:
             self._resources.callback(child.close)
-        self._queue: list[Event] = []
         self._exit_descriptor: int | None = None
         self._opens_s = self._closes_s = self._next_reading_s = math.inf
         self._recording = self._root_ended = self._maps_may_be_missing = False
@@ -100,11 +97,12 @@ class Session:
         self._survivors = Survivors(self._ledger)
         self._sampler = open_sampler(self.pid, self._settings, at_exec=self._child is not None)
         self._resources.callback(self._sampler.stop)
+        self._backlog = Backlog(self._sampler)
         self._folder = Folder(self._sampler.method, jit_objects=self._settings.jit_objects)
         self._resources.callback(self._folder.close)
         self._exit_descriptor = self._watch_exit()
         if self._child is not None:
-            self._queue.append(Name(time.monotonic_ns(), self.pid, self.pid, ""))
+            self._backlog.add([Name(time.monotonic_ns(), self.pid, self.pid, "")])
         self._collect(everything=True)
         self._started_s = time.monotonic()
         self._opens_s = self._started_s + self._settings.delay_s
@@ -181,8 +179,9 @@ class Session:
         now_s = time.monotonic()
         pause_s = 0 if self._root_ended else (now_s - self._started_s) / 10
         pause_s = min(max(pause_s, _SHORTEST_PAUSE_S), _LONGEST_PAUSE_S)
-        until_s = min(deadline_s, self._closes_s if self._recording else self._opens_s)
-        return self._sleep(min(pause_s, self._sampler.drain_interval_s, until_s - now_s), wake_fd)
+        edge_s = self._closes_s if self._recording else self._opens_s
+        until_s = min(deadline_s, edge_s, self._backlog.due_s)
+        return self._sleep(min(pause_s, until_s - now_s), wake_fd)
 
     def _sleep(self, pause_s: float, wake_fd: int | None) -> list[int]:
         """Returns the descriptors that are readable."""
@@ -210,21 +209,19 @@ class Session:
 
     def _collect(self, everything: bool) -> None:
         horizon_ns = time.monotonic_ns() - _IN_FLIGHT_NS
-        self._queue += self._sampler.drain()
+        self._backlog.drain_sampler()
         self._fold_until(math.inf if everything else horizon_ns)
 
     def _fold_until(self, horizon_ns: float) -> None:
-        self._queue.sort(key=_TIME)
-        count = bisect_right(self._queue, horizon_ns, key=_TIME)
-        ready, self._queue = self._queue[:count], self._queue[count:]
-        for event in ready:
-            if type(event) is Hit:
-                self._fresh_hit = event
-            elif type(event) is Fork:
-                self._ledger.note_fork(event)
-            elif type(event) is Lost:
-                self._maps_may_be_missing = True
-        self._folder.feed(ready)
+        for batch in self._backlog.batches_until(horizon_ns):
+            for event in batch:
+                if type(event) is Hit:
+                    self._fresh_hit = event
+                elif type(event) is Fork:
+                    self._ledger.note_fork(event)
+                elif type(event) is Lost:
+                    self._maps_may_be_missing = True
+            self._folder.feed(batch)
 
     def _read_clocks(self) -> None:
         before_s = time.thread_time()
@@ -234,8 +231,8 @@ class Session:
         if self._maps_may_be_missing:
             self._maps_may_be_missing = False
             for pid in {pid for pid, _ in threads}:
-                self._queue += procfs.describe_process(pid, time.monotonic_ns())
-        self._queue += self._ledger.read(threads)
+                self._backlog.add(procfs.describe_process(pid, time.monotonic_ns()))
+        self._backlog.add(self._ledger.read(threads))
         cost_s = time.thread_time() - before_s
         self._next_reading_s = time.monotonic() + min(cost_s / _LEDGER_CPU_SHARE, 2.0)
 
@@ -255,7 +252,7 @@ class Session:
             return
         self._read_clocks()
         self._ended_ns = time.monotonic_ns()
-        self._queue += self._sampler.stop()
+        self._backlog.add(self._sampler.stop())
         self._fold_until(self._ended_ns)
         if not self._recording:
             delay_s = self._settings.delay_s

@@ -6,10 +6,12 @@ import time
 import pytest
 from pytest import approx
 
+from profile_codelet.profiler.sampling import backlog
 from profile_codelet.profiler.sampling.events import Hit
 from profile_codelet.profiler.sampling.perf import sampler as perf
 from profile_codelet.profiler.sampling.perf.rings import LockedMemoryError, Rings
 from profile_codelet.profiler.sampling.session import Settings, attach, launch
+from profile_codelet.profiler.sampling.unwinding.stacks import StackFolder
 from tests.support.sampled import Totals, program, running, wait_for_cpu
 
 
@@ -37,6 +39,26 @@ def test_an_overflowing_ring_loses_samples_but_no_time():
     assert found.module_s["unsampled"] > 0.05
     assert found.cpu_s["early"] > 0.05
     assert found.total_s == approx(0.6, rel=0.03)
+
+
+def test_slow_unwinding_loses_no_samples_while_it_catches_up(monkeypatch):
+    """The first 100 stacks take four times as long as the rings hold."""
+    real_fold, delays_s = StackFolder.fold, iter([0.011] * 100)
+
+    def slow_fold(*arguments):
+        time.sleep(next(delays_s, 0))
+        return real_fold(*arguments)
+
+    monkeypatch.setattr(StackFolder, "fold", slow_fold)
+    monkeypatch.setattr(backlog, "_STACKS_PER_BATCH", 2)
+    command = [str(program("phases")), "1", "0"]
+    with launch(command, Settings(calls=True)) as session:
+        session.start()
+        wait_for_cpu(session.pid, 0.1)
+        session.wait()
+        recording = session.finish().recording
+    assert recording.lost < 150
+    assert sum(sample.hits for sample in recording.samples) > 800
 
 
 def test_a_thread_that_has_two_events_is_not_counted_twice(monkeypatch):
