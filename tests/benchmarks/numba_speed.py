@@ -17,8 +17,8 @@ from tests.support.numba_programs import NUMBA_FIXTURES, environment
 
 KERNELS = [
     *("inlined helpers", "float64 sum", "float32 sum", "prange", "parallel expression"),
-    *("vectorize", "guvectorize", "stencil", "jitclass", "cfunc", "array expression"),
-    *("typed containers", "generator"),
+    *("vectorize", "guvectorize", "stencil", "parallel stencil", "jitclass", "cfunc"),
+    *("array expression", "typed containers", "generator"),
 ]
 PROGRAM = [sys.executable, str(NUMBA_FIXTURES / "timed_on_request.py")]
 TARGET = 1.02

@@ -20,6 +20,8 @@ FEATURE_LOOPS = [
     ("elementwise (ufunc)", "ufunc"),
     ("running_sum", "gufunc"),
     ("smooth (stencil)", "stencil"),
+    ("parallel_stencil (parallel loop, line {line})", "parallel stencil"),
+    ("parallel_stencil (parallel loop, line {line})", "parallel sum"),
     ("Accumulator.add", "jitclass"),
     ("callback", "cfunc"),
     ("array_expression", "array expression"),
@@ -67,7 +69,7 @@ def cpu_seconds(export, rows, figure="coverage_pct"):
 def check_feature_loops(export):
     for function, tag in FEATURE_LOOPS:
         # Whether a gufunc's kernel is inlined into its loop depends on the version of LLVM.
-        names = (function, f"{function} (gufunc)")
+        names = (function.format(line=tagged_line(FEATURES, tag)), f"{function} (gufunc)")
         loops = [row for row in tagged_loops(export, FEATURES, tag) if row["function"] in names]
         assert cpu_seconds(export, loops, "inclusive_pct") > 0.003, (function, tag)
         row = function_row(export, loops[0]["function"])

@@ -27,6 +27,7 @@ class OutsideReader:
         self.refused: set[int] = set()
         self._has_agent = has_agent
         self._lists: dict[int, GdbList] = {}
+        self._own_pid = os.getpid()
         self._lock = threading.Lock()
         self._closed = threading.Event()
         self._watchers: list[threading.Thread] = []
@@ -43,7 +44,8 @@ class OutsideReader:
             watcher.join()
 
     def refresh(self, pid: int) -> None:
-        if pid in self.refused or self._has_agent(pid):
+        # A fork may have caught the lock held, and has no thread to release it.
+        if os.getpid() != self._own_pid or pid in self.refused or self._has_agent(pid):
             return
         with self._lock:
             try:

@@ -10,6 +10,7 @@ from profile_codelet.profiler.sampling.jit.objects import JitFunction
 _MOST_NAMES = 4
 _LOST_WITH = {
     "lines": "loops may have no source lines",
+    "calls": "a loop that Numba makes for a call may be shown at an earlier line",
     "events": "the Python part of compiling is shown as Python, and code is saved only at exit",
     "objects": "its code is shown as anonymous, without functions or loops",
     "twins": "functions compiled before the block may have no source lines",

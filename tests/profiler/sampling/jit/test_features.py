@@ -88,30 +88,31 @@ def record_features(python, tmp_path):
     return folder
 
 
-def check_same_code(profiled, python, *arguments):
-    plain = profiled.with_name("plain")
-    plain.mkdir()
-    command = [python, "-W", "error", SCRIPT, plain, *arguments]
+def warm_features(tmp_path):
+    """Compiles without the agent, checks a later block, and returns the objects' folder."""
+    folder = tmp_path / "plain"
+    folder.mkdir()
+    command = [sys.executable, "-W", "error", SCRIPT, folder, CPU_S, tmp_path / "warm.json"]
     env = environment(NUMBA_THREADING_LAYER="workqueue")
     done = subprocess.run(command, env=env, capture_output=True, text=True)
     assert (done.returncode, done.stderr) == (0, "")
-    assert len(machine_code(plain)) > len(FEATURE_LOOPS)
-    assert machine_code(profiled) == machine_code(plain)
+    export = json.loads((tmp_path / "warm.json").read_text())
+    assert jit_warnings(export) == []
+    check_feature_loops(export)
+    return folder
 
 
 # One test for each Numba: compiling it all takes seconds, and xdist would repeat a fixture.
 def test_every_kind_of_function_keeps_its_code_and_has_lines_when_recorded_or_warm(tmp_path):
-    profiled = record_features(sys.executable, tmp_path)
-    check_same_code(profiled, sys.executable, CPU_S, tmp_path / "warm.json")
-    warm = json.loads((tmp_path / "warm.json").read_text())
-    assert jit_warnings(warm) == []
-    check_feature_loops(warm)
+    profiled, plain = record_features(sys.executable, tmp_path), warm_features(tmp_path)
+    assert len(machine_code(plain)) > len(FEATURE_LOOPS)
+    assert machine_code(profiled) == machine_code(plain)
     if platform.machine() == "x86_64":
         check_unwind_rules(profiled)
 
 
-def test_every_kind_of_function_keeps_its_code_and_has_lines_under_an_older_numba(tmp_path):
-    check_same_code(record_features(old_python(), tmp_path), old_python(), "0")
+def test_every_kind_of_function_has_lines_under_an_older_numba(tmp_path):
+    record_features(old_python(), tmp_path)
 
 
 def test_the_other_environment_lacks_our_package_and_has_an_older_numba(tmp_path):

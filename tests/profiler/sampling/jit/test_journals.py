@@ -1,12 +1,15 @@
 """Journals as a killed, forked or newer agent leaves them."""
 
+import multiprocessing
 import os
+import threading
 
 import pytest
 
 from profile_codelet.profiler.model.errors import UserError
 from profile_codelet.profiler.sampling.jit.agent.profile_codelet_agent import journal
 from profile_codelet.profiler.sampling.jit.journals import Journals
+from profile_codelet.profiler.sampling.jit.outside import OutsideReader
 
 
 @pytest.fixture(scope="module")
@@ -54,3 +57,26 @@ def test_a_newer_format_is_refused_by_name(tmp_path, monkeypatch):
         journal.Journal(str(tmp_path))
     with pytest.raises(UserError, match="format 99"):
         Journals(tmp_path).refresh()
+
+
+def test_a_forked_saver_does_not_wait_for_the_watchers_lock():
+    entered, release = threading.Event(), threading.Event()
+
+    class StuckReader(OutsideReader):
+        def _read(self, pid):
+            entered.set()
+            release.wait()
+
+    reader = StuckReader(lambda pid: False)
+    reader.watch(os.getpid())
+    saver = multiprocessing.get_context("fork").Process(target=reader.refresh, args=(os.getpid(),))
+    try:
+        assert entered.wait(30)
+        saver.start()
+        saver.join(30)
+        assert saver.exitcode == 0
+    finally:
+        release.set()
+        reader.close()
+        if saver.is_alive():
+            saver.kill()

@@ -7,7 +7,7 @@ from typing import Any, Callable, Iterator
 
 
 @contextmanager
-def replaced(owner: type, method: str, replacement: Callable[..., Any]) -> Iterator[None]:
+def replaced(owner: object, method: str, replacement: Callable[..., Any]) -> Iterator[None]:
     """Calls of the method go to `replacement`, with the original as the first argument."""
     original = getattr(owner, method)
 

@@ -9,6 +9,7 @@ from ..line_table import LineTable, check_line_tables, note_origin
 from ..origin import Origin
 from ..symbols import unwrap
 from . import replaced
+from .call_sites import keeping_call_sites
 from .positions import FunctionPositions, stencil_origin
 
 if TYPE_CHECKING:
@@ -27,6 +28,8 @@ def adding_lines(recorder: Recorder) -> Iterator[None]:
         stack.enter_context(replaced(JITCodeLibrary, "add_ir_module", hooks.add_ir_module))
         stack.enter_context(replaced(StencilFunc, "_stencil_wrapper", hooks.compile_stencil))
         stack.enter_context(replaced(BaseLower, "lower", hooks.lower))
+        with recorder.guard("calls"):
+            stack.enter_context(keeping_call_sites(lambda: recorder.guard("calls")))
         yield
 
 

@@ -8,6 +8,7 @@ from typing import Any
 from ..origin import Origin, Position
 from ..sources import Sources, definition_line
 from ..symbols import ARRAY_EXPRESSION, PARALLEL_BODY, STENCIL
+from .call_sites import call_site
 
 _GENERATED_FILE = "<string>"
 _JITCLASS_ENTRIES = ("method", "accessor", "mutator", "ctor")
@@ -67,7 +68,10 @@ class FunctionPositions:
             return Position(self.origin.file, self.origin.line)
         if self._is_own(loc):
             return Position(self.origin.file, loc.line)
-        call_line = self._call_lines.get(id(loc), self.origin.line)
+        site = call_site(loc)
+        while site is not None and not self._is_own(site):
+            site = call_site(site)
+        call_line = self._call_lines.get(id(loc), self.origin.line) if site is None else site.line
         return Position(self._sources.name(loc.filename), loc.line, call_line)
 
     def _is_scaffolding(self, loc: Any) -> bool:
