@@ -70,8 +70,8 @@ def _region(suffix: str) -> str | None:
 
 def _demangle(symbol: str) -> Names:
     if symbol.startswith(("cfunc._ZN", "cpython._ZN")):
-        short, full = _demangle(symbol.partition(".")[2])
-        return Names(f"{short} [wrapper]", f"{full} [wrapper]")
+        wrapped = _demangle(symbol.partition(".")[2])
+        return Names(f"{wrapped.short} [wrapper]", f"{wrapped.full} [wrapper]")
     for pattern in (_GFORTRAN_MODULE, _FLANG_MODULE, _INTEL_FORTRAN_MODULE):
         if found := pattern.fullmatch(symbol):
             return Names(*[f"{found[1]}::{found[2]}"] * 2)
