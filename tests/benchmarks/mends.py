@@ -49,10 +49,12 @@ def c_results(folder, wanted):
 
 def numba_results(folder):
     program = [sys.executable, NUMBA_KERNELS]
-    whole = [*program, RECORDED_SECONDS, *(f"{kind}_slow" for kind in NUMBA_KINDS)]
-    diagnosis = diagnoses.recorded(folder, *whole)
-    cold_s, cached_s = timeit.repeat(lambda: subprocess.check_output(whole), number=1, repeat=2)
+    slow, mended = ([f"{kind}_{state}" for kind in NUMBA_KINDS] for state in ("slow", "mended"))
+    brief = [*program, SECONDS, *slow, *mended]
+    diagnosis = diagnoses.recorded(folder, *brief)
+    cold_s, cached_s = timeit.repeat(lambda: subprocess.check_output(brief), number=1, repeat=2)
     yield "jit_compilation", estimate_pct(diagnosis, "jit_compilation"), cold_s, cached_s
+    diagnosis = diagnoses.recorded(folder, *program, RECORDED_SECONDS, *slow)
     for kind in NUMBA_KINDS:
         names = [f"{kind}_slow", f"{kind}_mended"] * ROUNDS
         times = list(map(float, subprocess.check_output([*program, SECONDS, *names]).split()))

@@ -56,7 +56,8 @@ MENDS = (
     Mend("tiny_call", "helper.c", "-O2 -fno-inline", "-O2"),
     _by_macro("pointer_chase", "chase.c", "-O2"),
     _by_macro("imbalance", "imbalance.c", "-O2 -fopenmp", threaded=True),
-    _by_macro("serial", "serial.c", "-O2 -fopenmp", threaded=True),
+    # GCC would vectorise the serial loop but not its parallel form, which cancels the gain.
+    _by_macro("serial", "serial.c", "-O2 -fopenmp -fno-tree-vectorize", threaded=True),
     _by_macro("openmp_spin", "spin.c", "-O2 -fopenmp", threaded=True),
     _by_macro("mpi_wait", "messages.c", "-O2", threaded=True),
 )

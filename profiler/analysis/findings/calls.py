@@ -21,7 +21,7 @@ _LEAST_SHARE_PCT = 15.0
 _VECTOR_MATH_SPEEDUP = 2.0
 """A rule of thumb, at the low end for vectors of two to eight elements."""
 _LEAST_COMPILING_PCT = 10.0
-_NUMBA_START_S = 0.4
+_NUMBA_START_S = 0.3
 """A rule of thumb. The compiler sets itself up even to load a cache, so no cache saves this."""
 
 _VECTOR_MATH: Advice = {

@@ -63,6 +63,7 @@ def diagnose(
         with _noting_failure(notes, "search for findings"):
             findings += _merged(program, _loop_findings(loops))
             findings += (finding for rule in PROGRAM_RULES for finding in rule(program))
+            notes += filter(None, [threads.blas_note(program)])
     ranked = _ranked(findings, LEAST_GAIN_PCT * program.running_share)
     if ranked and (note := threads.idle_note(program)):
         notes.append(note)

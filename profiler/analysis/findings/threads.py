@@ -1,6 +1,7 @@
 """Findings on threads that wait for one another."""
 
 import math
+import re
 from collections.abc import Iterator
 
 from profile_codelet.profiler.analysis.findings.hot_loops import Advice
@@ -14,6 +15,7 @@ _LEAST_SPIN_PCT = 10.0
 _LEAST_SERIAL_PCT = 15.0
 _LEAST_PARALLEL_PCT = 5.0
 _LEAST_IDLE_PCT = 30.0
+_OPENBLAS_WAIT = re.compile(r"blas_thread_server|exec_blas(_async_wait)?")
 
 _BALANCE: Advice = {
     "c": "Share the work out evenly or in small pieces: in OpenMP, schedule(dynamic) or "
@@ -132,6 +134,18 @@ def _spinning(program: Program, explained_pct: float) -> Iterator[Finding]:
         # Every rank has work of its own; an OpenMP worker may have none to go on with.
         gain_pct = unexplained_pct if category == "MPI" else elapsed_pct
         yield Finding(kind, None, None, title, evidence, advice, gain_pct, caveat)
+
+
+def blas_note(program: Program) -> str | None:
+    """Not a finding: the samples don't tell whether the calls gain from their threads."""
+    waits = (e for e in program.rows("function") if _OPENBLAS_WAIT.fullmatch(e.row.function))
+    cpu_pct = sum(entry.figures.inclusive_pct for entry in waits)
+    if cpu_pct <= _LEAST_SPIN_PCT:
+        return None
+    return (
+        f"OpenBLAS's threads spend {cpu_pct:.0f}% of the CPU time waiting for work or for one "
+        "another. If its calls are small or the cores are shared, try OPENBLAS_NUM_THREADS=1."
+    )
 
 
 def idle_note(program: Program) -> str | None:

@@ -71,7 +71,7 @@ def test_slow_and_mended_numba(tmp_path):
     assert gains == sorted(gains, reverse=True)
     assert len(diagnosis["findings"]) == 3
     assert (None, "jit_compilation") in found
-    cached = diagnoses.recorded(tmp_path, sys.executable, NUMBA_KERNELS, "1", names[0])
+    cached = diagnoses.recorded(tmp_path, sys.executable, NUMBA_KERNELS, "1.5", names[0])
     assert diagnoses.kinds(cached) == ["reduction"]
 
 

@@ -57,6 +57,14 @@ def test_an_imbalance_speaks_for_the_spinning_that_it_causes():
     assert gains(uneven(3, 1)) == {"imbalance": 33}
 
 
+@pytest.mark.parametrize(("name", "noted"), [("blas_thread_server", True), ("dgemm_kernel", False)])
+def test_waiting_in_openblas_gets_a_note(name, noted):
+    builder = team(2, wall_s=1).function(name, category="Math", module="libopenblas.so")
+    profile = single_profile(builder.spend(1, SOLVE).spend(1, name, thread=1).build())
+    notes = diagnose(profile, None).notes
+    assert any("spend 50% of the CPU time waiting" in note for note in notes) == noted
+
+
 def test_an_imbalance_that_may_be_chance_is_not_one():
     assert "imbalance" in gains(uneven(2.8, 1.8))
     assert "imbalance" not in gains(uneven(0.028, 0.018))
@@ -80,7 +88,7 @@ def test_two_that_take_turns_to_wait(runtime, expected):
     assert gains(builder) == expected
 
 
-@pytest.mark.parametrize(("compiler_s", "expected"), [(0.3, {}), (3.5, {"jit_compilation": 78})])
+@pytest.mark.parametrize(("compiler_s", "expected"), [(0.3, {}), (3.5, {"jit_compilation": 80})])
 def test_loading_numbas_cache_is_not_compiling(compiler_s, expected):
     builder = (
         TraceBuilder(wall_s=compiler_s + 0.5)
