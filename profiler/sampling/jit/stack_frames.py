@@ -85,7 +85,7 @@ def _after(instruction: Instruction, frame: StackFrame) -> StackFrame:
     if frame.base == RBP:
         return _after_in_fixed_frame(instruction, frame)
     if mnemonic == Mnemonic.PUSH:
-        return _pushed(frame._replace(depth=frame.depth + WORD_BYTES), target, frame.depth)
+        return _pushed(frame._replace(depth=frame.depth + WORD_BYTES), instruction, frame.depth)
     if mnemonic == Mnemonic.POP:
         return frame._replace(depth=frame.depth - WORD_BYTES)
     is_copy = mnemonic == Mnemonic.MOV and instruction.op1_register == Register.RSP
@@ -102,14 +102,14 @@ def _after(instruction: Instruction, frame: StackFrame) -> StackFrame:
 def _after_in_fixed_frame(instruction: Instruction, frame: StackFrame) -> StackFrame:
     """Registers are pushed one after the other, before the stack pointer is aligned."""
     if instruction.mnemonic == Mnemonic.PUSH:
-        return _pushed(frame, instruction.op0_register, frame.saved[-1][1])
+        return _pushed(frame, instruction, frame.saved[-1][1])
     if instruction.mnemonic == Mnemonic.POP and instruction.op0_register == Register.RBP:
         return frame._replace(base=RSP, depth=WORD_BYTES)
     return frame
 
 
-def _pushed(frame: StackFrame, register: Register, used_bytes: int) -> StackFrame:
-    number = _CALLEE_SAVED.get(register)
+def _pushed(frame: StackFrame, push: Instruction, used_bytes: int) -> StackFrame:
+    number = _CALLEE_SAVED.get(push.op0_register)
     if number is None or number in dict(frame.saved):
         return frame
     return frame._replace(saved=(*frame.saved, (number, used_bytes + WORD_BYTES)))
