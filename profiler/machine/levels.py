@@ -27,6 +27,8 @@ _SHOULDER_STEP = 2.5  # From the level below, and to the one above.
 _SHOULDER_SLOPE = 1.0
 _KNEE_RISE = 0.15  # The share of a step over which its steepness is judged.
 _KNEE_FOOT = 0.05  # The share of a step that TLB misses and other users of the cache may add early.
+_GRADUAL_OCTAVES = 0.5  # For a rise from a tenth of a step to half of it.
+_GRADUAL_FOOT = 0.25
 _NEAR_OCTAVES = 0.01  # A size this little past the knee still counts as held.
 
 
@@ -154,4 +156,17 @@ def _knee(shape: _Shape, level: _Stretch, above: _Stretch) -> int:
     foot = level.latency + _KNEE_FOOT * step
     knee = shape.octaves[start] - (shape.rising[start] - foot) / slopes[steepest]
     found = int(np.searchsorted(shape.octaves, knee + _NEAR_OCTAVES, side="right")) - 1
-    return min(max(found, level.last), above.first - 1)
+    return min(max(found, level.last, _gradual_end(shape, level, step)), above.first - 1)
+
+
+def _gradual_end(shape: _Shape, level: _Stretch, step: float) -> int:
+    """The end of a cache that starts to miss long before it is full; 0 if the rise is steep.
+
+    Small pages, also those of a virtual machine's host, fall on the sets at random. Some sets then
+    overflow early, so that a quarter or more of the loads miss by the time that the cache is full.
+    """
+    shares = (shape.rising - level.latency) / step
+    tenth, half = np.interp((0.1, 0.5), shares, shape.octaves)
+    if half - tenth < _GRADUAL_OCTAVES:
+        return 0
+    return int(np.searchsorted(shares, _GRADUAL_FOOT, side="right")) - 1

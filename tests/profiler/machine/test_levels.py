@@ -77,6 +77,25 @@ def test_the_reach_of_a_tlb_is_not_a_level():
     assert [each.size_bytes for each in caches] == pytest.approx(capacities, rel=0.13)
 
 
+@pytest.mark.parametrize("seed", range(5))
+def test_a_cache_whose_sets_are_filled_by_small_pages_at_random(seed):
+    """512 KiB of 8 ways has 16 colours of pages. As in the sweep, the best placement counts."""
+    random = np.random.default_rng(seed)
+
+    def miss_share(size):
+        pages = random.multinomial(size // (4 * KIB), [1 / 16] * 16, size=200)
+        return (pages * (pages > 8)).sum(axis=1).min() / (size // (4 * KIB))
+
+    others = [32 * KIB, 32 * MIB], [4, 12, 400]
+    curve = [latency(size, *others, "lru") + 36 * miss_share(size) for size in SIZES]
+    assert levels_of(SIZES, curve).plateaus[1].size_bytes == pytest.approx(512 * KIB, rel=0.2)
+
+
+def test_a_gradual_rise_in_a_virtual_machine_is_not_cut_short():
+    sizes, _ = levels_in(FIXTURES / "probe" / "sweep-zen3-gradual.csv")
+    assert sizes[1] == pytest.approx(512 * KIB, rel=0.15)
+
+
 def test_a_curve_cut_off_on_a_rise_says_so():
     sizes = working_sets(40 * MIB)
     found = levels_of(sizes, [latency(size, *HIERARCHIES["server"], "random") for size in sizes])
