@@ -27,14 +27,6 @@ def chosen_params(
     return stored | given, bool(stored.keys() - given.keys())
 
 
-def resolve_params(
-    codelet_name: str, request: Request, parameters: Sequence[Parameter]
-) -> tuple[dict[str, Value], bool]:
-    """As `chosen_params`, with the defaults filled in."""
-    chosen, is_tuned = chosen_params(codelet_name, request, parameters)
-    return {parameter.name: parameter.default for parameter in parameters} | chosen, is_tuned
-
-
 def _checked(
     codelet_name: str, values: tuned.Params, parameters: Sequence[Parameter]
 ) -> dict[str, Value]:

@@ -104,10 +104,6 @@ def deliver_profile(
             print_profile(open_console(stream), profile, view)
 
 
-def write_profile(profile: Profile, path: AnyPath, view: View) -> None:
-    deliver_profile(profile, [path], view, None)
-
-
 def _write_all(paths: Sequence[AnyPath], render: Callable[[Path], bytes]) -> None:
     """One file that fails does not cost the others."""
     failures: list[str] = []

@@ -1,9 +1,6 @@
-"""The three ways to name a byte of machine code. They are never interchangeable."""
+"""Two ways to name a byte of machine code, unlike each other and its address in a process."""
 
 from typing import NewType
-
-RuntimeAddress = NewType("RuntimeAddress", int)
-"""Where the byte lay in one process. Differs from run to run."""
 
 FileOffset = NewType("FileOffset", int)
 """Where the byte lies in its ELF file."""

@@ -36,7 +36,7 @@ class Module:
 class Frame(NamedTuple):
     """A node of the tree of stacks. A frame's caller comes before it in `Recording.frames`.
 
-    `offset` is a FileOffset, except in an anonymous module, where it is a RuntimeAddress. In a
+    `offset` is a FileOffset, except in an anonymous module, where it is a runtime address. In a
     calling frame it is the return address less one, which lies inside the call instruction.
     """
 
