@@ -17,9 +17,8 @@ from profile_codelet.profiler.sampling.settings import (
     Settings,
 )
 
-FALLBACK_FREQUENCY_HZ = 199
-"""Stands in for the default rate, since a stop costs several times as much as a perf sample."""
-
+# In place of the default rate, since a stop costs ten times as much as a perf sample, or more.
+_FREQUENCY_HZ, _FREQUENCY_WITH_STACKS_HZ = 199, 113
 _FASTEST_HZ = 5000
 _DETACH_PATIENCE_S = 0.5
 _TRACER_KILLED = "The fallback sampler's process was killed; the time since then is unsampled."
@@ -29,7 +28,7 @@ class PtraceSampler:
     def __init__(self, pid: int, settings: Settings, at_exec: bool) -> None:
         frequency_hz = min(settings.frequency_hz, _FASTEST_HZ)
         if frequency_hz == DEFAULT_FREQUENCY_HZ:
-            frequency_hz = FALLBACK_FREQUENCY_HZ
+            frequency_hz = _FREQUENCY_WITH_STACKS_HZ if settings.calls else _FREQUENCY_HZ
         self.method = Method(
             "fallback", "ptrace", frequency_hz, settings.calls, estimated_weights=HOST is not X86_64
         )
