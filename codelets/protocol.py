@@ -35,6 +35,7 @@ class Plan:
     `facts` go into the heading. `tuned` says that stored parameters were used. `flops` counts
     one repetition as for direct convolution, `executed_flops` what the kernel really does.
     `data_bytes` is the size of inputs and outputs, `memory_bytes` the peak need with the check.
+    With `own_threads` the kernel starts its threads itself, so its work is one part.
     """
 
     request: Request
@@ -44,13 +45,18 @@ class Plan:
     executed_flops: float | None = None
     data_bytes: int | None = None
     memory_bytes: int | None = None
+    own_threads: bool = False
+
+    @property
+    def parts(self) -> int:
+        return 1 if self.own_threads else self.request.threads
 
 
 class Workload(Protocol):
     """A codelet with its data in place and its code compiled."""
 
     def run(self, part: int) -> None:
-        """Do one of the `request.threads` parts of one repetition.
+        """Do one of the `Plan.parts` parts of one repetition.
 
         Parts are independent and release the GIL, so each may run on its own thread.
         """

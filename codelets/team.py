@@ -1,8 +1,9 @@
 """Runs the parts of a job at the same time, on threads that last from one job to the next."""
 
+import contextlib
 import os
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from queue import SimpleQueue
 from typing import Self
 
@@ -14,7 +15,9 @@ Job = Callable[[int], None]
 class Team:
     """`size` threads, of which the caller is the first. A job gets its thread's number.
 
-    With `cpus`, thread i stays on `cpus[i % len(cpus)]` until the team is closed.
+    With `cpus`, thread i stays on `cpus[i % len(cpus)]` until the team is closed. Without, the
+    CPUs are dealt out among the threads: in a virtual machine Linux takes an idle CPU for a busy
+    one, wakes a thread on its waker's CPU, and leaves both there for seconds.
     """
 
     def __init__(self, size: int, cpus: Sequence[int] = ()) -> None:
@@ -22,6 +25,9 @@ class Team:
         self._outcomes: SimpleQueue[BaseException | None] = SimpleQueue()
         self._helpers: list[threading.Thread] = []
         self._caller_cpus = os.sched_getaffinity(0) if cpus else None
+        allowed = sorted(os.sched_getaffinity(0))
+        is_dealt = not cpus and 1 < size <= len(allowed)
+        self._hands = [allowed[part::size] for part in range(size)] if is_dealt else []
         try:
             for part in range(1, size):
                 self._start_helper(part)
@@ -35,12 +41,16 @@ class Team:
 
     def run(self, job: Job) -> None:
         """Call `job(part)` once on every thread; when all have ended, raise the first failure."""
-        for inbox in self._inboxes:
-            inbox.put(job)
-        try:
+        if not self._inboxes:
             job(0)
-        finally:
-            outcomes = [self._outcomes.get() for _ in self._inboxes]
+            return
+        with self._on_own_cpus(0):
+            for inbox in self._inboxes:
+                inbox.put(job)
+            try:
+                job(0)
+            finally:
+                outcomes = [self._outcomes.get() for _ in self._inboxes]
         for failure in outcomes:
             if failure is not None:
                 raise failure
@@ -68,10 +78,26 @@ class Team:
         self._helpers.append(helper)
 
     def _serve(self, part: int, inbox: SimpleQueue[Job | None]) -> None:
-        while (job := inbox.get()) is not None:
-            try:
-                job(part)
-            except BaseException as failure:
-                self._outcomes.put(failure)
-            else:
-                self._outcomes.put(None)
+        with self._on_own_cpus(part):
+            while (job := inbox.get()) is not None:
+                try:
+                    job(part)
+                except BaseException as failure:
+                    self._outcomes.put(failure)
+                else:
+                    self._outcomes.put(None)
+
+    @contextlib.contextmanager
+    def _on_own_cpus(self, part: int) -> Iterator[None]:
+        if not self._hands:
+            yield
+            return
+        before = os.sched_getaffinity(0)
+        # A sandbox may forbid this, which costs only speed.
+        with contextlib.suppress(OSError):
+            os.sched_setaffinity(0, self._hands[part])
+        try:
+            yield
+        finally:
+            with contextlib.suppress(OSError):
+                os.sched_setaffinity(0, before)

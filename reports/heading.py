@@ -60,6 +60,8 @@ def _check_text(codelet: CodeletRun) -> str:
 
 
 def _counters_text(codelet: CodeletRun) -> str:
+    if codelet.ipc is None and 0 < len(codelet.worker_tids) < codelet.threads:
+        return "not read, since the kernel starts its own threads"
     if codelet.ipc is None:
         return "no hardware counters here, so no cycles, instructions or IPC"
     return (

@@ -51,7 +51,8 @@ class UserCodelet:
                 params[each.name], was_tuned = stored[each.name], True
         request = replace(request, params=params)
         facts = {"Parameters": " ".join(f"{k}={v}" for k, v in params.items())} if params else {}
-        return Plan(request, facts, was_tuned, self._count_flops(request))
+        own_threads = request.threads > 1 and not self._takes_part()
+        return Plan(request, facts, was_tuned, self._count_flops(request), own_threads=own_threads)
 
     def prepare(self, plan: Plan) -> UserWorkload:
         threads = plan.request.threads

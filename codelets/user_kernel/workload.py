@@ -24,7 +24,7 @@ class UserWorkload:
         try:
             if self.takes_part:
                 self.kernel(*self.arguments, part)
-            elif part == 0:
+            else:
                 self.result = self.kernel(*self.arguments)
         except (Exception, SystemExit) as error:
             raise user_error(self.name, error) from error

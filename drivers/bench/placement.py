@@ -1,7 +1,7 @@
 """Gives the threads of each entrant a core each.
 
-Left alone, Linux may wake a helper on its caller's core and leave it there for seconds. A codelet
-then runs at the speed of one thread, and a peer whose threads spin at a tenth of that.
+Left alone, Linux may wake a helper on its caller's core and leave it there for seconds. A peer
+whose threads spin then runs at a tenth of the speed of one thread.
 """
 
 import contextlib

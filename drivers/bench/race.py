@@ -87,7 +87,7 @@ def _set_up(
 def _codelet_runner(owner: ExitStack, codelet: Codelet, plan: Plan) -> _Runner:
     assert plan.flops is not None
     workload = codelet.prepare(plan)
-    run = partial(owner.enter_context(Team(plan.request.threads)).run, workload.run)
+    run = partial(owner.enter_context(Team(plan.parts)).run, workload.run)
     run()
     workload.check()
     parameters = " ".join(f"{name}={value}" for name, value in plan.request.params.items())

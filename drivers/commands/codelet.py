@@ -7,6 +7,7 @@ import argparse
 import sys
 
 from profile_codelet.drivers import arguments, output
+from profile_codelet.profiler.model.errors import UserError
 
 EXAMPLE = """
 profile-codelet cache_block_conv_bp -o table.md
@@ -66,6 +67,11 @@ def run(args: argparse.Namespace) -> int:
     for threads in args.threads:
         plan = codelet.plan(arguments.request_of(args, threads, dict(args.param)))
         check_memory(plan)
+        if args.pin and plan.own_threads:
+            raise UserError(
+                f"{args.codelet} starts its own threads, which --pin can't place; "
+                "leave it out, and set OMP_PROC_BIND=true if they are OpenMP's"
+            )
         cpus = choose_cpus(threads) if args.pin else ()
         jobs.append((Job(args.codelet, plan.request, args.seconds, cpus), plan))
     # Thread counts take turns, so that a drifting machine treats them alike.

@@ -29,8 +29,9 @@ Made = TypeVar("Made")
 def serve(harness: Connection) -> None:
     job: Job = harness.recv()
     codelet = find_codelet(job.codelet)
-    workload = codelet.prepare(codelet.plan(job.request))
-    with Team(job.request.threads, job.cpus) as team:
+    plan = codelet.plan(job.request)
+    workload = codelet.prepare(plan)
+    with Team(plan.parts, job.cpus) as team:
         first_s = _repeat(team, workload, 0)[0]
         relative_error = workload.check()
         if first_s < job.seconds:
@@ -47,7 +48,9 @@ def serve(harness: Connection) -> None:
         harness.send(Timed())
         harness.recv()
     low_s, median_s, high_s = map(float, np.percentile(durations_s, [25, 50, 75]))
-    cycles, instructions = total_counts(counts) or (None, None)
+    # Threads that the kernel started itself have no counter.
+    totals = None if plan.own_threads else total_counts(counts)
+    cycles, instructions = totals or (None, None)
     harness.send(Summary(len(durations_s), (low_s, median_s, high_s), cycles, instructions))
 
 

@@ -44,7 +44,7 @@ def perform(job: Job) -> Outcome:
     try:
         plan = codelet.plan(job.request)
         workload = codelet.prepare(plan)
-        with Team(plan.request.threads) as team:
+        with Team(plan.parts) as team:
             failure = "failed"
             team.run(workload.run)
             # After one repetition, since a kernel may add to its own output.

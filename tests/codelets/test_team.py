@@ -42,6 +42,15 @@ def test_pinning_lasts_as_long_as_the_team():
     assert os.sched_getaffinity(0) == allowed
 
 
+@pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="needs two CPUs")
+def test_unpinned_threads_never_share_a_cpu_and_the_caller_is_free_between_jobs():
+    allowed, seen = os.sched_getaffinity(0), {}
+    with Team(2) as team:
+        team.run(lambda part: seen.update({part: os.sched_getaffinity(0)}))
+        assert os.sched_getaffinity(0) == allowed
+    assert (seen[0] & seen[1], seen[0] | seen[1]) == (set(), allowed)
+
+
 def test_a_cpu_that_does_not_exist_is_refused():
     with pytest.raises(CodeletError, match="CPUs that you may use"):
         Team(2, [100_000])

@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import os
 import sys
 
 import pytest
@@ -65,6 +66,19 @@ def test_a_parallel_kernel_uses_the_threads_asked_for(tmp_path):
     export, _ = profile_kernel(tmp_path, "roots", "--threads", 2, NUMBA_NUM_THREADS="3")
     assert function_row(export, "roots (prange)")["runs"][0]["threads"] == 2
     assert export["runs"][0]["gflops"] is None
+
+
+def test_threads_that_a_kernel_starts_itself_are_free_to_use_every_cpu(tmp_path):
+    (tmp_path / "free.py").write_text(
+        "import os\n"
+        "def work(): return os.sched_getaffinity(0)\n"
+        "def work_setup(threads): pass\n"
+        f"def work_check(cpus): assert cpus == {os.sched_getaffinity(0)}\n"
+    )
+    command = [f"{tmp_path}/free.py:work", "--threads", 2, "--seconds", 0.05]
+    assert "starts its own threads" in run_cli(*command, check=True).stdout
+    refused = run_cli(*command, "--pin")
+    assert (refused.returncode, "--pin can't place" in refused.stderr) == (2, True)
 
 
 def test_parameters_take_the_types_of_their_defaults(codelet_of):
