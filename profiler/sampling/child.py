@@ -28,8 +28,14 @@ def find_program(name: str, env: Mapping[str, str]) -> str:
             return found
         hint = f"write ./{name} for the file here" if os.path.isfile(name) else "check its spelling"
         raise UserError(f"command not found: {name!r} is not on the PATH; {hint}")
-    if not os.path.exists(name):
-        raise UserError(f"command not found: {name} does not exist; check the path")
+    try:
+        os.stat(name)
+    except FileNotFoundError:
+        raise UserError(f"command not found: {name} does not exist; check the path") from None
+    except OSError as error:
+        raise UserError(
+            f"cannot reach {name}: {error.strerror}; check the folders on its path"
+        ) from None
     if os.path.isdir(name):
         raise UserError(f"cannot run {name}: it is a folder; name the program in it")
     if not os.access(name, os.X_OK):

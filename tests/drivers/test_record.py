@@ -268,6 +268,12 @@ def test_a_window_of_a_running_process_on_a_locked_down_machine(tmp_path):
     assert recording.wall_s == approx(0.5, abs=0.2)
 
 
+def test_a_program_in_a_closed_folder_is_not_called_missing(tmp_path):
+    (tmp_path / "closed").mkdir(mode=0)
+    done = run_cli("record", "--", tmp_path / "closed/app", unprivileged=True)
+    assert (done.returncode, "Permission denied" in done.stderr) == (2, True)
+
+
 def test_a_run_too_short_for_a_sample_says_so():
     done = run_cli("record", "--frequency", 5, "--", "true")
     assert done.returncode == 0
@@ -300,6 +306,7 @@ def test_the_checks_for_doctor_tell_what_is_denied():
         ("-- ./noise", "neither an ELF"),
         ("-- ./script", "interpreter"),
         ("-- ./", "folder"),
+        ("-- plain.txt/app", "Not a directory"),
         ("--pid 4194305", "no process"),
         ("--pid 99999999999999999999", "no process"),
         ("--pid 1 -- true", "exclude"),
