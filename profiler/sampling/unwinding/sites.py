@@ -41,10 +41,11 @@ class SiteFinder:
             if (file, offset) not in self._sites:
                 self._sites[file, offset] = self._site(file, file, offset)
             return self._sites[file, offset]
-        if not space.holds_code_at(address):
-            return None
+        # The JIT is asked first: the fallback is late to see memory that only callers lie in.
         code = self._jit_objects(space.pid, address) if self._jit_objects else None
-        return Site(None, address) if code is None else self._site(None, code, address)
+        if code is not None:
+            return self._site(None, code, address)
+        return Site(None, address) if space.holds_code_at(address) else None
 
     def _site(self, file: CodeFile | None, code: CodeFile | JitCode, place: int) -> Site:
         try:

@@ -93,3 +93,5 @@ def test_stacks_pass_through_numba_code(sampler, tmp_path):
             found = Totals(jit.resolve(session.finish()))
     through = {s: t for s, t in found.stacks().items() if "caller" in s[1:]}
     assert sum(t for s, t in through.items() if s[-1] == OUTERMOST) > 0.3
+    in_tan = {s: t for s, t in found.stacks().items() if "tan" in s[0]}
+    assert sum(t for s, t in in_tan.items() if "caller" in s) > 0.9 * sum(in_tan.values())
