@@ -54,6 +54,7 @@ MENDS = (
     _by_macro("stride", "product.c", "-O2"),
     _by_macro("gather", "gather.c", f"-O3 {AVX2} -mtune=skylake", needs_avx2=True),
     Mend("tiny_call", "helper.c", "-O2 -fno-inline", "-O2"),
+    _by_macro("allocation", "temporaries.c", "-O2"),
     _by_macro("pointer_chase", "chase.c", "-O2"),
     _by_macro("imbalance", "imbalance.c", "-O2 -fopenmp", threaded=True),
     # GCC would vectorise the serial loop but not its parallel form, which cancels the gain.

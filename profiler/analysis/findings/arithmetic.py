@@ -16,7 +16,8 @@ REORDER: Advice = {
     "-fopenmp-simd, or -O3 -ffast-math. Rounding will change.",
     "rust": "Keep several partial sums: go through chunks_exact(16) with an array of 16 "
     "accumulators, and add those up at the end. Rounding will change.",
-    "numba": "Let the compiler reorder the sum: @njit(fastmath=True). Rounding will change.",
+    "numba": "Let the compiler reorder the sum: @njit(fastmath={'reassoc', 'contract'}). "
+    "Rounding will change.",
 }
 _IN_A_REGISTER = "Accumulate in a local variable, and store it after the loop. "
 _MORE_ACCUMULATORS: Advice = {
@@ -31,7 +32,7 @@ _FLOAT_DIVIDE: Advice = {
     "rust": "If the divisor is the same throughout, multiply by its recip(), taken before the "
     "loop (the last bit may change). Else share one divide among terms.",
     "numba": "If the divisor is the same throughout, multiply by its reciprocal, taken before the "
-    "loop (fastmath=True does so; the last bit may change). Else share one divide among terms.",
+    "loop (fastmath={'arcp'} does so; the last bit may change). Else share one divide among terms.",
 }
 _INTEGER_DIVIDE: Advice = {
     "c": "Make the divisor a compile-time constant or a power of two, or replace the divide or "

@@ -1,7 +1,7 @@
 """Findings on time that passes in calls, which the caller can avoid."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from profile_codelet.profiler.analysis.findings.hot_loops import Advice
 from profile_codelet.profiler.analysis.findings.program import Measured, Program
@@ -14,6 +14,10 @@ _CALL = re.compile(r"(?:call|blr?)\s[^<]*(?:<(.+?)(?:@\w+)?>)?")
 _ELEMENTARY = re.compile(
     r"(exp|log|pow|a?(sin|cos|tan)h?|sincos|atan2|erfc?|cbrt|hypot)(2|10|m1|1p)?f?"
 )
+_ALLOCATOR = re.compile(
+    r"(m|c|re|aligned_)alloc|posix_memalign|operator new.*|_Zn[wa]m.*|.*__rust_alloc.*|NRT_.*"
+)
+_COPYING = re.compile(r"mem(p?cpy|move|set|cmp|r?chr)|b(zero|copy|cmp)|fast_mem")
 _TINY_FUNCTION_BYTES = 96
 _INLINING_SPEEDUP = 1.5
 """A rule of thumb, before any gain from vectorising the loop."""
@@ -30,6 +34,11 @@ _VECTOR_MATH: Advice = {
     "rust": "Move calls whose argument does not change out of the loop, or use a SIMD maths crate.",
     "numba": "Move calls whose argument does not change out of the loop, or apply NumPy's "
     "vectorised function to the whole array outside the jitted code.",
+}
+_REUSE: Advice = {
+    "c": "Allocate scratch space once, before the loop, and use it again in every iteration.",
+    "numba": "Array expressions, np.empty and copies each make a temporary array. Write them as "
+    "loops over scalars, or allocate once before the loop and fill that array in place.",
 }
 _INLINE: Advice = {
     "c": "Let the compiler inline it: define it static inline in a header, or build with -flto.",
@@ -76,16 +85,7 @@ def scalar_math(program: Program) -> Iterator[Finding]:
     if elapsed_pct < _LEAST_SHARE_PCT * program.running_share:
         return
     hottest = max(entries, key=lambda entry: entry.figures.elapsed_pct)
-    calling = {call.row for entry in entries for call in entry.figures.callers}
-    callers = (
-        entry
-        for entry, names in _calling_loops(program)
-        # JIT code calls through a register, so there any call may be the one.
-        if entry.row.id in calling
-        or any(map(_ELEMENTARY.fullmatch, names))
-        or (not calling and program.language(entry.place[0]) == "numba" and "" in names)
-    )
-    caller = next(callers, None)
+    caller = _hottest_caller(program, entries, _ELEMENTARY)
     if caller is None:
         return
     function, loop = caller.place
@@ -99,6 +99,29 @@ def scalar_math(program: Program) -> Iterator[Finding]:
         _VECTOR_MATH.get(program.language(function), _VECTOR_MATH["c"]),
         elapsed_pct * (1 - 1 / _VECTOR_MATH_SPEEDUP),
         "The estimate is a rule of thumb, for calls that do not depend on one another.",
+    )
+
+
+def allocation(program: Program) -> Iterator[Finding]:
+    entries = [e for e in program.functions_in("Memory") if not _COPYING.search(e.row.function)]
+    elapsed_pct = sum(entry.figures.elapsed_pct for entry in entries)
+    if elapsed_pct < _LEAST_SHARE_PCT * program.running_share:
+        return
+    caller = _hottest_caller(program, entries, _ALLOCATOR)
+    if caller is None:
+        return
+    function, loop = caller.place
+    hottest = max(entries, key=lambda entry: entry.figures.elapsed_pct)
+    yield Finding(
+        "allocation",
+        function,
+        loop,
+        "Memory allocated inside a loop",
+        f"Allocating and freeing take {elapsed_pct:.0f}% of the elapsed time, most of all in "
+        f"{hottest.row.function}.",
+        _REUSE.get(program.language(function), _REUSE["c"]),
+        elapsed_pct,
+        "The estimate assumes that all of it is this loop's; record --calls shows whose it is.",
     )
 
 
@@ -119,6 +142,22 @@ def jit_compilation(program: Program) -> Iterator[Finding]:
             gain_pct,
             "The profiler has its own cache: the first recording compiles even cached functions.",
         )
+
+
+def _hottest_caller(
+    program: Program, callees: Sequence[Measured], name: re.Pattern[str]
+) -> Measured | None:
+    """By the stacks where there are any, and by the names that the loops' code calls."""
+    calling = {call.row for entry in callees for call in entry.figures.callers}
+    callers = (
+        entry
+        for entry, names in _calling_loops(program)
+        if entry.row.id in calling
+        or any(map(name.fullmatch, names))
+        # JIT code calls through a register, so there any call may be the one.
+        or (not calling and program.language(entry.place[0]) == "numba" and "" in names)
+    )
+    return next(callers, None)
 
 
 def _calling_loops(program: Program) -> Iterator[tuple[Measured, set[str]]]:

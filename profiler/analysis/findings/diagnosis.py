@@ -35,6 +35,7 @@ PROGRAM_RULES: tuple[Callable[[Program], Iterable[Finding]], ...] = (
     threads.waiting,
     calls.tiny_calls,
     calls.scalar_math,
+    calls.allocation,
     calls.jit_compilation,
 )
 LEAST_GAIN_PCT = 3.0

@@ -10,7 +10,7 @@ from typing import Any
 from profile_codelet.profiler.model.errors import UserError
 
 _INSTALL = (
-    "install the CuPy that matches the driver: pip install 'profile-codelet[cuda]' for CUDA 12, "
+    "install the CuPy that matches the driver: pip install cupy-cuda12x for CUDA 12, "
     "pip install cupy-cuda13x for CUDA 13"
 )
 

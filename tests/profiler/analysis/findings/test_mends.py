@@ -26,12 +26,14 @@ def test_slow_and_mended_c(mend, tmp_path):
         pytest.skip("this CPU has no AVX2")
     for name in ("slow", "mended"):
         shutil.copy(mend.command(name == "mended", SECONDS)[0], tmp_path / name)
-    script = f"./slow {SECONDS} && ./mended {SECONDS}"
+    # A loop that does little but call needs longer to get a sample of its own.
+    slow_seconds = "0.4" if mend.kind in ("scalar_math", "allocation") else SECONDS
+    script = f"./slow {slow_seconds} && ./mended {SECONDS}"
     diagnosis = diagnoses.recorded(tmp_path, "sh", "-c", script, cwd=tmp_path)
     findings = diagnoses.all_findings(diagnosis)
     first = next(finding for finding in findings if finding["module"] == "slow")
     assert first["kind"] == mend.kind
-    assert 0 < first["estimated_gain_pct"] < 60
+    assert 0 < first["estimated_gain_pct"] < 80
     assert "`" not in str(findings)
     if mend.kind == "pointer_chase":
         assert first["evidence"].startswith(('"mov ', '"ld')), "not the load of the link"
@@ -66,13 +68,22 @@ def test_slow_and_mended_numba(tmp_path):
     for kind in NUMBA_KINDS:
         assert (f"{kind}_slow", kind) in found
         assert (f"{kind}_mended", kind) not in found
-    assert "fastmath=True" in found["reduction_slow", "reduction"]["advice"]
+    assert "reassoc" in found["reduction_slow", "reduction"]["advice"]
     gains = [finding["estimated_gain_pct"] for finding in found.values()]
     assert gains == sorted(gains, reverse=True)
     assert len(diagnosis["findings"]) == 3
     assert (None, "jit_compilation") in found
     cached = diagnoses.recorded(tmp_path, sys.executable, NUMBA_KERNELS, "1.5", names[0])
     assert diagnoses.kinds(cached) == ["reduction"]
+
+
+def test_numbas_temporary_arrays(tmp_path):
+    diagnosis = diagnoses.recorded(
+        tmp_path, sys.executable, NUMBA_KERNELS, "1.2", "allocation_slow"
+    )
+    (finding,) = [one for one in diagnoses.all_findings(diagnosis) if one["kind"] == "allocation"]
+    assert finding["function"] == "allocation_slow"
+    assert "temporary array" in finding["advice"]
 
 
 @pytest.mark.parametrize(

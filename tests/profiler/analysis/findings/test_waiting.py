@@ -1,4 +1,4 @@
-"""The findings on threads and on compiling, from traces whose every figure is known."""
+"""The findings on threads, allocating and compiling, from traces whose every figure is known."""
 
 import pytest
 
@@ -63,6 +63,14 @@ def test_waiting_in_openblas_gets_a_note(name, noted):
     profile = single_profile(builder.spend(1, SOLVE).spend(1, name, thread=1).build())
     notes = diagnose(profile, None).notes
     assert any("spend 50% of the CPU time waiting" in note for note in notes) == noted
+
+
+@pytest.mark.parametrize(
+    ("callee", "expected"), [("malloc", {"allocation": 60}), ("__memmove_avx_unaligned", {})]
+)
+def test_copying_is_not_allocating(callee, expected):
+    builder = team(1, wall_s=1).function(callee, category="Memory", module="libc.so.6")
+    assert gains(builder.spend(0.4, SOLVE).spend(0.6, SOLVE, callee)) == expected
 
 
 def test_an_imbalance_that_may_be_chance_is_not_one():
