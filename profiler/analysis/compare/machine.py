@@ -12,7 +12,7 @@ WORTH_A_WARNING = 1.1
 
 def machine_factor(before: Trace, after: Trace) -> float:
     """The same code may take from 1 to this many times as long in `after`."""
-    return _pace_ratio(before, after) ** MOST_SENSITIVITY
+    return math.pow(_pace_ratio(before, after), MOST_SENSITIVITY)
 
 
 def machine_warnings(before: Trace, after: Trace) -> tuple[str, ...]:
