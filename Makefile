@@ -15,7 +15,8 @@ run: $(VENV)/.product
 	@$(BIN)/profile-codelet $(ARGS)
 
 test: $(VENV)/.tools
-	$(BIN)/pytest --numprocesses=auto --maxprocesses=4 --dist=loadfile $(PYTEST_ARGS)
+	$(BIN)/pytest --numprocesses=auto --maxprocesses=4 --dist=loadfile --no-loadscope-reorder \
+		$(PYTEST_ARGS)
 
 lint: $(VENV)/.tools
 	$(BIN)/ruff check .
