@@ -65,7 +65,7 @@ def _run_data(run: Run) -> dict[str, object]:
         "sampler": recording.sampler,
         "event": recording.event,
         "frequency_hz": recording.frequency_hz,
-        "pace_ns": recording.pace_ns,
+        "pace": asdict(recording.pace) if recording.pace else None,
         "gflops": subject.codelet.gflops if subject.codelet else None,
         "warnings": list(run.warnings),
         "title": subject.title,

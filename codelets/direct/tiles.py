@@ -49,5 +49,6 @@ def tiles_of(isa: str) -> tuple[Tile, ...]:
     elif platform.machine() == "aarch64":
         sizes = [(6, 4), (6, 2), (4, 2), (8, 1)]
     else:
-        sizes = [(6, 2), (4, 2), (8, 1)]
+        # Without FMA every product needs a register, and a larger tile would spill.
+        sizes = [(4, 2), (8, 1)]
     return *(Tile(*size, lanes) for size in sizes), Tile(4, 3, lanes, dot=True)

@@ -74,13 +74,21 @@ class Thread:
 
 
 @dataclass(frozen=True)
+class Pace:
+    """How long some fixed work took on the program's CPUs, with its relative standard error."""
+
+    work_ns: float
+    error: float
+
+
+@dataclass(frozen=True)
 class Recording:
     """One run as a sampler saw it. The samples' `cpu_s` add up to all its CPU time.
 
     Slice `i` covers `i * slice_s` to `(i + 1) * slice_s`, cut off at `wall_s`. `serial_s` has one
     entry per slice: the time during which exactly one thread worked. A slice's `elapsed_s` add up
     to the time during which any thread ran. `delay_s` is how long the program had run before
-    the recording began. `pace_ns` is the mean time of some fixed work on the program's CPUs.
+    the recording began.
     """
 
     sampler: str
@@ -99,7 +107,7 @@ class Recording:
     lost: int = 0
     throttled: int = 0
     warnings: tuple[str, ...] = ()
-    pace_ns: float | None = None
+    pace: Pace | None = None
 
 
 @dataclass(frozen=True)

@@ -148,7 +148,7 @@ class Session:
         warnings = (*method.warnings, *self._survivors.notes, *self._notes)
         self._folder.method = method._replace(warnings=warnings)
         capture = self._folder.capture(self._caught_up_ns)
-        return replace(capture, recording=replace(capture.recording, pace_ns=self._pacer.pace_ns))
+        return replace(capture, recording=replace(capture.recording, pace=self._pacer.pace()))
 
     def snapshot(self) -> Capture:
         self.catch_up()

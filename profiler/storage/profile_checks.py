@@ -17,7 +17,8 @@ def check_trace(trace: Trace) -> None:
     recording, code = trace.recording, trace.code
     slices, frames = len(recording.serial_s), recording.frames
     _require(recording.wall_s >= 0 and recording.slice_s > 0 and slices > 0, "it has no time axis")
-    _require(recording.pace_ns is None or 0 <= recording.pace_ns < 1e12, "its pace is impossible")
+    if pace := recording.pace:
+        _require(0.5 < pace.work_ns < 1e12 and 0 <= pace.error < 100, "its pace is impossible")
     _require(len(code.places) == len(frames), "a frame has no place in the code")
     _require(all(UNFOLLOWED <= it.caller < i for i, it in enumerate(frames)), "a stack is circular")
     modules = [it.module for it in frames] + [it.module for it in code.functions]

@@ -1,6 +1,6 @@
 """How often two runs of one unchanged program are reported to differ, and what change is seen.
 
-python -m tests.benchmarks.false_alarms [RUNS]
+python -m tests.benchmarks.false_alarms [RUNS [latency|throughput|codelet]...]
 """
 
 import statistics
@@ -41,7 +41,7 @@ def summarise(name, traces):
         sum(sample.cpu_s for sample in trace.recording.samples) / sum(trace.rounds_by_repeat)
         for trace in traces
     ]
-    unpaced = [with_recording(trace, pace_ns=None) for trace in traces]
+    unpaced = [with_recording(trace, pace=None) for trace in traces]
     print(f"{name}: runs scatter by {statistics.stdev(times_s) / statistics.mean(times_s):.1%}")
     print(f"  pairs that differ: {share(differ(*pair) for pair in combinations(traces, 2))}")
     print(f"  without the pace: {share(differ(*pair) for pair in combinations(unpaced, 2))}")
@@ -53,12 +53,13 @@ def summarise(name, traces):
         print(f"  called slower with one run's times scaled by {factor}: {seen}")
 
 
-def main(runs):
+def main(runs, chosen):
     commands = {
-        "bound by latency": ["record", "--", build("report/before.c", "-O1", "-g"), 700_000],
-        "bound by throughput": ["record", "--", build("report/product.c", "-O2", "-g"), 300],
-        "cache_block_conv_bp": ["cache_block_conv_bp", "--seconds", 1],
+        "latency": ["record", "--", build("report/before.c", "-O1", "-g"), 700_000],
+        "throughput": ["record", "--", build("report/product.c", "-O2", "-g"), 300],
+        "codelet": ["cache_block_conv_bp", "--seconds", 1],
     }
+    commands = {name: commands[name] for name in chosen or commands}
     traces = {name: [] for name in commands}
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "run.profile"
@@ -71,4 +72,4 @@ def main(runs):
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]) if sys.argv[1:] else 25)
+    main(int(sys.argv[1]) if sys.argv[1:] else 20, sys.argv[2:])

@@ -6,7 +6,11 @@ from dataclasses import dataclass, replace
 from itertools import pairwise
 from statistics import fmean
 
-from profile_codelet.profiler.analysis.compare.machine import machine_factor, machine_warnings
+from profile_codelet.profiler.analysis.compare.machine import (
+    Bounds,
+    machine_bounds,
+    machine_warnings,
+)
 from profile_codelet.profiler.analysis.compare.matching import matched_forest
 from profile_codelet.profiler.analysis.rows import tabulate
 from profile_codelet.profiler.analysis.statistics import student_quantile
@@ -79,7 +83,7 @@ def regressions(profile: Profile, limit_pct: float) -> list[tuple[Run, Row | Non
 
 def _with_change(profile: Profile, index: int, level: float) -> Run:
     first, run = profile.runs[0], profile.runs[index]
-    machine = machine_factor(first.trace, run.trace)
+    machine = machine_bounds(first.trace, run.trace)
     change = _change(_whole_measure(first), _whole_measure(run), level, machine)
     warnings = run.warnings + machine_warnings(first.trace, run.trace)
     return replace(run, change=change, warnings=warnings)
@@ -104,7 +108,7 @@ def _row_change(profile: Profile, row: Row, function: Row, run: int, level: floa
             verdict: Verdict = "appeared" if row.runs[0] is None else "vanished"
             return Change(verdict, before.mean_s, after.mean_s, None, None)
         return None
-    machine = machine_factor(profile.runs[0].trace, profile.runs[run].trace)
+    machine = machine_bounds(profile.runs[0].trace, profile.runs[run].trace)
     return _change(before, after, level, machine) if _is_tested(row, run) else None
 
 
@@ -134,7 +138,7 @@ def _per_round_s(trace: Trace, by_slice_s: Sequence[float]) -> list[float]:
     ]
 
 
-def _change(before: Measure, after: Measure, level: float, machine: float) -> Change:
+def _change(before: Measure, after: Measure, level: float, machine: Bounds) -> Change:
     """A t-test on the logarithm of the ratio, widened by what the machine may explain."""
     if not (before.mean_s and after.mean_s):
         certain = before.samples + after.samples >= LEAST_SAMPLES_TO_BE_NEW
@@ -150,7 +154,7 @@ def _change(before: Measure, after: Measure, level: float, machine: float) -> Ch
     margin = student_quantile(1 - level / 2, ASSUMED_DEGREES + degrees) * math.sqrt(variance)
     ratio = after.mean_s / before.mean_s
     spread = math.exp(min(margin, 50))
-    low, high = ratio / max(1, machine) / spread, ratio / min(1, machine) * spread
+    low, high = ratio / machine[1] / spread, ratio / machine[0] * spread
     verdict = "slower" if low > 1 else "faster" if high < 1 else "same"
     interval_pct = (100 * (low - 1), 100 * (high - 1))
     return Change(verdict, before.mean_s, after.mean_s, 100 * (ratio - 1), interval_pct)

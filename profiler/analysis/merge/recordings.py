@@ -1,17 +1,17 @@
 """What merging ranks and joining repeats have in common."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 from statistics import fmean
 
 from profile_codelet.profiler.analysis.merge.code import CodeUnion
 from profile_codelet.profiler.model.profile import Subject
-from profile_codelet.profiler.model.recording import Recording
+from profile_codelet.profiler.model.recording import Pace, Recording
 
 
 def common_recording(recordings: Sequence[Recording], union: CodeUnion) -> Recording:
     """The fields that don't depend on how time is lined up; the caller replaces the others."""
-    paces_ns = [recording.pace_ns for recording in recordings if recording.pace_ns]
     return replace(
         recordings[0],
         sampler=", ".join(dict.fromkeys(recording.sampler for recording in recordings)),
@@ -22,8 +22,15 @@ def common_recording(recordings: Sequence[Recording], union: CodeUnion) -> Recor
         lost=sum(recording.lost for recording in recordings),
         throttled=sum(recording.throttled for recording in recordings),
         warnings=tuple(dict.fromkeys(text for it in recordings for text in it.warnings)),
-        pace_ns=fmean(paces_ns) if paces_ns else None,
+        pace=_mean_pace([recording.pace for recording in recordings if recording.pace]),
     )
+
+
+def _mean_pace(paces: Sequence[Pace]) -> Pace | None:
+    if not paces:
+        return None
+    error = math.hypot(*(pace.error for pace in paces)) / len(paces)
+    return Pace(fmean(pace.work_ns for pace in paces), error)
 
 
 def common_subject(subjects: Sequence[Subject], notes: Sequence[str] = ()) -> Subject:

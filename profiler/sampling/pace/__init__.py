@@ -9,13 +9,14 @@ import math
 import os
 import time
 
+from profile_codelet.profiler.model.recording import Pace
 from profile_codelet.profiler.sampling import procfs
 from profile_codelet.profiler.sampling.pace._burst import time_burst_ns
 
 INTERVAL_S = 0.025
 LEAST_READINGS = 5
-# A reading further than this from the fastest was interrupted; no neighbour slows a core so much.
-MOST_SLOWDOWN = 3
+# A longer gap means that the program slept, not that the next reading stands for more of it.
+LONGEST_GAP_S = 0.15
 _CPU_FIELD, _REAL_TIME_PRIORITY_FIELD = 36, 37  # of /proc/PID/stat, counted from the state
 
 
@@ -23,34 +24,42 @@ class Pacer:
     """Visits the CPU of a running thread now and then, to time some microseconds of fixed work."""
 
     def __init__(self) -> None:
-        self._count, self._total_ns, self._fastest_ns = 0, 0, math.inf
-        self._next_s = 0.0
+        self._visited_s = -math.inf
+        self._count = 0
+        self._seconds = self._work = self._variance = self._last_speed = 0.0
 
-    @property
-    def pace_ns(self) -> float | None:
-        """The mean time of that work."""
-        return self._total_ns / self._count if self._count >= LEAST_READINGS else None
+    def pace(self) -> Pace | None:
+        """Speeds are averaged, not times: a slow spell gets more readings for the same work."""
+        if self._count < LEAST_READINGS:
+            return None
+        return Pace(self._seconds / self._work, math.sqrt(self._variance) / self._work)
 
     def visit(self, pid: int, tid: int) -> None:
         """Call it just before sleeping: until then the caller stays on the thread's CPU."""
-        if time.monotonic() < self._next_s:
+        now_s = time.monotonic()
+        if now_s < self._visited_s + INTERVAL_S:
             return
-        self._next_s = time.monotonic() + INTERVAL_S
+        gap_s = min(now_s - self._visited_s, LONGEST_GAP_S) if self._count else INTERVAL_S
+        self._visited_s = now_s
         cpu, allowed = _cpu_of(pid, tid), os.sched_getaffinity(0)
         if cpu is None or cpu not in allowed:
             return
         with contextlib.suppress(OSError):
             os.sched_setaffinity(0, {cpu})
             try:
-                self._add(time_burst_ns())
+                self.add(time_burst_ns(), gap_s)
             finally:
                 os.sched_setaffinity(0, allowed)
 
-    def _add(self, reading_ns: int) -> None:
-        self._fastest_ns = min(self._fastest_ns, reading_ns)
-        if reading_ns <= MOST_SLOWDOWN * self._fastest_ns:
-            self._count += 1
-            self._total_ns += reading_ns
+    def add(self, reading_ns: int, gap_s: float) -> None:
+        """The error comes from the steps between readings, since a slow drift is no error."""
+        speed = 1 / max(1, reading_ns)
+        if self._count:
+            self._variance += (gap_s * (speed - self._last_speed)) ** 2 / 2
+        self._count += 1
+        self._seconds += gap_s
+        self._work += gap_s * speed
+        self._last_speed = speed
 
 
 def _cpu_of(pid: int, tid: int) -> int | None:

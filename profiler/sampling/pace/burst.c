@@ -1,11 +1,12 @@
-/* Fixed work that fills a core's integer units, so that it feels both the clock and a neighbour.
+/* Fixed work: an empty loop. A core's two hardware threads take turns to fetch instructions, so
+ * any neighbour halves its speed, where one that fills the arithmetic units feels only some.
  * Saved profiles hold its time: changing the work would make old and new ones incomparable. */
 #define PY_SSIZE_T_CLEAN
 #include <Python.h>
 #include <stdint.h>
 #include <time.h>
 
-enum { TRIES = 3, ROUNDS = 2000, STEPS = 4 };
+enum { TRIES = 3, ROUNDS = 12000 };
 
 static int64_t now_ns(void)
 {
@@ -14,16 +15,11 @@ static int64_t now_ns(void)
     return now.tv_sec * INT64_C(1000000000) + now.tv_nsec;
 }
 
-static void burst(void)
+__attribute__((noinline, aligned(64))) static void burst(void)
 {
-    uint64_t a = 1, b = 2, c = 3, d = 4, e = 5, f = 6;
-    for (uint64_t round = 0; round < ROUNDS; round++) {
-#pragma GCC unroll 4
-        for (int step = 0; step < STEPS; step++) {
-            a += round, b ^= round, c += round, d ^= round, e += round, f ^= round;
-            __asm__ volatile("" : "+r"(a), "+r"(b), "+r"(c), "+r"(d), "+r"(e), "+r"(f));
-        }
-    }
+#pragma GCC unroll 1
+    for (int round = 0; round < ROUNDS; round++)
+        __asm__ volatile("");
 }
 
 /* The fastest try, since the first runs cold and an interrupt may hit another. */

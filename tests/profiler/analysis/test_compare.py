@@ -9,6 +9,7 @@ from profile_codelet.profiler.analysis.compare.scaling import scaling
 from profile_codelet.profiler.analysis.merge.repeats import join_repeats
 from profile_codelet.profiler.analysis.statistics import student_quantile
 from profile_codelet.profiler.model.profile import CodeletRun
+from profile_codelet.profiler.model.recording import Pace
 from profile_codelet.profiler.storage.profile_checks import check_profile
 from tests.support.traces import TraceBuilder, loop, row_named
 
@@ -122,9 +123,9 @@ def test_repeats_that_scatter_widen_the_noise():
     assert compare([before, after]).runs[1].change.verdict == "same"
 
 
-def paced(seconds, pace_ns, cpu="one kind"):
+def paced(seconds, pace_ns, error=0.0, cpu="one kind"):
     trace = build((SCALE, seconds))
-    recording = replace(trace.recording, pace_ns=pace_ns)
+    recording = replace(trace.recording, pace=pace_ns and Pace(pace_ns, error))
     return replace(trace, recording=recording, subject=replace(trace.subject, cpu=cpu))
 
 
@@ -135,7 +136,8 @@ def paced(seconds, pace_ns, cpu="one kind"):
         (paced(15, 7000), "same", True),
         (paced(30, 7000), "slower", True),
         (paced(7, 7000), "faster", True),
-        (paced(7, 4000), "same", True),
+        (paced(7, 3500), "same", True),
+        (paced(15, 5000, error=0.2), "same", True),
         (paced(15, None), "slower", False),
         (paced(15, 7000, cpu="another kind"), "slower", False),
     ],
@@ -143,7 +145,7 @@ def paced(seconds, pace_ns, cpu="one kind"):
 def test_a_change_that_the_machines_own_pace_explains_is_noise(after, verdict, warns):
     profile = compare([paced(10, 5000), after])
     assert profile.runs[1].change.verdict == profile.rows[1].changes[1].verdict == verdict
-    assert any("The CPU itself" in text for text in profile.runs[1].warnings) == warns
+    assert any("own speed" in text for text in profile.runs[1].warnings) == warns
 
 
 def test_a_large_loop_regresses_even_when_the_whole_run_does_not():
@@ -171,6 +173,17 @@ def test_codelets_are_compared_per_repetition():
     profile = compare([codelet_trace(100), codelet_trace(200)])
     assert profile.runs[1].change.change_pct == approx(-50)
     assert profile.rows[1].changes[1].verdict == "faster"
+
+
+def test_a_codelet_whose_repetitions_scatter_is_not_called_slower_for_that():
+    def with_pace(trace, **fields):
+        subject = replace(trace.subject, codelet=replace(trace.subject.codelet, **fields))
+        return replace(trace, subject=subject, recording=replace(trace.recording, pace=Pace(5, 0)))
+
+    before, after = with_pace(codelet_trace(100)), codelet_trace(75)
+    assert compare([before, with_pace(after)]).runs[1].change.verdict == "slower"
+    disturbed = with_pace(after, quartiles_s=(0.03, 0.05))
+    assert compare([before, disturbed]).runs[1].change.verdict == "same"
 
 
 def test_efficiency_is_the_speed_up_per_thread():
