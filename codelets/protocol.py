@@ -58,7 +58,8 @@ class Workload(Protocol):
     def run(self, part: int) -> None:
         """Do one of the `Plan.parts` parts of one repetition.
 
-        Parts are independent and release the GIL, so each may run on its own thread.
+        Parts release the GIL, so each may run on its own thread. One may take over some of
+        another's work: the repetition is done when all have returned.
         """
 
     def check(self) -> float | None:

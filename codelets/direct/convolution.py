@@ -6,6 +6,7 @@ from profile_codelet.codelets.direct.kernels import Kernel
 from profile_codelet.codelets.direct.passes import Pass
 from profile_codelet.codelets.direct.schedule import schedules_of
 from profile_codelet.codelets.layouts import Array, aligned_zeros
+from profile_codelet.codelets.pieces import Pieces
 
 
 class Convolution:
@@ -15,7 +16,7 @@ class Convolution:
         self, design: Design, kernel: Kernel, threads: int, first: Array, second: Array
     ) -> None:
         self.design = design
-        self.schedules = schedules_of(design, threads)
+        self.pieces = Pieces(schedules_of(design, threads))
         self.scalars = design.scalars.pack(first)
         if design.conv_pass is Pass.BACKWARD_DATA:
             second = _backward_filter(second, design.shape.stride)
@@ -24,7 +25,8 @@ class Convolution:
         self._kernel = kernel
 
     def run(self, part: int) -> None:
-        self._kernel(self.scalars, self.vectors, self.target, *self.schedules[part])
+        for schedule in self.pieces.taken_by(part):
+            self._kernel(self.scalars, self.vectors, self.target, *schedule)
 
     def result(self) -> Array:
         return self.design.target.unpack(self.target)

@@ -5,7 +5,6 @@ when they lie in different lines or images, so tiles stay full while all padding
 """
 
 import functools
-import itertools
 from typing import NamedTuple
 
 import numpy as np
@@ -13,18 +12,14 @@ import numpy as np
 from profile_codelet.codelets.direct.axes import Indices, Integers
 from profile_codelet.codelets.direct.design import Design
 from profile_codelet.codelets.direct.passes import Pass
+from profile_codelet.codelets.direct.shares import shares_of, split
 from profile_codelet.codelets.direct.sums import Sums, sums_of
 from profile_codelet.codelets.direct.tiles import Tile
 from profile_codelet.codelets.layouts import LINE_FLOATS, ceil_div
 
-# What starting and storing a tile costs, in steps of its innermost loop.
-TILE_OVERHEAD_STEPS = 8
-# What fetching an operand's float from beyond L2 costs, in multiply-adds.
-FETCH_COST = 2
-
 
 class Schedule(NamedTuple):
-    """One thread's work. Only `blocks` differs from thread to thread."""
+    """A piece of the work. Only `blocks` differs from piece to piece."""
 
     blocks: Integers
     panels: Integers
@@ -35,15 +30,16 @@ class Schedule(NamedTuple):
 
 
 @functools.lru_cache(maxsize=64)
-def schedules_of(design: Design, threads: int) -> list[Schedule]:
+def schedules_of(design: Design, threads: int) -> list[list[Schedule]]:
+    """The pieces of each thread's share."""
     sums = sums_of(design)
     tiles = _cut_into_tiles(design, sums)
     runs = _joined_runs(sums)
     spans = np.searchsorted(runs[:, 0], np.arange(len(sums.slab_starts) * sums.kinds + 1))
     shared = sums.panels, tiles, spans.astype(np.uint64), runs[:, 1:].copy(), sums.scalar_step
     return [
-        Schedule(_blocks(design, sums, own_tiles, own_panels), *shared)
-        for own_tiles, own_panels in _shares(design, sums, tiles, threads)
+        [Schedule(_blocks(design, sums, *piece), *shared) for piece in share]
+        for share in shares_of(design, sums, tiles, threads)
     ]
 
 
@@ -93,46 +89,19 @@ def _joined_runs(sums: Sums) -> Integers:
     return joined
 
 
-def _shares(design: Design, sums: Sums, tiles: Integers, threads: int) -> list[tuple[range, range]]:
-    """Each thread's tiles and panels: a grid of equal work in which little is fetched twice."""
-    steps_of_kind = np.bincount(sums.runs[:, 0] % sums.kinds, sums.runs[:, 3], sums.kinds)
-    heights = np.where(
-        tiles[:, 1] > design.tile.short_rows, design.tile.rows, design.tile.short_rows
-    )
-    work = np.cumsum([0, *(heights * (steps_of_kind[tiles[:, 0]] + TILE_OVERHEAD_STEPS))])
-    panels = len(sums.panels)
-
-    def tile_cuts(parts: int) -> Integers:
-        return np.searchsorted(work, np.linspace(0, work[-1], parts + 1))
-
-    def cost(panel_parts: int) -> float:
-        tile_parts = threads // panel_parts
-        most_work = np.diff(work[tile_cuts(tile_parts)]).max() * ceil_div(panels, panel_parts)
-        fetched = design.scalars.size / tile_parts + design.vectors.size / panel_parts
-        return float(most_work * design.tile.columns * design.tile.lanes + FETCH_COST * fetched)
-
-    panel_parts = min((n for n in range(1, threads + 1) if threads % n == 0), key=cost)
-    own_tiles = itertools.starmap(range, itertools.pairwise(tile_cuts(threads // panel_parts)))
-    return list(itertools.product(own_tiles, _split(range(panels), panel_parts)))
-
-
 def _blocks(design: Design, sums: Sums, tiles: range, panels: range) -> Integers:
     """Some tiles are finished before the next begin, so that what they reuse stays in L3."""
     tiles_per_block = max(1, sums.rows_per_block // design.tile.rows)
     panels_per_block = max(1, design.block_vector_channels // design.tile.channels)
     blocks = [
         (some_tiles.start, some_tiles.stop, some_panels.start, some_panels.stop, slab * sums.kinds)
-        for some_tiles in _split(tiles, ceil_div(len(tiles), tiles_per_block))
+        for some_tiles in split(tiles, ceil_div(len(tiles), tiles_per_block))
         for slab in range(len(sums.slab_starts))
-        for some_panels in _split(panels, ceil_div(len(panels), panels_per_block))
+        for some_panels in split(panels, ceil_div(len(panels), panels_per_block))
     ]
     table = np.array(blocks, np.int64).reshape(-1, 5)
     first_vectors = sums.panels[table[:, 2], 0] + sums.slab_starts[table[:, 4] // sums.kinds, 1]
     return np.column_stack([table, np.roll(first_vectors, -1) - first_vectors])
-
-
-def _split(items: range, parts: int) -> list[range]:
-    return [items[len(items) * n // parts : len(items) * (n + 1) // parts] for n in range(parts)]
 
 
 def schedule_bytes(design: Design) -> int:

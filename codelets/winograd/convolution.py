@@ -3,9 +3,10 @@
 import numpy as np
 
 from profile_codelet.codelets.layouts import Array, aligned_zeros
+from profile_codelet.codelets.pieces import Pieces
 from profile_codelet.codelets.winograd.design import Design
 from profile_codelet.codelets.winograd.extension import load_extension
-from profile_codelet.codelets.winograd.shares import shares_of
+from profile_codelet.codelets.winograd.shares import pieces_of, shares_of
 
 
 class Convolution:
@@ -14,6 +15,7 @@ class Convolution:
     def __init__(self, design: Design, threads: int, images: Array, filters: Array) -> None:
         self.design = design
         self.shares = shares_of(design, threads)
+        self._pieces = Pieces([pieces_of(design, share, threads) for share in self.shares])
         self._extension = load_extension(design.isa)
         filter_floats, scratch_floats = self._extension.sizes(design.fields)
         self.source = design.source.pack(images)
@@ -25,7 +27,8 @@ class Convolution:
 
     def run(self, part: int) -> None:
         arrays = self.source, self._filters, self.target, self._scratches[part]
-        self._extension.convolve(self.design.fields, self.shares[part], *arrays)
+        for piece in self._pieces.taken_by(part):
+            self._extension.convolve(self.design.fields, piece, *arrays)
 
     def result(self) -> Array:
         return self.design.target.unpack(self.target)

@@ -3,6 +3,7 @@
 import itertools
 
 from profile_codelet.codelets.layouts import ceil_div
+from profile_codelet.codelets.pieces import cut
 from profile_codelet.codelets.winograd.costs import share_cycles
 from profile_codelet.codelets.winograd.design import Design
 from profile_codelet.codelets.winograd.extension import Share
@@ -23,6 +24,14 @@ def shares_of(design: Design, threads: int) -> list[Share]:
         for tiles in _ranges(design.tiles, threads // band_parts)
         for bands in _ranges(design.bands, band_parts)
     ]
+
+
+def pieces_of(design: Design, share: Share, threads: int) -> list[Share]:
+    """Cut between blocks of tiles, which costs nothing: each block reads all the filters anyway."""
+    if threads == 1:
+        return [share]
+    pieces = cut(range(share.first_tile, share.end_tile), multiple=design.block_tiles)
+    return [share._replace(first_tile=piece.start, end_tile=piece.stop) for piece in pieces]
 
 
 def _ranges(count: int, parts: int) -> list[tuple[int, int]]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 from profile_codelet.codelets.protocol import Codelet, Plan
@@ -11,14 +11,27 @@ from profile_codelet.drivers.bench.errors import PeerError
 from profile_codelet.drivers.bench.peer import Peer, Problem
 from profile_codelet.drivers.bench.placement import Placement
 from profile_codelet.drivers.bench.programme import Heat
-from profile_codelet.drivers.bench.ratios import peak_share, ratios_of, spread_of, summarise
+from profile_codelet.drivers.bench.ratios import (
+    peak_share,
+    ratios_of,
+    scaling_share,
+    spread_of,
+    summarise,
+)
 from profile_codelet.drivers.bench.timing import Contender, Gauge, time_interleaved
 from profile_codelet.profiler.machine.cpu import describe_cpu
-from profile_codelet.profiler.machine.peak import measure_peak
-from profile_codelet.profiler.model.bench import AGAINST_PEAK, Benchmark, Entrant, Result
+from profile_codelet.profiler.machine.peak import measure_peak, run_multiply_adds
+from profile_codelet.profiler.model.bench import (
+    AGAINST_FMA_SCALING,
+    AGAINST_PEAK,
+    Benchmark,
+    Entrant,
+    Result,
+)
 
 PEAK = Entrant(AGAINST_PEAK, None, 1)
 PEAK_TURN_S = 0.002
+FMA_LOOP_BURSTS = 16
 UNSTEADY_PCT = 5.0
 
 
@@ -54,7 +67,7 @@ def run_heats(
             for entrant, runner in _set_up(owner, heat, peers, log):
                 runners[entrant] = runner
                 placement.pin_new_threads()
-            _race(heat, runners, seconds, log)
+            _race(heat, runners, _fma_loops(owner, heat), seconds, log)
         after_heat()
     _, first_plan = next(iter(heats[0].plans.values()))
     return Benchmark(
@@ -95,18 +108,45 @@ def _codelet_runner(owner: ExitStack, codelet: Codelet, plan: Plan) -> _Runner:
     return _Runner(Contender(run, plan.flops), parameters or None, plan.tuned, share)
 
 
-def _race(heat: Heat, runners: dict[Entrant, _Runner], seconds: float, log: _Log) -> None:
+def _fma_loops(owner: ExitStack, heat: Heat) -> dict[Entrant, Contender]:
+    """For each thread count, if there are several. Only their ratios count, so any unit will do."""
+    counts = {entrant.threads for entrant in heat.plans}
+    teams = {count: owner.enter_context(Team(count)) for count in counts if len(counts) > 1}
+    return {
+        _fma_loop(count): Contender(
+            partial(team.run, lambda _: run_multiply_adds(FMA_LOOP_BURSTS)), flops=count
+        )
+        for count, team in teams.items()
+    }
+
+
+def _fma_loop(threads: int) -> Entrant:
+    return Entrant(AGAINST_FMA_SCALING, None, threads)
+
+
+def _race(
+    heat: Heat,
+    runners: dict[Entrant, _Runner],
+    fma_loops: dict[Entrant, Contender],
+    seconds: float,
+    log: _Log,
+) -> None:
     contenders: dict[Entrant, Contender | Gauge] = {
         entrant: runner.contender for entrant, runner in runners.items()
     }
+    contenders.update(fma_loops)
     contenders[PEAK] = lambda: measure_peak(seconds=PEAK_TURN_S).gflops
     rates = time_interleaved(contenders, seconds * len(runners))
     peak = rates.pop(PEAK)
+    fma = {loop: rates.pop(loop) for loop in fma_loops}
     log.peak_gflops += peak
     for entrant, runner in runners.items():
         own, ratios = rates[entrant], ratios_of(entrant, rates)
         if runner.executed_share is not None:
             ratios[AGAINST_PEAK] = peak_share(own, runner.executed_share, peak, entrant.threads)
+        if entrant.threads > 1 and (alone := rates.get(replace(entrant, threads=1))):
+            scaled = fma[_fma_loop(entrant.threads)], fma[_fma_loop(1)]
+            ratios[AGAINST_FMA_SCALING] = scaling_share(own, alone, *scaled)
         place = (heat.layer, vars(heat.shape), heat.pass_name, entrant)
         log.results.append(
             Result(*place, len(own), spread_of(own), runner.kernel, runner.tuned, ratios)

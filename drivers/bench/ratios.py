@@ -38,6 +38,12 @@ def peak_share(rates: Rates, executed_share: float, peak: Rates, threads: int) -
     return _paired([rate * executed_share / threads for rate in rates], peak)
 
 
+def scaling_share(rates: Rates, alone: Rates, fma: Rates, fma_alone: Rates) -> Spread:
+    """What more threads gain, over what they gain a bare FMA loop: the most the machine allows."""
+    gains = [rate / one for rate, one in zip(rates, alone, strict=True)]
+    return _paired(gains, [rate / one for rate, one in zip(fma, fma_alone, strict=True)])
+
+
 def summarise(results: Iterable[Result]) -> tuple[Summary, ...]:
     groups: dict[Entrant, dict[str, dict[str, float]]] = defaultdict(lambda: defaultdict(dict))
     for result in results:

@@ -15,6 +15,11 @@ def vector_widths() -> tuple[int, ...]:
     return tuple(bits for bits in _WIDTHS_BITS if _timed.has_width(bits))
 
 
+def run_multiply_adds(bursts: int) -> None:
+    """Fixed work at the widest vectors that touches no memory, with the GIL released."""
+    _timed.multiply_add_ns(vector_widths()[-1], bursts * _BURST_INSTRUCTIONS)
+
+
 def measure_peak(vector_bits: int | None = None, seconds: float = 0.05) -> Peak:
     """The best of many quarter-millisecond bursts on the calling thread; by default the widest.
 

@@ -8,6 +8,7 @@ PASSES = ("fp", "bp", "wu")
 # What a codelet is held against, apart from the peers, which go by their own names.
 AGAINST_C = "C"
 AGAINST_ONE_THREAD = "one thread"
+AGAINST_FMA_SCALING = "FMA scaling"
 AGAINST_PEAK = "FMA peak"
 AGAINST_PEAK_3X3 = "FMA peak, 3×3 stride 1"
 

@@ -40,7 +40,7 @@ def blocked_cases(isa):
                 operands = requests.random_operands(conv_pass, shape)
                 packed = Convolution(design, None, 1, *operands)
                 packed.target.fill(np.nan)
-                *tables, step = packed.schedules[0]
+                *tables, step = packed.pieces.shares[0][0]
                 symbol = f"{conv_pass.codelet_name}.{tile.name}\0".encode()
                 arrays = symbol, packed.scalars, packed.vectors, packed.target, *tables
                 expected = conv_pass.expected(*operands, shape)

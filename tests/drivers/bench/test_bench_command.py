@@ -68,6 +68,7 @@ def test_it_runs_without_peers_and_exports(tmp_path):
     for result in export["results"]:
         assert 0 < result["gflops"]["low"] <= result["gflops"]["median"] <= result["gflops"]["high"]
         assert ("one thread" in result["ratios"]) == (result["entrant"]["threads"] == 2)
+        assert ("FMA scaling" in result["ratios"]) == (result["entrant"]["threads"] == 2)
         assert result["ratios"]["FMA peak"]["median"] > 0
     assert "winograd_conv_bp, 2 threads" in export["text"]
     assert "Geometric means" in (tmp_path / "b.md").read_text()
