@@ -38,11 +38,12 @@ def default_design(conv_pass: Pass, shape: ConvShape, tile: Tile) -> Design:
     longest_sum = block_floats // (LEAST_PANELS * tile.channels)
 
     if conv_pass is Pass.BACKWARD_WEIGHTS:
-        # A plane is one tile's rows, so every float fetched is used. Two tiles' fill most of L1.
-        pixels = max(1, min(longest_sum, l1_floats // (3 * tile.rows * shape.stride)))
-        return Design(
-            conv_pass, shape, tile, tile.rows, pixels, shape.in_channels, block_floats // pixels
-        )
+        # A plane is one tile's rows, so every float fetched is used. Those fill most of L1, and
+        # the vectors may take a third of L2, as little else streams by.
+        in_l1 = 2 * l1_floats // (3 * tile.rows * shape.stride**2)
+        pixels = max(1, min(4 * longest_sum // 3, in_l1))
+        width = max(LEAST_PANELS * tile.channels, block_floats // pixels)
+        return Design(conv_pass, shape, tile, tile.rows, pixels, shape.in_channels, width)
 
     summed, held = _summed_and_held(conv_pass, shape)
     taps = shape.filter_height * shape.filter_width
