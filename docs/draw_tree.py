@@ -10,7 +10,7 @@ from profile_codelet.drivers.pipeline import open_profile
 from profile_codelet.reports.terminal.profile import print_profile
 from profile_codelet.reports.view import View
 
-console = Console(file=io.StringIO(), width=104, record=True, markup=False, highlight=False)
+console = Console(file=io.StringIO(), width=110, record=True, markup=False, highlight=False)
 profile = open_profile(None)
 print_profile(console, profile, View())
 picture = console.export_svg(title=f"profile-codelet {profile.runs[0].trace.subject.title}")
