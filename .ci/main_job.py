@@ -19,4 +19,4 @@ for impl, source in (("c", "conv.c"), ("numba", "conv.py")):
     assert sum(row["runs"][0]["coverage_pct"] for row in loops if row["id"] not in parents) >= 70
     assert f"- {source}:" in Path("t.md").read_text()
     annotated = subprocess.run(["profile-codelet", "annotate"], check=True, capture_output=True)
-    assert b"while (at" in annotated.stdout, "the wheel's sources were not found"
+    assert b" - 3 * step" in annotated.stdout, "the wheel's sources were not found"
