@@ -28,8 +28,7 @@ def tiles_to_try(codelet, impl, request):
     """Each Numba tile takes a second or two to compile, so the passes share them out."""
     tiles = next((p.choices for p in codelet.parameters(request) if p.name == "tile"), [None])
     if impl == "numba" and codelet in BLOCKED.values():
-        share = list(Pass).index(codelet.conv_pass)
-        return tiles[share::3] if codelet.conv_pass is not Pass.BACKWARD_WEIGHTS else tiles[::2]
+        return tiles[1::2] if codelet.conv_pass is Pass.FORWARD else tiles[::2]
     return tiles
 
 
