@@ -60,6 +60,11 @@ def sample(*command, env=None, **settings):
         return Totals(session.finish(), session.exit_status)
 
 
+def assert_adds_up(found, burnt_s):
+    """Besides its own work, a program pays for dropping its copy of the test process at exec."""
+    assert 0.97 * burnt_s <= found.total_s <= 1.03 * burnt_s + 3 * sample("true").total_s
+
+
 @contextmanager
 def running(*command, **options):
     """A program that has printed `ready`. It is killed at the end."""

@@ -12,7 +12,7 @@ from profile_codelet.profiler.sampling.perf import sampler as perf
 from profile_codelet.profiler.sampling.perf.rings import LockedMemoryError, Rings
 from profile_codelet.profiler.sampling.session import Settings, attach, launch
 from profile_codelet.profiler.sampling.unwinding.stacks import StackFolder
-from tests.support.sampled import Totals, program, running, wait_for_cpu
+from tests.support.sampled import Totals, assert_adds_up, program, running, wait_for_cpu
 
 
 @pytest.fixture
@@ -38,7 +38,7 @@ def test_an_overflowing_ring_loses_samples_but_no_time():
     assert found.recording.lost > 300
     assert found.module_s["unsampled"] > 0.05
     assert found.cpu_s["early"] > 0.05
-    assert found.total_s == approx(0.6, rel=0.03)
+    assert_adds_up(found, 0.6)
 
 
 def test_slow_unwinding_loses_no_samples_while_it_catches_up(monkeypatch):

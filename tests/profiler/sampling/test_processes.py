@@ -12,7 +12,7 @@ from pytest import approx
 from profile_codelet.profiler.model.errors import UserError
 from profile_codelet.profiler.sampling import procfs, survivors
 from profile_codelet.profiler.sampling.session import Settings, attach, launch
-from tests.support.sampled import BOTH_SAMPLERS, Totals, program, running, sample
+from tests.support.sampled import BOTH_SAMPLERS, Totals, assert_adds_up, program, running, sample
 
 
 @BOTH_SAMPLERS
@@ -30,7 +30,7 @@ def test_a_child_that_outlives_its_parent_is_followed(sampler):
     found = sample(program("orphan"), 0, sampler=sampler)
     assert found.exit_status == 7
     assert found.cpu_s["in_child"] == approx(0.4, abs=0.04)
-    assert found.total_s == approx(0.5, rel=0.03)
+    assert_adds_up(found, 0.5)
     assert len({thread.pid for thread in found.recording.threads}) == 2
 
 
