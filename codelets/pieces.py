@@ -4,7 +4,6 @@ Equal shares take unequal time on a hybrid CPU, or in a virtual machine whose co
 different neighbours.
 """
 
-import contextlib
 from collections import deque
 from collections.abc import Iterator, Sequence
 from typing import Generic, TypeVar
@@ -12,7 +11,8 @@ from typing import Generic, TypeVar
 Piece = TypeVar("Piece")
 
 # Where a share is cut. Large pieces come first and small ones last, so that threads end together.
-CUTS = (0.5, 0.7, 0.82, 0.9, 0.96)
+# They are few, since each costs some 25 µs of Python in caches that the kernel has emptied.
+CUTS = (0.65, 0.88)
 
 
 class Pieces(Generic[Piece]):
@@ -26,9 +26,11 @@ class Pieces(Generic[Piece]):
         self._waiting[part].extend(self.shares[part])
         for waiting in self._waiting[part:] + self._waiting[:part]:
             while waiting:
-                # Another thread may have taken the last one since the test.
-                with contextlib.suppress(IndexError):
-                    yield waiting.popleft()
+                try:
+                    piece = waiting.popleft()
+                except IndexError:  # Another thread took the last one since the test.
+                    break
+                yield piece
 
 
 def cut(items: range, cuts: int = len(CUTS), multiple: int = 1) -> list[range]:
