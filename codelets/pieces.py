@@ -38,3 +38,7 @@ def cut(items: range, cuts: int = len(CUTS), multiple: int = 1) -> list[range]:
     inner = (round(share * len(items) / multiple) * multiple for share in CUTS[:cuts])
     starts = sorted({0, *(start for start in inner if start < len(items))})
     return [items[start:end] for start, end in zip(starts, [*starts[1:], None], strict=True)]
+
+
+def split(items: range, parts: int) -> list[range]:
+    return [items[len(items) * n // parts : len(items) * (n + 1) // parts] for n in range(parts)]

@@ -42,10 +42,11 @@ class NaiveWorkload:
     def __init__(self, kernel: Kernel, shape: ConvShape, threads: int) -> None:
         self._kernel, self._shape, self._threads = kernel, shape, threads
         self._dy, self._filter = requests.random_operands(Pass.BACKWARD_DATA, shape)
+        self._sizes = sizes_of(shape)
         self._dx = np.full(shape.input_dims, np.nan, np.float32)
 
     def run(self, part: int) -> None:
-        shape, sizes = self._shape, sizes_of(self._shape)
+        shape, sizes = self._shape, self._sizes
         planes = shape.batch * shape.in_channels
         first, end = planes * part // self._threads, planes * (part + 1) // self._threads
         self._kernel(self._dx.ravel(), self._dy.ravel(), self._filter.ravel(), sizes, first, end)

@@ -12,10 +12,11 @@ import numpy as np
 from profile_codelet.codelets.direct.axes import Indices, Integers
 from profile_codelet.codelets.direct.design import Design
 from profile_codelet.codelets.direct.passes import Pass
-from profile_codelet.codelets.direct.shares import shares_of, split
+from profile_codelet.codelets.direct.shares import shares_of
 from profile_codelet.codelets.direct.sums import Sums, sums_of
 from profile_codelet.codelets.direct.tiles import Tile
 from profile_codelet.codelets.layouts import LINE_FLOATS, ceil_div
+from profile_codelet.codelets.pieces import split
 
 
 class Schedule(NamedTuple):

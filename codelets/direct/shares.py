@@ -8,7 +8,7 @@ from profile_codelet.codelets.direct.axes import Integers
 from profile_codelet.codelets.direct.design import Design
 from profile_codelet.codelets.direct.sums import Sums
 from profile_codelet.codelets.layouts import ceil_div
-from profile_codelet.codelets.pieces import cut
+from profile_codelet.codelets.pieces import cut, split
 
 # What starting and storing a tile costs, in steps of its innermost loop.
 TILE_OVERHEAD_STEPS = 8
@@ -58,7 +58,3 @@ def shares_of(design: Design, sums: Sums, tiles: Integers, threads: int) -> list
         else [(piece, its_panels) for piece in cut(its_tiles, cuts)]
         for its_tiles, its_panels in shares
     ]
-
-
-def split(items: range, parts: int) -> list[range]:
-    return [items[len(items) * n // parts : len(items) * (n + 1) // parts] for n in range(parts)]

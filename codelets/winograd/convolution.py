@@ -14,14 +14,14 @@ class Convolution:
 
     def __init__(self, design: Design, threads: int, images: Array, filters: Array) -> None:
         self.design = design
-        self.shares = shares_of(design, threads)
-        self._pieces = Pieces([pieces_of(design, share, threads) for share in self.shares])
+        shares = shares_of(design, threads)
+        self._pieces = Pieces([pieces_of(design, share, threads) for share in shares])
         self._extension = load_extension(design.isa)
         filter_floats, scratch_floats = self._extension.sizes(design.fields)
         self.source = design.source.pack(images)
         self.target = aligned_zeros(design.target.size)
         self._filters = aligned_zeros(filter_floats)
-        self._scratches = [aligned_zeros(scratch_floats) for _ in self.shares]
+        self._scratches = [aligned_zeros(scratch_floats) for _ in shares]
         plain = np.require(filters, requirements=("C_CONTIGUOUS", "ALIGNED"))
         self._extension.transform_filters(design.fields, plain, design.backward, self._filters)
 

@@ -1,9 +1,7 @@
 """Divides a convolution among threads, by tiles and by bands of channels."""
 
-import itertools
-
 from profile_codelet.codelets.layouts import ceil_div
-from profile_codelet.codelets.pieces import cut
+from profile_codelet.codelets.pieces import cut, split
 from profile_codelet.codelets.winograd.costs import share_cycles
 from profile_codelet.codelets.winograd.design import Design
 from profile_codelet.codelets.winograd.extension import Share
@@ -20,9 +18,9 @@ def shares_of(design: Design, threads: int) -> list[Share]:
     divisors = (parts for parts in range(1, threads + 1) if threads % parts == 0)
     band_parts = min(divisors, key=cycles)
     return [
-        Share(*tiles, *bands) if bands[0] < bands[1] else Share(0, 0, 0, 0)
-        for tiles in _ranges(design.tiles, threads // band_parts)
-        for bands in _ranges(design.bands, band_parts)
+        Share(tiles.start, tiles.stop, bands.start, bands.stop) if bands else Share(0, 0, 0, 0)
+        for tiles in split(range(design.tiles), threads // band_parts)
+        for bands in split(range(design.bands), band_parts)
     ]
 
 
@@ -32,7 +30,3 @@ def pieces_of(design: Design, share: Share, threads: int) -> list[Share]:
         return [share]
     pieces = cut(range(share.first_tile, share.end_tile), multiple=design.block_tiles)
     return [share._replace(first_tile=piece.start, end_tile=piece.stop) for piece in pieces]
-
-
-def _ranges(count: int, parts: int) -> list[tuple[int, int]]:
-    return list(itertools.pairwise(count * part // parts for part in range(parts + 1)))

@@ -20,6 +20,8 @@ class Stat(NamedTuple):
     children_user_ns: int
     children_system_ns: int
     started_after_boot_ns: int
+    cpu: int
+    is_real_time: bool
 
     @property
     def ended(self) -> bool:
@@ -53,10 +55,11 @@ def stat(pid: int, tid: int | None = None) -> Stat | None:
         return None
     # The name may itself hold spaces and parentheses.
     head, _, tail = text.rpartition(b") ")
-    fields = tail.split(maxsplit=20)
+    fields = tail.split(maxsplit=38)
     name = head.partition(b"(")[2].decode(errors="replace")
     times_ns = (int(field) * NS_PER_CLOCK_UNIT for field in (*fields[11:15], fields[19]))
-    return Stat(name, fields[0].decode(), int(fields[1]), *times_ns)
+    scheduling = int(fields[36]), int(fields[37]) > 0
+    return Stat._make((name, fields[0].decode(), int(fields[1]), *times_ns, *scheduling))
 
 
 def thread_cpu_ns(pid: int, tid: int) -> int | None:

@@ -17,7 +17,6 @@ INTERVAL_S = 0.025
 LEAST_READINGS = 5
 # A longer gap means that the program slept, not that the next reading stands for more of it.
 LONGEST_GAP_S = 0.15
-_CPU_FIELD, _REAL_TIME_PRIORITY_FIELD = 36, 37  # of /proc/PID/stat, counted from the state
 
 
 class Pacer:
@@ -41,11 +40,12 @@ class Pacer:
             return
         gap_s = min(now_s - self._visited_s, LONGEST_GAP_S) if self._count else INTERVAL_S
         self._visited_s = now_s
-        cpu, allowed = _cpu_of(pid, tid), os.sched_getaffinity(0)
-        if cpu is None or cpu not in allowed:
+        stat, allowed = procfs.stat(pid, tid), os.sched_getaffinity(0)
+        # A real-time thread would not let a visitor run or leave.
+        if stat is None or stat.is_real_time or stat.cpu not in allowed:
             return
         with contextlib.suppress(OSError):
-            os.sched_setaffinity(0, {cpu})
+            os.sched_setaffinity(0, {stat.cpu})
             try:
                 self.add(time_burst_ns(), gap_s)
             finally:
@@ -60,11 +60,3 @@ class Pacer:
         self._seconds += gap_s
         self._work += gap_s * speed
         self._last_speed = speed
-
-
-def _cpu_of(pid: int, tid: int) -> int | None:
-    """None for a real-time thread, which would not let a visitor run or leave."""
-    fields = procfs.read(f"/proc/{pid}/task/{tid}/stat").rpartition(b") ")[2].split()
-    return (
-        int(fields[_CPU_FIELD]) if fields and not int(fields[_REAL_TIME_PRIORITY_FIELD]) else None
-    )
