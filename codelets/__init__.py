@@ -2,6 +2,8 @@
 
 from typing import TYPE_CHECKING
 
+from profile_codelet.codelets.errors import CodeletError
+
 if TYPE_CHECKING:
     from profile_codelet.codelets.functions import (
         conv2d,
@@ -9,7 +11,7 @@ if TYPE_CHECKING:
         conv2d_backward_weights,
     )
 
-__all__ = ["conv2d", "conv2d_backward_data", "conv2d_backward_weights"]
+__all__ = ["CodeletError", "conv2d", "conv2d_backward_data", "conv2d_backward_weights"]
 
 
 def __getattr__(name: str) -> object:
