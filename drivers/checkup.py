@@ -14,8 +14,8 @@ from profile_codelet.profiler.machine.cpu import describe_cpu
 from profile_codelet.profiler.machine.store import require_readable_machine
 from profile_codelet.profiler.model.check import Check
 from profile_codelet.profiler.model.errors import UserError
-from profile_codelet.profiler.sampling.support import check_samplers
-from profile_codelet.profiler.storage.files import cache_folder
+from profile_codelet.profiler.sampling.sources.support import check_samplers
+from profile_codelet.profiler.system.files import cache_folder
 from profile_codelet.reports.text import counted
 
 HUGE_PAGES = Path("/sys/kernel/mm/transparent_hugepage/enabled")

@@ -11,7 +11,7 @@ from profile_codelet.drivers.arguments import percentage
 from profile_codelet.drivers.formats import DOCUMENT_FORMATS, PROFILE_FORMATS, format_of
 from profile_codelet.profiler.model.errors import UserError
 from profile_codelet.profiler.model.profile import Profile
-from profile_codelet.profiler.storage.files import write_atomically
+from profile_codelet.profiler.system.files import write_atomically
 from profile_codelet.reports.document import Document
 from profile_codelet.reports.view import DEFAULT_MIN_COVERAGE_PCT, View
 

@@ -13,8 +13,8 @@ from profile_codelet.profiler.model.diagnosis import Processor
 from profile_codelet.profiler.model.errors import UserError
 from profile_codelet.profiler.model.profile import Profile, Run, Subject, Trace
 from profile_codelet.profiler.model.recording import Capture
-from profile_codelet.profiler.storage.files import cache_folder, write_atomically
 from profile_codelet.profiler.storage.profile_file import encode_profile, load_profile, load_traces
+from profile_codelet.profiler.system.files import cache_folder, write_atomically
 
 __all__ = [
     "join_repeats",
@@ -85,7 +85,10 @@ def last_run_path() -> Path:
 
 def open_profile(path: str | Path | None) -> Profile:
     """A saved profile, a perf.data file, or with no path the last run."""
-    from profile_codelet.profiler.sampling.perf_data.reader import is_perf_data, open_perf_data
+    from profile_codelet.profiler.sampling.sources.perf_data.reader import (
+        is_perf_data,
+        open_perf_data,
+    )
 
     if path is None or not is_perf_data(Path(path)):
         return load_profile(last_run_path() if path is None else path)
@@ -95,7 +98,7 @@ def open_profile(path: str | Path | None) -> Profile:
 
 def open_traces(path: Path) -> list[Trace]:
     """Quicker than `open_profile`, for callers that compute their own rows."""
-    from profile_codelet.profiler.sampling.perf_data.reader import is_perf_data
+    from profile_codelet.profiler.sampling.sources.perf_data.reader import is_perf_data
 
     return (
         [run.trace for run in open_profile(path).runs] if is_perf_data(path) else load_traces(path)

@@ -14,8 +14,8 @@ from profile_codelet.drivers.api.helper import Helper, Order
 from profile_codelet.drivers.api.result import Result
 from profile_codelet.drivers.progress import progress
 from profile_codelet.profiler.model.errors import UserError
-from profile_codelet.profiler.sampling.jit import JitCapture
-from profile_codelet.profiler.sampling.jit.twins import Twins
+from profile_codelet.profiler.runtimes.numba import JitCapture
+from profile_codelet.profiler.runtimes.numba.twins import Twins
 from profile_codelet.profiler.sampling.settings import DEFAULT_FREQUENCY_HZ, Settings
 
 SAMPLERS = ("auto", "perf", "fallback")

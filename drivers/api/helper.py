@@ -17,8 +17,8 @@ from typing import Any, Self
 
 from profile_codelet.profiler.model.errors import UserError
 from profile_codelet.profiler.model.profile import Profile
-from profile_codelet.profiler.sampling.child import allow_tracing_by
-from profile_codelet.profiler.sampling.jit import JitCapture
+from profile_codelet.profiler.runtimes.numba import JitCapture
+from profile_codelet.profiler.sampling.process.child import allow_tracing_by
 from profile_codelet.profiler.sampling.settings import Settings
 
 # The caller's search path comes last: a `random.py` of the user's must not stand in for Python's.

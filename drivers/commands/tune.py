@@ -12,7 +12,7 @@ from profile_codelet.drivers.output import (
 from profile_codelet.drivers.tuner.options import add_tune_options
 from profile_codelet.profiler.model.errors import UserError
 from profile_codelet.profiler.model.tuning import Exploration
-from profile_codelet.profiler.storage.files import write_atomically
+from profile_codelet.profiler.system.files import write_atomically
 
 CK_EXTENSION = ".ck.json"
 EXAMPLE = """

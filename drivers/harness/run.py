@@ -17,7 +17,7 @@ from profile_codelet.drivers.harness.messages import GO, Job, Ready, Refusal, Su
 from profile_codelet.drivers.progress import progress
 from profile_codelet.profiler.model.errors import UserError
 from profile_codelet.profiler.model.profile import CodeletRun, Subject, Trace
-from profile_codelet.profiler.sampling.jit import JitCapture
+from profile_codelet.profiler.runtimes.numba import JitCapture
 from profile_codelet.profiler.sampling.session import Session, Settings, attach
 
 REDRAW_S = 0.2

@@ -18,8 +18,8 @@ from profile_codelet.codelets.protocol import Workload
 from profile_codelet.codelets.registry import find_codelet
 from profile_codelet.codelets.team import Team
 from profile_codelet.drivers.harness.messages import Job, Ready, Refusal, Summary, Timed
-from profile_codelet.profiler.sampling.child import allow_tracing_by
 from profile_codelet.profiler.sampling.counters import ThreadCounter, total_counts
+from profile_codelet.profiler.sampling.process.child import allow_tracing_by
 
 WARM_UP_S = 0.1
 

@@ -9,7 +9,7 @@ from profile_codelet.drivers.output import check_profile_outputs, deliver_profil
 from profile_codelet.profiler.model.errors import UserError
 from profile_codelet.profiler.model.profile import Profile
 from profile_codelet.profiler.model.recording import Capture
-from profile_codelet.profiler.sampling.ranks import RANK_VARIABLES, find_rank
+from profile_codelet.profiler.sampling.process.ranks import RANK_VARIABLES, find_rank
 from profile_codelet.reports.view import View
 
 _PLACEHOLDER = "{rank}"

@@ -15,10 +15,10 @@ from profile_codelet.drivers.record.destination import Destination
 from profile_codelet.drivers.record.signals import Interruptions
 from profile_codelet.profiler.model.profile import Profile, Trace
 from profile_codelet.profiler.model.recording import Capture
-from profile_codelet.profiler.sampling import procfs
-from profile_codelet.profiler.sampling.jit import JitCapture
-from profile_codelet.profiler.sampling.ranks import initial_environment
+from profile_codelet.profiler.runtimes.numba import JitCapture
+from profile_codelet.profiler.sampling.process.ranks import initial_environment
 from profile_codelet.profiler.sampling.session import Session, Settings, attach, launch
+from profile_codelet.profiler.system import procfs
 from profile_codelet.reports.text import printable
 
 _SIGNAL_CHECK_S = 0.1

@@ -12,7 +12,7 @@ from profile_codelet.drivers.tuner.journal import Finished, Journal, Sources
 from profile_codelet.drivers.tuner.subject import Subject
 from profile_codelet.profiler.model.errors import UserError
 from profile_codelet.profiler.model.tuning import uid_of
-from profile_codelet.profiler.storage.files import cache_folder
+from profile_codelet.profiler.system.files import cache_folder
 from profile_codelet.reports.text import printable
 
 Start = Literal["auto", "resume", "fresh"]

@@ -4,6 +4,6 @@ symbols and `.eh_frame` -> extents -> control-flow graph -> loop forest -> sourc
 """
 
 from profile_codelet.profiler.binary.binary import Binary, open_binary
-from profile_codelet.profiler.binary.errors import BinaryError
+from profile_codelet.profiler.objfile.errors import BinaryError
 
 __all__ = ["Binary", "BinaryError", "open_binary"]

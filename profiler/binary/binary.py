@@ -7,30 +7,16 @@ from typing import TypeVar
 
 from profile_codelet.profiler.binary.cold_parts import ColdParts
 from profile_codelet.profiler.binary.control_flow import FlowGraphs
-from profile_codelet.profiler.binary.debug_files import embedded_symbols, find_debug_file
-from profile_codelet.profiler.binary.dwarf.debug_info import DebugInfo
-from profile_codelet.profiler.binary.elf import ET_REL, ElfFile
-from profile_codelet.profiler.binary.errors import DAMAGE, BinaryError
 from profile_codelet.profiler.binary.extents import Extent, Extents
 from profile_codelet.profiler.binary.forest import Cycle, find_cycles
 from profile_codelet.profiler.binary.function_source import FunctionSource, Line
-from profile_codelet.profiler.binary.isa import instruction_set
 from profile_codelet.profiler.binary.jump_tables import JumpTables
-from profile_codelet.profiler.binary.linkage import Linkage
 from profile_codelet.profiler.binary.loop_source import LoopLocator
-from profile_codelet.profiler.binary.names import (
-    Names,
-    is_anonymous_region,
-    is_openmp_body,
-    names_of,
-)
 from profile_codelet.profiler.binary.nests import loop_nests
 from profile_codelet.profiler.binary.no_return import NoReturn
 from profile_codelet.profiler.binary.numbering import LoopNumbering
-from profile_codelet.profiler.binary.relocation import link_in_place
 from profile_codelet.profiler.binary.shared_loops import SharedLoops
-from profile_codelet.profiler.binary.source_files import SourcePaths
-from profile_codelet.profiler.binary.symbols import dynamic_symbol_table, full_symbol_table
+from profile_codelet.profiler.isa import instruction_set
 from profile_codelet.profiler.model.addresses import LinkAddress
 from profile_codelet.profiler.model.code import (
     AddressRange,
@@ -40,6 +26,20 @@ from profile_codelet.profiler.model.code import (
     SourceRange,
 )
 from profile_codelet.profiler.model.recording import ModuleImage
+from profile_codelet.profiler.objfile.debug_files import embedded_symbols, find_debug_file
+from profile_codelet.profiler.objfile.dwarf.debug_info import DebugInfo
+from profile_codelet.profiler.objfile.elf import ET_REL, ElfFile
+from profile_codelet.profiler.objfile.errors import DAMAGE, BinaryError
+from profile_codelet.profiler.objfile.linkage import Linkage
+from profile_codelet.profiler.objfile.names import (
+    Names,
+    is_anonymous_region,
+    is_openmp_body,
+    names_of,
+)
+from profile_codelet.profiler.objfile.relocation import link_in_place
+from profile_codelet.profiler.objfile.source_files import SourcePaths
+from profile_codelet.profiler.objfile.symbols import dynamic_symbol_table, full_symbol_table
 
 _Result = TypeVar("_Result")
 

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from functools import cached_property
 
 from profile_codelet.profiler.binary.extents import Extent, Extents
-from profile_codelet.profiler.binary.isa.protocol import Flow
-from profile_codelet.profiler.binary.symbols import SymbolTable
+from profile_codelet.profiler.isa.protocol import Flow
+from profile_codelet.profiler.objfile.symbols import SymbolTable
 
 _COLD_SUFFIX = re.compile(r"\.cold(\.\d+)?$")
 

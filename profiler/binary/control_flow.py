@@ -8,9 +8,9 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from profile_codelet.profiler.binary.extents import Extent, Extents
-from profile_codelet.profiler.binary.isa.protocol import Branch, Code, Flow, InstructionSet
 from profile_codelet.profiler.binary.jump_tables import JumpTables
 from profile_codelet.profiler.binary.no_return import NoReturn
+from profile_codelet.profiler.isa.protocol import Branch, Code, Flow, InstructionSet
 
 _CALLS = (Flow.CALL, Flow.INDIRECT_CALL)
 _JUMPS = (Flow.JUMP, Flow.CONDITIONAL)

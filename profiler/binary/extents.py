@@ -9,16 +9,16 @@ from functools import cached_property
 from operator import itemgetter
 from typing import NamedTuple
 
-from profile_codelet.profiler.binary.elf import ElfFile
-from profile_codelet.profiler.binary.isa.protocol import Branch, Code, InstructionSet
-from profile_codelet.profiler.binary.linkage import Linkage
-from profile_codelet.profiler.binary.symbols import (
+from profile_codelet.profiler.isa.protocol import Branch, Code, InstructionSet
+from profile_codelet.profiler.objfile.eh_frame import UnwindTable
+from profile_codelet.profiler.objfile.elf import ElfFile
+from profile_codelet.profiler.objfile.linkage import Linkage
+from profile_codelet.profiler.objfile.symbols import (
     STT_GNU_IFUNC,
     STT_NOTYPE,
     CodeSymbol,
     SymbolTable,
 )
-from profile_codelet.profiler.binary.unwind import UnwindTable
 
 _PLT_SECTIONS = (".plt", ".plt.sec", ".plt.got", ".iplt")
 _LOCAL_LABELS = ("$", ".L")

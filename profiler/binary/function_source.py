@@ -6,12 +6,12 @@ from functools import cached_property
 from itertools import islice
 from typing import NamedTuple
 
-from profile_codelet.profiler.binary.dwarf import constants as dw
-from profile_codelet.profiler.binary.dwarf.debug_info import Description
-from profile_codelet.profiler.binary.dwarf.line_table import LineTable
-from profile_codelet.profiler.binary.dwarf.unit import HAS_CODE, Entry
 from profile_codelet.profiler.binary.extents import Extent
-from profile_codelet.profiler.binary.source_files import SourcePaths, is_library_source
+from profile_codelet.profiler.objfile.dwarf import constants as dw
+from profile_codelet.profiler.objfile.dwarf.debug_info import Description
+from profile_codelet.profiler.objfile.dwarf.line_table import LineTable
+from profile_codelet.profiler.objfile.dwarf.unit import HAS_CODE, Entry
+from profile_codelet.profiler.objfile.source_files import SourcePaths, is_library_source
 
 _MAX_ORIGINS = 4
 

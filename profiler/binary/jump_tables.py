@@ -2,15 +2,15 @@
 
 from collections.abc import Container, Iterator, Sequence
 
-from profile_codelet.profiler.binary.elf import ElfFile
-from profile_codelet.profiler.binary.isa.protocol import (
+from profile_codelet.profiler.isa.protocol import (
     Branch,
     Code,
     Flow,
     InstructionSet,
     JumpTable,
 )
-from profile_codelet.profiler.binary.linkage import Linkage
+from profile_codelet.profiler.objfile.elf import ElfFile
+from profile_codelet.profiler.objfile.linkage import Linkage
 
 _MAX_ENTRIES = 1 << 16
 

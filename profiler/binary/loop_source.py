@@ -12,9 +12,9 @@ from profile_codelet.profiler.binary.control_flow import FlowGraph
 from profile_codelet.profiler.binary.extents import Extents
 from profile_codelet.profiler.binary.forest import Cycle
 from profile_codelet.profiler.binary.function_source import FunctionSource, InlinedCall, Position
-from profile_codelet.profiler.binary.isa.protocol import Flow, InstructionSet
-from profile_codelet.profiler.binary.source_files import is_library_source
+from profile_codelet.profiler.isa.protocol import Flow, InstructionSet
 from profile_codelet.profiler.model.code import SourceRange
+from profile_codelet.profiler.objfile.source_files import is_library_source
 
 _REGION_GAP_LINES = 10
 """Comments and blank lines leave smaller gaps within one region."""

@@ -4,8 +4,8 @@ close a loop that does not exist."""
 import re
 
 from profile_codelet.profiler.binary.extents import Extent, Extents
-from profile_codelet.profiler.binary.isa.protocol import Branch, Flow, InstructionSet
-from profile_codelet.profiler.binary.linkage import Linkage
+from profile_codelet.profiler.isa.protocol import Branch, Flow, InstructionSet
+from profile_codelet.profiler.objfile.linkage import Linkage
 
 _KNOWN = re.compile(
     r"""

@@ -4,11 +4,11 @@ import difflib
 from fnmatch import fnmatchcase
 
 from profile_codelet.profiler.binary.binary import Binary
-from profile_codelet.profiler.binary.errors import DAMAGE, BinaryError
 from profile_codelet.profiler.binary.extents import Extent
 from profile_codelet.profiler.binary.garbage import without_cycle_collection
-from profile_codelet.profiler.binary.names import Names
 from profile_codelet.profiler.model.code import Function
+from profile_codelet.profiler.objfile.errors import DAMAGE, BinaryError
+from profile_codelet.profiler.objfile.names import Names
 
 MAX_WHOLE_BINARY_BYTES = 16 << 20
 _SUGGESTIONS = 3

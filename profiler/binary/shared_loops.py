@@ -11,7 +11,7 @@ from functools import cached_property
 from profile_codelet.profiler.binary.control_flow import FlowGraph
 from profile_codelet.profiler.binary.forest import Cycle
 from profile_codelet.profiler.binary.function_source import FunctionSource, Position
-from profile_codelet.profiler.binary.isa.protocol import Flow
+from profile_codelet.profiler.isa.protocol import Flow
 
 _DIVIDES_WORK = re.compile(r"^[isu]?div |<(omp_get_num_threads|GOMP_loop_\w*start|__kmpc_\w+_init)")
 _FETCHES_CHUNK = re.compile(r"<(GOMP_loop_\w+|__kmpc_dispatch)_next")

@@ -8,7 +8,7 @@ import msgspec
 from profile_codelet.profiler.machine.cpu import describe_cpu
 from profile_codelet.profiler.model.errors import UserError
 from profile_codelet.profiler.model.machine import Cpu, Machine
-from profile_codelet.profiler.storage.files import cache_folder, write_atomically
+from profile_codelet.profiler.system.files import cache_folder, write_atomically
 
 FORMAT_VERSION = 1
 

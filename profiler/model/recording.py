@@ -14,7 +14,7 @@ UNFOLLOWED = -3
 """`Frame.caller` where the unwinder could go no further."""
 
 NO_THREAD = -1
-"""`Sample.thread` of CPU time that the system accounts to the program but to no known thread."""
+"""The thread of CPU time that the system accounts to the program but to no known thread."""
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,7 @@ class Frame(NamedTuple):
     caller: int = NO_STACK
 
 
-class Sample(NamedTuple):
+class SampleGroup(NamedTuple):
     """All the hits of one thread at one frame in one time slice. The first three are indices.
 
     `hits` is 0 for time that was accounted and not sampled. `elapsed_s` is the share of the clock
@@ -101,7 +101,7 @@ class Recording:
     modules: tuple[Module, ...]
     threads: tuple[Thread, ...]
     frames: tuple[Frame, ...]
-    samples: tuple[Sample, ...]
+    samples: tuple[SampleGroup, ...]
     has_stacks: bool = False
     delay_s: float = 0.0
     lost: int = 0

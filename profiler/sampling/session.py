@@ -17,16 +17,17 @@ from typing import Self
 
 from profile_codelet.profiler.model.errors import UserError
 from profile_codelet.profiler.model.recording import Capture
-from profile_codelet.profiler.sampling import procfs
+from profile_codelet.profiler.sampling.aggregate.folder import Folder
 from profile_codelet.profiler.sampling.backlog import Backlog
-from profile_codelet.profiler.sampling.child import HeldChild, allow_tracing_by
-from profile_codelet.profiler.sampling.choice import open_sampler
 from profile_codelet.profiler.sampling.events import Fork, Hit, Lost, Name
-from profile_codelet.profiler.sampling.folding.folder import Folder
-from profile_codelet.profiler.sampling.ledger import Ledger
 from profile_codelet.profiler.sampling.pace import Pacer
+from profile_codelet.profiler.sampling.process import description
+from profile_codelet.profiler.sampling.process.child import HeldChild, allow_tracing_by
+from profile_codelet.profiler.sampling.process.cpu_clocks import Ledger
+from profile_codelet.profiler.sampling.process.survivors import Survivors
 from profile_codelet.profiler.sampling.settings import Settings
-from profile_codelet.profiler.sampling.survivors import Survivors
+from profile_codelet.profiler.sampling.sources.choice import open_sampler
+from profile_codelet.profiler.system import procfs
 
 __all__ = ["Session", "Settings", "allow_tracing_by", "attach", "launch"]
 
@@ -231,7 +232,7 @@ class Session:
         if self._maps_may_be_missing:
             self._maps_may_be_missing = False
             for pid in {pid for pid, _ in threads}:
-                self._backlog.add(procfs.describe_process(pid, time.monotonic_ns()))
+                self._backlog.add(description.describe_process(pid, time.monotonic_ns()))
         self._backlog.add(self._ledger.read(threads))
         cost_s = time.thread_time() - before_s
         self._next_reading_s = time.monotonic() + min(cost_s / _LEDGER_CPU_SHARE, 2.0)

@@ -11,7 +11,7 @@ import sys
 import tempfile
 import time
 
-from profile_codelet.profiler.sampling.jit import JitCapture
+from profile_codelet.profiler.runtimes.numba import JitCapture
 from tests.support.cli import COMMAND
 from tests.support.numba_programs import NUMBA_FIXTURES, environment
 

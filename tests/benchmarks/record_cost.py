@@ -18,7 +18,7 @@ import time
 from collections import defaultdict
 from pathlib import Path
 
-from profile_codelet.profiler.sampling.jit import JitCapture
+from profile_codelet.profiler.runtimes.numba import JitCapture
 from profile_codelet.profiler.sampling.session import Settings, launch
 from tests.support.cli import COMMAND
 from tests.support.sampled import program

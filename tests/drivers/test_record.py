@@ -13,8 +13,8 @@ import time
 import pytest
 from pytest import approx
 
-from profile_codelet.profiler.sampling import procfs
 from profile_codelet.profiler.storage.profile_file import load_profile
+from profile_codelet.profiler.system import procfs
 from tests.support.cli import COMMAND, UNPRIVILEGED, record_json, run_cli
 from tests.support.lockdown import WITHOUT_PERF, WITHOUT_SAMPLERS
 from tests.support.programs import build
@@ -290,7 +290,7 @@ def test_a_machine_that_denies_both_samplers_gets_both_remedies(tmp_path):
 
 def test_the_checks_for_doctor_tell_what_is_denied():
     script = (
-        "from profile_codelet.profiler.sampling.support import check_samplers\n"
+        "from profile_codelet.profiler.sampling.sources.support import check_samplers\n"
         "for check in check_samplers()[:2]: print(check.works, bool(check.remedy))"
     )
     assert run(*WITHOUT_PERF, sys.executable, "-c", script).stdout == "False True\nTrue False\n"

@@ -6,16 +6,16 @@ import subprocess
 import time
 
 from profile_codelet.profiler.binary import open_binary
-from profile_codelet.profiler.binary.elf import PT_LOAD
 from profile_codelet.profiler.model.recording import (
     Capture,
     Frame,
     Module,
     ModuleImage,
     Recording,
-    Sample,
+    SampleGroup,
     Thread,
 )
+from profile_codelet.profiler.objfile.elf import PT_LOAD
 from tests.support.tools import FIXTURES, require
 
 
@@ -92,7 +92,7 @@ def capture_of(*places):
         modules=tuple(Module(os.path.basename(path), path, "file") for path in paths),
         threads=(Thread(1, 1, "main", 0, len(places)),),
         frames=tuple(Frame(paths.index(str(path)), offset) for path, offset in places),
-        samples=tuple(Sample(0, 0, frame, 1, 1.0, 1.0) for frame in range(len(places))),
+        samples=tuple(SampleGroup(0, 0, frame, 1, 1.0, 1.0) for frame in range(len(places))),
     )
     return Capture(recording, {index: ModuleImage(path, path) for index, path in enumerate(paths)})
 

@@ -8,8 +8,8 @@ from contextlib import contextmanager
 import pytest
 
 from profile_codelet.profiler.analysis.codemap import map_code
-from profile_codelet.profiler.sampling import procfs
 from profile_codelet.profiler.sampling.session import Settings, launch
+from profile_codelet.profiler.system import procfs
 from tests.support.programs import build
 
 BOTH_SAMPLERS = pytest.mark.parametrize("sampler", ["perf", "fallback"])

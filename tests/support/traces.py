@@ -17,7 +17,7 @@ from profile_codelet.profiler.model.recording import (
     Frame,
     Module,
     Recording,
-    Sample,
+    SampleGroup,
     Thread,
 )
 
@@ -64,7 +64,7 @@ class TraceBuilder:
             caller = self.frames.setdefault(key, len(self.frames))
         hits = round(seconds * HZ) if hits is None else hits
         elapsed_s = seconds if elapsed_s is None else elapsed_s
-        self.samples.append(Sample(thread, at, caller, hits, seconds, elapsed_s))
+        self.samples.append(SampleGroup(thread, at, caller, hits, seconds, elapsed_s))
         return self
 
     def build(self, **subject):

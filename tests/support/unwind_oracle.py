@@ -2,7 +2,7 @@
 
 from iced_x86 import Decoder, FlowControl, Mnemonic
 
-from profile_codelet.profiler.sampling.jit.unwind_rules import derived_table
+from profile_codelet.profiler.runtimes.numba.unwind_rules import derived_table
 from profile_codelet.profiler.sampling.unwinding.tables import table_of_section
 
 CALLS = (FlowControl.CALL, FlowControl.INDIRECT_CALL)

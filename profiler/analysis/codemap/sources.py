@@ -6,8 +6,8 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 
 from profile_codelet.profiler.binary import Binary
-from profile_codelet.profiler.binary.source_files import is_library_source
 from profile_codelet.profiler.model.code import SampledFunction, SourceFile
+from profile_codelet.profiler.objfile.source_files import is_library_source
 
 MAX_FILE_BYTES = 16 << 20
 MAX_LINES_PER_FILE = 5_000

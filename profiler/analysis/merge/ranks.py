@@ -11,7 +11,7 @@ from profile_codelet.profiler.analysis.merge.recordings import common_recording,
 from profile_codelet.profiler.model.code import CodeMap
 from profile_codelet.profiler.model.errors import UserError
 from profile_codelet.profiler.model.profile import Trace
-from profile_codelet.profiler.model.recording import NO_THREAD, Recording, Sample, Thread
+from profile_codelet.profiler.model.recording import NO_THREAD, Recording, SampleGroup, Thread
 
 SPINNING_CATEGORIES = frozenset({"OMP", "MPI"})
 MOST_SLICES = 100
@@ -38,7 +38,7 @@ def merge_ranks(traces: Iterable[Trace]) -> Trace:
     ]
     serial_s = share_elapsed(clocks, slices)
     threads: list[Thread] = []
-    samples: list[Sample] = []
+    samples: list[SampleGroup] = []
     for position, clock in enumerate(clocks):
         samples += _moved_samples(clock, frames_by_rank[position], len(threads))
         threads += [_moved_thread(it, position, clock.offset_s) for it in clock.recording.threads]
@@ -81,10 +81,10 @@ def _start_offsets_s(recordings: Sequence[Recording]) -> tuple[list[float], list
     return [0.0] * len(recordings), [note]
 
 
-def _moved_samples(clock: RankClock, frames: Sequence[int], first_thread: int) -> list[Sample]:
+def _moved_samples(clock: RankClock, frames: Sequence[int], first_thread: int) -> list[SampleGroup]:
     slices, spins, factors = clock.nearest_slices(), clock.spins, clock.factors()
     return [
-        Sample(
+        SampleGroup(
             thread if thread == NO_THREAD else thread + first_thread,
             slices[index],
             frames[frame],

@@ -7,7 +7,7 @@ from statistics import median
 from profile_codelet.profiler.analysis.merge.code import CodeUnion
 from profile_codelet.profiler.analysis.merge.recordings import common_recording, common_subject
 from profile_codelet.profiler.model.profile import CodeletRun, Trace
-from profile_codelet.profiler.model.recording import Sample, Thread
+from profile_codelet.profiler.model.recording import SampleGroup, Thread
 
 
 def join_repeats(traces: Sequence[Trace]) -> Trace:
@@ -19,7 +19,7 @@ def join_repeats(traces: Sequence[Trace]) -> Trace:
     serial_s = tuple(seconds for recording in recordings for seconds in recording.serial_s)
     union = CodeUnion()
     threads: list[Thread] = []
-    samples: list[Sample] = []
+    samples: list[SampleGroup] = []
     starts = [0]
     for trace in traces:
         frames = union.add(trace)

@@ -10,8 +10,8 @@ import os
 import time
 
 from profile_codelet.profiler.model.recording import Pace
-from profile_codelet.profiler.sampling import procfs
 from profile_codelet.profiler.sampling.pace._burst import time_burst_ns
+from profile_codelet.profiler.system import procfs
 
 INTERVAL_S = 0.025
 LEAST_READINGS = 5

@@ -4,8 +4,8 @@ import struct
 from typing import NamedTuple
 
 from profile_codelet.profiler.sampling.architecture import Architecture
-from profile_codelet.profiler.sampling.folding.modules import CodeFile
-from profile_codelet.profiler.sampling.folding.spaces import AddressSpace
+from profile_codelet.profiler.sampling.process.address_space import AddressSpace
+from profile_codelet.profiler.sampling.process.code_files import CodeFile
 from profile_codelet.profiler.sampling.settings import JitCode, JitLookup
 from profile_codelet.profiler.sampling.unwinding.rules import Row
 from profile_codelet.profiler.sampling.unwinding.steps import Step

@@ -7,8 +7,8 @@ that is only partly used. Reading the page from outside maps the shared zero pag
 import mmap
 
 from profile_codelet.profiler.sampling.events import StackCopy
-from profile_codelet.profiler.sampling.ptrace.requests import read_memory
 from profile_codelet.profiler.sampling.settings import STACK_BYTES
+from profile_codelet.profiler.sampling.sources.ptrace.requests import read_memory
 
 _MOST_REMEMBERED = 10_000
 

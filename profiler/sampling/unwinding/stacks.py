@@ -4,10 +4,10 @@ from typing import NamedTuple
 from weakref import WeakKeyDictionary, proxy
 
 from profile_codelet.profiler.model.recording import OUTERMOST, UNFOLLOWED
+from profile_codelet.profiler.sampling.aggregate.frames import FrameTable
 from profile_codelet.profiler.sampling.architecture import HOST
 from profile_codelet.profiler.sampling.events import StackCopy
-from profile_codelet.profiler.sampling.folding.frames import FrameTable
-from profile_codelet.profiler.sampling.folding.spaces import AddressSpace
+from profile_codelet.profiler.sampling.process.address_space import AddressSpace
 from profile_codelet.profiler.sampling.settings import JitLookup
 from profile_codelet.profiler.sampling.unwinding.sites import Site, SiteFinder
 from profile_codelet.profiler.sampling.unwinding.stack_pages import StackPages

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from profile_codelet.profiler.sampling.architecture import X86_64, Architecture
 from profile_codelet.profiler.sampling.events import StackCopy
-from profile_codelet.profiler.sampling.folding.spaces import AddressSpace
+from profile_codelet.profiler.sampling.process.address_space import AddressSpace
 from profile_codelet.profiler.sampling.unwinding import _climb
 from profile_codelet.profiler.sampling.unwinding.sites import Site, SiteFinder
 

@@ -6,8 +6,8 @@ from pathlib import Path
 import numpy
 import pytest
 
-from profile_codelet.profiler.binary.debug_files import DEBUG_PATH_VARIABLE
 from profile_codelet.profiler.binary.selection import select_functions
+from profile_codelet.profiler.objfile.debug_files import DEBUG_PATH_VARIABLE
 from tests.support.binaries import binary_at, function_named, nest, shape, tool
 from tests.support.programs import build
 from tests.support.tools import FIXTURES, require

@@ -2,8 +2,8 @@
 
 import pytest
 
-from profile_codelet.profiler.binary.names import names_of
 from profile_codelet.profiler.binary.selection import select_functions
+from profile_codelet.profiler.objfile.names import names_of
 from tests.support.binaries import binary_at, functions_of, marked_lines, nest
 from tests.support.programs import build
 from tests.support.tools import FIXTURES

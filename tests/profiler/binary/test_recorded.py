@@ -6,10 +6,10 @@ from collections import Counter
 import pytest
 
 from profile_codelet.profiler.analysis.codemap import map_code
-from profile_codelet.profiler.analysis.codemap.categories import categorise
-from profile_codelet.profiler.binary import debug_files
 from profile_codelet.profiler.model.code import Function
 from profile_codelet.profiler.model.recording import Module
+from profile_codelet.profiler.objfile import debug_files
+from profile_codelet.profiler.objfile.categories import categorise
 from profile_codelet.profiler.sampling.session import Settings, launch
 from tests.support.binaries import marked_lines
 from tests.support.programs import build

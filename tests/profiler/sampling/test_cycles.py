@@ -6,7 +6,7 @@ import pytest
 
 from profile_codelet.profiler.sampling.counters import Counts, ThreadCounter, total_counts
 from profile_codelet.profiler.sampling.events import Hit
-from profile_codelet.profiler.sampling.perf import attributes, cycles
+from profile_codelet.profiler.sampling.sources.perf import attributes, cycles
 from tests.support.sampled import program, sample
 
 

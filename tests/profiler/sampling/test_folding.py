@@ -8,6 +8,8 @@ from hypothesis import strategies as st
 from pytest import approx
 
 from profile_codelet.profiler.model.recording import NO_THREAD
+from profile_codelet.profiler.sampling.aggregate import timeline
+from profile_codelet.profiler.sampling.aggregate.folder import Folder
 from profile_codelet.profiler.sampling.events import (
     Exit,
     Fork,
@@ -20,9 +22,7 @@ from profile_codelet.profiler.sampling.events import (
     ThreadClock,
     Throttle,
 )
-from profile_codelet.profiler.sampling.folding import timeline
-from profile_codelet.profiler.sampling.folding.folder import Folder
-from profile_codelet.profiler.sampling.folding.spaces import AddressSpace, Region
+from profile_codelet.profiler.sampling.process.address_space import AddressSpace, Region
 
 MS = 1_000_000
 SERIAL, PARALLEL, SPIN = 0x1010, 0x1020, 0x2030

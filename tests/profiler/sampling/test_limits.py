@@ -8,9 +8,9 @@ from pytest import approx
 
 from profile_codelet.profiler.sampling import backlog
 from profile_codelet.profiler.sampling.events import Hit
-from profile_codelet.profiler.sampling.perf import sampler as perf
-from profile_codelet.profiler.sampling.perf.rings import LockedMemoryError, Rings
 from profile_codelet.profiler.sampling.session import Settings, attach, launch
+from profile_codelet.profiler.sampling.sources.perf import sampler as perf
+from profile_codelet.profiler.sampling.sources.perf.rings import LockedMemoryError, Rings
 from profile_codelet.profiler.sampling.unwinding.stacks import StackFolder
 from tests.support.sampled import Totals, assert_adds_up, program, running, wait_for_cpu
 

@@ -10,8 +10,9 @@ import pytest
 from pytest import approx
 
 from profile_codelet.profiler.model.errors import UserError
-from profile_codelet.profiler.sampling import procfs, survivors
+from profile_codelet.profiler.sampling.process import survivors
 from profile_codelet.profiler.sampling.session import Settings, attach, launch
+from profile_codelet.profiler.system import procfs
 from tests.support.sampled import BOTH_SAMPLERS, Totals, assert_adds_up, program, running, sample
 
 

@@ -10,9 +10,9 @@ from hypothesis import strategies as st
 
 from profile_codelet.profiler.sampling import events
 from profile_codelet.profiler.sampling.architecture import AARCH64, X86_64
-from profile_codelet.profiler.sampling.perf import _ring
-from profile_codelet.profiler.sampling.perf.attributes import Attributes, Field, Option
-from profile_codelet.profiler.sampling.perf.records import RecordParser
+from profile_codelet.profiler.sampling.sources.perf import _ring
+from profile_codelet.profiler.sampling.sources.perf.attributes import Attributes, Field, Option
+from profile_codelet.profiler.sampling.sources.perf.records import RecordParser
 
 FIELDS = Field.IP | Field.TID | Field.TIME | Field.ID | Field.PERIOD
 ATTRIBUTES = Attributes(1, 0, 1000, FIELDS, Option.SAMPLE_ID_ALL)

@@ -8,7 +8,7 @@ import pytest
 from pytest import approx
 
 from profile_codelet.profiler.model.recording import OUTERMOST, UNFOLLOWED
-from profile_codelet.profiler.sampling.jit import JitCapture
+from profile_codelet.profiler.runtimes.numba import JitCapture
 from profile_codelet.profiler.sampling.session import Settings, launch
 from tests.support.sampled import BOTH_SAMPLERS, Totals, program, sample
 

@@ -11,10 +11,10 @@ from elftools.elf.elffile import ELFFile
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from profile_codelet.profiler.sampling import procfs
 from profile_codelet.profiler.sampling.architecture import HOST
 from profile_codelet.profiler.sampling.events import StackCopy
-from profile_codelet.profiler.sampling.folding.spaces import AddressSpace, Region
+from profile_codelet.profiler.sampling.process import description
+from profile_codelet.profiler.sampling.process.address_space import AddressSpace, Region
 from profile_codelet.profiler.sampling.unwinding.rules import Kind, Rule
 from profile_codelet.profiler.sampling.unwinding.sites import SiteFinder
 from profile_codelet.profiler.sampling.unwinding.tables import FileTable
@@ -33,7 +33,7 @@ KINDS = {
 
 def loaded_libm():
     ctypes.CDLL("libm.so.6")
-    maps = procfs.executable_maps(os.getpid(), os.getpid(), 0)
+    maps = description.executable_maps(os.getpid(), os.getpid(), 0)
     return next(each.path for each in maps if Path(each.path).name.startswith(("libm.", "libm-")))
 
 

@@ -9,8 +9,8 @@ import pytest
 from profile_codelet.profiler.analysis.rows import single_profile
 from profile_codelet.profiler.model.errors import UserError
 from profile_codelet.profiler.storage import profile_file
-from profile_codelet.profiler.storage.files import write_atomically
 from profile_codelet.profiler.storage.profile_file import encode_profile, load_profile
+from profile_codelet.profiler.system.files import write_atomically
 from tests.support.traces import nest_trace
 
 FIRST_LINE = b"profile-codelet profile 1\n"

@@ -1,0 +1,1 @@
+"""Reads object files: ELF, symbols, unwind tables and DWARF."""

@@ -1,0 +1,119 @@
+"""One compilation unit's table of source lines."""
+
+import os
+from bisect import bisect_right
+from collections.abc import Iterator
+from functools import cached_property
+from operator import itemgetter
+from typing import NamedTuple
+
+from profile_codelet.profiler.objfile.cursor import Cursor, string_at
+from profile_codelet.profiler.objfile.dwarf import _scan
+from profile_codelet.profiler.objfile.dwarf import constants as dw
+from profile_codelet.profiler.objfile.elf import ElfFile
+
+
+class FileEntry(NamedTuple):
+    """`name` may be relative to `build_folder`. clang records the `md5` of what it compiled."""
+
+    build_folder: str
+    name: str
+    md5: bytes | None = None
+
+
+class _Sequence(NamedTuple):
+    start: int
+    end: int
+    first_row: int
+    last_row: int
+
+
+class LineTable:
+    def __init__(self, elf: ElfFile, offset: int, build_folder: str) -> None:
+        self._elf, self._build_folder = elf, build_folder
+        header = Cursor(elf.content(".debug_line"), offset)
+        self.end, self._offset_size = header.initial_length()
+        self._version = header.unsigned(2)
+        if not 2 <= self._version <= 5:
+            raise ValueError(f"a line table has unknown version {self._version}")
+        header.take(2 if self._version == 5 else 0)
+        program_at = header.unsigned(self._offset_size) + header.position
+        self._program = header.data[program_at : self.end]
+        instruction_bytes = header.unsigned(1)
+        header.take(2 if self._version >= 4 else 1)
+        self._steps = instruction_bytes, header.signed(1), header.unsigned(1)
+        self._operand_counts = header.take(header.unsigned(1) - 1)
+        self._names = Cursor(header.data[:program_at], header.position)
+
+    def rows(self, start: int, end: int) -> Iterator[tuple[int, int, int]]:
+        """The address, file number and line at which each run of code begins; line 0 is none."""
+        addresses, files, lines, sequences = self._decoded
+        first = max(bisect_right(sequences, start, key=itemgetter(0)) - 1, 0)
+        for sequence in sequences[first : bisect_right(sequences, end - 1, key=itemgetter(0))]:
+            row = bisect_right(addresses, start, sequence.first_row, sequence.last_row)
+            row = max(row - 1, sequence.first_row)
+            while row < sequence.last_row and addresses[row] < end:
+                if addresses[row + 1] > max(start, addresses[row]):
+                    yield max(start, addresses[row]), files[row], lines[row]
+                row += 1
+            if start < sequence.end < end:
+                yield sequence.end, 0, 0
+
+    def ranges(self) -> list[tuple[int, int]]:
+        return [(sequence.start, sequence.end) for sequence in self._decoded[3]]
+
+    @cached_property
+    def _decoded(self) -> tuple[memoryview, memoryview, memoryview, list[_Sequence]]:
+        packed, ends = _scan.line_program(self._program, self._operand_counts, *self._steps)
+        addresses, halves = memoryview(packed).cast("Q")[::2], memoryview(packed).cast("I")
+        sequences = [
+            _Sequence(addresses[first], addresses[end - 1], first, end - 1)
+            for first, end in zip([0, *ends], ends, strict=False)
+            if dw.LAST_TOMBSTONE < addresses[first] < addresses[end - 1]
+        ]
+        return addresses, halves[2::4], halves[3::4], sorted(sequences)
+
+    def file(self, number: int) -> FileEntry | None:
+        folders, files = self._folders_and_files
+        index = number if self._version == 5 else number - 1
+        if not 0 <= index < len(files):
+            return None
+        name, folder, md5 = files[index]
+        return FileEntry(folders[0], os.path.join(folders[folder] if folder else "", name), md5)
+
+    @cached_property
+    def _folders_and_files(self) -> tuple[list[str], list[tuple[str, int, bytes | None]]]:
+        names = Cursor(self._names.data, self._names.position)
+        if self._version == 5:
+            folders = [name for name, _, _ in self._described_entries(names)]
+            return folders or [""], list(self._described_entries(names))
+        folders = [self._build_folder, *iter(names.string, "")]
+        files: list[tuple[str, int, bytes | None]] = []
+        while name := names.string():
+            folder, _time, _size = names.uleb128(), names.uleb128(), names.uleb128()
+            files.append((name, folder, None))
+        return folders, files
+
+    def _described_entries(self, names: Cursor) -> Iterator[tuple[str, int, bytes | None]]:
+        layout = [(names.uleb128(), names.uleb128()) for _ in range(names.unsigned(1))]
+        count = names.uleb128()
+        for _ in range(count if layout else 0):
+            fields = {content: self._field(names, form) for content, form in layout}
+            md5 = fields.get(dw.LNCT_MD5)
+            yield (
+                str(fields[dw.LNCT_PATH]),
+                int(fields.get(dw.LNCT_DIRECTORY_INDEX, 0)),
+                md5 if isinstance(md5, bytes) and any(md5) else None,
+            )
+
+    def _field(self, names: Cursor, form: int) -> str | int | bytes:
+        if form in (dw.FORM_LINE_STRP, dw.FORM_STRP):
+            table = ".debug_str" if form == dw.FORM_STRP else ".debug_line_str"
+            return string_at(self._elf.content(table), names.unsigned(self._offset_size))
+        if form == dw.FORM_STRING:
+            return names.string()
+        if form == dw.FORM_UDATA:
+            return names.uleb128()
+        if form in (dw.FORM_DATA16, dw.FORM_BLOCK):
+            return bytes(names.take(16 if form == dw.FORM_DATA16 else names.uleb128()))
+        return names.unsigned(dw.DATA_FORM_BYTES[form])

@@ -1,0 +1,123 @@
+"""Reads the agents' journals as they grow."""
+
+from collections import defaultdict
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from profile_codelet.profiler.model.errors import UserError
+from profile_codelet.profiler.runtimes.numba.agent.profile_codelet_agent import journal
+from profile_codelet.profiler.runtimes.numba.agent.profile_codelet_agent.symbols import unwrap
+from profile_codelet.profiler.runtimes.numba.objects import AddressSpace, JitFunction, JitObject
+
+
+class Compilation(NamedTuple):
+    """One stay of a thread in the compiler."""
+
+    pid: int
+    tid: int
+    started_unix_s: float
+    ended_unix_s: float
+    cpu_s: float
+
+
+class Failure(NamedTuple):
+    """A part of the agent that did not work with this version of Numba."""
+
+    feature: str
+    reason: str
+    numba: str
+
+
+@dataclass
+class _Progress:
+    """`object_ends` are the places in the journal at which its own objects end."""
+
+    pid: int
+    read_bytes: int = 0
+    object_ends: list[int] = field(default_factory=list)
+
+
+class Journals:
+    """What the agents have written so far.
+
+    `twins` maps an unwrapped symbol to the same function's second compilations, with lines.
+    """
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._progress: dict[str, _Progress] = {}
+        self._spaces: dict[str, AddressSpace] = defaultdict(AddressSpace)
+        self._names_by_pid: dict[int, list[str]] = defaultdict(list)
+        self.compilations: list[Compilation] = []
+        self.failures: list[Failure] = []
+        self.cache_misses_unix_s: list[float] = []
+        self.sources: dict[str, str] = {}
+        self.twins: dict[tuple[str, str], list[JitFunction]] = defaultdict(list)
+
+    def refresh(self, pid: int | None = None) -> None:
+        for path in sorted(self._folder.glob(f"{pid or '*'}-*{journal.SUFFIX}")):
+            self._read(path.name)
+
+    def spaces(self, pid: int) -> list[AddressSpace]:
+        """Newest first. A pid has several after an exec, or when the system used it again."""
+        return [self._spaces[name] for name in sorted(self._names_by_pid[pid], reverse=True)]
+
+    def objects(self) -> list[JitObject]:
+        return list(dict.fromkeys(o for space in self._spaces.values() for o in space.objects))
+
+    def _read(self, name: str) -> None:
+        if name not in self._progress:
+            self._progress[name] = _Progress(int(name.partition("-")[0]))
+            self._names_by_pid[self._progress[name].pid].append(name)
+        progress = self._progress[name]
+        start = progress.read_bytes
+        try:
+            with (self._folder / name).open("rb") as file:
+                file.seek(start)
+                data = file.read()
+        except OSError:
+            return
+        for fields, payload, end in journal.read_records(data):
+            progress.read_bytes = start + end
+            self._take(name, fields.pop("kind"), fields, payload)
+
+    def _take(self, name: str, kind: str, fields: dict[str, Any], payload: bytes) -> None:
+        progress = self._progress[name]
+        match kind:
+            case "process":
+                self._begin(name, fields)
+            case "object":
+                self._spaces[name].add(JitObject(payload))
+                progress.object_ends.append(progress.read_bytes)
+            case "compilation":
+                self.compilations.append(Compilation(progress.pid, **fields))
+            case "failure":
+                self.failures.append(Failure(**fields))
+            case "cache_miss":
+                self.cache_misses_unix_s.append(fields["unix_s"])
+            case "source":
+                self.sources[fields["name"]] = fields["text"]
+            case "twins":
+                self._pair_twins(self._spaces[name], fields["symbols"])
+
+    def _pair_twins(self, space: AddressSpace, new_symbols: dict[str, str]) -> None:
+        old_symbols = {new: old for old, new in new_symbols.items()}
+        for function in (each for loaded in space.objects for each in loaded.functions):
+            wrapped, role = unwrap(function.symbol)
+            if function.origin is not None and wrapped in old_symbols:
+                self.twins[old_symbols[wrapped], role].append(function)
+
+    def _begin(self, name: str, fields: dict[str, Any]) -> None:
+        if fields["version"] > journal.VERSION:
+            raise UserError(
+                f"The Numba agent wrote format {fields['version']}, and this profile-codelet reads "
+                f"up to {journal.VERSION}. Was it upgraded during the run? Record again."
+            )
+        if fields["inherited"] is not None:
+            parent, size_bytes = fields["inherited"]
+            self._read(parent)
+            later = sum(end > size_bytes for end in self._progress[parent].object_ends)
+            objects = self._spaces[parent].objects
+            for loaded in objects[: len(objects) - later]:
+                self._spaces[name].add(loaded)

@@ -1,6 +1,0 @@
-"""Finds the code that Numba compiled in a sampled process, and gives it names and lines."""
-
-from profile_codelet.profiler.sampling.jit.capture import JitCapture
-from profile_codelet.profiler.sampling.jit.objects import JitObject
-
-__all__ = ["JitCapture", "JitObject"]

@@ -1,0 +1,1 @@
+"""The program that is sampled: its processes, threads, clocks and address spaces."""

@@ -1,0 +1,137 @@
+"""Starts a program, holding it back until a sampler is attached."""
+
+import ctypes
+import errno
+import os
+import resource
+import shutil
+import signal
+from collections.abc import Mapping, Sequence
+from typing import NoReturn
+
+from profile_codelet.profiler.model.errors import UserError
+from profile_codelet.profiler.system.descriptors import INHERITED_LIMITS
+
+_PR_SET_PTRACER = 0x59616D61
+
+
+def allow_tracing_by(pid: int) -> None:
+    """Lets `pid` and its descendants use the fallback sampler on this process, in spite of Yama."""
+    # Without Yama the call fails, and is not needed.
+    ctypes.CDLL(None).prctl(_PR_SET_PTRACER, ctypes.c_ulong(pid), 0, 0, 0)
+
+
+def find_program(name: str, env: Mapping[str, str]) -> str:
+    if "/" not in name:
+        found = shutil.which(name, path=env.get("PATH", os.defpath)) if name else None
+        if found:
+            return found
+        hint = f"write ./{name} for the file here" if os.path.isfile(name) else "check its spelling"
+        raise UserError(f"command not found: {name!r} is not on the PATH; {hint}")
+    try:
+        os.stat(name)
+    except FileNotFoundError:
+        raise UserError(f"command not found: {name} does not exist; check the path") from None
+    except OSError as error:
+        raise UserError(
+            f"cannot reach {name}: {error.strerror}; check the folders on its path"
+        ) from None
+    if os.path.isdir(name):
+        raise UserError(f"cannot run {name}: it is a folder; name the program in it")
+    if not os.access(name, os.X_OK):
+        raise UserError(f"cannot run {name}: it is not executable; use chmod +x")
+    return name
+
+
+class HeldChild:
+    """A forked process that runs its command on `release`, and never if the parent goes first."""
+
+    def __init__(self, command: Sequence[str], env: Mapping[str, str]) -> None:
+        if not command:
+            raise UserError("there is no command to run; name a program")
+        self._program = find_program(command[0], env)
+        self.exit_status: int | None = None
+        self.usage: resource.struct_rusage | None = None
+        gate, self._gate = os.pipe()
+        self._report, report = os.pipe()
+        self._held = True
+        # Inherited as ignored, SIGCHLD would make the kernel throw the exit status away.
+        self._ignores_children = signal.getsignal(signal.SIGCHLD) == signal.SIG_IGN
+        if self._ignores_children:
+            signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+        self.pid = os.fork()
+        if self.pid == 0:
+            self._become(command, env, gate, report)
+        os.close(gate)
+        os.close(report)
+        os.read(self._report, 1)
+
+    def _become(
+        self, command: Sequence[str], env: Mapping[str, str], gate: int, report: int
+    ) -> NoReturn:
+        try:
+            os.close(self._gate)
+            _restore_signals()
+            if self._ignores_children:
+                signal.signal(signal.SIGCHLD, signal.SIG_IGN)
+            allow_tracing_by(os.getppid())
+            resource.setrlimit(resource.RLIMIT_NOFILE, INHERITED_LIMITS)
+            os.write(report, b"\0")
+            if os.read(gate, 1):
+                os.execve(self._program, list(command), env)
+        except OSError as error:
+            os.write(report, bytes([error.errno or errno.EINVAL]))
+        finally:
+            os._exit(127)
+
+    def release(self) -> None:
+        os.write(self._gate, b"\0")
+        failure = os.read(self._report, 1)
+        self._close_pipes()
+        if failure:
+            self.reap(block=True)
+            raise UserError(f"cannot run {self._program}: {_exec_failure(failure[0])}")
+
+    def has_ended(self) -> bool:
+        """Leaves the zombie, whose clocks can still be read."""
+        flags = os.WEXITED | os.WNOHANG | os.WNOWAIT
+        return self.exit_status is not None or os.waitid(os.P_PID, self.pid, flags) is not None
+
+    def reap(self, block: bool = False) -> None:
+        if self.exit_status is not None:
+            return
+        pid, status, usage = os.wait4(self.pid, 0 if block else os.WNOHANG)
+        if pid:
+            code = os.waitstatus_to_exitcode(status)
+            self.exit_status = code if code >= 0 else 128 - code
+            self.usage = usage
+
+    def close(self) -> None:
+        """A program that was released runs on."""
+        never_ran = self._held
+        if never_ran:
+            os.kill(self.pid, signal.SIGKILL)
+            self._close_pipes()
+        self.reap(block=never_ran)
+
+    def _close_pipes(self) -> None:
+        self._held = False
+        os.close(self._gate)
+        os.close(self._report)
+
+
+def _restore_signals() -> None:
+    """Python ignores two signals for its own sake, and its handlers must not run in the child."""
+    signal.set_wakeup_fd(-1)
+    for number in signal.valid_signals():
+        if number in (signal.SIGPIPE, signal.SIGXFSZ) or callable(signal.getsignal(number)):
+            signal.signal(number, signal.SIG_DFL)
+    signal.pthread_sigmask(signal.SIG_SETMASK, ())
+
+
+def _exec_failure(number: int) -> str:
+    if number == errno.ENOEXEC:
+        return "it is neither an ELF program for this machine nor a script with a #! line"
+    if number == errno.ENOENT:
+        return "the interpreter that it names (its #! line or its ELF loader) does not exist"
+    return os.strerror(number)

@@ -1,0 +1,1 @@
+"""Where samples come from: perf events, ptrace, or a perf.data file."""

@@ -1,0 +1,102 @@
+"""Reads what /proc says of processes and threads. What has gone reads as None or as empty."""
+
+import os
+import time
+from typing import NamedTuple
+
+NS_PER_CLOCK_UNIT = 1_000_000_000 // os.sysconf("SC_CLK_TCK")
+
+
+class Stat(NamedTuple):
+    """The times move in steps of 10 ms. Those of children count the ones that were waited for."""
+
+    name: str
+    state: str
+    parent_pid: int
+    user_ns: int
+    system_ns: int
+    children_user_ns: int
+    children_system_ns: int
+    started_after_boot_ns: int
+    cpu: int
+    is_real_time: bool
+
+    @property
+    def ended(self) -> bool:
+        return self.state in "ZX"
+
+
+def read(path: str) -> bytes:
+    try:
+        with open(path, "rb", buffering=0) as file:
+            return file.readall()
+    except OSError:
+        return b""
+
+
+def kernel_setting(name: str) -> int | None:
+    text = read(f"/proc/sys/kernel/{name}")
+    return int(text) if text else None
+
+
+def status_field(pid: int | str, name: str) -> str | None:
+    for line in read(f"/proc/{pid}/status").decode(errors="replace").splitlines():
+        key, _, value = line.partition(":")
+        if key == name:
+            return value.strip()
+    return None
+
+
+def stat(pid: int, tid: int | None = None) -> Stat | None:
+    text = read(f"/proc/{pid}/stat" if tid is None else f"/proc/{pid}/task/{tid}/stat")
+    if not text:
+        return None
+    # The name may itself hold spaces and parentheses.
+    head, _, tail = text.rpartition(b") ")
+    fields = tail.split(maxsplit=38)
+    name = head.partition(b"(")[2].decode(errors="replace")
+    times_ns = (int(field) * NS_PER_CLOCK_UNIT for field in (*fields[11:15], fields[19]))
+    scheduling = int(fields[36]), int(fields[37]) > 0
+    return Stat._make((name, fields[0].decode(), int(fields[1]), *times_ns, *scheduling))
+
+
+def thread_cpu_ns(pid: int, tid: int) -> int | None:
+    """Exact for a thread that is off its CPU; up to one kernel tick behind for a running one."""
+    text = read(f"/proc/{pid}/task/{tid}/schedstat")
+    if text and not text.startswith(b"0 0 0"):
+        return int(text.split()[0])
+    coarse = stat(pid, tid)
+    return None if coarse is None else coarse.user_ns + coarse.system_ns
+
+
+def process_cpu_ns(pid: int) -> int | None:
+    """Includes the threads that have ended."""
+    scheduler_clock = (~pid << 3) | 2  # What clock_getcpuclockid(3) computes.
+    try:
+        return time.clock_gettime_ns(scheduler_clock)
+    except OSError:
+        return None
+
+
+def thread_ids(pid: int) -> list[int]:
+    try:
+        return sorted(int(name) for name in os.listdir(f"/proc/{pid}/task"))
+    except OSError:
+        return []
+
+
+def child_ids(pid: int) -> set[int]:
+    lists = (read(f"/proc/{pid}/task/{tid}/children") for tid in thread_ids(pid))
+    return {int(child) for text in lists for child in text.split()}
+
+
+def is_running(pid: int) -> bool:
+    """A process whose main thread has ended looks like a zombie while the others work on."""
+    found = stat(pid)
+    return found is not None and (not found.ended or len(thread_ids(pid)) > 1)
+
+
+def parse_cpu_list(text: str) -> list[int]:
+    """Reads the kernel's notation, such as `0-3,8`."""
+    spans = (part.split("-") for part in text.strip().split(",") if part)
+    return [cpu for span in spans for cpu in range(int(span[0]), int(span[-1]) + 1)]
