@@ -3,19 +3,15 @@
 Each entry is a file of its own, so that searches that run at once cannot lose each other's results.
 """
 
-import contextlib
 import hashlib
 import json
-import os
-import tempfile
 import warnings
 from collections.abc import Mapping
 from pathlib import Path
 
-from platformdirs import user_cache_path
-
 from profile_codelet.codelets.host import cpu_name
 from profile_codelet.codelets.protocol import Request
+from profile_codelet.profiler.system.cache import cache_path, write_to_cache
 
 FORMAT_VERSION = 1
 ENTRY_LIMIT_BYTES = 1 << 16
@@ -26,28 +22,17 @@ Params = Mapping[str, int | float | str]
 def remember(codelet_name: str, request: Request, params: Params) -> Path | None:
     """Store parameters for a planned request (`Plan.request`). None if they cannot be written."""
     key = _key(codelet_name, request)
-    path = _path_of(key)
     entry = {"version": FORMAT_VERSION, "key": key, "params": dict(params)}
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        descriptor, draft = tempfile.mkstemp(dir=path.parent, suffix=".part")
+        return write_to_cache(_name_of(key), json.dumps(entry, indent=1).encode())
     except OSError:
         return None
-    try:
-        with open(descriptor, "w") as file:
-            json.dump(entry, file, indent=1)
-        os.replace(draft, path)
-    except OSError:
-        with contextlib.suppress(OSError):
-            os.unlink(draft)
-        return None
-    return path
 
 
 def recall(codelet_name: str, request: Request) -> Params:
     """The stored parameters for a request whose impl, ISA and shape are set; empty if unusable."""
     key = _key(codelet_name, request)
-    path = _path_of(key)
+    path = cache_path(_name_of(key))
     try:
         with path.open("rb") as file:
             entry = json.loads(file.read(ENTRY_LIMIT_BYTES))
@@ -75,6 +60,6 @@ def _key(codelet_name: str, request: Request) -> dict[str, object]:
     }
 
 
-def _path_of(key: Mapping[str, object]) -> Path:
+def _name_of(key: Mapping[str, object]) -> str:
     digest = hashlib.sha256(json.dumps(key, sort_keys=True).encode()).hexdigest()[:24]
-    return user_cache_path("profile-codelet") / "tuned" / f"{digest}.json"
+    return f"tuned/{digest}.json"

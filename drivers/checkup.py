@@ -15,7 +15,7 @@ from profile_codelet.profiler.machine.store import require_readable_machine
 from profile_codelet.profiler.model.check import Check
 from profile_codelet.profiler.model.errors import UserError
 from profile_codelet.profiler.sampling.sources.support import check_samplers
-from profile_codelet.profiler.system.files import cache_folder
+from profile_codelet.profiler.system.cache import cache_folder, cache_path
 from profile_codelet.reports.text import counted
 
 HUGE_PAGES = Path("/sys/kernel/mm/transparent_hugepage/enabled")
@@ -88,10 +88,9 @@ def _huge_pages() -> Check:
 
 
 def _cache() -> Check:
-    folder = cache_folder()
+    folder = cache_path()
     try:
-        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        tempfile.TemporaryFile(dir=folder).close()
+        tempfile.TemporaryFile(dir=cache_folder()).close()
     except OSError as error:
         detail = f"{folder}: {error.strerror}; the last run and tuned parameters are not kept"
         return Check("Cache folder", False, detail, "set XDG_CACHE_HOME to a folder you can write")

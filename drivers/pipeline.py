@@ -14,7 +14,7 @@ from profile_codelet.profiler.model.errors import UserError
 from profile_codelet.profiler.model.profile import Profile, Run, Subject, Trace
 from profile_codelet.profiler.model.recording import Capture
 from profile_codelet.profiler.storage.profile_file import encode_profile, load_profile, load_traces
-from profile_codelet.profiler.system.files import cache_folder, write_atomically
+from profile_codelet.profiler.system.cache import cache_path, write_to_cache
 
 __all__ = [
     "join_repeats",
@@ -27,6 +27,8 @@ __all__ = [
     "subject",
     "trace_of",
 ]
+
+_LAST_RUN = "last.profile"
 
 
 def subject(title: str, **fields: Any) -> Subject:
@@ -63,18 +65,16 @@ def _diagnosed(profile: Profile, processor: Processor | None) -> Profile:
 
 def remember(profile: Profile) -> None:
     """Keeps the profile as the last run. A cache that can't be written is no error."""
-    path = cache_folder() / "last.profile"
     try:
-        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        write_atomically(path, encode_profile(profile))
+        write_to_cache(_LAST_RUN, encode_profile(profile))
     except (OSError, UserError):
         # An older run must not pass for this one.
         with contextlib.suppress(OSError):
-            path.unlink()
+            cache_path(_LAST_RUN).unlink()
 
 
 def last_run_path() -> Path:
-    path = cache_folder() / "last.profile"
+    path = cache_path(_LAST_RUN)
     with contextlib.suppress(OSError):
         if path.exists():
             return path

@@ -10,12 +10,15 @@ import msgspec
 
 from profile_codelet.drivers.tuner.subject import Measurement
 from profile_codelet.profiler.model.errors import UserError
-from profile_codelet.profiler.model.tuning import Value
+from profile_codelet.profiler.model.tuning import Value, uid_of
 from profile_codelet.profiler.storage.text import MEBIBYTE
+from profile_codelet.profiler.system.cache import cache_folder, cache_path
+from profile_codelet.profiler.system.files import open_private, write_atomically
 
 FORMAT = "profile-codelet-tune-journal"
 VERSION = 1
 LIMIT_BYTES = 256 * MEBIBYTE
+_CACHE_FOLDER = "searches"
 
 
 class Header(msgspec.Struct):
@@ -51,10 +54,14 @@ Entry = Run | Round | Sources | Finished
 
 
 class Journal:
-    """Locked while open. If the disk fails, it goes on in memory and `fault` tells why."""
+    """Locked while open. If the disk fails, it goes on in memory and `fault` tells why.
 
-    def __init__(self, path: Path, search: Mapping[str, str]) -> None:
-        self.path = path
+    Without a `path` it is kept in the cache folder, under a name made from the `search`.
+    """
+
+    def __init__(self, path: Path | None, search: Mapping[str, str]) -> None:
+        self.path = path or cache_path(_CACHE_FOLDER) / f"{uid_of(search)}.jsonl"
+        self._in_cache = path is None
         self.entries: list[Entry] = []
         self.fault: str | None = None
         self._header = Header(FORMAT, VERSION, dict(search))
@@ -62,10 +69,14 @@ class Journal:
 
     def __enter__(self) -> Self:
         try:
-            self.path.parent.mkdir(parents=True, exist_ok=True)
+            if self._in_cache:
+                cache_folder(_CACHE_FOLDER)
+            else:
+                self.path.parent.mkdir(parents=True, exist_ok=True)
             if self.path.exists() and not self.path.is_file():
                 raise UserError(f"the journal {self.path} is not a file; name a file")
-            self._file = self.path.open("a+b", buffering=0)
+            opener = open_private if self._in_cache else None
+            self._file = open(self.path, "a+b", buffering=0, opener=opener)
             fcntl.flock(self._file, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError as error:
             self._close()
@@ -103,7 +114,7 @@ class Journal:
         if (data := self._contents()) and not self._line(self._header).startswith(data):
             self._read_header(data)
             try:
-                self.path.with_name(f"{self.path.name}.old").write_bytes(data)
+                write_atomically(Path(f"{self.path}.old"), data, private=self._in_cache)
             except OSError as error:
                 self._give_up(error)
         self.entries = []

@@ -11,8 +11,6 @@ from profile_codelet.codelets.host import cpu_name
 from profile_codelet.drivers.tuner.journal import Finished, Journal, Sources
 from profile_codelet.drivers.tuner.subject import Subject
 from profile_codelet.profiler.model.errors import UserError
-from profile_codelet.profiler.model.tuning import uid_of
-from profile_codelet.profiler.system.files import cache_folder
 from profile_codelet.reports.text import printable
 
 Start = Literal["auto", "resume", "fresh"]
@@ -26,9 +24,7 @@ def open_journal(
     names = ", ".join(sorted(subject.space.values))
     described = {"Subject": subject.title, **subject.facts, "Parameters": names, "CPU": cpu_name()}
     search = {key: printable(text) for key, text in described.items()}
-    with Journal(
-        path or cache_folder() / "searches" / f"{uid_of(search)}.jsonl", search
-    ) as journal:
+    with Journal(path, search) as journal:
         if path and journal.fault:
             raise UserError(f"{journal.fault}; choose another place")
         if start == "fresh":

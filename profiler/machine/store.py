@@ -8,7 +8,7 @@ import msgspec
 from profile_codelet.profiler.machine.cpu import describe_cpu
 from profile_codelet.profiler.model.errors import UserError
 from profile_codelet.profiler.model.machine import Cpu, Machine
-from profile_codelet.profiler.system.files import cache_folder, write_atomically
+from profile_codelet.profiler.system.cache import cache_path, write_to_cache
 
 FORMAT_VERSION = 1
 
@@ -25,15 +25,13 @@ def machine_path(cpu: Cpu) -> Path:
     """Nodes of a cluster share a home folder, and must not read one another's figures."""
     sizes = [cache.size_bytes for cache in cpu.caches]
     identity = repr((cpu.name, cpu.architecture, cpu.signature, cpu.vector_bits, sizes))
-    return cache_folder() / f"machine-{zlib.crc32(identity.encode()):08x}.json"
+    return cache_path(f"machine-{zlib.crc32(identity.encode()):08x}.json")
 
 
 def save_machine(machine: Machine) -> Path:
     """Raises OSError where the cache folder can't be written."""
-    path = machine_path(machine.cpu)
-    path.parent.mkdir(parents=True, exist_ok=True)
-    write_atomically(path, msgspec.json.encode(_KeptProbe(FORMAT_VERSION, machine)))
-    return path
+    data = msgspec.json.encode(_KeptProbe(FORMAT_VERSION, machine))
+    return write_to_cache(machine_path(machine.cpu).name, data)
 
 
 def load_machine() -> Machine | None:

@@ -24,7 +24,7 @@ from profile_codelet.profiler.runtimes.numba.journals import Journals
 from profile_codelet.profiler.runtimes.numba.objects import JitFunction, JitObject
 from profile_codelet.profiler.runtimes.numba.outside import OutsideReader
 from profile_codelet.profiler.runtimes.numba.shortfalls import lacks_lines
-from profile_codelet.profiler.system.files import cache_folder
+from profile_codelet.profiler.system.cache import cache_folder
 
 AGENT_FOLDER = Path(__file__).parent / "agent"
 _OUTSIDE_RETRY_S = 0.02
@@ -58,12 +58,12 @@ class JitCapture:
             **base,
             "PYTHONPATH": os.pathsep.join(search_path),
             JOURNAL_VARIABLE: str(self.folder),
-            CACHE_VARIABLE: str(cache_folder() / "numba"),
+            CACHE_VARIABLE: str(cache_folder("numba", required=False)),
         }
 
     def agent(self) -> Agent:
         """An agent for this very process, not yet started."""
-        return Agent(str(self.folder), str(cache_folder() / "numba"))
+        return Agent(str(self.folder), str(cache_folder("numba", required=False)))
 
     def watch(self, pid: int) -> None:
         """Also read the code of this process and its descendants where they lack the agent."""

@@ -47,7 +47,11 @@ def diverted(
 
     def save(original: Any, file: Any, key: Any, data: Any) -> None:
         with suppress(Exception):  # An entry that can't be written is compiled next time.
-            original(double(file, key)[0], key, data)
+            ours = double(file, key)[0]
+            original(ours, key, data)
+            # Numba writes under the program's umask, which is not ours to change.
+            for name in os.listdir(ours._cache_path):
+                os.chmod(os.path.join(ours._cache_path, name), 0o600)
 
     def flush(original: Any, file: Any) -> None:
         flushed.add(file._index_path)
@@ -74,5 +78,13 @@ def _moved(file: Any, folder: str, identity: str, stamp: int) -> Any:
     moved._cache_path = os.path.join(folder, digest)
     moved._index_path = os.path.join(moved._cache_path, file._index_name)
     moved._source_stamp = (_FORMAT_VERSION, file._source_stamp, stamp)
-    os.makedirs(moved._cache_path, mode=0o700, exist_ok=True)
+    _make_private_folder(moved._cache_path)
     return moved
+
+
+def _make_private_folder(path: str) -> None:
+    """Its missing parents too, which `os.makedirs` would leave to the umask."""
+    if not os.path.exists(path):
+        _make_private_folder(os.path.dirname(os.path.abspath(path)))
+        os.makedirs(path, mode=0o700, exist_ok=True)
+        os.chmod(path, 0o700)
