@@ -1,15 +1,13 @@
-"""What the kernels need to know of this CPU: its name, its vector instructions and its caches."""
+"""Which of the kernels' instruction sets this CPU runs, and the caches that they are cut for."""
 
 import functools
-import platform
 from dataclasses import dataclass
-from pathlib import Path
 
 from profile_codelet.codelets.errors import CodeletError
+from profile_codelet.profiler.system.cpu import cpu_flags, describe_cpu
 
-# Best first. Each path needs these flags of /proc/cpuinfo, which also reflect the kernel's support.
+# Best first, each with the flags that it needs.
 ISA_FLAGS = {"avx512": {"avx512f", "avx2", "fma"}, "avx2": {"avx2", "fma"}, "generic": set[str]()}
-CACHE_FOLDER = Path("/sys/devices/system/cpu/cpu0/cache")
 
 
 @dataclass(frozen=True)
@@ -20,15 +18,8 @@ class Caches:
     l2_bytes: int = 512 << 10
 
 
-def cpu_name() -> str:
-    """Tells CPU models apart even where a hypervisor gives them all one brand name."""
-    keys = ("model name", "cpu family", "model", "CPU implementer", "CPU part")
-    return " ".join([platform.machine(), *(_cpuinfo()[key] for key in keys if key in _cpuinfo())])
-
-
 def supported_isas() -> tuple[str, ...]:
-    flags = set(_cpuinfo().get("flags", "").split())
-    return tuple(isa for isa, needed in ISA_FLAGS.items() if needed <= flags)
+    return tuple(isa for isa, needed in ISA_FLAGS.items() if needed <= cpu_flags())
 
 
 def choose_isa(wanted: str) -> str:
@@ -44,24 +35,5 @@ def choose_isa(wanted: str) -> str:
 
 @functools.cache
 def caches() -> Caches:
-    sizes = {}
-    for cache in CACHE_FOLDER.glob("index*"):
-        try:
-            level, kind, size = (
-                (cache / name).read_text().strip() for name in ("level", "type", "size")
-            )
-            if level in ("1", "2") and kind != "Instruction" and int(size[:-1]) > 0:
-                sizes[f"l{level}_bytes"] = int(size.removesuffix("K")) << 10
-        except (OSError, ValueError):
-            continue
-    return Caches(**sizes)
-
-
-@functools.cache
-def _cpuinfo() -> dict[str, str]:
-    try:
-        first_cpu = Path("/proc/cpuinfo").read_text().partition("\n\n")[0]
-    except OSError:
-        return {}
-    pairs = (line.partition(":") for line in first_cpu.splitlines())
-    return {key.strip(): value.strip() for key, _, value in pairs}
+    sizes = {cache.level: cache.size_bytes for cache in describe_cpu().caches}
+    return Caches(sizes.get(1) or Caches.l1_bytes, sizes.get(2) or Caches.l2_bytes)

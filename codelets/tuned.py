@@ -9,9 +9,9 @@ import warnings
 from collections.abc import Mapping
 from pathlib import Path
 
-from profile_codelet.codelets.host import cpu_name
 from profile_codelet.codelets.protocol import Request
 from profile_codelet.profiler.system.cache import cache_path, write_to_cache
+from profile_codelet.profiler.system.cpu import cpu_key
 
 FORMAT_VERSION = 1
 ENTRY_LIMIT_BYTES = 1 << 16
@@ -52,7 +52,7 @@ def recall(codelet_name: str, request: Request) -> Params:
 
 def _key(codelet_name: str, request: Request) -> dict[str, object]:
     return {
-        "cpu": cpu_name(),
+        "cpu": cpu_key(),
         "codelet": codelet_name,
         "impl": request.impl,
         "isa": request.isa,

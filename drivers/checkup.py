@@ -10,12 +10,12 @@ from profile_codelet.codelets.host import supported_isas
 from profile_codelet.drivers.bench.errors import PeerError
 from profile_codelet.drivers.bench.peers import find_ncnn, find_onednn
 from profile_codelet.profiler.analysis.cost.mca import find_mca
-from profile_codelet.profiler.machine.cpu import describe_cpu
 from profile_codelet.profiler.machine.store import require_readable_machine
 from profile_codelet.profiler.model.check import Check
 from profile_codelet.profiler.model.errors import UserError
 from profile_codelet.profiler.sampling.sources.support import check_samplers
 from profile_codelet.profiler.system.cache import cache_folder, cache_path
+from profile_codelet.profiler.system.cpu import describe_cpu
 from profile_codelet.reports.text import counted
 
 HUGE_PAGES = Path("/sys/kernel/mm/transparent_hugepage/enabled")

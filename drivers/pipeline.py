@@ -8,13 +8,13 @@ from typing import Any
 
 from profile_codelet.profiler.analysis.merge.repeats import join_repeats
 from profile_codelet.profiler.analysis.rows import single_profile
-from profile_codelet.profiler.machine.cpu import describe_cpu
 from profile_codelet.profiler.model.diagnosis import Processor
 from profile_codelet.profiler.model.errors import UserError
 from profile_codelet.profiler.model.profile import Profile, Run, Subject, Trace
 from profile_codelet.profiler.model.recording import Capture
 from profile_codelet.profiler.storage.profile_file import encode_profile, load_profile, load_traces
 from profile_codelet.profiler.system.cache import cache_path, write_to_cache
+from profile_codelet.profiler.system.cpu import describe_cpu
 
 __all__ = [
     "join_repeats",

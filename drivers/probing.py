@@ -24,8 +24,8 @@ def probe_and_keep() -> tuple[Machine, Paragraph]:
     """The machine, and a line on where it was kept. A folder that can't be written is no error."""
     from profile_codelet.profiler.machine.probe import probe_machine
 
-    with progress("Probing the machine", 1) as bar:
-        machine = probe_machine(advance=bar.advance)
+    with progress("Probing the machine", 1) as advance:
+        machine = probe_machine(advance=advance)
     try:
         return machine, Paragraph(f"Kept for the analysis in {save_machine(machine)}.", "quiet")
     except OSError as error:
@@ -49,8 +49,8 @@ def kept_document() -> Document:
 
 
 def gpu_sweep_document() -> Document:
-    with progress("Probing the GPU", 1) as bar:
-        return _analysed(sweep_gpu(bar.advance))
+    with progress("Probing the GPU", 1) as advance:
+        return _analysed(sweep_gpu(advance))
 
 
 def live_trace_document(on_gpu: bool, stride_bytes: int | None) -> Document:

@@ -3,25 +3,18 @@
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 
 from profile_codelet.reports.text import printable
 
 
-@dataclass(frozen=True)
-class Bar:
-    _on_advance: Callable[[float], None] | None = None
-
-    def advance(self, amount: float = 1) -> None:
-        if self._on_advance:
-            self._on_advance(amount)
-
-
 @contextmanager
-def progress(description: str, total: float | None) -> Iterator[Bar]:
-    """The bar is drawn only when it advances: a thread of its own would disturb timings."""
+def progress(description: str, total: float | None) -> Iterator[Callable[[float], None]]:
+    """Gives the function that advances the bar.
+
+    The bar is drawn only then: a thread of its own would disturb timings.
+    """
     if not sys.stderr.isatty():
-        yield Bar()
+        yield lambda amount: None
         return
     from rich import progress as bars
     from rich.console import Console
@@ -36,4 +29,4 @@ def progress(description: str, total: float | None) -> Iterator[Bar]:
         redirect_stdout=False,
     ) as display:
         task = display.add_task(printable(description), total=total)
-        yield Bar(lambda amount: display.update(task, advance=amount, refresh=True))
+        yield lambda amount: display.update(task, advance=amount, refresh=True)

@@ -2,18 +2,8 @@
 
 from collections.abc import Mapping
 
-
-def printable(text: str) -> str:
-    """Spells out control characters and stray bytes, so that a name can't steer a terminal."""
-    if text.isprintable():
-        return text
-    return "".join(map(_spelled_out, text))
-
-
-def _spelled_out(character: str) -> str:
-    if character.isprintable() or character == "\N{NO-BREAK SPACE}":
-        return character
-    return character.encode("unicode_escape").decode()
+from profile_codelet.profiler.model.text import counted as counted
+from profile_codelet.profiler.model.text import printable as printable
 
 
 def format_bytes(count: float) -> str:
@@ -30,10 +20,6 @@ def format_seconds(seconds: float) -> str:
             value = seconds / size
             return f"{value:.3g} {unit}" if value < 999.5 else f"{value:.0f} {unit}"
     return f"{seconds * 1e9:.0f} ns" if seconds else "0 s"
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"
 
 
 def categories_text(categories: Mapping[str, float] | None) -> str:

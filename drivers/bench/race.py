@@ -19,7 +19,6 @@ from profile_codelet.drivers.bench.ratios import (
     summarise,
 )
 from profile_codelet.drivers.bench.timing import Contender, Gauge, time_interleaved
-from profile_codelet.profiler.machine.cpu import describe_cpu
 from profile_codelet.profiler.machine.peak import measure_peak, run_multiply_adds
 from profile_codelet.profiler.model.bench import (
     AGAINST_FMA_SCALING,
@@ -28,6 +27,7 @@ from profile_codelet.profiler.model.bench import (
     Entrant,
     Result,
 )
+from profile_codelet.profiler.system.cpu import describe_cpu
 
 PEAK = Entrant(AGAINST_PEAK, None, 1)
 PEAK_TURN_S = 0.002
@@ -57,7 +57,7 @@ def run_heats(
     peers: Sequence[Peer],
     seconds: float,
     notes: Sequence[str] = (),
-    after_heat: Callable[[], object] = lambda: None,
+    advance: Callable[[float], None] = lambda amount: None,
 ) -> Benchmark:
     """`seconds` is each entrant's time on each heat."""
     log, placement = _Log(list(notes)), Placement()
@@ -68,7 +68,7 @@ def run_heats(
                 runners[entrant] = runner
                 placement.pin_new_threads()
             _race(heat, runners, _fma_loops(owner, heat), seconds, log)
-        after_heat()
+        advance(1)
     _, first_plan = next(iter(heats[0].plans.values()))
     return Benchmark(
         cpu=describe_cpu().summary,

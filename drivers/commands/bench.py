@@ -120,8 +120,8 @@ def run(args: argparse.Namespace) -> int:
         threads=args.threads,
     )
     heats = plan_heats(choices, len(peers))
-    with progress("Benchmarking", len(heats)) as bar:
-        benchmark = run_heats(heats, peers, args.seconds, absences, bar.advance)
+    with progress("Benchmarking", len(heats)) as advance:
+        benchmark = run_heats(heats, peers, args.seconds, absences, advance)
     deliver_document(bench_document(benchmark), args.output)
     return 0
 

@@ -28,7 +28,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from profile_codelet.drivers.tuner.session import search, show_saved
+    from profile_codelet.drivers.tuner.run import search, show_saved
 
     check_document_outputs(args.output)
     exploration, interrupted = (show_saved(args), False) if args.source else search(args)

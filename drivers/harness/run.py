@@ -56,9 +56,9 @@ def run_codelet(job: Job, plan: Plan, settings: Settings, with_source: bool = Tr
     environment = dict(os.environ) if users_own else {**os.environ, **QUIET_BLAS}
     with JitCapture() as jit, _started_worker(jit.environment(environment)) as worker:
         worker.connection.send(job)
-        with progress("Setting up and checking", None) as bar:
+        with progress("Setting up and checking", None) as advance:
             while not worker.connection.poll(REDRAW_S):
-                bar.advance(0)
+                advance(0)
         ready = worker.receive(Ready)
         settings = replace(settings, jit_objects=jit.object_at)
         with attach(worker.process.pid, settings) as session:
@@ -86,13 +86,13 @@ def _started_worker(environment: Mapping[str, str]) -> Iterator[Worker]:
 
 def _sample(session: Session, worker: Worker, seconds: float) -> None:
     connection = worker.connection
-    with progress("Sampling", seconds) as bar:
+    with progress("Sampling", seconds) as advance:
         session.start()
         connection.send(GO)
         drawn = time.monotonic()
         while not (session.wait(REDRAW_S, connection.fileno()) or connection.poll()):
             now = time.monotonic()
-            bar.advance(now - drawn)
+            advance(now - drawn)
             drawn = now
 
 

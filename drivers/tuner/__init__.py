@@ -1,1 +1,1 @@
-"""Searches the parameters of a codelet or a program."""
+"""Joins the search to the options of `tune`, and to the codelets."""

@@ -1,4 +1,4 @@
-"""A codelet as the subject of a search."""
+"""Times a codelet at the points of a search."""
 
 import sys
 import tempfile
@@ -14,17 +14,17 @@ from profile_codelet.codelets.protocol import Codelet, Request
 from profile_codelet.codelets.registry import find_codelet
 from profile_codelet.drivers.harness.memory import check_memory
 from profile_codelet.drivers.tuner.codelet_worker import Job, Outcome
-from profile_codelet.drivers.tuner.process import run_command
-from profile_codelet.drivers.tuner.space import Space, parse_default
-from profile_codelet.drivers.tuner.subject import REFUSED, Measurement, failure_of
 from profile_codelet.profiler.model.errors import UserError
 from profile_codelet.profiler.model.tuning import OK, Choices, Objective, Value, uid_of
+from profile_codelet.profiler.tuning.process import run_command
+from profile_codelet.profiler.tuning.space import Space, parse_default
+from profile_codelet.profiler.tuning.tunable import REFUSED, Measurement, failure_of
 
 # The check multiplies matrices, and idle BLAS threads would go on spinning beside the timed code.
 _WORKER_VARIABLES = {"OPENBLAS_NUM_THREADS": "1"}
 
 
-class CodeletSubject:
+class TunableCodelet:
     """Every parameter is always given, so that none is taken from an earlier search's result."""
 
     # Leaves room for Numba, when only the first point was in its cache.

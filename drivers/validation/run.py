@@ -31,8 +31,8 @@ def validate_model() -> Sequence[Observation]:
             cases.append(codelet_case(codelet, machine))
         except UserError as error:
             _tell(f"{codelet.name} is left out: {error}")
-    with progress("Timing the loops", 1) as bar:
-        measured = measure_cycles(cases, _TIMED_S, bar.advance)
+    with progress("Timing the loops", 1) as advance:
+        measured = measure_cycles(cases, _TIMED_S, advance)
     if not any(case.cost.mca for case in cases):
         _tell(
             "Without llvm-mca the model assumes a generic core. For this CPU's own figures, and "

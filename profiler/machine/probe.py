@@ -7,7 +7,6 @@ from collections.abc import Callable, Iterator, Sequence
 from profile_codelet.profiler.machine.arena import Arena, spare_memory_bytes
 from profile_codelet.profiler.machine.bandwidth import Costs, measure_costs
 from profile_codelet.profiler.machine.clock import pinned
-from profile_codelet.profiler.machine.cpu import describe_cpu
 from profile_codelet.profiler.machine.levels import infer_levels
 from profile_codelet.profiler.machine.misses import infer_misses
 from profile_codelet.profiler.machine.peak import measure_peak, vector_widths
@@ -15,6 +14,7 @@ from profile_codelet.profiler.machine.sweep import measure_sweep
 from profile_codelet.profiler.machine.trace import measure_trace
 from profile_codelet.profiler.model.latency import AccessTrace, Plateau
 from profile_codelet.profiler.model.machine import Cpu, Level, Machine
+from profile_codelet.profiler.system.cpu import describe_cpu
 
 DEFAULT_SECONDS = 12.0
 _SWEEP_SHARE, _BANDWIDTH_SHARE, _PEAK_SHARE = 0.78, 0.18, 0.04

@@ -5,10 +5,10 @@ from pathlib import Path
 
 import msgspec
 
-from profile_codelet.profiler.machine.cpu import describe_cpu
 from profile_codelet.profiler.model.errors import UserError
 from profile_codelet.profiler.model.machine import Cpu, Machine
 from profile_codelet.profiler.system.cache import cache_path, write_to_cache
+from profile_codelet.profiler.system.cpu import describe_cpu
 
 FORMAT_VERSION = 1
 

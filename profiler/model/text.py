@@ -1,4 +1,4 @@
-"""Names from the system are bytes, and need not be UTF-8; JSON has to be."""
+"""Text for results and messages. Names from the system are bytes, and need not be UTF-8."""
 
 from collections.abc import Mapping
 
@@ -13,3 +13,20 @@ def without_stray_bytes(value: object) -> object:
         case list() | tuple():
             return [without_stray_bytes(item) for item in value]
     return value
+
+
+def printable(text: str) -> str:
+    """Spells out control characters and stray bytes, so that a name can't steer a terminal."""
+    if text.isprintable():
+        return text
+    return "".join(map(_spelled_out, text))
+
+
+def _spelled_out(character: str) -> str:
+    if character.isprintable() or character == "\N{NO-BREAK SPACE}":
+        return character
+    return character.encode("unicode_escape").decode()
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"

@@ -9,13 +9,13 @@ import sys
 import tempfile
 from pathlib import Path
 
-from profile_codelet.drivers.tuner.guide import Guide
-from profile_codelet.drivers.tuner.journal import Journal
-from profile_codelet.drivers.tuner.program import ProgramSubject
-from profile_codelet.drivers.tuner.search import Search, Settings
-from profile_codelet.drivers.tuner.space import Space
-from profile_codelet.drivers.tuner.template import Template
 from profile_codelet.profiler.model.tuning import Objective, Point, uid_of
+from profile_codelet.profiler.tuning.guide import Guide
+from profile_codelet.profiler.tuning.journal import SearchJournal
+from profile_codelet.profiler.tuning.program import TunableProgram
+from profile_codelet.profiler.tuning.search import Search, SearchOptions
+from profile_codelet.profiler.tuning.space import Space
+from profile_codelet.profiler.tuning.template import Template
 from tests.support.programs import build
 
 TRIALS = 64
@@ -23,9 +23,9 @@ TRIALS = 64
 
 def claims_a_gain(words, values):
     space = Space({"X": values}, {"X": values[0]})
-    subject = ProgramSubject(space, Template(words), [], {}, build_limit_s=1)
-    with tempfile.TemporaryDirectory() as folder, Journal(Path(folder, "j"), {}) as journal:
-        search = Search(subject, Settings(), journal)
+    tunable = TunableProgram(space, Template(words), [], {}, build_limit_s=1)
+    with tempfile.TemporaryDirectory() as folder, SearchJournal(Path(folder, "j"), {}) as journal:
+        search = Search(tunable, SearchOptions(), journal)
         search.run()
         return search.result().best != space.default
 

@@ -78,10 +78,10 @@ def test_refuses_bad_parameters(name, value):
 
 
 def test_refuses_an_isa_that_the_cpu_lacks(monkeypatch):
-    monkeypatch.setattr(host, "_cpuinfo", lambda: {"flags": "sse2 avx avx2 fma"})
+    monkeypatch.setattr(host, "cpu_flags", lambda: {"sse2", "avx", "avx2", "fma"})
     with pytest.raises(CodeletError, match="no avx512; use --isa avx2, generic or auto"):
         BP.plan(Request(isa="avx512"))
-    monkeypatch.setattr(host, "_cpuinfo", lambda: {"Features": "fp asimd"})
+    monkeypatch.setattr(host, "cpu_flags", lambda: {"fp", "asimd"})
     assert BP.plan(Request()).request.isa == "generic"
 
 
@@ -143,7 +143,7 @@ def test_tuned_parameters_apply_to_their_own_case_only(stored, monkeypatch):
     for request in Request("numba"), Request(isa="avx512-emulated"), Request(shape=other_shape):
         assert not BP.plan(request).tuned
     assert not find_codelet("cache_block_conv_fp").plan(Request()).tuned
-    monkeypatch.setattr(tuned, "cpu_name", lambda: "another CPU")
+    monkeypatch.setattr(tuned, "cpu_key", lambda: "another CPU")
     assert not BP.plan(Request()).tuned
 
 

@@ -7,8 +7,8 @@ import pytest
 
 from profile_codelet.drivers import probing
 from profile_codelet.profiler.machine import probe
-from profile_codelet.profiler.machine.cpu import describe_cpu
 from profile_codelet.profiler.machine.store import load_machine
+from profile_codelet.profiler.system.cpu import describe_cpu
 from tests.support import diagnoses
 from tests.support.cli import run_cli
 from tests.support.tools import FIXTURES

@@ -16,10 +16,10 @@ from profile_codelet.profiler.analysis.findings import (
 from profile_codelet.profiler.analysis.findings.hot_loops import HotLoop, hot_loops
 from profile_codelet.profiler.analysis.findings.program import Program
 from profile_codelet.profiler.analysis.findings.roofline import place_on_roofline
-from profile_codelet.profiler.machine.cpu import describe_cpu
 from profile_codelet.profiler.model.diagnosis import Diagnosis, Finding, Heat, Processor
 from profile_codelet.profiler.model.machine import Machine
 from profile_codelet.profiler.model.profile import Profile
+from profile_codelet.profiler.system.cpu import describe_cpu
 
 LOOP_RULES: tuple[Callable[[HotLoop], Finding | None], ...] = (
     arithmetic.reduction,

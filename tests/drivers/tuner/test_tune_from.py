@@ -4,9 +4,9 @@ from dataclasses import replace
 
 import pytest
 
-from profile_codelet.drivers.tuner.saved import load_exploration
 from profile_codelet.profiler.model.errors import UserError
 from profile_codelet.profiler.model.tuning import Objective
+from profile_codelet.profiler.tuning.saved import load_exploration
 from tests.support.cli import run_cli
 from tests.support.tools import shared_data
 

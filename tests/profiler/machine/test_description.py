@@ -8,9 +8,9 @@ from dataclasses import replace
 import pytest
 
 from profile_codelet.profiler.machine import store
-from profile_codelet.profiler.machine.cpu import describe_cpu, read_cpu
 from profile_codelet.profiler.model.errors import UserError
 from profile_codelet.profiler.model.machine import Level, Machine, Peak, ReportedCache
+from profile_codelet.profiler.system.cpu import describe_cpu, read_cpu
 from tests.support.tools import require
 
 MACHINE = Machine(

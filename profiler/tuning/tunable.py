@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Protocol
 
-from profile_codelet.drivers.tuner.process import Ending
-from profile_codelet.drivers.tuner.space import Space
 from profile_codelet.profiler.model.tuning import OK, Choices, Objective
+from profile_codelet.profiler.tuning.process import Ending
+from profile_codelet.profiler.tuning.space import Space
 
 REFUSED = "refused"
 
@@ -29,7 +29,7 @@ def failure_of(ending: Ending, limit_s: float, status: str | None = None) -> Mea
     return Measurement(status or ending.status, {}, ending.detail, wall_s, timed_out)
 
 
-class Subject(Protocol):
+class Tunable(Protocol):
     """Searches with equal `facts` measure the same thing, and so may share a journal.
 
     `usual_objectives` hold unless the user names others. A change to one of the `sources` makes

@@ -5,10 +5,14 @@ import os
 from pathlib import Path
 
 from profile_codelet.profiler.model.machine import Cpu, ReportedCache
+from profile_codelet.profiler.system import procfs
 
+_ROOT = Path("/")
+_CPU_FOLDER = "sys/devices/system/cpu/cpu"
 _SIZE_FACTORS = {"K": 1 << 10, "M": 1 << 20, "G": 1 << 30}
 _X86_VECTORS = (("avx512f", 512, "AVX-512"), ("avx2", 256, "AVX2"), ("avx", 256, "AVX"))
 _SIGNATURE_FIELDS = ("vendor_id", "cpu family", "model", "CPU implementer", "CPU part")
+_KEY_FIELDS = ("model name", "cpu family", "model", "CPU implementer", "CPU part")
 # Arm kernels give no model name, only the numbers of the designer and of the core.
 _ARM_CORES = {
     ("0x41", "0xd03"): "Arm Cortex-A53",
@@ -25,13 +29,36 @@ _ARM_CORES = {
 
 @functools.cache
 def describe_cpu() -> Cpu:
-    return read_cpu(Path("/"), os.uname().machine, os.sched_getaffinity(0))
+    return read_cpu(_ROOT, os.uname().machine, os.sched_getaffinity(0))
+
+
+@functools.cache
+def cpu_flags(root: Path = _ROOT) -> frozenset[str]:
+    """The features that both the CPU and the kernel support, as /proc/cpuinfo names them."""
+    fields = _first_processor(root)
+    return frozenset(fields.get("flags", fields.get("Features", "")).split())
+
+
+def cpu_key(root: Path = _ROOT) -> str:
+    """Tells CPU models apart, even where a hypervisor gives them all one brand name.
+
+    Tuned parameters and search journals are stored under it, so its spelling must not change.
+    """
+    fields = _first_processor(root)
+    return " ".join([os.uname().machine, *(fields[key] for key in _KEY_FIELDS if key in fields)])
+
+
+@functools.cache
+def core_of(cpu: int, root: Path = _ROOT) -> int:
+    """The lowest-numbered CPU that shares a core with this one."""
+    siblings = _read(root / f"{_CPU_FOLDER}{cpu}/topology/thread_siblings_list")
+    return min(procfs.parse_cpu_list(siblings), default=cpu)
 
 
 def read_cpu(root: Path, architecture: str, usable_cores: set[int]) -> Cpu:
     """Describe the first usable core from the proc/ and sys/ under `root`, which may be missing."""
-    fields = _first_processor(root / "proc/cpuinfo")
-    flags = set(fields.get("flags", fields.get("Features", "")).split())
+    fields = {key: " ".join(value.split()) for key, value in _first_processor(root).items()}
+    flags = cpu_flags(root)
     if architecture == "aarch64":
         vector_bits, vector_isa = _arm_vectors(root, flags)
     else:
@@ -44,21 +71,22 @@ def read_cpu(root: Path, architecture: str, usable_cores: set[int]) -> Cpu:
         vector_isa=vector_isa,
         has_fma=architecture == "aarch64" or "fma" in flags,
         cores=len(usable_cores),
-        caches=_caches(root / f"sys/devices/system/cpu/cpu{min(usable_cores)}/cache"),
+        caches=_caches(root / f"{_CPU_FOLDER}{min(usable_cores)}/cache"),
         signature=" ".join(fields[key] for key in _SIGNATURE_FIELDS if key in fields),
     )
 
 
-def _first_processor(cpuinfo: Path) -> dict[str, str]:
+@functools.cache
+def _first_processor(root: Path) -> dict[str, str]:
     """Stops at the first blank line: the kernel makes the rest on demand, which is slow."""
     fields: dict[str, str] = {}
     try:
-        with cpuinfo.open(errors="replace") as lines:
+        with (root / "proc/cpuinfo").open(errors="replace") as lines:
             for line in lines:
                 if not line.strip():
                     break
                 key, _, value = line.partition(":")
-                fields[key.strip()] = " ".join(value.split())
+                fields[key.strip()] = value.strip()
     except OSError:
         pass
     return fields
@@ -69,7 +97,7 @@ def _name(fields: dict[str, str], architecture: str) -> str:
     return _ARM_CORES.get(core) or fields.get("model name") or f"{architecture} CPU"
 
 
-def _arm_vectors(root: Path, flags: set[str]) -> tuple[int, str]:
+def _arm_vectors(root: Path, flags: frozenset[str]) -> tuple[int, str]:
     length_bytes = _read(root / "proc/sys/abi/sve_default_vector_length")
     if "sve" in flags and length_bytes.isdecimal():
         return 8 * int(length_bytes), "SVE"
@@ -98,7 +126,4 @@ def _cache(index: Path) -> ReportedCache | None:
 
 
 def _read(path: Path) -> str:
-    try:
-        return path.read_text().strip()
-    except OSError:
-        return ""
+    return procfs.read(str(path)).decode().strip()

@@ -1,8 +1,8 @@
 import pytest
 
-from profile_codelet.drivers.tuner.space import Space, parse_default, parse_params
-from profile_codelet.drivers.tuner.template import Template, parse_build
 from profile_codelet.profiler.model.errors import UserError
+from profile_codelet.profiler.tuning.space import Space, parse_default, parse_params
+from profile_codelet.profiler.tuning.template import Template, parse_build
 
 
 @pytest.mark.parametrize(

@@ -8,12 +8,12 @@ from typing import BinaryIO, Self
 
 import msgspec
 
-from profile_codelet.drivers.tuner.subject import Measurement
 from profile_codelet.profiler.model.errors import UserError
 from profile_codelet.profiler.model.tuning import Value, uid_of
 from profile_codelet.profiler.storage.text import MEBIBYTE
 from profile_codelet.profiler.system.cache import cache_folder, cache_path
 from profile_codelet.profiler.system.files import open_private, write_atomically
+from profile_codelet.profiler.tuning.tunable import Measurement
 
 FORMAT = "profile-codelet-tune-journal"
 VERSION = 1
@@ -21,13 +21,13 @@ LIMIT_BYTES = 256 * MEBIBYTE
 _CACHE_FOLDER = "searches"
 
 
-class Header(msgspec.Struct):
+class JournalHeader(msgspec.Struct):
     format: str
     version: int
     search: dict[str, str] = {}
 
 
-class Run(msgspec.Struct, tag="run"):
+class RunEntry(msgspec.Struct, tag="run"):
     """`spent_s` is all the time since the entry before, and counts against the budget."""
 
     choices: dict[str, Value]
@@ -35,25 +35,25 @@ class Run(msgspec.Struct, tag="run"):
     spent_s: float
 
 
-class Round(msgspec.Struct, tag="round"):
+class RoundEntry(msgspec.Struct, tag="round"):
     default: dict[str, Value]
     winner: dict[str, Value]
     default_metrics: dict[str, float]
     winner_metrics: dict[str, float]
 
 
-class Sources(msgspec.Struct, tag="sources"):
+class SourcesEntry(msgspec.Struct, tag="sources"):
     sha256: dict[str, str]
 
 
-class Finished(msgspec.Struct, tag="finished"):
+class FinishedEntry(msgspec.Struct, tag="finished"):
     pass
 
 
-Entry = Run | Round | Sources | Finished
+JournalEntry = RunEntry | RoundEntry | SourcesEntry | FinishedEntry
 
 
-class Journal:
+class SearchJournal:
     """Locked while open. If the disk fails, it goes on in memory and `fault` tells why.
 
     Without a `path` it is kept in the cache folder, under a name made from the `search`.
@@ -62,9 +62,9 @@ class Journal:
     def __init__(self, path: Path | None, search: Mapping[str, str]) -> None:
         self.path = path or cache_path(_CACHE_FOLDER) / f"{uid_of(search)}.jsonl"
         self._in_cache = path is None
-        self.entries: list[Entry] = []
+        self.entries: list[JournalEntry] = []
         self.fault: str | None = None
-        self._header = Header(FORMAT, VERSION, dict(search))
+        self._header = JournalHeader(FORMAT, VERSION, dict(search))
         self._file: BinaryIO | None = None
 
     def __enter__(self) -> Self:
@@ -98,7 +98,7 @@ class Journal:
             return
         self._check_search(self._read_header(data))
         _, *lines, torn = data.split(b"\n")
-        decoder = msgspec.json.Decoder(Entry)
+        decoder = msgspec.json.Decoder(JournalEntry)
         for number, line in enumerate(lines, start=2):
             try:
                 self.entries += [decoder.decode(line)] if line.strip() else []
@@ -120,7 +120,7 @@ class Journal:
         self.entries = []
         self._write(self._line(self._header), keep_bytes=0)
 
-    def add(self, entry: Entry) -> None:
+    def add(self, entry: JournalEntry) -> None:
         self.entries.append(entry)
         self._write(self._line(entry))
 
@@ -135,9 +135,9 @@ class Journal:
         self._file.seek(0)
         return self._file.read()
 
-    def _read_header(self, data: bytes) -> Header:
+    def _read_header(self, data: bytes) -> JournalHeader:
         try:
-            header = msgspec.json.decode(data[: data.index(b"\n")], type=Header)
+            header = msgspec.json.decode(data[: data.index(b"\n")], type=JournalHeader)
         except (msgspec.DecodeError, ValueError):
             header = None
         if header is None or header.format != FORMAT:
@@ -149,7 +149,7 @@ class Journal:
             )
         return header
 
-    def _check_search(self, header: Header) -> None:
+    def _check_search(self, header: JournalHeader) -> None:
         theirs, ours = header.search, self._header.search
         if differing := [key for key in theirs | ours if theirs.get(key) != ours.get(key)]:
             raise UserError(
@@ -158,7 +158,7 @@ class Journal:
             )
 
     @staticmethod
-    def _line(record: Header | Entry) -> bytes:
+    def _line(record: JournalHeader | JournalEntry) -> bytes:
         return msgspec.json.encode(record) + b"\n"
 
     def _write(self, data: bytes, keep_bytes: int | None = None) -> None:

@@ -7,24 +7,24 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Literal
 
-from profile_codelet.codelets.host import cpu_name
-from profile_codelet.drivers.tuner.journal import Finished, Journal, Sources
-from profile_codelet.drivers.tuner.subject import Subject
 from profile_codelet.profiler.model.errors import UserError
-from profile_codelet.reports.text import printable
+from profile_codelet.profiler.model.text import printable
+from profile_codelet.profiler.system.cpu import cpu_key
+from profile_codelet.profiler.tuning.journal import FinishedEntry, SearchJournal, SourcesEntry
+from profile_codelet.profiler.tuning.tunable import Tunable
 
 Start = Literal["auto", "resume", "fresh"]
 
 
 @contextmanager
 def open_journal(
-    subject: Subject, path: Path | None, start: Start
-) -> Iterator[tuple[Journal, list[str]]]:
+    tunable: Tunable, path: Path | None, start: Start
+) -> Iterator[tuple[SearchJournal, list[str]]]:
     """The journal, and notes for the user. One that the user named is never restarted unasked."""
-    names = ", ".join(sorted(subject.space.values))
-    described = {"Subject": subject.title, **subject.facts, "Parameters": names, "CPU": cpu_name()}
+    names = ", ".join(sorted(tunable.space.values))
+    described = {"Subject": tunable.title, **tunable.facts, "Parameters": names, "CPU": cpu_key()}
     search = {key: printable(text) for key, text in described.items()}
-    with Journal(path, search) as journal:
+    with SearchJournal(path, search) as journal:
         if path and journal.fault:
             raise UserError(f"{journal.fault}; choose another place")
         if start == "fresh":
@@ -34,14 +34,14 @@ def open_journal(
         yield journal, _drop_if_stale(journal, named=bool(path)) if start == "auto" else []
 
 
-def _drop_if_stale(journal: Journal, named: bool) -> list[str]:
-    if not named and journal.entries and isinstance(journal.entries[-1], Finished):
+def _drop_if_stale(journal: SearchJournal, named: bool) -> list[str]:
+    if not named and journal.entries and isinstance(journal.entries[-1], FinishedEntry):
         journal.restart()
         return []
     changed = ", ".join(
         name
         for entry in journal.entries
-        if isinstance(entry, Sources)
+        if isinstance(entry, SourcesEntry)
         for name, digest in entry.sha256.items()
         if _digest(Path(name)) != digest
     )
@@ -62,9 +62,9 @@ class SourceWatch:
     def __init__(self, paths: Iterable[Path]) -> None:
         self._stamps = {path: _stamp(path) for path in paths if str(path).isprintable()}
 
-    def untouched(self) -> Sources:
+    def untouched(self) -> SourcesEntry:
         paths = (path for path, stamp in self._stamps.items() if _stamp(path) == stamp)
-        return Sources({str(path): _digest(path) for path in paths})
+        return SourcesEntry({str(path): _digest(path) for path in paths})
 
 
 def _stamp(path: Path) -> int | None:

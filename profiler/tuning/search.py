@@ -2,15 +2,13 @@
 
 import random
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from statistics import median
 
-from profile_codelet.drivers.progress import progress
-from profile_codelet.drivers.tuner.journal import Finished, Journal, Round, Run
-from profile_codelet.drivers.tuner.resume import SourceWatch
-from profile_codelet.drivers.tuner.subject import REFUSED, Measurement, Subject
 from profile_codelet.profiler.analysis.tuning import confirm, with_front
+from profile_codelet.profiler.model.text import counted
 from profile_codelet.profiler.model.tuning import (
     OK,
     Choices,
@@ -20,7 +18,14 @@ from profile_codelet.profiler.model.tuning import (
     Point,
     uid_of,
 )
-from profile_codelet.reports.text import counted
+from profile_codelet.profiler.tuning.journal import (
+    FinishedEntry,
+    RoundEntry,
+    RunEntry,
+    SearchJournal,
+)
+from profile_codelet.profiler.tuning.resume import SourceWatch
+from profile_codelet.profiler.tuning.tunable import REFUSED, Measurement, Tunable
 
 ENUMERATED_POINTS = 64
 # A point that a codelet refuses costs almost nothing, so it is not counted as a whole trial.
@@ -28,10 +33,13 @@ REFUSALS_PER_TRIAL = 10
 FIRST_LIMIT_S = 300.0
 SLOWDOWN_ALLOWED = 20
 
+Progress = Callable[[str, float], AbstractContextManager[Callable[[float], None]]]
+"""Given a stage's name and its amount of work, gives what to call with each amount done."""
+
 
 @dataclass(frozen=True)
-class Settings:
-    """Without `objectives`, the subject's usual ones make the front and the first one steers."""
+class SearchOptions:
+    """Without `objectives`, the tunable's usual ones make the front and the first one steers."""
 
     objectives: Sequence[Objective] = ()
     trials: int | None = None
@@ -46,18 +54,25 @@ class Settings:
 class Search:
     """All that it knows is in the journal, so one that resumes goes on as if never stopped."""
 
-    def __init__(self, subject: Subject, settings: Settings, journal: Journal) -> None:
-        self._subject, self._settings, self._journal = subject, settings, journal
-        self._space = subject.space
-        self._objectives = settings.objectives or subject.usual_objectives
-        self._runs: dict[str, list[Run]] = {}
+    def __init__(
+        self,
+        tunable: Tunable,
+        options: SearchOptions,
+        journal: SearchJournal,
+        progress: Progress = lambda stage, total: nullcontext(lambda amount: None),
+    ) -> None:
+        self._progress = progress
+        self._tunable, self._options, self._journal = tunable, options, journal
+        self._space = tunable.space
+        self._objectives = options.objectives or tunable.usual_objectives
+        self._runs: dict[str, list[RunEntry]] = {}
         self._points: dict[str, Point] = {}
         self._spent_s = 0.0
         self._first_wall_s: float | None = None
         for entry in journal.entries:
-            if isinstance(entry, Run) and self._still_holds(entry):
+            if isinstance(entry, RunEntry) and self._still_holds(entry):
                 self._take(entry)
-        self._watch = None if journal.entries else SourceWatch(subject.sources)
+        self._watch = None if journal.entries else SourceWatch(tunable.sources)
         self._clock_s = time.monotonic()
         self._confirmation: Confirmation | None = None
         self._best: Choices | None = None
@@ -69,45 +84,45 @@ class Search:
         self._explore()
         self._best = self._settle()
         if self._best is not None:
-            self._notes += self._subject.adopt(self._best)
-        self._journal.add(Finished())
+            self._notes += self._tunable.adopt(self._best)
+        self._journal.add(FinishedEntry())
 
     def result(self) -> Exploration:
         """What is known so far; `best` is set only once the search has run to its end."""
         method = "enumerated" if self._enumerates else "chosen by Optuna"
         facts = {
-            **self._subject.facts,
+            **self._tunable.facts,
             "Search": f"{len(self._points):,} of {counted(self._space.size, 'point')}, {method}; "
-            f"medians of {counted(self._settings.repeats, 'run')}",
+            f"medians of {counted(self._options.repeats, 'run')}",
             "Journal": self._journal.fault or str(self._journal.path),
         }
         points = with_front(list(self._points.values()), self._objectives)
-        title = f"Tuning {self._subject.title}"
+        title = f"Tuning {self._tunable.title}"
         return Exploration(
             points, title, self._objectives, self._confirmation, self._best, facts, self._notes
         )
 
     @property
     def _enumerates(self) -> bool:
-        return self._space.size <= (self._settings.trials or ENUMERATED_POINTS)
+        return self._space.size <= (self._options.trials or ENUMERATED_POINTS)
 
     @property
     def _limit_s(self) -> float:
         """As the user said, or far longer than the first good run took."""
-        if self._settings.limit_s or self._first_wall_s is None:
-            return self._settings.limit_s or FIRST_LIMIT_S
-        return max(self._subject.least_limit_s, SLOWDOWN_ALLOWED * self._first_wall_s)
+        if self._options.limit_s or self._first_wall_s is None:
+            return self._options.limit_s or FIRST_LIMIT_S
+        return max(self._tunable.least_limit_s, SLOWDOWN_ALLOWED * self._first_wall_s)
 
     def _explore(self) -> None:
-        settings = self._settings
-        trials = settings.trials or (self._space.size if settings.budget_s else ENUMERATED_POINTS)
+        options = self._options
+        trials = options.trials or (self._space.size if options.budget_s else ENUMERATED_POINTS)
         trials = min(trials, self._space.size)
-        with progress("Searching", 1.0) as bar:
+        with self._progress("Searching", 1.0) as advance:
             for point in list(self._points.values()):
                 self._complete(point.choices)
             candidates, shown = self._candidates(), 0.0
             while (done := self._share_done(trials)) < 1 and (choices := next(candidates, None)):
-                bar.advance(done - shown)
+                advance(done - shown)
                 shown = done
                 self._complete(choices)
             for choices in self._space.first_points:
@@ -116,7 +131,7 @@ class Search:
     def _share_done(self, trials: int) -> float:
         refused = sum(point.status == REFUSED for point in self._points.values())
         tried = len(self._points) - refused + refused // REFUSALS_PER_TRIAL
-        budget_s = self._settings.budget_s
+        budget_s = self._options.budget_s
         return max(tried / trials, self._spent_s / budget_s if budget_s else 0.0)
 
     def _candidates(self) -> Iterator[Choices]:
@@ -124,19 +139,19 @@ class Search:
         if self._enumerates:
             yield from self._space.grid()
             return
-        from profile_codelet.drivers.tuner.guide import Guide
+        from profile_codelet.profiler.tuning.guide import Guide
 
-        steering = self._settings.objectives or self._objectives[:1]
-        guide = Guide(self._space, steering, self._settings.seed + len(self._points))
+        steering = self._options.objectives or self._objectives[:1]
+        guide = Guide(self._space, steering, self._options.seed + len(self._points))
         while len(self._points) < self._space.size:
             guide.learn(self._points.values())
             yield guide.propose()
 
     def _complete(self, choices: Choices) -> None:
         runs = self._runs.get(uid_of(choices), [])
-        missing = self._settings.repeats - len(runs)
+        missing = self._options.repeats - len(runs)
         if missing > 0 and all(run.result.status == OK for run in runs):
-            for measurement in self._subject.measure(choices, missing, self._limit_s):
+            for measurement in self._tunable.measure(choices, missing, self._limit_s):
                 self._record(choices, measurement)
 
     def _settle(self) -> Choices | None:
@@ -168,32 +183,32 @@ class Search:
         rounds = [
             entry
             for entry in self._journal.entries
-            if isinstance(entry, Round) and (entry.default, entry.winner) == sides
+            if isinstance(entry, RoundEntry) and (entry.default, entry.winner) == sides
         ]
-        with progress("Confirming", self._settings.rounds - len(rounds)) as bar:
-            while len(rounds) < self._settings.rounds:
+        with self._progress("Confirming", self._options.rounds - len(rounds)) as advance:
+            while len(rounds) < self._options.rounds:
                 metrics = {}
                 for side in random.sample((0, 1), 2):
-                    (measurement,) = self._subject.measure(sides[side], 1, self._limit_s)
+                    (measurement,) = self._tunable.measure(sides[side], 1, self._limit_s)
                     if measurement.status != OK:
                         self._record(sides[side], measurement)
                         return None
                     metrics[side] = dict(measurement.metrics)
-                rounds.append(Round(*sides, metrics[0], metrics[1]))
+                rounds.append(RoundEntry(*sides, metrics[0], metrics[1]))
                 self._journal.add(rounds[-1])
-                bar.advance()
+                advance(1)
         return [(each.default_metrics[metric], each.winner_metrics[metric]) for each in rounds]
 
     def _record(self, choices: Choices, measurement: Measurement) -> None:
         previous_s, self._clock_s = self._clock_s, time.monotonic()
-        run = Run(dict(choices), measurement, self._clock_s - previous_s)
+        run = RunEntry(dict(choices), measurement, self._clock_s - previous_s)
         self._journal.add(run)
         self._take(run)
         if self._watch and measurement.status == OK:
             self._journal.add(self._watch.untouched())
             self._watch = None
 
-    def _take(self, run: Run) -> None:
+    def _take(self, run: RunEntry) -> None:
         uid = uid_of(run.choices)
         self._runs.setdefault(uid, []).append(run)
         self._points[uid] = _summarise(self._runs[uid], uid == uid_of(self._space.default))
@@ -201,16 +216,16 @@ class Search:
         if self._first_wall_s is None and run.result.status == OK:
             self._first_wall_s = run.result.wall_s
 
-    def _still_holds(self, run: Run) -> bool:
+    def _still_holds(self, run: RunEntry) -> bool:
         """False for a point that has left the space, or that hit a limit since raised."""
         building = run.result.status == "build_failed"
-        limit_s = self._settings.build_limit_s if building else self._settings.limit_s
+        limit_s = self._options.build_limit_s if building else self._options.limit_s
         if run.result.timed_out and limit_s and limit_s > run.result.wall_s:
             return False
         return self._space.is_on_grid(run.choices) or run.choices in self._space.first_points
 
 
-def _summarise(runs: Sequence[Run], is_default: bool) -> Point:
+def _summarise(runs: Sequence[RunEntry], is_default: bool) -> Point:
     """One failed run fails the point: a setting that works only sometimes is of no use."""
     choices, results = runs[0].choices, [run.result for run in runs]
     uid = uid_of(choices)

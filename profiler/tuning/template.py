@@ -8,9 +8,9 @@ import shutil
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from profile_codelet.drivers.tuner.space import NAME, Space
 from profile_codelet.profiler.model.errors import UserError
 from profile_codelet.profiler.model.tuning import Choices
+from profile_codelet.profiler.tuning.space import NAME, Space
 
 _PLACEHOLDER = re.compile(rf"\{{(?P<escaped>\{{{NAME}\}})\}}|(?<!\$)\{{(?P<name>{NAME})\}}")
 _ASSIGNMENT = re.compile(rf"{NAME}=")

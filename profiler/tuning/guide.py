@@ -8,8 +8,8 @@ import optuna
 from optuna.distributions import BaseDistribution, CategoricalDistribution, IntDistribution
 from optuna.trial import TrialState
 
-from profile_codelet.drivers.tuner.space import Space
 from profile_codelet.profiler.model.tuning import Choices, Objective, Point, Value, uid_of
+from profile_codelet.profiler.tuning.space import Space
 
 
 class Guide:

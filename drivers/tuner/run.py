@@ -5,16 +5,17 @@ import os
 from dataclasses import replace
 
 from profile_codelet.drivers.arguments import request_of
-from profile_codelet.drivers.tuner.objectives import resolve_objectives
-from profile_codelet.drivers.tuner.program import ProgramSubject, parse_metrics
-from profile_codelet.drivers.tuner.resume import Start, open_journal
-from profile_codelet.drivers.tuner.saved import load_exploration
-from profile_codelet.drivers.tuner.search import FIRST_LIMIT_S, Search, Settings
-from profile_codelet.drivers.tuner.space import Space, parse_default, parse_params
-from profile_codelet.drivers.tuner.subject import Subject
-from profile_codelet.drivers.tuner.template import Template, parse_build
+from profile_codelet.drivers.progress import progress
 from profile_codelet.profiler.model.errors import UserError
 from profile_codelet.profiler.model.tuning import Exploration
+from profile_codelet.profiler.tuning.objectives import resolve_objectives
+from profile_codelet.profiler.tuning.program import TunableProgram, parse_metrics
+from profile_codelet.profiler.tuning.resume import Start, open_journal
+from profile_codelet.profiler.tuning.saved import load_exploration
+from profile_codelet.profiler.tuning.search import FIRST_LIMIT_S, Search, SearchOptions
+from profile_codelet.profiler.tuning.space import Space, parse_default, parse_params
+from profile_codelet.profiler.tuning.template import Template, parse_build
+from profile_codelet.profiler.tuning.tunable import Tunable
 
 _CODELET_OPTIONS = ("impl", "isa", "layer", "shape", "stride", "pad", "threads")
 _PROGRAM_OPTIONS = ("build", "metric", "build_timeout")
@@ -32,10 +33,10 @@ def show_saved(args: argparse.Namespace) -> Exploration:
 
 def search(args: argparse.Namespace) -> tuple[Exploration, bool]:
     """The result, and whether Ctrl-C cut it short."""
-    subject = _subject(args)
+    tunable = _tunable(args)
     given = {"repeats": args.repeat, "rounds": args.confirm, "seed": args.seed}
-    settings = Settings(
-        objectives=resolve_objectives(args.objectives, subject.metric_names),
+    options = SearchOptions(
+        objectives=resolve_objectives(args.objectives, tunable.metric_names),
         trials=args.trials,
         budget_s=args.budget,
         limit_s=args.timeout,
@@ -43,8 +44,8 @@ def search(args: argparse.Namespace) -> tuple[Exploration, bool]:
         **{name: value for name, value in given.items() if value is not None},
     )
     start: Start = "fresh" if args.fresh else "resume" if args.resume else "auto"
-    with open_journal(subject, args.journal, start) as (journal, notes):
-        running, interrupted = Search(subject, settings, journal), False
+    with open_journal(tunable, args.journal, start) as (journal, notes):
+        running, interrupted = Search(tunable, options, journal, progress), False
         try:
             running.run()
         except KeyboardInterrupt:
@@ -56,7 +57,7 @@ def search(args: argparse.Namespace) -> tuple[Exploration, bool]:
     return replace(result, notes=[*result.notes, *notes]), interrupted
 
 
-def _subject(args: argparse.Namespace) -> Subject:
+def _tunable(args: argparse.Namespace) -> Tunable:
     if not args.subject:
         raise UserError("nothing to tune; name a codelet, a command after --, or --from FILE")
     params = parse_params(args.param)
@@ -64,15 +65,15 @@ def _subject(args: argparse.Namespace) -> Subject:
     # A command of one word has no way to take a value, unless it is built or has a placeholder.
     is_program = os.sep in first and ".py" not in first
     if not (others or args.build or "{" in first or is_program):
-        from profile_codelet.drivers.tuner.codelet import CodeletSubject
+        from profile_codelet.drivers.tuner.codelet import TunableCodelet
 
         _refuse(args, (*_PROGRAM_OPTIONS, "choice"), "a codelet")
-        return CodeletSubject(first, request_of(args, args.threads or 1, {}), params, args.default)
+        return TunableCodelet(first, request_of(args, args.threads or 1, {}), params, args.default)
     _refuse(args, (*_CODELET_OPTIONS, "choice"), "a program")
     if not params:
         raise UserError("a program needs parameters; add one such as --param TILE=8,16,32")
     default = parse_default(args.default, {name: values[0] for name, values in params.items()})
-    return ProgramSubject(
+    return TunableProgram(
         Space(params, default),
         Template(args.subject),
         [step for text in args.build for step in parse_build(text)],

@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from profile_codelet.drivers.tuner.process import KEPT_BYTES, run_command
+from profile_codelet.profiler.tuning.process import KEPT_BYTES, run_command
 from tests.support.programs import build
 
 MEBIBYTE = 1 << 20

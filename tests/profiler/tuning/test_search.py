@@ -1,16 +1,16 @@
-"""The search's logic, on subjects whose figures are known functions of the choices."""
+"""The search's logic, on formulas whose figures are known functions of the choices."""
 
 import collections
 import random
 
 import pytest
 
-from profile_codelet.drivers.tuner.journal import Journal
-from profile_codelet.drivers.tuner.search import Search, Settings
-from profile_codelet.drivers.tuner.space import Space
-from profile_codelet.drivers.tuner.subject import Measurement
 from profile_codelet.profiler.model.errors import UserError
 from profile_codelet.profiler.model.tuning import Objective
+from profile_codelet.profiler.tuning.journal import SearchJournal
+from profile_codelet.profiler.tuning.search import Search, SearchOptions
+from profile_codelet.profiler.tuning.space import Space
+from profile_codelet.profiler.tuning.tunable import Measurement
 
 
 class Formula:
@@ -46,10 +46,10 @@ def path(tmp_path):
     return tmp_path / "journal.jsonl"
 
 
-def search(path, subject, **settings):
-    with Journal(path, {"Subject": subject.title}) as journal:
+def search(path, tunable, **settings):
+    with SearchJournal(path, {"Subject": tunable.title}) as journal:
         journal.load()
-        running = Search(subject, Settings(**settings), journal)
+        running = Search(tunable, SearchOptions(**settings), journal)
         running.run()
         return running.result()
 
@@ -61,18 +61,18 @@ def bowl(choices, _):
 
 
 def test_optuna_nears_the_optimum_of_a_large_space_without_repeating_a_point(path):
-    subject = Formula(bowl, x=range(100), y=range(100), kind=("a", "b", "c"))
-    result = search(path, subject, trials=80, repeats=1)
-    assert len(result.points) == len(subject.calls) == 80
-    assert sum(subject.calls.values()) == 80 + 2 * 12
+    tunable = Formula(bowl, x=range(100), y=range(100), kind=("a", "b", "c"))
+    result = search(path, tunable, trials=80, repeats=1)
+    assert len(result.points) == len(tunable.calls) == 80
+    assert sum(tunable.calls.values()) == 80 + 2 * 12
     # Of 80 points drawn at random, one would be this good in one search out of six.
     assert bowl(result.best, 0) < 26
 
 
 def test_a_budget_that_outlasts_the_space_ends_with_it(path):
-    subject = Formula(lambda c, _: "failed" if c["x"] == 3 else 70.0 - c["x"], x=range(66))
+    tunable = Formula(lambda c, _: "failed" if c["x"] == 3 else 70.0 - c["x"], x=range(66))
     objectives = (Objective("seconds"), Objective("size"))
-    result = search(path, subject, budget_s=1000, repeats=1, objectives=objectives)
+    result = search(path, tunable, budget_s=1000, repeats=1, objectives=objectives)
     assert (len(result.points), sum(point.pareto for point in result.points)) == (66, 65)
 
 
@@ -107,24 +107,24 @@ def test_no_gain_is_claimed_over_a_default_that_failed(path):
 
 
 def test_limits_follow_the_first_run_and_a_raised_one_retries_timeouts(path):
-    subject = Formula(lambda c, calls: "timeout" if c["x"] and not calls else 2.0, x=(0, 1))
-    assert search(path, subject).points[1].status == "timeout"
-    assert subject.limits_s == [300, 40]
-    assert search(path, subject, limit_s=30).points[1].status == "timeout"
-    assert search(path, subject, limit_s=50).points[1].status == "ok"
+    tunable = Formula(lambda c, calls: "timeout" if c["x"] and not calls else 2.0, x=(0, 1))
+    assert search(path, tunable).points[1].status == "timeout"
+    assert tunable.limits_s == [300, 40]
+    assert search(path, tunable, limit_s=30).points[1].status == "timeout"
+    assert search(path, tunable, limit_s=50).points[1].status == "ok"
 
 
 def test_a_journal_cut_at_any_byte_resumes_with_only_the_missing_runs(path):
-    def subject():
+    def tunable():
         return Formula(lambda c, _: 2.0 - c["x"], x=(0, 1))
 
-    search(path, subject(), repeats=2, rounds=8)
+    search(path, tunable(), repeats=2, rounds=8)
     whole = path.read_bytes()
     for end in range(0, len(whole), 41):
         path.write_bytes(whole[:end])
         kept = whole[:end].rpartition(b"\n")[0]
         runs_kept = kept.count(b'"run"') + 2 * kept.count(b'"round"')
-        result = search(path, resumed := subject(), repeats=2, rounds=8)
+        result = search(path, resumed := tunable(), repeats=2, rounds=8)
         assert sum(resumed.calls.values()) == 20 - runs_kept
         assert result.confirmation.verdict == "better"
 
@@ -139,14 +139,14 @@ def test_a_journal_cut_at_any_byte_resumes_with_only_the_missing_runs(path):
     ],
 )
 def test_a_journal_that_cannot_be_used_is_refused_and_left_alone(path, old, new, message):
-    subject = Formula(lambda c, _: 1.0, x=(0, 1))
-    search(path, subject)
+    tunable = Formula(lambda c, _: 1.0, x=(0, 1))
+    search(path, tunable)
     path.write_bytes(spoilt := path.read_bytes().replace(old, new))
     with pytest.raises(UserError, match=message):
-        search(path, subject)
+        search(path, tunable)
     assert path.read_bytes() == spoilt
 
 
 def test_two_searches_cannot_share_a_journal(path):
-    with Journal(path, {}), pytest.raises(UserError, match="another search is writing"):
+    with SearchJournal(path, {}), pytest.raises(UserError, match="another search is writing"):
         search(path, Formula(None, x=(0,)))

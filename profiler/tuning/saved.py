@@ -5,15 +5,15 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from profile_codelet.drivers.tuner.objectives import resolve_objectives
 from profile_codelet.profiler.analysis.tuning import with_front
 from profile_codelet.profiler.model.errors import UserError
+from profile_codelet.profiler.model.text import counted
 from profile_codelet.profiler.model.tuning import OK, Exploration, Objective
 from profile_codelet.profiler.storage.points_json import parse_points_json
 from profile_codelet.profiler.storage.points_table import parse_points_table
 from profile_codelet.profiler.storage.table import LIMIT_BYTES
 from profile_codelet.profiler.storage.text import read_text_file
-from profile_codelet.reports.text import counted
+from profile_codelet.profiler.tuning.objectives import resolve_objectives
 
 
 def load_exploration(

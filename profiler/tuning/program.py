@@ -1,4 +1,4 @@
-"""Any program as the subject of a search."""
+"""Builds and runs any program at the points of a search."""
 
 import math
 import os
@@ -6,12 +6,12 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
-from profile_codelet.drivers.tuner.process import Ending, run_command
-from profile_codelet.drivers.tuner.space import NAME, Space
-from profile_codelet.drivers.tuner.subject import Measurement, failure_of
-from profile_codelet.drivers.tuner.template import Command, Template
 from profile_codelet.profiler.model.errors import UserError
 from profile_codelet.profiler.model.tuning import OK, RESERVED_NAMES, Choices, Objective
+from profile_codelet.profiler.tuning.process import Ending, run_command
+from profile_codelet.profiler.tuning.space import NAME, Space
+from profile_codelet.profiler.tuning.template import Command, Template
+from profile_codelet.profiler.tuning.tunable import Measurement, failure_of
 
 _OWN_METRICS = ("seconds", "cpu_seconds", "peak_memory_bytes")
 # Takes in digits after a comma, so that 1,234 is refused rather than read as 1.
@@ -19,7 +19,7 @@ _NUMBER = r"[-+]?(?:\d+(?:,\d+)*\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
 _SOURCE_SUFFIX = re.compile(r"\.(c|cc|cpp|cxx|cu|h|hpp|f|f90|rs|go|s|py|sh|jl)", re.I)
 
 
-class ProgramSubject:
+class TunableProgram:
     least_limit_s = 10.0
 
     def __init__(

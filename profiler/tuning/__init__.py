@@ -1,0 +1,1 @@
+"""Searches a design space: its points, what is tuned, the search and its journal."""
