@@ -1,10 +1,13 @@
 """What the harness, the benchmark and the tuner need of a codelet."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Protocol
 
 from profile_codelet.codelets.shapes import ConvShape
+
+Kernel = Callable[..., None]
+"""Compiled code, which takes arrays and sizes and releases the GIL."""
 
 
 @dataclass(frozen=True)

@@ -13,9 +13,13 @@ def all_codelets() -> tuple[Codelet, ...]:
     return *direct.CODELETS, *winograd.CODELETS
 
 
+def names_user_kernel(name: str) -> bool:
+    return ".py:" in name or name.endswith(".py")
+
+
 def find_codelet(name: str) -> Codelet:
     """A built-in codelet, or the user's own when the name reads `file.py:function`."""
-    if ".py:" in name or name.endswith(".py"):
+    if names_user_kernel(name):
         from profile_codelet.codelets.user_kernel import load_user_codelet
 
         return load_user_codelet(name)

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from profile_codelet.drivers.progress import progress
-from profile_codelet.profiler.machine.cuda.latency import sweep_gpu, trace_gpu
+from profile_codelet.profiler.machine.cuda.latency import gpu_access_trace, sweep_gpu
 from profile_codelet.profiler.machine.levels import infer_levels
 from profile_codelet.profiler.machine.logs.columns import Hints
 from profile_codelet.profiler.machine.logs.reader import read_log
@@ -53,15 +53,15 @@ def gpu_sweep_document() -> Document:
         return _analysed(sweep_gpu(advance))
 
 
-def live_trace_document(on_gpu: bool, stride_bytes: int | None) -> Document:
+def access_trace_document(on_gpu: bool, stride_bytes: int | None) -> Document:
     stride_bytes = stride_bytes or _DEFAULT_STRIDE_BYTES
     if stride_bytes > _LONGEST_STRIDE_BYTES:
-        raise UserError(f"a trace's stride is at most {_LONGEST_STRIDE_BYTES} bytes; use a shorter")
+        raise UserError(f"--stride is at most {_LONGEST_STRIDE_BYTES} bytes; use a shorter one")
     if on_gpu:
-        return _analysed(trace_gpu(stride_bytes))
-    from profile_codelet.profiler.machine.probe import trace_cpu
+        return _analysed(gpu_access_trace(stride_bytes))
+    from profile_codelet.profiler.machine.probe import cpu_access_trace
 
-    return _analysed(trace_cpu(stride_bytes))
+    return _analysed(cpu_access_trace(stride_bytes))
 
 
 def log_document(path: Path, hints: Hints) -> Document:

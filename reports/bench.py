@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 
-from profile_codelet.profiler.model.bench import AGAINST_PEAK, Benchmark, Entrant, Result
+from profile_codelet.profiler.model.bench import AGAINST_PEAK, Benchmark, BenchResult, Entrant
 from profile_codelet.reports.document import (
     Axis,
     Block,
@@ -27,7 +27,7 @@ LEGEND = (
 
 
 def bench_document(benchmark: Benchmark) -> Document:
-    by_codelet: dict[Entrant, list[Result]] = defaultdict(list)
+    by_codelet: dict[Entrant, list[BenchResult]] = defaultdict(list)
     for result in sorted(benchmark.results, key=lambda result: result.entrant.name):
         if result.entrant.impl is not None:
             by_codelet[result.entrant].append(result)
@@ -62,11 +62,11 @@ def _label(entrant: Entrant) -> str:
     return f"{entrant.name}{impl}{threads}"
 
 
-def _rivals(results: Sequence[Result]) -> list[str]:
+def _rivals(results: Sequence[BenchResult]) -> list[str]:
     return list(dict.fromkeys(against for result in results for against in result.ratios))
 
 
-def _codelet_table(results: Sequence[Result], benchmark: Benchmark) -> Table:
+def _codelet_table(results: Sequence[BenchResult], benchmark: Benchmark) -> Table:
     rivals = [against for against in _rivals(results) if against != AGAINST_PEAK]
     # A peer's own rate is the same beside every implementation, and would only widen the table.
     entrant = results[0].entrant
@@ -94,11 +94,11 @@ def _codelet_table(results: Sequence[Result], benchmark: Benchmark) -> Table:
     return Table(columns, rows, _label(entrant))
 
 
-def _ratio(result: Result, against: str, scale: float = 1) -> float | None:
+def _ratio(result: BenchResult, against: str, scale: float = 1) -> float | None:
     return scale * result.ratios[against].median if against in result.ratios else None
 
 
-def _plots(benchmark: Benchmark, by_codelet: Sequence[Sequence[Result]]) -> Iterator[Plot]:
+def _plots(benchmark: Benchmark, by_codelet: Sequence[Sequence[BenchResult]]) -> Iterator[Plot]:
     """One plot, against the first peer or else the peak, where there are layers to compare."""
     layers = list(dict.fromkeys(result.layer for result in benchmark.results))
     rivals = _rivals(benchmark.results)
@@ -129,7 +129,7 @@ def _summary_table(benchmark: Benchmark) -> Table:
     return Table(columns, rows, "Geometric means over the layers")
 
 
-def _records(results: Sequence[Result]) -> Table:
+def _records(results: Sequence[BenchResult]) -> Table:
     rivals = _rivals(results)
     records: list[dict[str, Cell]] = [
         {

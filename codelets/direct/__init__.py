@@ -1,4 +1,4 @@
-"""The direct convolutions: how they are planned. native/ and jit/ hold their kernels."""
+"""The direct convolutions: how they are planned. ../native/ and jit/ hold the kernels."""
 
 from profile_codelet.codelets.direct.blocked import BlockedCodelet
 from profile_codelet.codelets.direct.naive import NaiveCodelet

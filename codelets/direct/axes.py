@@ -15,7 +15,7 @@ Indices = NDArray[np.uint64]
 
 
 @dataclass(frozen=True)
-class Axis:
+class ConvAxis:
     """Result i sums `count[kind[i]]` terms, from `first_scalar[i]` and `first_vector[kind[i]]` on.
 
     Results of one kind differ only in where their scalars start, so they can share a tile.
@@ -27,7 +27,7 @@ class Axis:
     count: Integers
 
 
-def axes_of(conv_pass: Pass, shape: ConvShape) -> tuple[Axis, Axis]:
+def axes_of(conv_pass: Pass, shape: ConvShape) -> tuple[ConvAxis, ConvAxis]:
     """The vertical and the horizontal axis."""
     make = {"fp": _forward, "bp": _backward_data, "wu": _backward_weights}[conv_pass.value]
     return (
@@ -41,13 +41,13 @@ def backward_tap_order(taps: int, stride: int) -> Integers:
     return np.array(sorted(range(taps), key=lambda tap: (tap % stride, -tap)), np.int64)
 
 
-def _forward(size: int, taps: int, outputs: int, stride: int, pad: int) -> Axis:
+def _forward(size: int, taps: int, outputs: int, stride: int, pad: int) -> ConvAxis:
     origin = np.arange(outputs) * stride - pad
     first_tap, end_tap = np.maximum(0, -origin), np.minimum(taps, size - origin)
     return _axis(origin + first_tap, first_tap, end_tap - first_tap)
 
 
-def _backward_data(size: int, taps: int, outputs: int, stride: int, pad: int) -> Axis:
+def _backward_data(size: int, taps: int, outputs: int, stride: int, pad: int) -> ConvAxis:
     padded = np.arange(size) + pad
     first_output = np.maximum(0, ceil_div(padded - taps + 1, stride))
     end_output = np.minimum(outputs, padded // stride + 1)
@@ -56,15 +56,15 @@ def _backward_data(size: int, taps: int, outputs: int, stride: int, pad: int) ->
     return _axis(first_output, place_of_tap[first_tap], end_output - first_output)
 
 
-def _backward_weights(size: int, taps: int, outputs: int, stride: int, pad: int) -> Axis:
+def _backward_weights(size: int, taps: int, outputs: int, stride: int, pad: int) -> ConvAxis:
     shift = np.arange(taps) - pad
     first_output = np.maximum(0, ceil_div(-shift, stride))
     end_output = np.minimum(outputs, ceil_div(size - shift, stride))
     return _axis(first_output * stride + shift, first_output, end_output - first_output)
 
 
-def _axis(first_scalar: Integers, first_vector: Integers, count: Integers) -> Axis:
+def _axis(first_scalar: Integers, first_vector: Integers, count: Integers) -> ConvAxis:
     used = count > 0
     extents = np.stack([first_vector * used, count * used])
     kinds, kind = np.unique(extents, axis=1, return_inverse=True)
-    return Axis(first_scalar * used, kind.ravel(), kinds[0], kinds[1])
+    return ConvAxis(first_scalar * used, kind.ravel(), kinds[0], kinds[1])

@@ -2,11 +2,11 @@
 
 from profile_codelet.codelets.direct.axes import backward_tap_order
 from profile_codelet.codelets.direct.design import Design
-from profile_codelet.codelets.direct.kernels import Kernel
 from profile_codelet.codelets.direct.passes import Pass
 from profile_codelet.codelets.direct.schedule import schedules_of
 from profile_codelet.codelets.layouts import Array, aligned_zeros
 from profile_codelet.codelets.pieces import Pieces
+from profile_codelet.codelets.protocol import Kernel
 
 
 class Convolution:

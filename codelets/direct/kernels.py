@@ -1,16 +1,15 @@
 """Finds the machine code for an implementation and an instruction set."""
 
 import importlib
-from collections.abc import Callable
 from types import ModuleType
 
 from profile_codelet.codelets import host
 from profile_codelet.codelets.direct.passes import Pass
 from profile_codelet.codelets.direct.tiles import EMULATED_AVX512, Tile
 from profile_codelet.codelets.errors import CodeletError
+from profile_codelet.codelets.protocol import Kernel
 
 IMPLS = ("c", "numba")
-Kernel = Callable[..., None]
 
 
 def choose_impl(wanted: str | None) -> str:
@@ -26,7 +25,7 @@ def choose_isa(wanted: str) -> str:
 def blocked_kernel(impl: str, isa: str, conv_pass: Pass, tile: Tile) -> Kernel:
     """A function of scalars, vectors, target and the fields of a Schedule. It releases the GIL."""
     if impl == "numba":
-        from profile_codelet.codelets.jit.conv import compile_kernel
+        from profile_codelet.codelets.direct.jit.conv import compile_kernel
 
         return compile_kernel(conv_pass, tile)
     convolve, symbol = _extension(isa).convolve, f"{conv_pass.codelet_name}.{tile.name}"
@@ -36,7 +35,7 @@ def blocked_kernel(impl: str, isa: str, conv_pass: Pass, tile: Tile) -> Kernel:
 def naive_kernel(impl: str, isa: str) -> Kernel:
     """A function of dx, dy, the filter, the sizes of native/naive.h and a range of planes."""
     if impl == "numba":
-        from profile_codelet.codelets.jit.naive import compile_kernel
+        from profile_codelet.codelets.direct.jit.naive import compile_kernel
 
         return compile_kernel()
     kernel: Kernel = _extension(isa).naive_conv_bp

@@ -5,10 +5,10 @@ import dataclasses
 import numpy as np
 
 from profile_codelet.codelets.direct import requests
-from profile_codelet.codelets.direct.kernels import IMPLS, Kernel, naive_kernel
+from profile_codelet.codelets.direct.kernels import IMPLS, naive_kernel
 from profile_codelet.codelets.direct.passes import Pass
 from profile_codelet.codelets.parameters import chosen_params
-from profile_codelet.codelets.protocol import Parameter, Plan, Request
+from profile_codelet.codelets.protocol import Kernel, Parameter, Plan, Request
 from profile_codelet.codelets.reference import backward_data, check_output
 from profile_codelet.codelets.shapes import ConvShape
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from profile_codelet.codelets.direct.axes import Axis, Integers, axes_of
+from profile_codelet.codelets.direct.axes import ConvAxis, Integers, axes_of
 from profile_codelet.codelets.direct.design import Design
 from profile_codelet.codelets.direct.passes import Pass
 from profile_codelet.codelets.layouts import ceil_div
@@ -35,7 +35,7 @@ def sums_of(design: Design) -> Sums:
     return describe(design, *axes_of(design.conv_pass, design.shape))
 
 
-def _over_taps(design: Design, down: Axis, across: Axis) -> Sums:
+def _over_taps(design: Design, down: ConvAxis, across: ConvAxis) -> Sums:
     """A row is a pixel of the result. A run is a row of the filter over one plane of channels."""
     source, weights, result = design.scalars, design.filter, design.vector_image
     batch, _, height, width = source.dims
@@ -68,7 +68,7 @@ def _over_taps(design: Design, down: Axis, across: Axis) -> Sums:
     return Sums(rows, runs, panels, kinds, starts, design.block_pixels, *steps)
 
 
-def _over_pixels(design: Design, down: Axis, across: Axis) -> Sums:
+def _over_pixels(design: Design, down: ConvAxis, across: ConvAxis) -> Sums:
     """A row is one input channel at one tap. A run is a row of the output's gradient."""
     source, gradient, result = design.scalars, design.vector_image, design.filter
     batch, channels, height, width = source.dims

@@ -11,7 +11,7 @@ FMAS_PER_CYCLE = 1.85
 TRANSFORM_CYCLES_PER_VECTOR = 7.0
 SHARED_CACHE_BYTES_PER_CYCLE, MEMORY_BYTES_PER_CYCLE = 12.0, 5.0
 FILTER_CYCLES_PER_BYTE, ESTIMATE_CYCLES_PER_FLOAT, PACKING_CYCLES_PER_FLOAT = 1.4, 1.0, 8.0
-# How much of the shared cache one job can count on, in units of a core's own L2.
+# How much of the shared cache one run can count on, in units of a core's own L2.
 SHARED_CACHE_IN_L2S = 32
 
 

@@ -49,7 +49,7 @@ def arguments(memories: Mapping[int, c_void_p]) -> ctypes.Array[_Argument]:
     return (_Argument * len(memories))(*(_Argument(*pair) for pair in memories.items()))
 
 
-class Library:
+class DnnlLibrary:
     """A loaded oneDNN with a CPU engine and a stream, which last as long as the process."""
 
     def __init__(self, path: str) -> None:
@@ -115,23 +115,23 @@ class Library:
             raise PeerError(f"oneDNN's dnnl_{function} failed with status {status}")
 
 
-def find_library(place: str | None = None) -> Library | None:
+def find_library(place: str | None = None) -> DnnlLibrary | None:
     """oneDNN from `place` or the environment variable, else from conda or the loader's path.
 
     A place is the library, its folder or its prefix. One that the user named must work.
     """
     if named := place or os.environ.get(PATH_VARIABLE):
         for path in _libraries_at(Path(named).expanduser()):
-            return Library(path)
+            return DnnlLibrary(path)
         raise PeerError(f"no {LIBRARY_NAME} at {named}; name the library, its folder or its prefix")
     if prefix := os.environ.get("CONDA_PREFIX"):
         for path in _libraries_at(Path(prefix)):
-            return Library(path)
+            return DnnlLibrary(path)
     try:
         ctypes.CDLL(LIBRARY_NAME)
     except OSError:
         return None
-    return Library(LIBRARY_NAME)
+    return DnnlLibrary(LIBRARY_NAME)
 
 
 def _libraries_at(place: Path) -> Iterator[str]:

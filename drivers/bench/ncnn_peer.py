@@ -11,7 +11,7 @@ from profile_codelet.codelets.layouts import Array
 from profile_codelet.codelets.shapes import ConvShape
 from profile_codelet.drivers.bench.errors import PeerError
 from profile_codelet.drivers.bench.peer import OPENMP_LINGER_S, PeerRun, Problem
-from profile_codelet.drivers.bench.timing import Contender
+from profile_codelet.drivers.harness.timing import Contender
 
 # ncnn turns some of these on by default, and then no longer computes in float32 on the CPU.
 SHORTCUTS = (

@@ -8,7 +8,7 @@ import numpy as np
 from profile_codelet.codelets.layouts import Array, aligned_zeros, ceil_div
 from profile_codelet.drivers.bench import dnnl
 from profile_codelet.drivers.bench.peer import OPENMP_LINGER_S, PeerRun, Problem
-from profile_codelet.drivers.bench.timing import Contender
+from profile_codelet.drivers.harness.timing import Contender
 
 # The two operands of each pass, then its result.
 ROLES = {
@@ -22,7 +22,7 @@ class OneDnn:
     name = "oneDNN"
     passes = tuple(ROLES)
 
-    def __init__(self, library: dnnl.Library) -> None:
+    def __init__(self, library: dnnl.DnnlLibrary) -> None:
         self._library = library
         self.version = library.version
 

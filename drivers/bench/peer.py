@@ -12,7 +12,7 @@ from profile_codelet.codelets.errors import CodeletError
 from profile_codelet.codelets.layouts import Array
 from profile_codelet.codelets.shapes import ConvShape
 from profile_codelet.drivers.bench.errors import PeerError
-from profile_codelet.drivers.bench.timing import Contender
+from profile_codelet.drivers.harness.timing import Contender
 
 # GNU OpenMP's idle threads spin for 300,000 pauses before they sleep.
 OPENMP_LINGER_S = 0.012

@@ -10,10 +10,10 @@ from profile_codelet.profiler.model.bench import (
     AGAINST_ONE_THREAD,
     AGAINST_PEAK,
     AGAINST_PEAK_3X3,
+    BenchResult,
+    BenchSummary,
     Entrant,
-    Result,
     Spread,
-    Summary,
 )
 
 Rates = Sequence[float]
@@ -44,7 +44,7 @@ def scaling_share(rates: Rates, alone: Rates, fma: Rates, fma_alone: Rates) -> S
     return _paired(gains, [rate / one for rate, one in zip(fma, fma_alone, strict=True)])
 
 
-def summarise(results: Iterable[Result]) -> tuple[Summary, ...]:
+def summarise(results: Iterable[BenchResult]) -> tuple[BenchSummary, ...]:
     groups: dict[Entrant, dict[str, dict[str, float]]] = defaultdict(lambda: defaultdict(dict))
     for result in results:
         if result.entrant.impl is None:
@@ -79,8 +79,8 @@ def _is_3x3_stride_1(shape: Mapping[str, int]) -> bool:
     return (shape["filter_height"], shape["filter_width"], shape["stride"]) == (3, 3, 1)
 
 
-def _summary(entrant: Entrant, against: str, by_layer: Mapping[str, float]) -> Summary:
+def _summary(entrant: Entrant, against: str, by_layer: Mapping[str, float]) -> BenchSummary:
     lowest_layer = min(by_layer, key=by_layer.__getitem__)
     # A filter that sees only padding executes nothing, and zero has no logarithm.
     mean = by_layer[lowest_layer] and statistics.geometric_mean(by_layer.values())
-    return Summary(entrant, against, len(by_layer), mean, by_layer[lowest_layer], lowest_layer)
+    return BenchSummary(entrant, against, len(by_layer), mean, by_layer[lowest_layer], lowest_layer)

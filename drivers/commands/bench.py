@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 
 from profile_codelet.drivers import arguments
 from profile_codelet.drivers.bench.peers import PEER_NAMES, find_peers
+from profile_codelet.drivers.harness.timing import QUIET_BLAS
 from profile_codelet.drivers.output import (
     add_output_option,
     check_document_outputs,
@@ -103,15 +104,15 @@ def _add_entrant_options(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     check_document_outputs(args.output)
-    # After each float64 check, the threads of NumPy's BLAS would spin beside the entrants.
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    for name, value in QUIET_BLAS.items():
+        os.environ.setdefault(name, value)
     peers, absences = find_peers(args.peer, args.onednn)
 
-    from profile_codelet.drivers.bench.programme import Choices, plan_heats
-    from profile_codelet.drivers.bench.race import run_heats
+    from profile_codelet.drivers.bench.lineups import BenchOptions, plan_lineups
+    from profile_codelet.drivers.bench.run import run_lineups
     from profile_codelet.reports.bench import bench_document
 
-    choices = Choices(
+    options = BenchOptions(
         layers=_layers(args),
         passes=args.passes or PASSES,
         codelets=args.codelet or (),
@@ -119,16 +120,16 @@ def run(args: argparse.Namespace) -> int:
         isa=args.isa,
         threads=args.threads,
     )
-    heats = plan_heats(choices, len(peers))
-    with progress("Benchmarking", len(heats)) as advance:
-        benchmark = run_heats(heats, peers, args.seconds, absences, advance)
+    lineups = plan_lineups(options, len(peers))
+    with progress("Benchmarking", len(lineups)) as advance:
+        benchmark = run_lineups(lineups, peers, args.seconds, absences, advance)
     deliver_document(bench_document(benchmark), args.output)
     return 0
 
 
 def _layers(args: argparse.Namespace) -> "dict[str, ConvShape]":
     from profile_codelet.codelets.shapes import ConvShape
-    from profile_codelet.drivers.bench.programme import choose_layers
+    from profile_codelet.drivers.bench.lineups import choose_layers
 
     if not args.shape and (args.stride is not None or args.pad is not None):
         raise UserError("a layer has its own stride and padding; use --shape to choose them")

@@ -54,16 +54,15 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     from profile_codelet.codelets.registry import find_codelet
     from profile_codelet.drivers import pipeline
-    from profile_codelet.drivers.harness.memory import check_memory
-    from profile_codelet.drivers.harness.messages import Job
-    from profile_codelet.drivers.harness.pinning import choose_cpus
+    from profile_codelet.drivers.harness.messages import SampledTask
+    from profile_codelet.drivers.harness.resources import check_memory, choose_cpus
     from profile_codelet.drivers.harness.run import run_codelet
     from profile_codelet.profiler.analysis.compare.scaling import scaling
 
     output.check_profile_outputs(args.output)
     settings = arguments.sampling_settings(args)
     codelet = find_codelet(args.codelet)
-    jobs = []
+    tasks = []
     for threads in args.threads:
         plan = codelet.plan(arguments.request_of(args, threads, dict(args.param)))
         check_memory(plan)
@@ -73,10 +72,10 @@ def run(args: argparse.Namespace) -> int:
                 "leave it out, and set OMP_PROC_BIND=true if they are OpenMP's"
             )
         cpus = choose_cpus(threads) if args.pin else ()
-        jobs.append((Job(args.codelet, plan.request, args.seconds, cpus), plan))
+        tasks.append((SampledTask(args.codelet, plan.request, args.seconds, cpus), plan))
     # Thread counts take turns, so that a drifting machine treats them alike.
     rounds = [
-        [run_codelet(job, plan, settings, not args.no_source) for job, plan in jobs]
+        [run_codelet(task, plan, settings, not args.no_source) for task, plan in tasks]
         for _ in range(args.repeat)
     ]
     traces = [pipeline.join_repeats(repeats) for repeats in zip(*rounds, strict=True)]

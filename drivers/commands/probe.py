@@ -24,7 +24,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "--stride",
         type=positive_int,
         metavar="BYTES",
-        help="of the trace (default: 8); with --from, the log's stride or the one to pick from it",
+        help="of the access trace (default: 8); with --from, the log's or the one to pick from it",
     )
     source = parser.add_mutually_exclusive_group()
     source.add_argument(
@@ -61,7 +61,7 @@ def run(args: argparse.Namespace) -> int:
         )
         document = probing.log_document(args.log, hints)
     elif args.trace:
-        document = probing.live_trace_document(args.device == "cuda", args.stride)
+        document = probing.access_trace_document(args.device == "cuda", args.stride)
     elif args.device == "cuda":
         document = probing.gpu_sweep_document()
     else:
@@ -76,6 +76,6 @@ def _check_options(args: argparse.Namespace) -> None:
     if name := next((name for name in _LOG_OPTIONS if getattr(args, name)), None):
         raise UserError(f"--{name.replace('_', '-')} describes a log; add --from FILE")
     if args.stride and not args.trace:
-        raise UserError("--stride is that of a trace; add --trace")
+        raise UserError("--stride is that of an access trace; add --trace")
     if args.show and args.trace:
-        raise UserError("traces are not kept; leave out --show to measure one")
+        raise UserError("access traces are not kept; leave out --show to measure one")

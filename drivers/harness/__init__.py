@@ -1,1 +1,1 @@
-"""Runs a codelet in a worker process, and samples its timed repetitions alone."""
+"""Runs and times codelets: one worker process and one timing loop, for every command."""

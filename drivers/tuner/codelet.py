@@ -1,27 +1,23 @@
 """Times a codelet at the points of a search."""
 
-import sys
-import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-
-import msgspec
 
 from profile_codelet.codelets import tuned
 from profile_codelet.codelets.errors import CodeletError
 from profile_codelet.codelets.protocol import Codelet, Request
 from profile_codelet.codelets.registry import find_codelet
-from profile_codelet.drivers.harness.memory import check_memory
-from profile_codelet.drivers.tuner.codelet_worker import Job, Outcome
+from profile_codelet.drivers.harness.launch import run_worker
+from profile_codelet.drivers.harness.messages import Refusal, TimedTask
+from profile_codelet.drivers.harness.resources import check_memory
 from profile_codelet.profiler.model.errors import UserError
 from profile_codelet.profiler.model.tuning import OK, Choices, Objective, Value, uid_of
-from profile_codelet.profiler.tuning.process import run_command
 from profile_codelet.profiler.tuning.space import Space, parse_default
 from profile_codelet.profiler.tuning.tunable import REFUSED, Measurement, failure_of
 
-# The check multiplies matrices, and idle BLAS threads would go on spinning beside the timed code.
-_WORKER_VARIABLES = {"OPENBLAS_NUM_THREADS": "1"}
+RUN_S = 0.06
+_STATUS_BY_STAGE = {"set-up": "build_failed", "check": "wrong_output", "run": "failed"}
 
 
 class TunableCodelet:
@@ -66,22 +62,18 @@ class TunableCodelet:
         except (CodeletError, UserError) as error:
             yield Measurement(REFUSED, detail=str(error))
             return
-        job = Job(self.title, request, count, check=uid_of(choices) not in self._checked)
-        with tempfile.NamedTemporaryFile(prefix="profile-codelet-tune-") as answer:
-            # -P keeps the user's files in the current folder from hiding the modules it needs.
-            argv = [sys.executable, "-P", "-m", Job.__module__, msgspec.json.encode(job).decode()]
-            ending = run_command([*argv, answer.name], limit_s, _WORKER_VARIABLES)
-            answered = answer.read()
+        check = uid_of(choices) not in self._checked
+        ending, answer = run_worker(TimedTask(self.title, request, RUN_S, count, check), limit_s)
         if ending.status != OK:
             yield failure_of(ending, limit_s)
-        elif not answered:
+        elif answer is None:
             yield Measurement("failed", detail="the kernel ended its process")
-        elif (outcome := msgspec.json.decode(answered, type=Outcome)).status != OK:
-            yield Measurement(outcome.status, detail=outcome.detail)
+        elif isinstance(answer, Refusal):
+            yield Measurement(_STATUS_BY_STAGE[answer.stage], detail=answer.message)
         else:
             self._checked.add(uid_of(choices))
-            self._has_no_check |= outcome.unchecked
-            for seconds in outcome.seconds:
+            self._has_no_check |= check and answer.relative_error is None
+            for seconds in answer.medians_s:
                 rate = {"gflops": plan.flops / seconds / 1e9} if plan.flops else {}
                 yield Measurement(OK, {"seconds": seconds, **rate}, wall_s=ending.wall_s)
 

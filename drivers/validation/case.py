@@ -1,9 +1,16 @@
-"""One loop, predicted and ready to be timed."""
+"""Loops whose cycles per iteration were predicted, and their measurement."""
 
-from collections.abc import Callable
+import math
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import NamedTuple
 
+from profile_codelet.drivers.harness.timing import time_repetitions
+from profile_codelet.profiler.machine.clock import measure_clock_ghz, pinned
 from profile_codelet.profiler.model.cost import LoopCost
+
+_TURN_S = 0.003
 
 
 class Case(NamedTuple):
@@ -18,3 +25,35 @@ class Case(NamedTuple):
     trips: float
     run: Callable[[], None]
     warm: Callable[[], None]
+
+
+@dataclass
+class _Record:
+    case: Case
+    best_s: float = math.inf
+    clock_ghz: float = 0.0
+    spent_s: float = 0.0
+
+
+def measure_cycles(
+    cases: Sequence[Case], seconds: float, advance: Callable[[float], None]
+) -> list[float]:
+    """As in the probe, the best run counts. Cases take turns, to share the quiet moments."""
+    records = [_Record(case) for case in cases]
+    done = 0.0
+    with pinned():
+        while done < 1 or not all(record.spent_s for record in records):
+            _take_turn(min(records, key=lambda record: record.spent_s))
+            before, done = done, min(1.0, sum(record.spent_s for record in records) / seconds)
+            if int(100 * done) > int(100 * before):
+                advance((int(100 * done) - int(100 * before)) / 100)
+    return [1e9 * record.best_s * record.clock_ghz / record.case.trips for record in records]
+
+
+def _take_turn(record: _Record) -> None:
+    started = time.monotonic()
+    record.case.warm()
+    record.best_s = min(record.best_s, *time_repetitions(record.case.run, _TURN_S))
+    # Each case has its own clock, read at once: wide vectors lower it on some CPUs.
+    record.clock_ghz = max(record.clock_ghz, measure_clock_ghz(bursts=8))
+    record.spent_s += time.monotonic() - started

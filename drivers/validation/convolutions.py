@@ -2,7 +2,7 @@
 
 from profile_codelet.codelets.protocol import Codelet, Request
 from profile_codelet.drivers import pipeline
-from profile_codelet.drivers.harness.messages import Job
+from profile_codelet.drivers.harness.messages import SampledTask
 from profile_codelet.drivers.harness.run import run_codelet
 from profile_codelet.drivers.validation.case import Case
 from profile_codelet.profiler.analysis.cost.prediction import predict_work
@@ -19,7 +19,9 @@ def codelet_case(codelet: Codelet, machine: Machine) -> Case:
     The samples only say which loop to read. What the codelet does outside it counts as error.
     """
     plan = codelet.plan(Request())
-    trace = run_codelet(Job(codelet.name, plan.request, _SAMPLED_S), plan, Settings(), False)
+    trace = run_codelet(
+        SampledTask(codelet.name, plan.request, _SAMPLED_S), plan, Settings(), False
+    )
     loops = pipeline.profile_of(trace).runs[0].diagnosis.loops
     cost = next((loop.cost for loop in loops if loop.cost.mix.flops), None)
     if not (cost and plan.executed_flops and plan.data_bytes):

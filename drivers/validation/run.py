@@ -6,10 +6,9 @@ from collections.abc import Sequence
 from profile_codelet.codelets.registry import all_codelets
 from profile_codelet.drivers.probing import probe_and_keep
 from profile_codelet.drivers.progress import progress
-from profile_codelet.drivers.validation.case import Case
+from profile_codelet.drivers.validation.case import Case, measure_cycles
 from profile_codelet.drivers.validation.convolutions import codelet_case
 from profile_codelet.drivers.validation.small_loops import small_loop_cases
-from profile_codelet.drivers.validation.timing import measure_cycles
 from profile_codelet.profiler.machine.store import require_readable_machine
 from profile_codelet.profiler.model.correlation import Observation
 from profile_codelet.profiler.model.errors import UserError

@@ -3,26 +3,12 @@
 import contextlib
 import ctypes
 import mmap
-import re
-from pathlib import Path
 
 from profile_codelet.profiler.model.errors import UserError
+from profile_codelet.profiler.system import procfs
 
 _HUGE_PAGE_BYTES = 2 << 20
 _GRANTED_SHARE = 0.9
-_CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
-
-
-def spare_memory_bytes() -> int:
-    """What can be touched without swapping or being killed, as far as the system tells."""
-    limits = [1 << 62]
-    with contextlib.suppress(OSError):
-        if free := re.search(r"MemAvailable:\s*(\d+)", Path("/proc/meminfo").read_text()):
-            limits.append(int(free[1]) << 10)
-    for path in _CONTAINER_LIMITS:
-        with contextlib.suppress(OSError, ValueError):
-            limits.append(int(Path(path).read_text()))
-    return min(limits)
 
 
 class Arena:
@@ -50,10 +36,7 @@ class Arena:
         return self._huge_bytes() >= _GRANTED_SHARE * len(self.view)
 
     def _huge_bytes(self) -> int:
-        try:
-            lines = Path("/proc/self/smaps").read_text(errors="replace").splitlines()
-        except OSError:
-            return 0
+        lines = procfs.read("/proc/self/smaps").decode(errors="replace").splitlines()
         inside = False
         for first, *rest in map(str.split, lines):
             if not first.endswith(":"):

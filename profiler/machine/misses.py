@@ -1,4 +1,4 @@
-"""Finds hit latency, miss latency and the line size in a trace of single accesses."""
+"""Finds hit latency, miss latency and the line size in an access trace."""
 
 import math
 

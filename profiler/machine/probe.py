@@ -4,17 +4,18 @@ import math
 import time
 from collections.abc import Callable, Iterator, Sequence
 
-from profile_codelet.profiler.machine.arena import Arena, spare_memory_bytes
+from profile_codelet.profiler.machine.access_trace import measure_access_trace
+from profile_codelet.profiler.machine.arena import Arena
 from profile_codelet.profiler.machine.bandwidth import Costs, measure_costs
 from profile_codelet.profiler.machine.clock import pinned
 from profile_codelet.profiler.machine.levels import infer_levels
 from profile_codelet.profiler.machine.misses import infer_misses
 from profile_codelet.profiler.machine.peak import measure_peak, vector_widths
 from profile_codelet.profiler.machine.sweep import measure_sweep
-from profile_codelet.profiler.machine.trace import measure_trace
 from profile_codelet.profiler.model.latency import AccessTrace, Plateau
 from profile_codelet.profiler.model.machine import Cpu, Level, Machine
 from profile_codelet.profiler.system.cpu import describe_cpu
+from profile_codelet.profiler.system.memory import memory_limit
 
 DEFAULT_SECONDS = 12.0
 _SWEEP_SHARE, _BANDWIDTH_SHARE, _PEAK_SHARE = 0.78, 0.18, 0.04
@@ -32,7 +33,7 @@ def probe_machine(
     with pinned():
         arena = Arena(beyond_caches_bytes(cpu))
         memory = arena.view
-        line_bytes = infer_misses(measure_trace(cpu, _LINE_STRIDE_BYTES)).line_bytes
+        line_bytes = infer_misses(measure_access_trace(cpu, _LINE_STRIDE_BYTES)).line_bytes
         node_bytes = cpu.line_bytes if cpu.caches else line_bytes or cpu.line_bytes
         curve, clock_ghz = measure_sweep(
             memory, node_bytes, seconds * _SWEEP_SHARE, lambda share: advance(share * _SWEEP_SHARE)
@@ -54,16 +55,17 @@ def probe_machine(
     )
 
 
-def trace_cpu(stride_bytes: int) -> AccessTrace:
+def cpu_access_trace(stride_bytes: int) -> AccessTrace:
     with pinned():
-        return measure_trace(describe_cpu(), stride_bytes)
+        return measure_access_trace(describe_cpu(), stride_bytes)
 
 
 def beyond_caches_bytes(cpu: Cpu) -> int:
     """A power of two that no cache holds, as far as time and free memory allow."""
     largest_cache = max((cache.size_bytes for cache in cpu.caches), default=0)
     wanted = min(max(_USUAL_ARENA_BYTES, 4 * largest_cache), _LARGEST_ARENA_BYTES)
-    allowed = max(_SMALLEST_ARENA_BYTES, spare_memory_bytes() // 2)
+    limit = memory_limit()
+    allowed = max(_SMALLEST_ARENA_BYTES, limit.size_bytes // 2) if limit else _LARGEST_ARENA_BYTES
     return 1 << min((wanted - 1).bit_length(), allowed.bit_length() - 1)
 
 

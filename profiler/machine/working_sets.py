@@ -1,4 +1,4 @@
-"""The sizes that a sweep visits and the length of a trace, on any device."""
+"""The sizes that a sweep visits and the length of an access trace, on any device."""
 
 _SMALLEST_BYTES = 4 << 10
 _FINE_UP_TO_BYTES = 4 << 20
@@ -15,6 +15,6 @@ def working_sets(largest_bytes: int) -> list[int]:
         sizes.append(sizes[-1] + octave // steps)
 
 
-def trace_accesses(stride_bytes: int) -> int:
+def access_trace_length(stride_bytes: int) -> int:
     """Enough to cross four of the longest lines in use."""
     return max(32, 1024 // stride_bytes)

@@ -36,7 +36,7 @@ class Entrant:
 
 
 @dataclass(frozen=True)
-class Result:
+class BenchResult:
     """One entrant on one pass of one layer.
 
     `gflops` counts as for direct convolution. Each ratio is this entrant's speed over another's
@@ -56,7 +56,7 @@ class Result:
 
 
 @dataclass(frozen=True)
-class Summary:
+class BenchSummary:
     """An entrant's ratios of one kind, over the layers that have one."""
 
     entrant: Entrant
@@ -75,6 +75,6 @@ class Benchmark:
     isa: str
     peers: Mapping[str, str]
     peak_gflops: Spread
-    results: tuple[Result, ...]
-    summaries: tuple[Summary, ...]
+    results: tuple[BenchResult, ...]
+    summaries: tuple[BenchSummary, ...]
     notes: tuple[str, ...] = ()

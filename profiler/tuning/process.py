@@ -58,13 +58,15 @@ class _Capture:
         return (head + tail).decode(errors="replace")
 
 
-def run_command(argv: Sequence[str], limit_s: float, variables: Mapping[str, str]) -> Ending:
+def run_command(
+    argv: Sequence[str], limit_s: float, variables: Mapping[str, str], pass_fds: Sequence[int] = ()
+) -> Ending:
     """No shell is involved. `variables` are added to the environment; the input is empty."""
     environment = {**os.environ, **variables}
     report_fd, launcher_fd = os.pipe()
     with open(report_fd, "rb") as report:
         try:
-            launcher = _start_launcher(argv, limit_s, environment, launcher_fd)
+            launcher = _start_launcher(argv, limit_s, environment, launcher_fd, pass_fds)
         except OSError as error:
             return Ending("failed", f"cannot run {argv[0]}: {error.strerror}")
         finally:
@@ -93,7 +95,11 @@ def run_command(argv: Sequence[str], limit_s: float, variables: Mapping[str, str
 
 
 def _start_launcher(
-    argv: Sequence[str], limit_s: float, environment: Mapping[str, str], report_fd: int
+    argv: Sequence[str],
+    limit_s: float,
+    environment: Mapping[str, str],
+    report_fd: int,
+    pass_fds: Sequence[int],
 ) -> subprocess.Popen[bytes]:
     spec = importlib.util.find_spec(f"{__package__}._launcher")
     if spec is None or spec.origin is None:
@@ -107,7 +113,7 @@ def _start_launcher(
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
-            pass_fds=(report_fd, library.fileno()),
+            pass_fds=(report_fd, library.fileno(), *pass_fds),
             start_new_session=True,
         )
 

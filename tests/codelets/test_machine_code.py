@@ -70,7 +70,7 @@ def test_numba_inner_loops_are_full_width_fmas_without_spills(isa, cpu):
     code = f"""
 from profile_codelet.codelets.direct.passes import Pass
 from profile_codelet.codelets.direct.tiles import tiles_of
-from profile_codelet.codelets.jit.conv import compile_kernel
+from profile_codelet.codelets.direct.jit.conv import compile_kernel
 for conv_pass in Pass.BACKWARD_DATA, Pass.BACKWARD_WEIGHTS:
     kernel = compile_kernel(conv_pass, tiles_of("{isa}")[0])
     print(kernel.inspect_asm(kernel.signatures[0]), end="\\0")"""

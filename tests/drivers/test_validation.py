@@ -12,9 +12,8 @@ from profile_codelet.codelets.microloops.library import load_library
 from profile_codelet.codelets.registry import all_codelets
 from profile_codelet.drivers.cli import main
 from profile_codelet.drivers.validation import run
-from profile_codelet.drivers.validation.case import Case
+from profile_codelet.drivers.validation.case import Case, measure_cycles
 from profile_codelet.drivers.validation.small_loops import costs_of
-from profile_codelet.drivers.validation.timing import measure_cycles
 from profile_codelet.profiler.analysis.cost.mca import PROGRAM_VARIABLE
 from profile_codelet.profiler.machine.probe import probe_machine
 from profile_codelet.profiler.machine.store import load_machine, save_machine

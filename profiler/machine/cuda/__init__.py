@@ -1,1 +1,1 @@
-"""The sweep and the trace on an NVIDIA GPU, through the optional CuPy."""
+"""The sweep and the access trace on an NVIDIA GPU, through the optional CuPy."""

@@ -1,4 +1,4 @@
-"""The sweep and the trace, by one thread of a GPU."""
+"""The sweep and the access trace, by one thread of a GPU."""
 
 from collections.abc import Callable
 from typing import Any
@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from profile_codelet.profiler.machine.cuda.gpu import Gpu, open_gpu
-from profile_codelet.profiler.machine.working_sets import trace_accesses, working_sets
+from profile_codelet.profiler.machine.working_sets import access_trace_length, working_sets
 from profile_codelet.profiler.model.latency import AccessTrace, Origin, Sweep
 from profile_codelet.profiler.model.machine import Curve, ReportedCache
 
@@ -36,9 +36,9 @@ def sweep_gpu(advance: Callable[[float], None]) -> Sweep:
         return Sweep(_origin(gpu), Curve(tuple(sizes), tuple(latencies), "cycles"))
 
 
-def trace_gpu(stride_bytes: int) -> AccessTrace:
+def gpu_access_trace(stride_bytes: int) -> AccessTrace:
     with open_gpu() as gpu:
-        accesses = trace_accesses(stride_bytes)
+        accesses = access_trace_length(stride_bytes)
         latencies = _typical_walk(gpu, stride_bytes, accesses)
         return AccessTrace(
             origin=_origin(gpu),

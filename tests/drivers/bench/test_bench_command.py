@@ -8,9 +8,9 @@ import pytest
 
 from profile_codelet.codelets.shapes import ConvShape
 from profile_codelet.drivers.bench.dnnl import PATH_VARIABLE
+from profile_codelet.drivers.bench.lineups import BenchOptions, choose_layers, plan_lineups
 from profile_codelet.drivers.bench.peer import Problem
-from profile_codelet.drivers.bench.programme import Choices, choose_layers, plan_heats
-from profile_codelet.drivers.bench.race import run_heats
+from profile_codelet.drivers.bench.run import run_lineups
 from tests.support import programs
 from tests.support.cli import run_cli
 from tests.support.tools import missing
@@ -37,11 +37,11 @@ def onednn():
 
 
 def test_the_default_is_every_pass_of_resnet50_with_winograd_where_it_applies():
-    heats = plan_heats(Choices(choose_layers(["resnet50"])))
-    assert len(heats) == 3 * len({heat.shape for heat in heats}) == 3 * 23
-    assert {heat.shape.batch for heat in heats} == {8}
-    with_winograd = [heat for heat in heats if len(heat.plans) == 2]
-    assert {(heat.layer[-4:], heat.pass_name) for heat in with_winograd} == {
+    lineups = plan_lineups(BenchOptions(choose_layers(["resnet50"])))
+    assert len(lineups) == 3 * len({lineup.shape for lineup in lineups}) == 3 * 23
+    assert {lineup.shape.batch for lineup in lineups} == {8}
+    with_winograd = [lineup for lineup in lineups if len(lineup.plans) == 2]
+    assert {(lineup.layer[-4:], lineup.pass_name) for lineup in with_winograd} == {
         ("_3x3", "fp"),
         ("_3x3", "bp"),
     }
@@ -129,7 +129,7 @@ def test_a_peer_with_a_wrong_output_gets_no_ratio():
             problem.check(self.name, problem.expected * 1.001)
 
     layers = {"small": ConvShape(1, 8, 8, 6, 6, 1, 1)}
-    benchmark = run_heats(plan_heats(Choices(layers, passes=["fp"])), [Wrong()], 0.01)
+    benchmark = run_lineups(plan_lineups(BenchOptions(layers, passes=["fp"])), [Wrong()], 0.01)
     assert [list(result.ratios) for result in benchmark.results] == [["FMA peak"]]
     assert benchmark.notes[0].startswith("wrong sat out small fp: wrong gave")
 

@@ -1,8 +1,8 @@
 import pytest
 
 from profile_codelet.drivers.bench.ratios import peak_share, ratios_of, spread_of, summarise
-from profile_codelet.drivers.bench.timing import Contender, time_interleaved
-from profile_codelet.profiler.model.bench import Entrant, Result, Spread
+from profile_codelet.drivers.harness.timing import Contender, time_interleaved
+from profile_codelet.profiler.model.bench import BenchResult, Entrant, Spread
 
 
 class Machine:
@@ -81,7 +81,7 @@ def test_means_are_geometric_and_the_3x3_layers_get_their_own():
     def result(layer, taps, stride, ratio):
         shape = {"filter_height": taps, "filter_width": taps, "stride": stride}
         spread = Spread(ratio, ratio, ratio)
-        return Result(
+        return BenchResult(
             layer, shape, "fp", Entrant("ours", "c", 1), 3, spread, ratios={"FMA peak": spread}
         )
 

@@ -12,6 +12,7 @@ from profile_codelet.profiler.machine import arena, probe
 from profile_codelet.profiler.machine.arena import Arena
 from profile_codelet.profiler.machine.native import _timed
 from profile_codelet.profiler.model.machine import Cpu, ReportedCache
+from profile_codelet.profiler.system.memory import MemoryLimit
 from tests.support.tools import require
 
 NATIVE = Path(_timed.__file__).parent
@@ -64,7 +65,7 @@ def test_huge_pages_are_not_claimed_when_the_kernel_gives_none(monkeypatch):
 def test_the_sweep_passes_the_last_cache_within_free_memory(
     monkeypatch, cache_mib, spare_mib, reach_mib
 ):
-    monkeypatch.setattr(probe, "spare_memory_bytes", lambda: spare_mib << 20)
+    monkeypatch.setattr(probe, "memory_limit", lambda: MemoryLimit(spare_mib << 20, ""))
     cpu = Cpu("x", "x86_64", 256, "AVX2", True, 1, (ReportedCache(3, cache_mib << 20),))
     assert probe.beyond_caches_bytes(cpu) == reach_mib << 20
 

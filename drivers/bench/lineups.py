@@ -1,4 +1,4 @@
-"""Turns the user's choices into heats, all planned before any runs."""
+"""Turns the user's choices into lineups, all planned before any runs."""
 
 import fnmatch
 import itertools
@@ -10,7 +10,7 @@ from profile_codelet.codelets.layers import LAYERS, RESNET50, VGG16, find_layer
 from profile_codelet.codelets.protocol import Codelet, Plan, Request
 from profile_codelet.codelets.registry import all_codelets, find_codelet
 from profile_codelet.codelets.shapes import ConvShape
-from profile_codelet.drivers.harness.memory import check_memory
+from profile_codelet.drivers.harness.resources import check_memory
 from profile_codelet.profiler.model.bench import PASSES, Entrant
 from profile_codelet.profiler.model.errors import UserError
 
@@ -23,7 +23,7 @@ LAYER_SETS = {
 
 
 @dataclass(frozen=True)
-class Choices:
+class BenchOptions:
     """No `codelets` means the tuned ones. With `threads` above 1, one thread runs too."""
 
     layers: Mapping[str, ConvShape]
@@ -35,7 +35,7 @@ class Choices:
 
 
 @dataclass(frozen=True)
-class Heat:
+class Lineup:
     """The codelets that take turns on one pass of one layer."""
 
     layer: str
@@ -53,26 +53,26 @@ def choose_layers(patterns: Sequence[str]) -> dict[str, ConvShape]:
     return layers
 
 
-def plan_heats(choices: Choices, peer_count: int = 0) -> list[Heat]:
-    codelets = _choose_codelets(choices.codelets)
-    heats = []
-    for (layer, shape), pass_name in itertools.product(choices.layers.items(), PASSES):
+def plan_lineups(options: BenchOptions, peer_count: int = 0) -> list[Lineup]:
+    codelets = _choose_codelets(options.codelets)
+    lineups = []
+    for (layer, shape), pass_name in itertools.product(options.layers.items(), PASSES):
         entered = [codelet for codelet in codelets if _runs(codelet, pass_name, shape)]
-        if pass_name in choices.passes and (plans := dict(_plans(entered, shape, choices))):
-            heats.append(Heat(layer, shape, pass_name, plans))
-    if not heats:
+        if pass_name in options.passes and (plans := dict(_plans(entered, shape, options))):
+            lineups.append(Lineup(layer, shape, pass_name, plans))
+    if not lineups:
         raise UserError(
             "none of these codelets runs these layers, passes and implementations (Winograd "
             "needs C, a 3×3 filter and stride 1); widen --codelet, --layer, --pass or --impl"
         )
-    for heat in heats:
-        _check_memory(heat, peer_count * len({1, choices.threads}))
-    return heats
+    for lineup in lineups:
+        _check_memory(lineup, peer_count * len({1, options.threads}))
+    return lineups
 
 
-def _check_memory(heat: Heat, peer_runs: int) -> None:
+def _check_memory(lineup: Lineup, peer_runs: int) -> None:
     """All entrants hold their data at once. A peer needs about what a codelet does."""
-    plans = [plan for _, plan in heat.plans.values()]
+    plans = [plan for _, plan in lineup.plans.values()]
     needs = [plan.memory_bytes or 0 for plan in plans]
     check_memory(replace(plans[0], memory_bytes=sum(needs) + peer_runs * max(needs)))
 
@@ -95,10 +95,10 @@ def _runs(codelet: Codelet, pass_name: str, shape: ConvShape) -> bool:
 
 
 def _plans(
-    codelets: Sequence[Codelet], shape: ConvShape, choices: Choices
+    codelets: Sequence[Codelet], shape: ConvShape, options: BenchOptions
 ) -> Iterator[tuple[Entrant, tuple[Codelet, Plan]]]:
-    thread_counts = sorted({1, choices.threads})
-    for codelet, impl, threads in itertools.product(codelets, choices.impls, thread_counts):
+    thread_counts = sorted({1, options.threads})
+    for codelet, impl, threads in itertools.product(codelets, options.impls, thread_counts):
         if impl in codelet.impls:
-            request = Request(impl, choices.isa, shape, threads)
+            request = Request(impl, options.isa, shape, threads)
             yield Entrant(codelet.name, impl, threads), (codelet, codelet.plan(request))

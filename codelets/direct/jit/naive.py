@@ -1,11 +1,11 @@
-"""The backward-data pass as its definition reads, in Numba: the twin of native/naive.c."""
+"""The backward-data pass as its definition reads, in Numba: the counterpart of native/naive.c."""
 
 import functools
 
 from numba import njit, types
 
-from profile_codelet.codelets.direct.kernels import Kernel
 from profile_codelet.codelets.layouts import Array
+from profile_codelet.codelets.protocol import Kernel
 
 
 def naive_conv_bp(

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from profile_codelet.profiler.machine.arena import Arena
 from profile_codelet.profiler.machine.clock import measure_clock_ghz
 from profile_codelet.profiler.machine.native import _timed
-from profile_codelet.profiler.machine.working_sets import trace_accesses
+from profile_codelet.profiler.machine.working_sets import access_trace_length
 from profile_codelet.profiler.model.latency import AccessTrace, Origin
 from profile_codelet.profiler.model.machine import Cpu
 
@@ -23,13 +23,13 @@ _WALKER_COUNTS = (24, 32, 40)
 _NEARLY_ALL = 0.85
 
 
-def measure_trace(cpu: Cpu, stride_bytes: int) -> AccessTrace:
+def measure_access_trace(cpu: Cpu, stride_bytes: int) -> AccessTrace:
     """Prefetchers differ in what they can follow, and only ever hide misses.
 
     So the walk is tried upwards and downwards with different numbers of walkers, and one that
     waits about as long as any is kept: that with the fewest walkers, who disturb each other least.
     """
-    accesses = trace_accesses(stride_bytes)
+    accesses = access_trace_length(stride_bytes)
     region_bytes = (accesses * stride_bytes // _PAGE_BYTES + 3) * _PAGE_BYTES
     memory = Arena(_REGIONS * region_bytes).view
     walks = [

@@ -7,10 +7,7 @@ from typing import Any
 from numba import njit, types, uint64
 
 from profile_codelet.codelets.direct.axes import Indices, Integers
-from profile_codelet.codelets.direct.kernels import Kernel
-from profile_codelet.codelets.direct.passes import Pass
-from profile_codelet.codelets.direct.tiles import Tile
-from profile_codelet.codelets.jit.registers import (
+from profile_codelet.codelets.direct.jit.registers import (
     HEIGHT,
     KIND,
     ROW_AHEAD,
@@ -27,7 +24,10 @@ from profile_codelet.codelets.jit.registers import (
     store_rows,
     zeros_of,
 )
+from profile_codelet.codelets.direct.passes import Pass
+from profile_codelet.codelets.direct.tiles import Tile
 from profile_codelet.codelets.layouts import LINE_FLOATS, Array
+from profile_codelet.codelets.protocol import Kernel
 
 Convolution = tuple[Array, Array, Array, Integers, Indices, Integers, int]
 Block = tuple[int, int, int]

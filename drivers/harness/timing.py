@@ -1,7 +1,8 @@
-"""Times any set of contenders in turns, so that a drifting clock treats them all alike."""
+"""The timing loop of every command, and turns in which a drifting clock treats all alike."""
 
 import statistics
 import time
+from array import array
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass
 from typing import TypeVar
@@ -13,6 +14,24 @@ Gauge = Callable[[], float]
 
 TURN_S = 0.01
 LEAST_ROUNDS = 3
+# Checks multiply matrices, after which a BLAS's own threads would spin beside what is timed.
+QUIET_BLAS = {"OPENBLAS_NUM_THREADS": "1", "MKL_NUM_THREADS": "1"}
+
+
+def time_repetitions(
+    run: Callable[[], object], least_s: float, clock: Clock = time.perf_counter
+) -> "array[float]":
+    """The seconds that each call took: at least one, and more until `least_s` have passed."""
+    durations_s = array("d")
+    before = clock()
+    deadline = before + least_s
+    while True:
+        run()
+        after = clock()
+        durations_s.append(after - before)
+        if after >= deadline:
+            return durations_s
+        before = after
 
 
 @dataclass(frozen=True)
@@ -51,13 +70,7 @@ def time_interleaved(
 def _turn(contender: Contender, clock: Clock) -> float:
     """The GFLOP/s of the median repetition in one turn."""
     contender.run()  # Untimed: it finds the caches full of another contender's data.
-    times_s: list[float] = []
-    start = before = clock()
-    while before - start < TURN_S:
-        contender.run()
-        after = clock()
-        times_s.append(after - before)
-        before = after
+    times_s = time_repetitions(contender.run, TURN_S, clock)
     if contender.linger_s:
         time.sleep(contender.linger_s)
     return contender.flops / statistics.median(times_s) / 1e9

@@ -1,4 +1,4 @@
-"""Runs the heats: sets everyone up, checks their output, and times them in turns."""
+"""Runs the lineups: sets everyone up, checks their output, and times them in turns."""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
@@ -8,9 +8,9 @@ from functools import partial
 from profile_codelet.codelets.protocol import Codelet, Plan
 from profile_codelet.codelets.team import Team
 from profile_codelet.drivers.bench.errors import PeerError
+from profile_codelet.drivers.bench.lineups import Lineup
 from profile_codelet.drivers.bench.peer import Peer, Problem
 from profile_codelet.drivers.bench.placement import Placement
-from profile_codelet.drivers.bench.programme import Heat
 from profile_codelet.drivers.bench.ratios import (
     peak_share,
     ratios_of,
@@ -18,14 +18,14 @@ from profile_codelet.drivers.bench.ratios import (
     spread_of,
     summarise,
 )
-from profile_codelet.drivers.bench.timing import Contender, Gauge, time_interleaved
+from profile_codelet.drivers.harness.timing import Contender, Gauge, time_interleaved
 from profile_codelet.profiler.machine.peak import measure_peak, run_multiply_adds
 from profile_codelet.profiler.model.bench import (
     AGAINST_FMA_SCALING,
     AGAINST_PEAK,
     Benchmark,
+    BenchResult,
     Entrant,
-    Result,
 )
 from profile_codelet.profiler.system.cpu import describe_cpu
 
@@ -48,28 +48,28 @@ class _Runner:
 @dataclass
 class _Log:
     notes: list[str]
-    results: list[Result] = field(default_factory=list)
+    results: list[BenchResult] = field(default_factory=list)
     peak_gflops: list[float] = field(default_factory=list)
 
 
-def run_heats(
-    heats: Sequence[Heat],
+def run_lineups(
+    lineups: Sequence[Lineup],
     peers: Sequence[Peer],
     seconds: float,
     notes: Sequence[str] = (),
     advance: Callable[[float], None] = lambda amount: None,
 ) -> Benchmark:
-    """`seconds` is each entrant's time on each heat."""
+    """`seconds` is each entrant's time on each lineup."""
     log, placement = _Log(list(notes)), Placement()
-    for heat in heats:
+    for lineup in lineups:
         with ExitStack() as owner:
             runners = {}
-            for entrant, runner in _set_up(owner, heat, peers, log):
+            for entrant, runner in _set_up(owner, lineup, peers, log):
                 runners[entrant] = runner
                 placement.pin_new_threads()
-            _race(heat, runners, _fma_loops(owner, heat), seconds, log)
+            _time(lineup, runners, _fma_loops(owner, lineup), seconds, log)
         advance(1)
-    _, first_plan = next(iter(heats[0].plans.values()))
+    _, first_plan = next(iter(lineups[0].plans.values()))
     return Benchmark(
         cpu=describe_cpu().summary,
         isa=first_plan.request.isa,
@@ -82,17 +82,17 @@ def run_heats(
 
 
 def _set_up(
-    owner: ExitStack, heat: Heat, peers: Sequence[Peer], log: _Log
+    owner: ExitStack, lineup: Lineup, peers: Sequence[Peer], log: _Log
 ) -> Iterator[tuple[Entrant, _Runner]]:
-    for entrant, (codelet, plan) in heat.plans.items():
+    for entrant, (codelet, plan) in lineup.plans.items():
         yield entrant, _codelet_runner(owner, codelet, plan)
-    problem = Problem(heat.shape, heat.pass_name)
-    for peer in (peer for peer in peers if heat.pass_name in peer.passes):
-        for threads in sorted({entrant.threads for entrant in heat.plans}):
+    problem = Problem(lineup.shape, lineup.pass_name)
+    for peer in (peer for peer in peers if lineup.pass_name in peer.passes):
+        for threads in sorted({entrant.threads for entrant in lineup.plans}):
             try:
                 ready = peer.prepare(owner, problem, threads)
             except PeerError as error:
-                log.notes.append(f"{peer.name} sat out {heat.layer} {heat.pass_name}: {error}")
+                log.notes.append(f"{peer.name} sat out {lineup.layer} {lineup.pass_name}: {error}")
             else:
                 yield Entrant(peer.name, None, threads), _Runner(ready.contender, ready.kernel)
 
@@ -108,9 +108,9 @@ def _codelet_runner(owner: ExitStack, codelet: Codelet, plan: Plan) -> _Runner:
     return _Runner(Contender(run, plan.flops), parameters or None, plan.tuned, share)
 
 
-def _fma_loops(owner: ExitStack, heat: Heat) -> dict[Entrant, Contender]:
+def _fma_loops(owner: ExitStack, lineup: Lineup) -> dict[Entrant, Contender]:
     """For each thread count, if there are several. Only their ratios count, so any unit will do."""
-    counts = {entrant.threads for entrant in heat.plans}
+    counts = {entrant.threads for entrant in lineup.plans}
     teams = {count: owner.enter_context(Team(count)) for count in counts if len(counts) > 1}
     return {
         _fma_loop(count): Contender(
@@ -124,8 +124,8 @@ def _fma_loop(threads: int) -> Entrant:
     return Entrant(AGAINST_FMA_SCALING, None, threads)
 
 
-def _race(
-    heat: Heat,
+def _time(
+    lineup: Lineup,
     runners: dict[Entrant, _Runner],
     fma_loops: dict[Entrant, Contender],
     seconds: float,
@@ -147,13 +147,13 @@ def _race(
         if entrant.threads > 1 and (alone := rates.get(replace(entrant, threads=1))):
             scaled = fma[_fma_loop(entrant.threads)], fma[_fma_loop(1)]
             ratios[AGAINST_FMA_SCALING] = scaling_share(own, alone, *scaled)
-        place = (heat.layer, vars(heat.shape), heat.pass_name, entrant)
+        place = (lineup.layer, vars(lineup.shape), lineup.pass_name, entrant)
         log.results.append(
-            Result(*place, len(own), spread_of(own), runner.kernel, runner.tuned, ratios)
+            BenchResult(*place, len(own), spread_of(own), runner.kernel, runner.tuned, ratios)
         )
 
 
-def _cautions(results: Sequence[Result]) -> list[str]:
+def _cautions(results: Sequence[BenchResult]) -> list[str]:
     cautions = []
     if tuned := sum(result.tuned for result in results):
         cautions.append(f"{tuned} of the results used parameters stored by `tune`.")
