@@ -7,7 +7,7 @@ from typing import TypeVar
 
 from profile_codelet.profiler.binary.cold_parts import ColdParts
 from profile_codelet.profiler.binary.control_flow import FlowGraphs
-from profile_codelet.profiler.binary.extents import Extent, Extents
+from profile_codelet.profiler.binary.extents import Extents
 from profile_codelet.profiler.binary.forest import Cycle, find_cycles
 from profile_codelet.profiler.binary.function_source import FunctionSource, Line
 from profile_codelet.profiler.binary.jump_tables import JumpTables
@@ -26,7 +26,8 @@ from profile_codelet.profiler.model.code import (
     SourceRange,
 )
 from profile_codelet.profiler.model.recording import ModuleImage
-from profile_codelet.profiler.objfile.debug_files import embedded_symbols, find_debug_file
+from profile_codelet.profiler.objfile.code_symbols import Extent
+from profile_codelet.profiler.objfile.debug_files import debug_file_of
 from profile_codelet.profiler.objfile.dwarf.debug_info import DebugInfo
 from profile_codelet.profiler.objfile.elf import ET_REL, ElfFile
 from profile_codelet.profiler.objfile.errors import DAMAGE, BinaryError
@@ -39,7 +40,7 @@ from profile_codelet.profiler.objfile.names import (
 )
 from profile_codelet.profiler.objfile.relocation import link_in_place
 from profile_codelet.profiler.objfile.source_files import SourcePaths
-from profile_codelet.profiler.objfile.symbols import dynamic_symbol_table, full_symbol_table
+from profile_codelet.profiler.objfile.symbols import symbol_tables
 
 _Result = TypeVar("_Result")
 
@@ -64,16 +65,8 @@ class Binary:
         self.source_paths = SourcePaths(image)
         self._isa = instruction_set(elf.architecture)
         self._linkage = Linkage(elf, link_in_place(elf) if elf.type == ET_REL else {})
-        self._debug_elf = elf
-        if not elf.has_content(".debug_line"):
-            self._debug_elf = find_debug_file(elf, image.path, self.warnings) or elf
-        full = full_symbol_table(elf) or full_symbol_table(self._debug_elf)
-        if full:
-            tables = [full]
-        else:
-            embedded = embedded_symbols(elf)
-            found = (dynamic_symbol_table(elf), embedded and full_symbol_table(embedded))
-            tables = [table for table in found if table]
+        self._debug_elf = debug_file_of(elf, image.path, self.warnings)
+        tables = symbol_tables(elf, self._debug_elf)
         self._extents = Extents(elf, self._isa, tables, self._linkage)
         self._cold_parts = ColdParts(self._extents, tables)
         self._graphs = FlowGraphs(

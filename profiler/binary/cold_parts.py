@@ -1,62 +1,82 @@
 """Joins functions with the rarely run parts that the compiler moved away from them."""
 
 import re
-from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
+from typing import NamedTuple
 
-from profile_codelet.profiler.binary.extents import Extent, Extents
+from profile_codelet.profiler.binary.extents import Extents
 from profile_codelet.profiler.isa.protocol import Flow
+from profile_codelet.profiler.objfile.code_symbols import Extent
 from profile_codelet.profiler.objfile.symbols import SymbolTable
 
-_COLD_SUFFIX = re.compile(r"\.cold(\.\d+)?$")
+_COLD_NAME = re.compile(rb"([^@]+)\.cold(?:\.\d+)?(?:@.*)?", re.DOTALL)
+
+
+class _Family(NamedTuple):
+    """All that go by one name, which static functions of several files may share."""
+
+    owners: dict[Extent, int]  # With the index of the symbol in its table
+    parts: dict[Extent, int]
 
 
 class ColdParts:
-    """A part is known by its name, `f.cold`, or where stripped by the jumps there and back."""
+    """A part is known by its name, `f.cold`, or where stripped by the jumps there and back.
+
+    Parts are paired when one of them is asked for: a library may have 100,000.
+    """
 
     def __init__(self, extents: Extents, tables: Sequence[SymbolTable]) -> None:
         self._extents, self._tables = extents, tables
         self._exits: dict[Extent, set[int]] = {}
+        self._families: dict[bytes, _Family] = {}
 
     def whole_function(self, extent: Extent) -> list[Extent]:
         """All parts of the function that `extent` belongs to, the one with the entry first."""
         main = self._owner(extent) or extent
-        named = [
-            part
-            for name in self._extents.aliases_at(main.start)
-            for part in self._parts_by_owner_name.get(name, ())
-            if self._owner(part) == main
-        ]
-        return [main, *sorted({*named, *self._nameless_parts(main)})]
+        parts = self._named_parts(main) if self._has_named_parts else self._nameless_parts(main)
+        return [main, *sorted(set(parts))]
 
     def _owner(self, part: Extent) -> Extent | None:
         if part.symbol is None:
-            reached = filter(None, map(self._extents.at, sorted(self._jumps_out(part))))
-            return next((main for main in reached if self._is_nameless_part(part, main)), None)
-        if not _COLD_SUFFIX.search(part.symbol):
+            if self._has_named_parts:
+                return None
+            return next((m for m in self._reached(part) if self._is_nameless_part(part, m)), None)
+        if ".cold" not in part.symbol:
             return None
-        namesakes = self._owners_by_name.get(_COLD_SUFFIX.sub("", part.symbol), [])
-        if len(namesakes) > 1:
-            # Static functions of several files share the name.
-            namesakes = [main for main in namesakes if self._leads_to(main, part)]
-        return namesakes[0] if namesakes else None
+        names = (
+            it.stored_name for it in self._extents.symbols.at(part.start) if it.name == part.symbol
+        )
+        cold = _COLD_NAME.fullmatch(next(names, b""))
+        if cold is None:
+            return None
+        owners, parts = self._family(cold[1])
+        if len(owners) <= 1:
+            return next(iter(owners), None)
+        # The symbols of one source file stand together, so few namesakes need be decoded.
+        nearest = sorted(owners, key=lambda main: abs(owners[main] - parts.get(part, 0)))
+        return next((main for main in nearest if self._leads_to(main, part)), None)
 
     def _leads_to(self, main: Extent, part: Extent) -> bool:
         return any(part.start <= target < part.end for target in self._jumps_out(main))
 
-    def _nameless_parts(self, main: Extent) -> list[Extent]:
-        if self._parts_by_owner_name:
-            return []
-        reached = set(filter(None, map(self._extents.at, self._jumps_out(main))))
-        return [part for part in reached if part.symbol is None and self._owner(part) == main]
+    def _named_parts(self, main: Extent) -> Iterator[Extent]:
+        for symbol in self._extents.symbols.at(main.start):
+            owners, parts = self._family(symbol.stored_name.partition(b"@")[0])
+            likely = parts.keys() & self._reached(main) if len(owners) > 1 and parts else parts
+            yield from (part for part in likely if self._owner(part) == main)
+
+    def _nameless_parts(self, main: Extent) -> Iterator[Extent]:
+        return (p for p in self._reached(main) if p.symbol is None and self._owner(p) == main)
+
+    def _reached(self, extent: Extent) -> Iterable[Extent]:
+        return dict.fromkeys(filter(None, map(self._extents.at, sorted(self._jumps_out(extent)))))
 
     def _is_nameless_part(self, part: Extent, main: Extent) -> bool:
         """Unlike a tail call, a cold part comes back into the middle of its function."""
         back = self._jumps_out(part)
         return (
-            not self._parts_by_owner_name
-            and main.start not in back
+            main.start not in back
             and any(main.start < target < main.end for target in back)
             and part.start in self._jumps_out(main)
         )
@@ -72,21 +92,23 @@ class ColdParts:
         return self._exits[extent]
 
     @cached_property
-    def _parts_by_owner_name(self) -> dict[str, list[Extent]]:
-        parts = defaultdict(list)
-        for table in self._tables:
-            for index in table.indices_of_names_with(b".cold"):
-                name, address = table.name(index), table.address(index)
-                if _COLD_SUFFIX.search(name) and (part := self._extents.at(address or -1)):
-                    parts[_COLD_SUFFIX.sub("", name)].append(part)
-        return dict(parts)
+    def _has_named_parts(self) -> bool:
+        return any(
+            self._extent_of(table, index) for table in self._tables for index in table.cold_parts()
+        )
 
-    @cached_property
-    def _owners_by_name(self) -> dict[str, list[Extent]]:
-        owners: dict[str, list[Extent]] = defaultdict(list)
-        for table in self._tables:
-            for name, index in table.find(self._parts_by_owner_name.keys()):
-                main = self._extents.at(table.address(index) or -1)
-                if main and main not in owners[name]:
-                    owners[name].append(main)
-        return dict(owners)
+    def _family(self, name: bytes) -> _Family:
+        if name not in self._families:
+            owners, parts = self._families[name] = _Family({}, {})
+            for table in self._tables:
+                for index, found in table.family(name):
+                    if found == name and (main := self._extent_of(table, index)):
+                        owners.setdefault(main, index)
+                for index, found in table.family(name + b".cold"):
+                    cold = _COLD_NAME.fullmatch(found)
+                    if cold and cold[1] == name and (part := self._extent_of(table, index)):
+                        parts.setdefault(part, index)
+        return self._families[name]
+
+    def _extent_of(self, table: SymbolTable, index: int) -> Extent | None:
+        return self._extents.at(table.address(index) or -1)

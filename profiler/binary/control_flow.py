@@ -7,10 +7,11 @@ from dataclasses import dataclass
 from itertools import pairwise
 from typing import NamedTuple
 
-from profile_codelet.profiler.binary.extents import Extent, Extents
+from profile_codelet.profiler.binary.extents import Extents
 from profile_codelet.profiler.binary.jump_tables import JumpTables
 from profile_codelet.profiler.binary.no_return import NoReturn
 from profile_codelet.profiler.isa.protocol import Branch, Code, Flow, InstructionSet
+from profile_codelet.profiler.objfile.code_symbols import Extent
 
 _CALLS = (Flow.CALL, Flow.INDIRECT_CALL)
 _JUMPS = (Flow.JUMP, Flow.CONDITIONAL)

@@ -6,7 +6,7 @@ from functools import cached_property
 from itertools import islice
 from typing import NamedTuple
 
-from profile_codelet.profiler.binary.extents import Extent
+from profile_codelet.profiler.objfile.code_symbols import Extent
 from profile_codelet.profiler.objfile.dwarf import constants as dw
 from profile_codelet.profiler.objfile.dwarf.debug_info import Description
 from profile_codelet.profiler.objfile.dwarf.line_table import LineTable

@@ -3,8 +3,9 @@ close a loop that does not exist."""
 
 import re
 
-from profile_codelet.profiler.binary.extents import Extent, Extents
+from profile_codelet.profiler.binary.extents import Extents
 from profile_codelet.profiler.isa.protocol import Branch, Flow, InstructionSet
+from profile_codelet.profiler.objfile.code_symbols import Extent
 from profile_codelet.profiler.objfile.linkage import Linkage
 
 _KNOWN = re.compile(

@@ -7,7 +7,7 @@ functions. In a larger one each function owns the ids that its place in the code
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 
-from profile_codelet.profiler.binary.extents import Extent
+from profile_codelet.profiler.objfile.code_symbols import Extent
 
 DENSE_UP_TO_BYTES = 128 << 10
 _BYTES_PER_ID = 16

@@ -4,9 +4,9 @@ import difflib
 from fnmatch import fnmatchcase
 
 from profile_codelet.profiler.binary.binary import Binary
-from profile_codelet.profiler.binary.extents import Extent
 from profile_codelet.profiler.binary.garbage import without_cycle_collection
 from profile_codelet.profiler.model.code import Function
+from profile_codelet.profiler.objfile.code_symbols import Extent
 from profile_codelet.profiler.objfile.errors import DAMAGE, BinaryError
 from profile_codelet.profiler.objfile.names import Names
 

@@ -13,29 +13,37 @@ _Rules = tuple[tuple[str, str], ...]
 _BY_KIND = {"kernel": "System", "vdso": "System", "jit": "Exe", "compiler": "JIT compile"}
 
 # Matched at the start of the file's name. Wheels add prefixes and hashes to what they bundle.
+PARALLEL_RUNTIME_LIBRARIES: _Rules = (
+    ("OMP", r"lib(gomp|omp|iomp5|omptarget|nvomp|tbb)\b|(omppool|tbbpool|workqueue)\.cpython"),
+    ("MPI", r"lib(mpi(ch|fort|cxx|_\w+)?\w*|open-(pal|rte)|pmi\w*|uc[mpst]|fabric|psm2?)\b|mca_"),
+)
+C_LIBRARY = r"libc(\.so|-\d|\.musl)|ld-musl"
+PTHREAD_LIBRARY = r"libpthread\b"
 _BY_LIBRARY: _Rules = (
     ("JIT compile", r"libllvmlite"),
     ("Python", r"(lib)?(python|pypy)[\d.]*[dmt]*(\.so|-c|$)|_dispatcher\.cpython"),
-    ("OMP", r"lib(gomp|omp|iomp5|omptarget|nvomp|tbb)\b|(omppool|tbbpool|workqueue)\.cpython"),
-    ("MPI", r"lib(mpi(ch|fort|cxx|_\w+)?\w*|open-(pal|rte)|pmi\w*|uc[mpst]|fabric|psm2?)\b|mca_"),
+    *PARALLEL_RUNTIME_LIBRARIES,
     (
         "Math",
         r"lib(m|mvec|quadmath|imf|svml|amdlibm|alm|sleef\w*|gsl\w*|dnnl|mkl\w*|fftw\w*|armpl\w*"
         r"|\w*blas\w*|\w*lapack\w*|blis\w*|flame|[st]?atlas)\b",
     ),
-    ("Pthread", r"libpthread\b"),
+    ("Pthread", PTHREAD_LIBRARY),
     ("Memory", r"lib(jemalloc|tcmalloc\w*|mimalloc|tbbmalloc\w*)\b|_nrt_python\."),
     ("IO", r"lib(hdf5\w*|netcdf\w*|aio|uring)\b"),
     ("System", r"ld-(linux|musl|\d)|lib(dl|rt|gcc_s)\b"),
 )
-_C_LIBRARY = r"libc(\.so|-\d|\.musl)|ld-musl"
 _LANGUAGE_RUNTIME = r"lib(stdc\+\+|c\+\+(abi)?|gfortran)[.-]"
 
+# Each alternative is plain text up to any `[`: symbol tables are searched for those prefixes.
+PARALLEL_RUNTIME_SYMBOLS: _Rules = (
+    ("OMP", r"GOMP_|gomp_|__kmp_|__kmpc_|omp_get_|omp_set_"),
+    ("MPI", r"MPI[A-Z]*_|PMPI[A-Z]*_|ompi_|opal_"),
+)
 # Names that only a runtime uses, so they hold wherever it is linked in.
 _BY_RESERVED_NAME: _Rules = (
     ("Math", r"numba_(c?pow|c?exp|c?log|c?sqrt|l?gamma|erf|ldexp|frexp|fmod|xx|ez_|raw_)"),
-    ("OMP", r"GOMP_|gomp_|__kmpc?_|omp_(get|set)_"),
-    ("MPI", r"P?MPI[A-Z]*_|ompi_|opal_"),
+    *PARALLEL_RUNTIME_SYMBOLS,
     (
         "Math",
         r"cblas_|LAPACKE_|mkl_|fftw[fl]?_|__svml_|_ZGV[a-z][NM]|_gfortran_matmul|"
@@ -90,7 +98,7 @@ def categorise(module: Module, elf: ElfFile | None, function: Function) -> str:
     if module.kind != "file":
         return _BY_KIND.get(module.kind, "Others")
     name, symbol = os.path.basename(module.path), function.symbol
-    if re.match(_C_LIBRARY, name):
+    if re.match(C_LIBRARY, name):
         return _of_c_function(symbol) or "System"
     if category := _first_match(_BY_LIBRARY, name):
         return category

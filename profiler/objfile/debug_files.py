@@ -13,8 +13,13 @@ _SYSTEM_DEBUG_FOLDER = "/usr/lib/debug"
 _MAX_EMBEDDED_BYTES = 256 << 20
 
 
-def find_debug_file(elf: ElfFile, path: str, warnings: list[str]) -> ElfFile | None:
-    """By build id, then by `.gnu_debuglink`. `path` is where the binary was found."""
+def debug_file_of(elf: ElfFile, path: str, warnings: list[str]) -> ElfFile:
+    """The binary itself, unless it has no lines and a separate file is found.
+
+    That is looked for by build id, then by `.gnu_debuglink`. `path` is where the binary was found.
+    """
+    if elf.has_content(".debug_line"):
+        return elf
     link, checksum = _debug_link(elf)
     rejected = []
     for candidate in dict.fromkeys([*_by_build_id(elf.build_id), *_by_link(link, path)]):
@@ -36,7 +41,7 @@ def find_debug_file(elf: ElfFile, path: str, warnings: list[str]) -> ElfFile | N
             "it comes from another build."
         )
     warnings += rejected
-    return None
+    return elf
 
 
 def debug_hint(module_name: str) -> str:

@@ -1,10 +1,11 @@
 """Symbol tables. Names are decoded only when asked for: a library may have a million."""
 
 import struct
-from collections.abc import Container, Iterator
-from typing import NamedTuple
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
 
-from profile_codelet.profiler.objfile.cursor import string_at
+from profile_codelet.profiler.objfile import _symbols
+from profile_codelet.profiler.objfile.debug_files import embedded_symbols
 from profile_codelet.profiler.objfile.elf import (
     ET_REL,
     SHF_EXECINSTR,
@@ -15,85 +16,80 @@ from profile_codelet.profiler.objfile.elf import (
     Section,
 )
 
-STT_NOTYPE, STT_FUNC, STT_GNU_IFUNC = 0, 2, 10
 _SHN_LORESERVE = 0xFF00
 _ENTRY = struct.Struct("<IBxHQQ")
-
-
-class CodeSymbol(NamedTuple):
-    """A symbol that lies in code."""
-
-    address: int
-    size: int
-    type: int
-    index_in_table: int
-    table: "SymbolTable"
-
-    @property
-    def name(self) -> str:
-        return self.table.name(self.index_in_table)
+_NOT_CODE = (1 << 64) - 1
+_NAME_WINDOWS_BYTES = (256, 4096, 1 << 16)
 
 
 class SymbolTable:
     def __init__(self, elf: ElfFile, section: Section) -> None:
         self._elf = elf
-        entries = elf.stored(section)
-        self._entries = entries[: len(entries) - len(entries) % _ENTRY.size]
+        self._entries = elf.stored(section)
         self._names = elf.stored(elf.sections[section.link])
 
     def name(self, index: int) -> str:
         """Without the version, as in `memcpy@GLIBC_2.14`."""
+        return self.stored_name(index).partition(b"@")[0].decode(errors="replace")
+
+    def stored_name(self, index: int) -> bytes:
         offset = _ENTRY.unpack_from(self._entries, index * _ENTRY.size)[0]
-        return string_at(self._names, offset).partition("@")[0]
+        if offset >= len(self._names):
+            raise IndexError("a symbol's name lies outside its table")
+        for window in _NAME_WINDOWS_BYTES:
+            name, ended, _ = bytes(self._names[offset : offset + window]).partition(b"\0")
+            if ended:
+                break
+        return name
 
     def address(self, index: int) -> int | None:
         """None for a symbol that another file defines."""
         _, _, section, value, _ = _ENTRY.unpack_from(self._entries, index * _ENTRY.size)
         if section == SHN_XINDEX:
-            section = self._extended_section(index)
+            (section,) = struct.unpack_from("<I", self._elf.content(".symtab_shndx"), 4 * index)
         elif section == 0 or section >= _SHN_LORESERVE:
             return None
         return int(value) + (self._elf.sections[section].address if self._elf.type == ET_REL else 0)
 
-    def _extended_section(self, index: int) -> int:
-        return int(struct.unpack_from("<I", self._elf.content(".symtab_shndx"), 4 * index)[0])
+    def code_records(self, table_number: int) -> bytes:
+        """The symbols that lie in code, packed for `CodeSymbols`."""
+        relative = self._elf.type == ET_REL
+        bases = [
+            section.address * relative if section.flags & SHF_EXECINSTR else _NOT_CODE
+            for section in self._elf.sections
+        ]
+        packed, extended = struct.pack(f"{len(bases)}Q", *bases), self._elf.content(".symtab_shndx")
+        return _symbols.code_symbols(self._entries, self._names, extended, packed, table_number)
 
-    def code_symbols(self) -> Iterator[CodeSymbol]:
-        bases = {
-            number: section.address if self._elf.type == ET_REL else 0
-            for number, section in enumerate(self._elf.sections)
-            if section.flags & SHF_EXECINSTR
-        }
-        kinds = (STT_FUNC, STT_GNU_IFUNC, STT_NOTYPE)
-        for index, (_, info, section, value, size) in enumerate(_ENTRY.iter_unpack(self._entries)):
-            if section == SHN_XINDEX:
-                section = self._extended_section(index)
-            if section in bases and info & 15 in kinds:
-                yield CodeSymbol(bases[section] + value, size, info & 15, index, self)
+    def functions_starting_with(self, prefixes: Iterable[str]) -> list[int]:
+        """The indices of those that this file defines."""
+        return _symbols.with_prefix(self._entries, self._names, "\0".join(prefixes).encode())
 
-    def find(self, names: Container[str]) -> Iterator[tuple[str, int]]:
-        """The name and index of each symbol that has one of `names`."""
-        strings = bytes(self._names)
-        for index, offset in enumerate(self._name_offsets()):
-            name = strings[offset : strings.find(b"\0", offset)].decode(errors="replace")
-            if name in names:
-                yield name, index
+    def cold_parts(self) -> Sequence[int]:
+        """The indices of the symbols that are called `f.cold` or `f.cold.2`."""
+        return self._families[2]
 
-    def _name_offsets(self) -> memoryview:
-        return self._entries.cast("I")[:: _ENTRY.size // 4]
+    def family(self, name: bytes) -> Iterator[tuple[int, bytes]]:
+        """The index and stored name of each `f` and `f.cold`, given either, among a few others."""
+        heads, links, _ = self._families
+        index = heads[_symbols.family_hash(name) % len(heads)] if heads else 0
+        while index:
+            yield index, self.stored_name(index)
+            index = links[index]
 
-    def indices_of_names_with(self, fragment: bytes) -> Iterator[int]:
-        """The symbols whose names hold `fragment`, found without decoding every name."""
-        names = bytes(self._names)
-        starts: set[int] = set()
-        found = names.find(fragment)
-        while found >= 0:
-            # A linker stores a name that ends another one inside it.
-            starts.update(range(names.rfind(b"\0", 0, found) + 1, found))
-            found = names.find(fragment, found + 1)
-        if starts:
-            offsets = self._name_offsets()
-            yield from (index for index, offset in enumerate(offsets) if offset in starts)
+    @cached_property
+    def _families(self) -> list[memoryview]:
+        arrays = _symbols.index_families(self._entries, self._names)
+        return [memoryview(array).cast("I") for array in arrays]
+
+
+def symbol_tables(elf: ElfFile, debug_elf: ElfFile) -> list[SymbolTable]:
+    """The full table if either file has it, or else what `strip` has left."""
+    if full := full_symbol_table(elf) or full_symbol_table(debug_elf):
+        return [full]
+    embedded = embedded_symbols(elf)
+    found = (dynamic_symbol_table(elf), embedded and full_symbol_table(embedded))
+    return [table for table in found if table]
 
 
 def full_symbol_table(elf: ElfFile) -> SymbolTable | None:
