@@ -37,7 +37,7 @@ def subject(title: str, **fields: Any) -> Subject:
 
 
 def trace_of(capture: Capture, subject: Subject, with_source: bool = True) -> Trace:
-    from profile_codelet.profiler.analysis.codemap import map_code
+    from profile_codelet.profiler.analysis.codemap.mapping import map_code
 
     return Trace(subject, capture.recording, map_code(capture, with_source))
 
@@ -53,11 +53,11 @@ def profile_like(trace: Trace, origin: Run) -> Profile:
 
 
 def _diagnosed(profile: Profile, processor: Processor | None) -> Profile:
-    from profile_codelet.profiler.analysis import findings
+    from profile_codelet.profiler.analysis.findings.diagnosis import diagnose
     from profile_codelet.profiler.machine.store import load_machine
 
     ran_here = profile.runs[0].trace.subject.cpu == describe_cpu().summary
-    diagnosis = findings.diagnose(
+    diagnosis = diagnose(
         profile, load_machine() if ran_here else None, processor=processor
     )
     return replace(profile, runs=(replace(profile.runs[0], diagnosis=diagnosis),))

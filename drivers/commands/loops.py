@@ -31,7 +31,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     from profile_codelet.profiler.analysis.rows import static_profile
-    from profile_codelet.profiler.binary import open_binary
+    from profile_codelet.profiler.binary.binary import open_binary
     from profile_codelet.profiler.binary.selection import select_functions
     from profile_codelet.profiler.model.recording import ModuleImage
     from profile_codelet.profiler.objfile.debug_files import debug_hint

@@ -7,7 +7,7 @@ from profile_codelet.codelets.microloops.library import load_library
 from profile_codelet.drivers.validation.case import Case
 from profile_codelet.profiler.analysis.cost.loop import LoopBody, analyse_loops
 from profile_codelet.profiler.analysis.cost.prediction import predict
-from profile_codelet.profiler.binary import open_binary
+from profile_codelet.profiler.binary.binary import open_binary
 from profile_codelet.profiler.machine.probe import beyond_caches_bytes, sizes_inside
 from profile_codelet.profiler.model.cost import LoopCost
 from profile_codelet.profiler.model.errors import UserError

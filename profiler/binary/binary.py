@@ -16,7 +16,7 @@ from profile_codelet.profiler.binary.nests import loop_nests
 from profile_codelet.profiler.binary.no_return import NoReturn
 from profile_codelet.profiler.binary.numbering import LoopNumbering
 from profile_codelet.profiler.binary.shared_loops import SharedLoops
-from profile_codelet.profiler.isa import instruction_set
+from profile_codelet.profiler.isa.instruction_sets import instruction_set
 from profile_codelet.profiler.model.addresses import LinkAddress
 from profile_codelet.profiler.model.code import (
     AddressRange,

@@ -5,7 +5,7 @@ import re
 import subprocess
 import time
 
-from profile_codelet.profiler.binary import open_binary
+from profile_codelet.profiler.binary.binary import open_binary
 from profile_codelet.profiler.model.recording import (
     Capture,
     Frame,

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 import pytest
 
-from profile_codelet.profiler.analysis.codemap import map_code
+from profile_codelet.profiler.analysis.codemap.mapping import map_code
 from profile_codelet.profiler.sampling.session import Settings, launch
 from profile_codelet.profiler.system import procfs
 from tests.support.programs import build

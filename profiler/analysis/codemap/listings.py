@@ -4,7 +4,7 @@ from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 
-from profile_codelet.profiler.binary import Binary
+from profile_codelet.profiler.binary.binary import Binary
 from profile_codelet.profiler.model.addresses import LinkAddress
 from profile_codelet.profiler.model.code import AddressRange, Function, Instruction, Place
 

@@ -8,14 +8,14 @@ from operator import itemgetter
 
 from profile_codelet.profiler.analysis.codemap.listings import sampled_listing
 from profile_codelet.profiler.analysis.codemap.sources import SourceCollector
-from profile_codelet.profiler.binary import Binary, BinaryError, open_binary
+from profile_codelet.profiler.binary.binary import Binary, open_binary
 from profile_codelet.profiler.binary.garbage import without_cycle_collection
 from profile_codelet.profiler.model.addresses import FileOffset, LinkAddress
 from profile_codelet.profiler.model.code import CodeMap, Function, Place, SampledFunction
 from profile_codelet.profiler.model.recording import Capture, Module, ModuleImage
 from profile_codelet.profiler.objfile.categories import categorise
 from profile_codelet.profiler.objfile.debug_files import debug_hint
-from profile_codelet.profiler.objfile.errors import DAMAGE
+from profile_codelet.profiler.objfile.errors import DAMAGE, BinaryError
 
 MAX_LISTED_INSTRUCTIONS = 60_000
 _LISTED_FROM_SHARE = 0.001

@@ -5,7 +5,7 @@ import stat
 from collections import defaultdict
 from dataclasses import dataclass, field
 
-from profile_codelet.profiler.binary import Binary
+from profile_codelet.profiler.binary.binary import Binary
 from profile_codelet.profiler.model.code import SampledFunction, SourceFile
 from profile_codelet.profiler.objfile.source_files import is_library_source
 

@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from profile_codelet.profiler.analysis.codemap import map_code
+from profile_codelet.profiler.analysis.codemap.mapping import map_code
 from tests.support.binaries import capture_of, innermost_place, marked_lines, tool
 from tests.support.programs import build
 from tests.support.tools import FIXTURES

@@ -4,9 +4,10 @@ import random
 
 import pytest
 
-from profile_codelet.profiler.binary import BinaryError, open_binary
+from profile_codelet.profiler.binary.binary import open_binary
 from profile_codelet.profiler.binary.selection import select_functions
 from profile_codelet.profiler.model.recording import ModuleImage
+from profile_codelet.profiler.objfile.errors import BinaryError
 from tests.support.binaries import binary_at, function_named, nest, shape
 from tests.support.programs import build
 

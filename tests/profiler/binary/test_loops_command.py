@@ -5,7 +5,8 @@ import os
 
 import pytest
 
-from profile_codelet.profiler.binary import BinaryError, selection
+from profile_codelet.profiler.binary import selection
+from profile_codelet.profiler.objfile.errors import BinaryError
 from tests.support.binaries import binary_at, marked_lines, tool
 from tests.support.cli import run_cli
 from tests.support.programs import build

@@ -5,7 +5,7 @@ from collections import Counter
 
 import pytest
 
-from profile_codelet.profiler.analysis.codemap import map_code
+from profile_codelet.profiler.analysis.codemap.mapping import map_code
 from profile_codelet.profiler.model.code import Function
 from profile_codelet.profiler.model.recording import Module
 from profile_codelet.profiler.objfile import debug_files

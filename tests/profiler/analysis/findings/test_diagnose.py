@@ -5,7 +5,8 @@ from dataclasses import replace
 
 import pytest
 
-from profile_codelet.profiler.analysis.findings import diagnose, diagnosis
+from profile_codelet.profiler.analysis.findings import diagnosis
+from profile_codelet.profiler.analysis.findings.diagnosis import diagnose
 from profile_codelet.profiler.analysis.findings.roofline import place_on_roofline
 from profile_codelet.profiler.model.diagnosis import Diagnosis, Processor
 from profile_codelet.profiler.model.machine import Cpu, Level, Machine, Peak

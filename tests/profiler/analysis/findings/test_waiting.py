@@ -2,7 +2,7 @@
 
 import pytest
 
-from profile_codelet.profiler.analysis.findings import diagnose
+from profile_codelet.profiler.analysis.findings.diagnosis import diagnose
 from profile_codelet.profiler.analysis.rows import single_profile
 from profile_codelet.profiler.model.diagnosis import Processor
 from tests.support.traces import TraceBuilder, loop
