@@ -57,9 +57,7 @@ def _diagnosed(profile: Profile, processor: Processor | None) -> Profile:
     from profile_codelet.profiler.machine.store import load_machine
 
     ran_here = profile.runs[0].trace.subject.cpu == describe_cpu().summary
-    diagnosis = diagnose(
-        profile, load_machine() if ran_here else None, processor=processor
-    )
+    diagnosis = diagnose(profile, load_machine() if ran_here else None, processor=processor)
     return replace(profile, runs=(replace(profile.runs[0], diagnosis=diagnosis),))
 
 

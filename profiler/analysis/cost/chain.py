@@ -3,9 +3,9 @@
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from profile_codelet.profiler.analysis.cost.operation import FLOAT_KINDS, MEMORY, Operation
-from profile_codelet.profiler.analysis.cost.rehearsal import ITERATIONS, Touch
+from profile_codelet.profiler.analysis.cost.address_trace import ITERATIONS, Touch
 from profile_codelet.profiler.analysis.cost.timing import Timing
+from profile_codelet.profiler.isa.operation import FLOAT_KINDS, MEMORY, Operation
 from profile_codelet.profiler.model.cost import Chain, ChainKind
 
 _STORED = "stored"

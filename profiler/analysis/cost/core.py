@@ -4,7 +4,6 @@ import re
 from collections.abc import Mapping, Sequence
 
 from profile_codelet.profiler.analysis.cost.mca import Scheduled, Simulation
-from profile_codelet.profiler.analysis.cost.operation import Operation
 from profile_codelet.profiler.analysis.cost.timing import (
     DISPATCH,
     GATHERS,
@@ -12,6 +11,7 @@ from profile_codelet.profiler.analysis.cost.timing import (
     generic_timing,
     uses_vector_unit,
 )
+from profile_codelet.profiler.isa.operation import Operation
 from profile_codelet.profiler.model.code import Architecture
 
 # Simulated beside the loops. llvm-mca gives one latency for a load and the arithmetic on it; the

@@ -2,7 +2,7 @@
 
 from typing import Protocol
 
-from profile_codelet.profiler.analysis.cost.operation import Flow, Operation
+from profile_codelet.profiler.isa.operation import Flow, Operation
 from profile_codelet.profiler.model.code import Architecture, Instruction
 
 
@@ -15,9 +15,9 @@ class Decoder(Protocol):
 
 def decoder_for(architecture: Architecture) -> Decoder:
     if architecture == "x86_64":
-        from profile_codelet.profiler.analysis.cost import x86
+        from profile_codelet.profiler.isa import x86_operations as x86
 
         return x86
-    from profile_codelet.profiler.analysis.cost import aarch64
+    from profile_codelet.profiler.isa import aarch64_operations as aarch64
 
     return aarch64

@@ -4,14 +4,14 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from profile_codelet.profiler.analysis.cost import core, mca, timing
+from profile_codelet.profiler.analysis.cost.address_trace import Touch, rehearse
 from profile_codelet.profiler.analysis.cost.chain import find_chain
 from profile_codelet.profiler.analysis.cost.decoding import decoder_for
 from profile_codelet.profiler.analysis.cost.mix import instruction_mix
-from profile_codelet.profiler.analysis.cost.operation import DIVIDE_KINDS, Kind, Operation
 from profile_codelet.profiler.analysis.cost.path import hot_path
-from profile_codelet.profiler.analysis.cost.rehearsal import Touch, rehearse
 from profile_codelet.profiler.analysis.cost.streams import find_spills, find_streams
 from profile_codelet.profiler.analysis.cost.timing import Timing
+from profile_codelet.profiler.isa.operation import DIVIDE_KINDS, Kind, Operation
 from profile_codelet.profiler.model.code import Architecture, Instruction
 from profile_codelet.profiler.model.cost import Chain, LoopCost, McaCost
 

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 
-from profile_codelet.profiler.analysis.cost.operation import DIVIDE_KINDS, FLOAT_KINDS, Operation
+from profile_codelet.profiler.isa.operation import DIVIDE_KINDS, FLOAT_KINDS, Operation
 from profile_codelet.profiler.model.cost import InstructionMix, Stream
 
 

@@ -3,7 +3,7 @@
 import graphlib
 from collections.abc import Mapping, Sequence
 
-from profile_codelet.profiler.analysis.cost.operation import Operation
+from profile_codelet.profiler.isa.operation import Operation
 
 _COLD_SHARE = 0.15
 """A block is cold while its instructions have less than this share of the loop's mean heat."""

@@ -3,13 +3,13 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from profile_codelet.profiler.analysis.cost.operation import (
+from profile_codelet.profiler.analysis.cost.address_trace import NEAR_BYTES, Touch, distance
+from profile_codelet.profiler.isa.operation import (
     FRAME_POINTER,
     STACK_POINTER,
     Access,
     Operation,
 )
-from profile_codelet.profiler.analysis.cost.rehearsal import NEAR_BYTES, Touch, distance
 from profile_codelet.profiler.model.code import Architecture
 from profile_codelet.profiler.model.cost import Chain, Pattern, Stream
 

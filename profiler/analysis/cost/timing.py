@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
-from profile_codelet.profiler.analysis.cost.operation import Kind, Operation
+from profile_codelet.profiler.isa.operation import Kind, Operation
 
 DISPATCH = "instruction dispatch"
 GATHERS = "gathers"

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
-from profile_codelet.profiler.analysis.cost.operation import MEMORY, Formula, Operation
+from profile_codelet.profiler.isa.operation import MEMORY, Formula, Operation
 
 ITERATIONS = 8
 NEAR_BYTES = 2**31

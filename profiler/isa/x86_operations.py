@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import iced_x86 as iced
 from iced_x86 import EncodingKind, FlowControl, OpAccess, OpKind, Register, RegisterExt
 
-from profile_codelet.profiler.analysis.cost.operation import (
+from profile_codelet.profiler.isa.operation import (
     FLAGS,
     FRAME_POINTER,
     MEMORY,

@@ -8,7 +8,7 @@ import re
 
 import capstone
 
-from profile_codelet.profiler.analysis.cost.operation import (
+from profile_codelet.profiler.isa.operation import (
     FLAGS,
     FRAME_POINTER,
     MEMORY,
