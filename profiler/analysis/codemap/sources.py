@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from profile_codelet.profiler.binary.binary import Binary
 from profile_codelet.profiler.model.code import SampledFunction, SourceFile
 from profile_codelet.profiler.objfile.source_files import is_library_source
+from profile_codelet.profiler.storage.text import decode
 
 MAX_FILE_BYTES = 16 << 20
 MAX_LINES_PER_FILE = 5_000
@@ -82,9 +83,11 @@ def _load(path: str, wanted: _Wanted, with_text: bool) -> SourceFile | None:
     else:
         return None
     # As bytes, because compilers do not end a line at a form feed.
-    lines = content.removeprefix(b"\xef\xbb\xbf").splitlines() if with_text else []
+    lines = content.splitlines() if with_text else []
     numbers = sorted(number for number in wanted.numbers if number <= len(lines))
-    return SourceFile({n: _decode(lines[n - 1]) for n in numbers[:MAX_LINES_PER_FILE]}, stale)
+    # Line by line, because old sources mix encodings in their comments.
+    shown = {n: decode(lines[n - 1])[0][:MAX_LINE_CHARACTERS] for n in numbers[:MAX_LINES_PER_FILE]}
+    return SourceFile(shown, stale)
 
 
 def _read_ordinary_file(path: str) -> tuple[bytes, float] | None:
@@ -114,10 +117,3 @@ def _is_stale(path: str, content: bytes, edited_unix_s: float, wanted: _Wanted) 
     if is_library_source(path) or any(folder in path for folder in _INSTALLED_FOLDERS):
         return False
     return edited_unix_s > wanted.built_unix_s
-
-
-def _decode(line: bytes) -> str:
-    try:
-        return line.decode()[:MAX_LINE_CHARACTERS]
-    except UnicodeDecodeError:
-        return line.decode("cp1252", errors="replace")[:MAX_LINE_CHARACTERS]

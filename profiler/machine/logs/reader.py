@@ -20,7 +20,7 @@ from profile_codelet.profiler.model.errors import UserError
 from profile_codelet.profiler.model.latency import AccessTrace, Origin, Sweep
 from profile_codelet.profiler.model.machine import Curve, LatencyUnit
 from profile_codelet.profiler.storage.table import Row
-from profile_codelet.profiler.storage.text import MEBIBYTE, read_text
+from profile_codelet.profiler.storage.text import MEBIBYTE, read_text_file
 
 LIMIT_BYTES = 2 * MEBIBYTE
 _FEWEST_ROWS = 5
@@ -28,7 +28,7 @@ _SAME_CURVE = 1.25
 
 
 def read_log(path: Path, hints: Hints) -> Sweep | AccessTrace:
-    text = read_text(path, LIMIT_BYTES)
+    text = read_text_file(path, LIMIT_BYTES).text
     lines = text.split("\n")
     columns = Columns(find_measurements(lines, str(path)), hints)
     rows, stride_bytes = _rows_of_one_stride(columns, stated_strides(lines), hints)

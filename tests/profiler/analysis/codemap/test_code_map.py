@@ -75,6 +75,17 @@ def test_a_source_saved_on_windows_reads_like_a_clean_one(copy):
     assert mapped_kernel(compiled(copy)).sources == clean
 
 
+def test_a_source_may_mix_encodings(copy):
+    (clean,) = mapped_kernel(compiled(copy)).sources.values()
+    first, second = sorted(clean.lines)[:2]
+    lines = copy.read_bytes().split(b"\n")
+    lines[first - 1] += " // 5 µs".encode()
+    lines[second - 1] += " // 5 µs".encode("cp1252")
+    copy.write_bytes(b"\n".join(lines))
+    (mixed,) = mapped_kernel(compiled(copy)).sources.values()
+    assert all(mixed.lines[n] == clean.lines[n] + " // 5 µs" for n in (first, second))
+
+
 def test_a_source_that_has_become_a_pipe_is_not_read(copy):
     program = compiled(copy)
     copy.unlink()
