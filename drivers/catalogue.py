@@ -6,7 +6,7 @@ from dataclasses import asdict, astuple
 from profile_codelet.codelets.errors import CodeletError
 from profile_codelet.codelets.protocol import Codelet, Parameter, Request
 from profile_codelet.codelets.shapes import ConvShape
-from profile_codelet.reports.document import Block, Cell, Column, Document, Facts, Table
+from profile_codelet.reports.blocks import Block, Cell, Column, Document, Facts, Table
 
 
 def catalogue(

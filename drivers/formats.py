@@ -6,7 +6,7 @@ from typing import TypeVar
 
 from profile_codelet.profiler.model.errors import UserError
 from profile_codelet.profiler.model.profile import Profile
-from profile_codelet.reports.document import Document
+from profile_codelet.reports.blocks import Document
 from profile_codelet.reports.view import View
 
 Renderer = TypeVar("Renderer")
@@ -27,19 +27,19 @@ def _document_markdown(document: Document) -> bytes:
 
 
 def _document_json(document: Document) -> bytes:
-    from profile_codelet.reports.exports import json_bytes
+    from profile_codelet.reports.json.encoding import json_bytes
 
     return json_bytes(document.data)
 
 
 def _document_csv(document: Document) -> bytes:
-    from profile_codelet.reports.exports import csv_text
+    from profile_codelet.reports.csv.encoding import csv_text
 
     return csv_text(document.records).encode()
 
 
 def _document_html(document: Document) -> bytes:
-    from profile_codelet.reports.html.document import document_html
+    from profile_codelet.reports.html.blocks import document_html
 
     return document_html(document).encode()
 
@@ -51,15 +51,15 @@ def _profile_markdown(profile: Profile, view: View) -> bytes:
 
 
 def _profile_json(profile: Profile, _: View) -> bytes:
-    from profile_codelet.reports.exports import json_bytes
-    from profile_codelet.reports.records import profile_data
+    from profile_codelet.reports.json.encoding import json_bytes
+    from profile_codelet.reports.json.profile import profile_data
 
     return json_bytes(profile_data(profile))
 
 
 def _profile_csv(profile: Profile, _: View) -> bytes:
-    from profile_codelet.reports.exports import csv_text
-    from profile_codelet.reports.records import flat_table
+    from profile_codelet.reports.csv.encoding import csv_text
+    from profile_codelet.reports.csv.profile import flat_table
 
     return csv_text(flat_table(profile)).encode()
 
@@ -77,14 +77,14 @@ def _profile_saved(profile: Profile, _: View) -> bytes:
 
 
 def _profile_speedscope(profile: Profile, _: View) -> bytes:
-    from profile_codelet.reports.exports import json_bytes
-    from profile_codelet.reports.stacks import speedscope_data
+    from profile_codelet.reports.json.encoding import json_bytes
+    from profile_codelet.reports.stacks.speedscope import speedscope_data
 
     return json_bytes(speedscope_data(profile))
 
 
 def _profile_folded(profile: Profile, _: View) -> bytes:
-    from profile_codelet.reports.stacks import folded_text
+    from profile_codelet.reports.stacks.folded import folded_text
 
     return folded_text(profile).encode()
 

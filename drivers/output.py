@@ -12,7 +12,7 @@ from profile_codelet.drivers.formats import DOCUMENT_FORMATS, PROFILE_FORMATS, f
 from profile_codelet.profiler.model.errors import UserError
 from profile_codelet.profiler.model.profile import Profile
 from profile_codelet.profiler.system.files import write_atomically
-from profile_codelet.reports.document import Document
+from profile_codelet.reports.blocks import Document
 from profile_codelet.reports.view import DEFAULT_MIN_COVERAGE_PCT, View
 
 AnyPath = str | os.PathLike[str]

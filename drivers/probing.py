@@ -12,9 +12,9 @@ from profile_codelet.profiler.machine.store import require_readable_machine, sav
 from profile_codelet.profiler.model.errors import UserError
 from profile_codelet.profiler.model.latency import AccessTrace, Sweep
 from profile_codelet.profiler.model.machine import Machine
-from profile_codelet.reports.access_trace import trace_document
-from profile_codelet.reports.document import Document, Paragraph
-from profile_codelet.reports.probe import machine_document, sweep_document
+from profile_codelet.reports.blocks import Document, Paragraph
+from profile_codelet.reports.documents.access_trace import trace_document
+from profile_codelet.reports.documents.probe import machine_document, sweep_document
 
 _DEFAULT_STRIDE_BYTES = 8
 _LONGEST_STRIDE_BYTES = 4096

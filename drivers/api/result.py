@@ -60,7 +60,7 @@ class Result:
         """The rows of the JSON export, flat, with whole numbers kept whole beside unknowns."""
         import pandas
 
-        from profile_codelet.reports.records import flat_table
+        from profile_codelet.reports.csv.profile import flat_table
 
         table = flat_table(self.profile)
         frame = pandas.DataFrame(list(table.rows), columns=[each.name for each in table.columns])

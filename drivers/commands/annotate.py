@@ -37,7 +37,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     from profile_codelet.drivers.pipeline import open_profile
     from profile_codelet.profiler.analysis.selection import select_rows, with_analyses
-    from profile_codelet.reports.annotation_document import annotation_document
+    from profile_codelet.reports.documents.annotate import annotation_document
 
     check_document_outputs(args.output)
     profile = open_profile(args.file)

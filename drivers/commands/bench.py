@@ -110,7 +110,7 @@ def run(args: argparse.Namespace) -> int:
 
     from profile_codelet.drivers.bench.lineups import BenchOptions, plan_lineups
     from profile_codelet.drivers.bench.run import run_lineups
-    from profile_codelet.reports.bench import bench_document
+    from profile_codelet.reports.documents.bench import bench_document
 
     options = BenchOptions(
         layers=_layers(args),

@@ -27,7 +27,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     from profile_codelet.profiler.analysis.correlation import correlate
     from profile_codelet.profiler.storage.observations import read_observations
-    from profile_codelet.reports.correlation import correlation_document
+    from profile_codelet.reports.documents.correlate import correlation_document
 
     check_document_outputs(args.output)
     if args.file is None:

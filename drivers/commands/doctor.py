@@ -13,7 +13,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     from profile_codelet.drivers.checkup import checkup
-    from profile_codelet.reports.checkup import checkup_document
+    from profile_codelet.reports.documents.doctor import checkup_document
 
     output.check_document_outputs(args.output)
     output.deliver_document(checkup_document(checkup()), args.output)

@@ -43,7 +43,7 @@ def run(args: argparse.Namespace) -> int:
     from profile_codelet.drivers.pipeline import last_run_path
     from profile_codelet.drivers.saved import combined_profile
     from profile_codelet.profiler.analysis.compare.changes import regressions
-    from profile_codelet.reports.comparison import regression_text
+    from profile_codelet.reports.sections.comparison import regression_text
 
     output.check_profile_outputs(args.output)
     profile = combined_profile(args.files or [last_run_path()], args.merge, args.between)

@@ -42,9 +42,9 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _deliver(exploration: Exploration, paths: list[Path], show_all: bool) -> None:
-    from profile_codelet.reports.exports import json_bytes
-    from profile_codelet.reports.tuning import tuning_document
-    from profile_codelet.reports.tuning_exports import ck_data
+    from profile_codelet.reports.documents.tune import tuning_document
+    from profile_codelet.reports.documents.tune_exports import ck_data
+    from profile_codelet.reports.json.encoding import json_bytes
 
     ck_paths = [path for path in paths if path.name.lower().endswith(CK_EXTENSION)]
     try:

@@ -12,7 +12,7 @@ from profile_codelet.profiler.model.profile import Profile, Row, RowRun, Run, St
 FEW_SAMPLES = 100
 
 
-class Position(NamedTuple):
+class PlacedNode(NamedTuple):
     node: Node
     root: Node
     parent: int | None
@@ -32,26 +32,26 @@ def sampled_forest(trace: Trace, run: int = 0) -> list[Node]:
 def static_profile(module_name: str, functions: Sequence[Function]) -> Profile:
     """The loop nests alone, in the order given."""
     forest = [function_node(module_name, function, 0, 0) for function in functions]
-    return Profile((), tuple(_row(i, at, ()) for i, at in enumerate(_positions(forest))))
+    return Profile((), tuple(_row(i, at, ()) for i, at in enumerate(_in_tree_order(forest))))
 
 
 def tabulate(traces: Sequence[Trace], forest: list[Node]) -> Profile:
     by_run = [RunFigures(trace, run, forest) for run, trace in enumerate(traces)]
     _sort(forest, by_run)
-    positions = list(_positions(forest))
-    parents = [at.parent for at in positions]
+    placed = list(_in_tree_order(forest))
+    parents = [at.parent for at in placed]
     runs: list[Run] = []
     columns: list[list[RowRun | None]] = []
     for run, figures in enumerate(by_run):
-        row_of = {key: i for i, at in enumerate(positions) for key in at.node.code.get(run, ())}
+        row_of = {key: i for i, at in enumerate(placed) for key in at.node.code.get(run, ())}
         stacks = stack_tree(figures.trace, row_of, parents)
         calls = None
         if figures.trace.recording.has_stacks:
-            users_loops = {i for i, at in enumerate(positions) if figures.is_users_loop(at.node)}
+            users_loops = {i for i, at in enumerate(placed) if figures.is_users_loop(at.node)}
             calls = CallGraph(stacks, parents, users_loops)
-        columns.append([figures.of(at.node, at.root, i, calls) for i, at in enumerate(positions)])
+        columns.append([figures.of(at.node, at.root, i, calls) for i, at in enumerate(placed)])
         runs.append(_run(f"run_{run}", figures, stacks, calls))
-    rows = (_row(i, at, tuple(column[i] for column in columns)) for i, at in enumerate(positions))
+    rows = (_row(i, at, tuple(column[i] for column in columns)) for i, at in enumerate(placed))
     return Profile(tuple(runs), tuple(rows))
 
 
@@ -66,17 +66,17 @@ def _sort(forest: list[Node], by_run: Sequence[RunFigures]) -> None:
         node.children.sort(key=heaviest_first)
 
 
-def _positions(forest: Sequence[Node]) -> Iterator[Position]:
-    pending = [Position(root, root, None, 0) for root in reversed(forest)]
+def _in_tree_order(forest: Sequence[Node]) -> Iterator[PlacedNode]:
+    pending = [PlacedNode(root, root, None, 0) for root in reversed(forest)]
     row = 0
     while pending:
         at = pending.pop()
         yield at
-        pending += [Position(c, at.root, row, at.depth + 1) for c in reversed(at.node.children)]
+        pending += [PlacedNode(c, at.root, row, at.depth + 1) for c in reversed(at.node.children)]
         row += 1
 
 
-def _row(row: int, at: Position, runs: tuple[RowRun | None, ...]) -> Row:
+def _row(row: int, at: PlacedNode, runs: tuple[RowRun | None, ...]) -> Row:
     function, loop = at.root.function, at.node.loop
     entry = function.ranges[0][0] if function.ranges else None
     return Row(

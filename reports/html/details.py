@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 
 from profile_codelet.profiler.model.profile import Call, Profile, Row, RowRun, Run
-from profile_codelet.reports.annotation import annotate_row
-from profile_codelet.reports.diagnosis import finding_facts
-from profile_codelet.reports.document import Facts
+from profile_codelet.reports.blocks import Facts
 from profile_codelet.reports.html.table import rounded
-from profile_codelet.reports.loop_cost import cost_facts
+from profile_codelet.reports.sections.annotation import annotate_row
+from profile_codelet.reports.sections.diagnosis import finding_facts
+from profile_codelet.reports.sections.loop_cost import cost_facts
 from profile_codelet.reports.text import counted, printable
 from profile_codelet.reports.view import row_title
 

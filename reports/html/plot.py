@@ -7,11 +7,11 @@ import warnings
 import matplotlib
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
-from matplotlib.axis import Axis as DrawnAxis
+from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 
-from profile_codelet.reports.document import Axis, Plot, Series
+from profile_codelet.reports.blocks import Plot, PlotAxis, Series
 from profile_codelet.reports.text import printable
 
 # Matplotlib knows no `currentColor`, so an unused colour holds its place.
@@ -70,11 +70,11 @@ def _draw(axes: Axes, plot: Plot, index: int) -> Artist:
     return axes.scatter(xs, ys, color=colour, marker=marker, s=24, zorder=3)
 
 
-def _fits(axis: Axis, value: float) -> bool:
+def _fits(axis: PlotAxis, value: float) -> bool:
     return math.isfinite(value) and (value > 0 or not axis.logarithmic)
 
 
-def _mark(drawn: DrawnAxis, axis: Axis) -> None:
+def _mark(drawn: Axis, axis: PlotAxis) -> None:
     drawn.set_label_text(printable(axis.label))
     drawn.set_minor_formatter(NullFormatter())
     if axis.ticks:

@@ -1,15 +1,15 @@
 """A profile as a page: the scripts draw the tree, the details and the graphs from its data."""
 
 from profile_codelet.profiler.model.profile import Profile
-from profile_codelet.reports.comparison import changes_table, is_scaling, scaling_table
-from profile_codelet.reports.diagnosis import roofline_plot
-from profile_codelet.reports.document import Block
-from profile_codelet.reports.heading import heading_blocks, profile_title
+from profile_codelet.reports.blocks import Block
+from profile_codelet.reports.html.blocks import blocks_html
 from profile_codelet.reports.html.details import details_data
-from profile_codelet.reports.html.document import blocks_html
 from profile_codelet.reports.html.page import asset, data_element, page
 from profile_codelet.reports.html.table import table_data
-from profile_codelet.reports.notes import closing_blocks
+from profile_codelet.reports.sections.comparison import changes_table, is_scaling, scaling_table
+from profile_codelet.reports.sections.diagnosis import roofline_plot
+from profile_codelet.reports.sections.heading import heading_blocks, profile_title
+from profile_codelet.reports.sections.notes import closing_blocks
 from profile_codelet.reports.view import Outline, View
 
 SCRIPTS = ("tree.js", "timeline.js", "details.js", "flame.js", "profile.js")

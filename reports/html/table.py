@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from profile_codelet.profiler.model.profile import Row, RowRun, Run
-from profile_codelet.reports.comparison import change_text, is_scaling
-from profile_codelet.reports.stacks import UNFOLLOWED_NAME
+from profile_codelet.reports.sections.comparison import change_text, is_scaling
+from profile_codelet.reports.stacks.paths import UNFOLLOWED_NAME
 from profile_codelet.reports.text import printable
 from profile_codelet.reports.view import Outline, row_label, row_title
 

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 
-from profile_codelet.reports.document import Block, Document, Facts, Paragraph, Table, Verbatim
+from profile_codelet.reports.blocks import Block, Document, Facts, Paragraph, Table, Verbatim
 from profile_codelet.reports.text import printable
 
 # Only what would be read as markup is escaped, so that the file also reads well unrendered:

@@ -1,11 +1,11 @@
 """The table in Markdown: MAQAO's nine columns, and what they hide in tables of its own."""
 
 from profile_codelet.profiler.model.profile import Profile, Row, RowRun
-from profile_codelet.reports.comparison import changes_table, is_scaling, scaling_table
-from profile_codelet.reports.document import Cell, Column, Table
-from profile_codelet.reports.heading import heading_blocks, profile_title
+from profile_codelet.reports.blocks import Cell, Column, Table
 from profile_codelet.reports.markdown.blocks import blocks_markdown, join_sections, title_markdown
-from profile_codelet.reports.notes import closing_blocks, hidden_blocks
+from profile_codelet.reports.sections.comparison import changes_table, is_scaling, scaling_table
+from profile_codelet.reports.sections.heading import heading_blocks, profile_title
+from profile_codelet.reports.sections.notes import closing_blocks, hidden_blocks
 from profile_codelet.reports.text import categories_text
 from profile_codelet.reports.view import Outline, View, row_label
 

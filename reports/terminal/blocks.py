@@ -6,7 +6,7 @@ from rich.cells import cell_len
 from rich.console import Console
 from rich.text import Text
 
-from profile_codelet.reports.document import (
+from profile_codelet.reports.blocks import (
     Block,
     Document,
     Facts,

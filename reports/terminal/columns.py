@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from profile_codelet.profiler.model.profile import Row, RowRun
-from profile_codelet.reports.comparison import change_text, is_scaling
+from profile_codelet.reports.sections.comparison import change_text, is_scaling
 from profile_codelet.reports.text import format_seconds
 from profile_codelet.reports.view import Outline, share_with_calls_pct, short_module
 
@@ -15,7 +15,7 @@ ALWAYS = 0
 MODULE_TITLE = ("", "Module")
 
 
-class Line(NamedTuple):
+class TreeLine(NamedTuple):
     """A row of the tree; with `call_pct`, one that is shown beneath the row that calls it."""
 
     guide: str
@@ -29,7 +29,7 @@ class TreeColumn:
 
     title: tuple[str, str]
     rank: int
-    text: Callable[[Line], str]
+    text: Callable[[TreeLine], str]
     numeric: bool = True
     style: str = ""
 
@@ -69,11 +69,11 @@ def _compared_columns(outline: Outline, index: int) -> list[TreeColumn]:
     run = outline.profile.runs[index]
     seconds_per_pct = run.cpu_s / 100 / sum(run.trace.rounds_by_repeat)
 
-    def time(line: Line) -> str:
+    def time(line: TreeLine) -> str:
         figures = None if line.call_pct else line.row.runs[index]
         return format_seconds(figures.inclusive_pct * seconds_per_pct) if figures else ""
 
-    def change(line: Line) -> str:
+    def change(line: TreeLine) -> str:
         changes = () if line.call_pct else line.row.changes
         return change_text(changes[index]) if changes else ""
 
@@ -105,7 +105,7 @@ def _figure(
     pattern: str = "{:.2f}",
     style: str = "",
 ) -> TreeColumn:
-    def text(line: Line) -> str:
+    def text(line: TreeLine) -> str:
         figures = None if line.call_pct else line.row.runs[run]
         value = pick(figures) if figures else None
         return "" if value is None else pattern.format(value)
@@ -117,22 +117,22 @@ def _half_interval(figures: RowRun) -> float | None:
     return (figures.interval_pct[1] - figures.interval_pct[0]) / 2 if figures.interval_pct else None
 
 
-def _with_calls(line: Line, run: int) -> str:
+def _with_calls(line: TreeLine, run: int) -> str:
     figures = line.row.runs[run]
     share = line.call_pct[run] if line.call_pct else figures.with_calls_pct if figures else None
     return "" if share is None else f"{share:.2f}"
 
 
-def _module(line: Line) -> str:
+def _module(line: TreeLine) -> str:
     return short_module(line.row) if line.row.kind == "function" else ""
 
 
-def _category(line: Line) -> str:
+def _category(line: TreeLine) -> str:
     figures = line.row.runs[0]
     return " ".join(figures.categories or ()) if figures else ""
 
 
-def _bar_pct(line: Line) -> float:
+def _bar_pct(line: TreeLine) -> float:
     if line.call_pct:
         return line.call_pct[0] or 0.0
     figures = line.row.runs[0]

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import plotext
 from rich.text import Text
 
-from profile_codelet.reports.document import Axis, Plot
+from profile_codelet.reports.blocks import Plot, PlotAxis
 from profile_codelet.reports.text import printable
 
 # Each series has its own mark, so that a plot can be read without colour.
@@ -54,7 +54,7 @@ def draw_plot(plot: Plot, width: int) -> Text:
     return Text("\n").join([title, canvas, axes, legend])
 
 
-def _scaled(axis: Axis, value: float) -> float:
+def _scaled(axis: PlotAxis, value: float) -> float:
     if not axis.logarithmic:
         return value
     return math.log10(value) if value > 0 else math.nan
@@ -66,7 +66,7 @@ def _limits(values: Sequence[float]) -> tuple[float, float]:
     return low - margin, high + margin
 
 
-def _ticks(axis: Axis, values: Sequence[float], most: int) -> tuple[list[float], list[str]]:
+def _ticks(axis: PlotAxis, values: Sequence[float], most: int) -> tuple[list[float], list[str]]:
     if axis.ticks:
         chosen = axis.ticks[:: math.ceil(len(axis.ticks) / max(most, 1))]
         return [_scaled(axis, at) for at, _ in chosen], [printable(text) for _, text in chosen]

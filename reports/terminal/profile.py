@@ -6,9 +6,9 @@ from rich.console import Console
 from rich.text import Text
 
 from profile_codelet.profiler.model.profile import Profile
-from profile_codelet.reports.document import Block, Paragraph
-from profile_codelet.reports.heading import heading_blocks, profile_title
-from profile_codelet.reports.notes import closing_blocks, hidden_blocks
+from profile_codelet.reports.blocks import Block, Paragraph
+from profile_codelet.reports.sections.heading import heading_blocks, profile_title
+from profile_codelet.reports.sections.notes import closing_blocks, hidden_blocks
 from profile_codelet.reports.terminal.blocks import print_blocks, print_title
 from profile_codelet.reports.terminal.timeline import timeline_lines
 from profile_codelet.reports.terminal.tree import tree_lines

@@ -10,8 +10,8 @@ from profile_codelet.profiler.model.profile import Row
 from profile_codelet.reports.terminal.columns import (
     ALWAYS,
     MODULE_TITLE,
-    Line,
     TreeColumn,
+    TreeLine,
     tree_columns,
 )
 from profile_codelet.reports.text import printable
@@ -73,46 +73,46 @@ def tree_lines(outline: Outline, width: int) -> Iterator[Text]:
         yield text
 
 
-def _lines_below(outline: Outline, parent: Row | None, guide: str) -> Iterator[Line]:
+def _lines_below(outline: Outline, parent: Row | None, guide: str) -> Iterator[TreeLine]:
     loops = outline.children.get(parent.id if parent else None, [])
     calls = outline.callees(parent) if parent else []
     entries: list[tuple[Row, list[float | None] | None]] = [*((row, None) for row in loops), *calls]
     for position, (row, call_pct) in enumerate(entries, 1):
         branch, stem = ("└─", "  ") if position == len(entries) else ("├─", "│ ")
-        yield Line(guide + branch if parent else "", row, call_pct)
+        yield TreeLine(guide + branch if parent else "", row, call_pct)
         if call_pct is None and not outline.is_folded(row):
             yield from _lines_below(outline, row, guide + stem if parent else "")
 
 
-def _label(outline: Outline, line: Line) -> str:
+def _label(outline: Outline, line: TreeLine) -> str:
     mark = "→" if line.call_pct else outline.mark(line.row)
     return f"{mark} {row_label(line.row, with_module=False)}"
 
 
-def _wanted_width(lines: Sequence[Line], needs: Sequence[int], width: int) -> int:
+def _wanted_width(lines: Sequence[TreeLine], needs: Sequence[int], width: int) -> int:
     loop_needs = [need for line, need in zip(lines, needs, strict=True) if line.row.kind == "loop"]
     return max(
         min(max(needs, default=0), ENOUGH_NAME_WIDTH), min(max(loop_needs, default=0), width // 2)
     )
 
 
-def _with_modules(lines: Sequence[Line], labels: Sequence[str], width: int) -> list[str]:
+def _with_modules(lines: Sequence[TreeLine], labels: Sequence[str], width: int) -> list[str]:
     """For a tree too narrow to have the column: a function's module gets what its name leaves."""
     return [_with_module(line, label, width) for line, label in zip(lines, labels, strict=True)]
 
 
-def _with_module(line: Line, label: str, width: int) -> str:
+def _with_module(line: TreeLine, label: str, width: int) -> str:
     spare = width - cell_len(label) - len(" ()")
     if line.guide or line.row.address is None or spare < LEAST_MODULE_WIDTH:
         return label
     return f"{label} ({shortened(printable(short_module(line.row)), spare)})"
 
 
-def _widths(lines: Sequence[Line], labels: Sequence[str]) -> list[int]:
+def _widths(lines: Sequence[TreeLine], labels: Sequence[str]) -> list[int]:
     return [cell_len(line.guide + label) for line, label in zip(lines, labels, strict=True)]
 
 
-def _name_cell(line: Line, label: str, width: int, hot: bool) -> Text:
+def _name_cell(line: TreeLine, label: str, width: int, hot: bool) -> Text:
     """Under a deep nest the guide gives way before the label does."""
     guide = line.guide
     guide_width = max(width - cell_len(label), width // 4)
@@ -132,7 +132,7 @@ def shortened(text: str, width: int) -> str:
     return set_cell_size(text, width - 1 - cell_len(tail)) + "…" + tail
 
 
-def _fill(column: TreeColumn, lines: Sequence[Line]) -> Filled:
+def _fill(column: TreeColumn, lines: Sequence[TreeLine]) -> Filled:
     cells = [shortened(printable(column.text(line)), MOST_CELL_WIDTH) for line in lines]
     return Filled(column, cells, max(map(cell_len, [*cells, *column.title])))
 

@@ -4,8 +4,8 @@ import pytest
 
 from profile_codelet.profiler.analysis.compare.changes import compare
 from profile_codelet.profiler.analysis.rows import single_profile
-from profile_codelet.reports.document import Axis, Column, Document, Plot, Series, Table
-from profile_codelet.reports.html.document import document_html
+from profile_codelet.reports.blocks import Column, Document, Plot, PlotAxis, Series, Table
+from profile_codelet.reports.html.blocks import document_html
 from profile_codelet.reports.html.profile import profile_html
 from profile_codelet.reports.view import View
 from tests.support.browser import chromium
@@ -138,7 +138,7 @@ def test_of_ten_thousand_rows_only_those_in_sight_are_drawn(visit):
 def test_a_document_has_its_plot_and_keeps_labels_as_text(visit):
     series = [Series(HOSTILE, "line", [(1, 1), (10, 5), (0, 2)]), Series("_x", "points", [(3, 3)])]
     table = Table([Column(HOSTILE), Column("n", ".1f")], [[HOSTILE, 0.25]])
-    plot = Plot("Curve", Axis(HOSTILE, logarithmic=True), Axis("cycles"), series)
+    plot = Plot("Curve", PlotAxis(HOSTILE, logarithmic=True), PlotAxis("cycles"), series)
     page = visit(document_html(Document(HOSTILE, [plot, table], {}, table)))
     labels = page.locator("svg text").all_text_contents()
     assert (labels.count(HOSTILE), labels.count("_x")) == (2, 1)

@@ -12,7 +12,7 @@ from profile_codelet.profiler.model.diagnosis import Diagnosis, Processor
 from profile_codelet.profiler.model.machine import Cpu, Level, Machine, Peak
 from profile_codelet.profiler.model.profile import CodeletRun
 from profile_codelet.profiler.storage.profile_file import load_profile
-from profile_codelet.reports.diagnosis import diagnosis_blocks
+from profile_codelet.reports.sections.diagnosis import diagnosis_blocks
 from tests.support import programs
 from tests.support.cli import run_cli
 from tests.support.mends import HAS_AVX2

@@ -10,7 +10,7 @@ from profile_codelet.profiler.model.diagnosis import (
     Roofline,
 )
 from profile_codelet.profiler.model.profile import Run
-from profile_codelet.reports.document import Axis, Block, Facts, Paragraph, Plot, Series
+from profile_codelet.reports.blocks import Block, Facts, Paragraph, Plot, PlotAxis, Series
 
 
 def diagnosis_blocks(run: Run) -> list[Block]:
@@ -76,8 +76,8 @@ def roofline_plot(roofline: Roofline) -> Plot:
     ]
     return Plot(
         "Roofline",
-        Axis("FLOP per byte", logarithmic=True),
-        Axis("GFLOP/s", logarithmic=True),
+        PlotAxis("FLOP per byte", logarithmic=True),
+        PlotAxis("GFLOP/s", logarithmic=True),
         [
             Series(f"{roofline.level} and FMA peak", "line", roof),
             Series("codelet", "points", [(roofline.flops_per_byte, roofline.gflops)]),

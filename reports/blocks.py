@@ -58,7 +58,7 @@ class Table:
 
 
 @dataclass(frozen=True)
-class Axis:
+class PlotAxis:
     """With `ticks`, only those positions are marked, with those labels."""
 
     label: str
@@ -78,8 +78,8 @@ class Plot:
     """Drawn in the terminal and in HTML; Markdown leaves it out."""
 
     title: str
-    x: Axis
-    y: Axis
+    x: PlotAxis
+    y: PlotAxis
     series: Sequence[Series]
 
 

@@ -9,9 +9,7 @@ from textwrap import dedent
 from profile_codelet.profiler.model.annotation import Annotation
 from profile_codelet.profiler.model.diagnosis import Finding, LoopAnalysis
 from profile_codelet.profiler.model.profile import Row, RowRun, Run
-from profile_codelet.reports.annotation import annotate_row
-from profile_codelet.reports.diagnosis import analysis_data, finding_data, finding_facts
-from profile_codelet.reports.document import (
+from profile_codelet.reports.blocks import (
     Block,
     Cell,
     Column,
@@ -20,7 +18,9 @@ from profile_codelet.reports.document import (
     Table,
     Verbatim,
 )
-from profile_codelet.reports.loop_cost import cost_facts
+from profile_codelet.reports.sections.annotation import annotate_row
+from profile_codelet.reports.sections.diagnosis import analysis_data, finding_data, finding_facts
+from profile_codelet.reports.sections.loop_cost import cost_facts
 from profile_codelet.reports.text import counted
 from profile_codelet.reports.view import row_label
 

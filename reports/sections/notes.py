@@ -1,8 +1,8 @@
 """What stands under the tree: hidden rows, callers, threads, findings, warnings and hints."""
 
 from profile_codelet.profiler.model.profile import Profile, Run
-from profile_codelet.reports.diagnosis import diagnosis_blocks
-from profile_codelet.reports.document import Block, Cell, Column, Paragraph, Table
+from profile_codelet.reports.blocks import Block, Cell, Column, Paragraph, Table
+from profile_codelet.reports.sections.diagnosis import diagnosis_blocks
 from profile_codelet.reports.text import counted
 from profile_codelet.reports.view import Outline, is_runtime, row_title
 

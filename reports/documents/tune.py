@@ -11,10 +11,10 @@ from profile_codelet.profiler.model.tuning import (
     Point,
     uid_of,
 )
-from profile_codelet.reports.document import Block, Cell, Column, Document, Facts, Paragraph, Table
+from profile_codelet.reports.blocks import Block, Cell, Column, Document, Facts, Paragraph, Table
+from profile_codelet.reports.documents.tune_exports import tuning_data, tuning_records
+from profile_codelet.reports.documents.tune_plot import tuning_plot
 from profile_codelet.reports.text import counted, format_bytes, format_seconds
-from profile_codelet.reports.tuning_exports import tuning_data, tuning_records
-from profile_codelet.reports.tuning_plot import tuning_plot
 
 SHOWN_ROWS = 40
 _HEADER_CHARACTERS = 70

@@ -1,8 +1,8 @@
 """What stands above the tree: what ran, how fast, and how it was sampled."""
 
 from profile_codelet.profiler.model.profile import CodeletRun, Profile, Run
-from profile_codelet.reports.comparison import comparison_blocks
-from profile_codelet.reports.document import Block, Facts
+from profile_codelet.reports.blocks import Block, Facts
+from profile_codelet.reports.sections.comparison import comparison_blocks
 from profile_codelet.reports.text import counted, format_seconds
 
 

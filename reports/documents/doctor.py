@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import asdict, astuple
 
 from profile_codelet.profiler.model.check import Check
-from profile_codelet.reports.document import Column, Document, Facts, Table
+from profile_codelet.reports.blocks import Column, Document, Facts, Table
 
 
 def checkup_document(checks: Sequence[Check]) -> Document:

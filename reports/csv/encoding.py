@@ -1,24 +1,11 @@
-"""JSON and CSV text, for programs to read."""
+"""A table as CSV text."""
 
 import math
-from collections.abc import Mapping
 
-import msgspec
-
-from profile_codelet.profiler.model.text import without_stray_bytes
-from profile_codelet.reports.document import Cell, Table
+from profile_codelet.reports.blocks import Cell, Table
 from profile_codelet.reports.text import printable
 
 FORMULA_STARTS = ("=", "+", "-", "@")
-
-
-def json_bytes(data: Mapping[str, object]) -> bytes:
-    """Strict JSON: a number that is not finite becomes null."""
-    try:
-        encoded = msgspec.json.encode(data)
-    except UnicodeEncodeError:
-        encoded = msgspec.json.encode(without_stray_bytes(data))
-    return msgspec.json.format(encoded, indent=1) + b"\n"
 
 
 def csv_text(table: Table) -> str:

@@ -5,8 +5,7 @@ from dataclasses import asdict
 
 from profile_codelet.profiler.model.latency import Hierarchy, Origin, Plateau, Sweep
 from profile_codelet.profiler.model.machine import Curve, Machine
-from profile_codelet.reports.document import (
-    Axis,
+from profile_codelet.reports.blocks import (
     Block,
     Cell,
     Column,
@@ -14,6 +13,7 @@ from profile_codelet.reports.document import (
     Facts,
     Paragraph,
     Plot,
+    PlotAxis,
     Series,
     Table,
 )
@@ -171,8 +171,8 @@ def _plot(curve: Curve, plateaus: Sequence[Plateau]) -> Plot:
     ends = [(each.size_bytes, each.latency) for each in plateaus if each.size_bytes]
     return Plot(
         "Latency of a dependent load",
-        Axis("working set", logarithmic=True, ticks=ticks),
-        Axis(curve.unit, logarithmic=True),
+        PlotAxis("working set", logarithmic=True, ticks=ticks),
+        PlotAxis(curve.unit, logarithmic=True),
         [
             Series("measured", "line", list(zip(sizes, curve.latencies, strict=True))),
             Series("end of a level", "points", ends),

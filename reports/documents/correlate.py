@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from dataclasses import asdict
 
 from profile_codelet.profiler.model.correlation import App, Build
-from profile_codelet.reports.document import (
-    Axis,
+from profile_codelet.reports.blocks import (
     Block,
     Column,
     Document,
     Paragraph,
     Plot,
+    PlotAxis,
     Series,
     Table,
     Verbatim,
@@ -100,7 +100,7 @@ def _scatter(builds: Sequence[Build], unit: str) -> Plot:
     ]
     return Plot(
         "Each app, predicted against measured",
-        Axis(f"hardware{suffix}", logarithmic),
-        Axis(f"model{suffix}", logarithmic),
+        PlotAxis(f"hardware{suffix}", logarithmic),
+        PlotAxis(f"model{suffix}", logarithmic),
         series,
     )

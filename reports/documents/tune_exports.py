@@ -15,7 +15,7 @@ from profile_codelet.profiler.model.tuning import (
     Point,
     uid_of,
 )
-from profile_codelet.reports.document import Column, Table
+from profile_codelet.reports.blocks import Column, Table
 
 
 def tuning_data(exploration: Exploration) -> dict[str, object]:

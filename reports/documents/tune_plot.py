@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 
 from profile_codelet.profiler.model.tuning import OK, Exploration, Point
-from profile_codelet.reports.document import Axis, Plot, Series
+from profile_codelet.reports.blocks import Plot, PlotAxis, Series
 
 _LOGARITHMIC_SPAN = 50
 
@@ -33,12 +33,12 @@ def tuning_plot(exploration: Exploration) -> Plot | None:
         series("Pareto front", lambda point: point.pareto),
         series("default", lambda point: point.default),
     ]
-    x_axis = _axis(names[0], xs) if len(names) == 2 else Axis("point, in the order measured")
+    x_axis = _axis(names[0], xs) if len(names) == 2 else PlotAxis("point, in the order measured")
     return Plot("The design space", x_axis, _axis(names[-1], ys), groups)
 
 
-def _axis(label: str, values: Sequence[float]) -> Axis:
-    return Axis(
+def _axis(label: str, values: Sequence[float]) -> PlotAxis:
+    return PlotAxis(
         label, logarithmic=min(values) > 0 and max(values) > _LOGARITHMIC_SPAN * min(values)
     )
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from profile_codelet.reports.document import (
+from profile_codelet.reports.blocks import (
     Block,
     Document,
     Facts,

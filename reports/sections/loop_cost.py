@@ -4,7 +4,7 @@ from collections import Counter
 
 from profile_codelet.profiler.model.cost import Chain, InstructionMix, LoopCost, Stream, cycles_text
 from profile_codelet.profiler.model.diagnosis import LoopAnalysis, Processor
-from profile_codelet.reports.document import Facts
+from profile_codelet.reports.blocks import Facts
 from profile_codelet.reports.text import counted
 
 _PATTERNS = {

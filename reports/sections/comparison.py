@@ -2,7 +2,7 @@
 
 from profile_codelet.profiler.model.comparison import Change
 from profile_codelet.profiler.model.profile import Profile, Row, Run
-from profile_codelet.reports.document import Block, Cell, Column, Facts, Paragraph, Table
+from profile_codelet.reports.blocks import Block, Cell, Column, Facts, Paragraph, Table
 from profile_codelet.reports.text import format_seconds, printable
 from profile_codelet.reports.view import Outline, row_title
 

@@ -1,18 +1,18 @@
 """Lays out the latency of a walk through memory, access by access."""
 
 from profile_codelet.profiler.model.latency import AccessTrace, MissPattern
-from profile_codelet.reports.document import (
-    Axis,
+from profile_codelet.reports.blocks import (
     Block,
     Column,
     Document,
     Facts,
     Paragraph,
     Plot,
+    PlotAxis,
     Series,
     Table,
 )
-from profile_codelet.reports.probe import SCHEMA, in_both_units
+from profile_codelet.reports.documents.probe import SCHEMA, in_both_units
 
 _PLOTTED_ACCESSES = 256
 _FIELDS = ("access", "offset_bytes", "latency_cycles", "latency_ns", "starts_line")
@@ -71,7 +71,7 @@ def _plot(trace: AccessTrace) -> Plot:
     )
     return Plot(
         f"Latency of {which}",
-        Axis("access", ticks=ticks),
-        Axis(trace.unit),
+        PlotAxis("access", ticks=ticks),
+        PlotAxis(trace.unit),
         [Series("measured", "points", points)],
     )

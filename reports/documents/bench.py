@@ -5,8 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 
 from profile_codelet.profiler.model.bench import AGAINST_PEAK, Benchmark, BenchResult, Entrant
-from profile_codelet.reports.document import (
-    Axis,
+from profile_codelet.reports.blocks import (
     Block,
     Cell,
     Column,
@@ -14,6 +13,7 @@ from profile_codelet.reports.document import (
     Facts,
     Paragraph,
     Plot,
+    PlotAxis,
     Series,
     Table,
 )
@@ -115,8 +115,8 @@ def _plots(benchmark: Benchmark, by_codelet: Sequence[Sequence[BenchResult]]) ->
     if series and len(layers) > 1:
         level = Series(against, "line", [(1, 1), (len(layers), 1)])
         ticks = [(number, str(number)) for number in range(1, len(layers) + 1)]
-        x = Axis("layer, in the order of the tables", ticks=ticks)
-        yield Plot(f"Speed against {against}", x, Axis(f"× {against}"), [level, *series])
+        x = PlotAxis("layer, in the order of the tables", ticks=ticks)
+        yield Plot(f"Speed against {against}", x, PlotAxis(f"× {against}"), [level, *series])
 
 
 def _summary_table(benchmark: Benchmark) -> Table:

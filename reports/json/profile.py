@@ -1,12 +1,11 @@
-"""A profile as plain data: the JSON export, and its rows flattened for CSV and pandas."""
+"""A profile as plain data: the JSON export."""
 
 from dataclasses import asdict
 
 from profile_codelet.profiler.model.comparison import Change
 from profile_codelet.profiler.model.profile import Call, CodeletRun, Profile, Row, RowRun, Run
-from profile_codelet.reports.diagnosis import diagnosis_data
-from profile_codelet.reports.document import Cell, Column, Table
-from profile_codelet.reports.text import categories_text
+from profile_codelet.reports.blocks import Cell
+from profile_codelet.reports.sections.diagnosis import diagnosis_data
 
 SCHEMA = 1
 SCALAR_FIGURES = (
@@ -33,24 +32,6 @@ def profile_data(profile: Profile) -> dict[str, object]:
             for row in profile.rows
         ],
     }
-
-
-def flat_rows(profile: Profile) -> list[dict[str, Cell]]:
-    """With several runs, the names of the figures end in `_run_0`, `_run_1` and so on."""
-    suffixes = [f"_{run.name}" if len(profile.runs) > 1 else "" for run in profile.runs]
-    rows = []
-    for row in profile.rows:
-        flat = _identity(row)
-        for run, suffix in enumerate(suffixes):
-            flat.update((name + suffix, cell) for name, cell in _flat_figures(row, run).items())
-        rows.append(flat)
-    return rows
-
-
-def flat_table(profile: Profile) -> Table:
-    rows = flat_rows(profile)
-    names = list(rows[0]) if rows else ["id", "parent", "kind", "name"]
-    return Table([Column(name) for name in names], [list(row.values()) for row in rows])
 
 
 def _run_data(run: Run) -> dict[str, object]:
@@ -138,17 +119,6 @@ def _figures_data(row: Row, run: int) -> dict[str, object]:
         "callees": _calls_data(figures.callees if figures else ()),
         "change": _change_data(row.changes[run] if row.changes else None),
     }
-
-
-def _flat_figures(row: Row, run: int) -> dict[str, Cell]:
-    figures = row.runs[run]
-    flat = _scalars(figures)
-    flat["categories"] = categories_text(figures.categories if figures else None) or None
-    if run:
-        change = row.changes[run] if row.changes else None
-        flat["verdict"] = change.verdict if change else None
-        flat["change_pct"] = change.change_pct if change else None
-    return flat
 
 
 def _calls_data(calls: tuple[Call, ...]) -> list[dict[str, object]]:

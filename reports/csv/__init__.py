@@ -1,0 +1,1 @@
+"""Results as flat tables: CSV, and the same columns for pandas."""

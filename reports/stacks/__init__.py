@@ -1,0 +1,1 @@
+"""Stacks with loops as frames, for speedscope and for flame-graph scripts."""
