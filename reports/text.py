@@ -5,6 +5,9 @@ from collections.abc import Mapping
 from profile_codelet.profiler.model.text import counted as counted
 from profile_codelet.profiler.model.text import printable as printable
 
+BAR_CELLS = 8
+EIGHTHS = " ▏▎▍▌▋▊▉"
+
 
 def format_bytes(count: float) -> str:
     units = ["B", "KiB", "MiB", "GiB", "TiB", "PiB"]
@@ -22,5 +25,10 @@ def format_seconds(seconds: float) -> str:
     return f"{seconds * 1e9:.0f} ns" if seconds else "0 s"
 
 
-def categories_text(categories: Mapping[str, float] | None) -> str:
-    return " ".join(f"{name} (%): {share:.2f}" for name, share in (categories or {}).items())
+def bar_text(share_pct: float) -> str:
+    whole, eighths = divmod(round(min(share_pct, 100) / 100 * BAR_CELLS * 8), 8)
+    return ("█" * whole + EIGHTHS[eighths].strip()).ljust(BAR_CELLS)
+
+
+def categories_text(categories: Mapping[str, float]) -> str:
+    return " ".join(f"{name} (%): {share:.2f}" for name, share in categories.items())

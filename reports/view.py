@@ -69,6 +69,10 @@ class Outline:
         return any(sum(t.samples > 0 for t in run.threads) > 1 for run in self.profile.runs)
 
     @cached_property
+    def is_scaling(self) -> bool:
+        return any(run.efficiency_pct is not None for run in self.profile.runs)
+
+    @cached_property
     def has_calls(self) -> bool:
         return any(run.trace.recording.has_stacks for run in self.profile.runs)
 

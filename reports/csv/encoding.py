@@ -1,5 +1,7 @@
 """A table as CSV text."""
 
+import csv
+import io
 import math
 
 from profile_codelet.reports.blocks import Cell, Table
@@ -9,12 +11,11 @@ FORMULA_STARTS = ("=", "+", "-", "@")
 
 
 def csv_text(table: Table) -> str:
-    import pandas
-
-    names = [_inert(column.name) for column in table.columns]
-    rows = [[_inert(cell) for cell in row] for row in table.rows]
-    # As objects, so that whole numbers beside an empty cell don't turn into floats.
-    return pandas.DataFrame(rows, columns=names, dtype=object).to_csv(index=False)
+    text = io.StringIO()
+    writer = csv.writer(text, lineterminator="\n")
+    writer.writerow(_inert(column.name) for column in table.columns)
+    writer.writerows(map(_inert, row) for row in table.rows)
+    return text.getvalue()
 
 
 def _inert(cell: Cell) -> Cell:

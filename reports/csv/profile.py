@@ -1,35 +1,31 @@
 """The rows of a profile, flat."""
 
-from profile_codelet.profiler.model.profile import Profile, Row
+from profile_codelet.profiler.model.profile import Profile
 from profile_codelet.reports.blocks import Cell, Column, Table
-from profile_codelet.reports.json.profile import _identity, _scalars
-from profile_codelet.reports.text import categories_text
-
-
-def flat_rows(profile: Profile) -> list[dict[str, Cell]]:
-    """With several runs, the names of the figures end in `_run_0`, `_run_1` and so on."""
-    suffixes = [f"_{run.name}" if len(profile.runs) > 1 else "" for run in profile.runs]
-    rows = []
-    for row in profile.rows:
-        flat = _identity(row)
-        for run, suffix in enumerate(suffixes):
-            flat.update((name + suffix, cell) for name, cell in _flat_figures(row, run).items())
-        rows.append(flat)
-    return rows
+from profile_codelet.reports.columns.figure import RowFigure, RowInRun, row_in_runs
+from profile_codelet.reports.columns.registry import row_fields
+from profile_codelet.reports.columns.selection import flat_figures
 
 
 def flat_table(profile: Profile) -> Table:
-    rows = flat_rows(profile)
-    names = list(rows[0]) if rows else ["id", "parent", "kind", "name"]
-    return Table([Column(name) for name in names], [list(row.values()) for row in rows])
+    """With several runs, the names of the figures end in `_run_0`, `_run_1` and so on."""
+    if not profile.rows:
+        return Table([Column(name) for name in ("id", "parent", "kind", "name")], [])
+    figures = [figure for figure in flat_figures(profile) if figure.csv]
+    columns = [
+        (f"{figure.name}_{run.name}" if len(profile.runs) > 1 else figure.name, figure, index)
+        for index, run in enumerate(profile.runs)
+        for figure in figures
+        if figure.has_column_in(index)
+    ]
+    names = [*row_fields(profile.rows[0]), *(name for name, _, _ in columns)]
+    rows = []
+    for row in profile.rows:
+        runs = row_in_runs(profile, row)
+        rows.append([*row_fields(row).values(), *(_cell(it, runs[i]) for _, it, i in columns)])
+    return Table([Column(name) for name in names], rows)
 
 
-def _flat_figures(row: Row, run: int) -> dict[str, Cell]:
-    figures = row.runs[run]
-    flat = _scalars(figures)
-    flat["categories"] = categories_text(figures.categories if figures else None) or None
-    if run:
-        change = row.changes[run] if row.changes else None
-        flat["verdict"] = change.verdict if change else None
-        flat["change_pct"] = change.change_pct if change else None
-    return flat
+def _cell(figure: RowFigure, at: RowInRun) -> Cell:
+    value = figure.value(at)
+    return figure.csv(value) if callable(figure.csv) and value is not None else value

@@ -6,9 +6,7 @@ from collections.abc import Sequence
 from html import escape as escape_markup
 from importlib.resources import files
 
-import msgspec
-
-from profile_codelet.profiler.model.text import without_stray_bytes
+from profile_codelet.reports.json.encoding import compact_json
 from profile_codelet.reports.text import printable
 
 
@@ -18,11 +16,7 @@ def escape(text: str) -> str:
 
 def data_element(name: str, data: object) -> str:
     """JSON for the scripts. Without a `<`, no name in it can close the element."""
-    try:
-        encoded = msgspec.json.encode(data)
-    except UnicodeEncodeError:
-        encoded = msgspec.json.encode(without_stray_bytes(data))
-    text = encoded.decode().replace("<", "\\u003c")
+    text = compact_json(data).decode().replace("<", "\\u003c")
     return f'<script type="application/json" id="{name}">{text}</script>'
 
 

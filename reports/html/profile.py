@@ -6,7 +6,9 @@ from profile_codelet.reports.html.blocks import blocks_html
 from profile_codelet.reports.html.details import details_data
 from profile_codelet.reports.html.page import asset, data_element, page
 from profile_codelet.reports.html.table import table_data
-from profile_codelet.reports.sections.comparison import changes_table, is_scaling, scaling_table
+from profile_codelet.reports.sections.comparison import (
+    difference_blocks,
+)
 from profile_codelet.reports.sections.diagnosis import roofline_plot
 from profile_codelet.reports.sections.heading import heading_blocks, profile_title
 from profile_codelet.reports.sections.notes import closing_blocks
@@ -18,8 +20,7 @@ SCRIPTS = ("tree.js", "timeline.js", "details.js", "flame.js", "profile.js")
 def profile_html(profile: Profile, view: View) -> str:
     """The page holds every row; those that the view would hide start folded."""
     outline = Outline(profile, view)
-    differences = scaling_table(outline) if is_scaling(profile) else changes_table(outline)
-    closing: list[Block] = [*filter(None, [differences]), *closing_blocks(outline)]
+    closing: list[Block] = [*difference_blocks(outline), *closing_blocks(outline)]
     closing += [roofline_plot(it) for run in profile.runs[-1:] if (it := run.diagnosis.roofline)]
     body = [
         blocks_html(heading_blocks(profile)),

@@ -1,10 +1,11 @@
 """What the page needs at once: the tree's columns and rows, and each run's graphs."""
 
-from collections.abc import Callable, Iterator
-from typing import NamedTuple
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple, cast
 
-from profile_codelet.profiler.model.profile import Row, RowRun, Run
-from profile_codelet.reports.sections.comparison import change_text, is_scaling
+from profile_codelet.profiler.model.profile import Row, Run
+from profile_codelet.reports.columns.figure import Kind, RowFigure, RowInRun, row_in_runs
+from profile_codelet.reports.columns.selection import shown_figures
 from profile_codelet.reports.stacks.paths import UNFOLLOWED_NAME
 from profile_codelet.reports.text import printable
 from profile_codelet.reports.view import Outline, row_label, row_title
@@ -14,12 +15,10 @@ Value = float | str | tuple[float, str] | None
 
 
 class PageColumn(NamedTuple):
-    """`kind` is `text`, `bar`, `count`, `number` or `change`."""
-
     title: str
-    kind: str
+    kind: Kind
     meaning: str
-    value: Callable[[Row], Value]
+    value: Callable[[Row, list[RowInRun]], Value]
 
 
 def table_data(outline: Outline) -> dict[str, object]:
@@ -34,9 +33,9 @@ def table_data(outline: Outline) -> dict[str, object]:
                 row.parent,
                 printable(row_label(row, False)),
                 row.id in open_rows,
-                [it.value(row) for it in columns],
+                [it.value(row, runs) for it in columns],
             )
-            for row in profile.rows
+            for row, runs in ((row, row_in_runs(profile, row)) for row in profile.rows)
         ],
         "hotPath": sorted(outline.hot_path),
         "unfollowedName": UNFOLLOWED_NAME,
@@ -69,64 +68,42 @@ def _run_data(run: Run) -> dict[str, object]:
 
 
 def _columns(outline: Outline) -> Iterator[PageColumn]:
-    yield PageColumn("Module", "text", "The file of code", _of_functions(lambda row: row.module))
-    for index in range(len(outline.profile.runs)):
-        yield from _run_columns(outline, index)
-    if outline.profile.runs:
-        yield PageColumn("Category", "text", "The kind of code", _category)
+    """The search box looks in the names and in the first column."""
+    yield PageColumn("Module", "text", "The file of code", _module)
+    runs = outline.profile.runs
+    figures = sorted(shown_figures(outline), key=lambda figure: figure.position)
+    for index, run in enumerate(runs):
+        wanted = ("each",) if len(runs) > 1 else ("each", "none")
+        for figure in figures:
+            if figure.html and figure.html.compared in wanted and figure.has_column_in(index):
+                yield _column(figure, [index], run.name if len(runs) > 1 else "")
+    for figure in figures:
+        if runs and figure.html and figure.html.compared == "one":
+            yield _column(figure, range(len(runs)), "")
 
 
-def _run_columns(outline: Outline, index: int) -> Iterator[PageColumn]:
-    several = len(outline.profile.runs) > 1
-    suffix = f" {outline.profile.runs[index].name}" * several
-
-    def column(
-        title: str, kind: str, meaning: str, pick: Callable[[RowRun], float | None]
-    ) -> PageColumn:
-        def value(row: Row) -> Value:
-            figures = row.runs[index]
-            number = pick(figures) if figures else None
-            return None if number is None else round(number, 4)
-
-        return PageColumn(title + suffix, kind, meaning, value)
-
-    yield column("Inclusive %", "bar", "CPU time with inner loops", lambda it: it.inclusive_pct)
-    yield column(
-        "Coverage %",
-        "number",
-        "A loop's own CPU time; a function's with its loops",
-        lambda it: it.coverage_pct,
-    )
-    if outline.has_calls:
-        yield column("With calls %", "bar", "With all that it calls", lambda it: it.with_calls_pct)
-    if outline.is_threaded:
-        yield column("Elapsed %", "number", "Share of the wall clock", lambda it: it.elapsed_pct)
-    yield column("Max s", "number", "The most that one thread spent", lambda it: it.max_time_s)
-    if not several:
-        yield column("Wall s", "number", "Coverage × wall time", lambda it: it.wall_time_s)
-        yield column("Threads", "count", "Threads with a sample", lambda it: it.threads)
-        yield column(
-            "Deviation", "number", "Of its share between threads", lambda it: it.deviation_pct
-        )
-    if outline.is_threaded:
-        yield column(
-            "Imbalance", "number", "The slowest thread over the mean", lambda it: it.imbalance
-        )
-    if is_scaling(outline.profile):
-        yield column("Efficiency %", "number", "Speed-up per thread", lambda it: it.efficiency_pct)
-    elif index:
-        meaning = "Inclusive CPU time against run_0; ~ is within the noise"
-        yield PageColumn(f"Change{suffix}", "change", meaning, lambda row: _change(row, index))
+def _module(row: Row, _: list[RowInRun]) -> Value:
+    return printable(row.module) if row.kind == "function" else None
 
 
-def _change(row: Row, index: int) -> Value:
-    change = row.changes[index] if row.changes else None
-    return (change.after_s - change.before_s, change_text(change)) if change else None
+def _column(figure: RowFigure, indices: Sequence[int], run_name: str) -> PageColumn:
+    """Its value is that of the first of these runs to have one."""
+
+    def value(_: Row, runs: list[RowInRun]) -> Value:
+        for index in indices:
+            if (found := figure.value(runs[index])) is not None:
+                return _cell(figure, found)
+        return None
+
+    title = " ".join(filter(None, [figure.title, figure.unit, run_name]))
+    return PageColumn(printable(title), figure.kind, figure.meaning, value)
 
 
-def _category(row: Row) -> Value:
-    return next((" ".join(it.categories) for it in row.runs if it and it.categories), None)
-
-
-def _of_functions(text: Callable[[Row], str]) -> Callable[[Row], Value]:
-    return lambda row: printable(text(row)) if row.kind == "function" else None
+def _cell(figure: RowFigure, value: Any) -> Value:
+    """A number in its kind's usual format is left to the script, which keeps the page small."""
+    if figure.kind == "text":
+        return printable(figure.show(value))
+    if figure.text is None:
+        return round(cast(float, value), 4)
+    sort_key = figure.html.sort_key if figure.html else None
+    return sort_key(value) if sort_key else value, printable(figure.show(value))

@@ -7,10 +7,13 @@ import msgspec
 from profile_codelet.profiler.model.text import without_stray_bytes
 
 
-def json_bytes(data: Mapping[str, object]) -> bytes:
+def compact_json(data: object) -> bytes:
     """Strict JSON: a number that is not finite becomes null."""
     try:
-        encoded = msgspec.json.encode(data)
+        return msgspec.json.encode(data)
     except UnicodeEncodeError:
-        encoded = msgspec.json.encode(without_stray_bytes(data))
-    return msgspec.json.format(encoded, indent=1) + b"\n"
+        return msgspec.json.encode(without_stray_bytes(msgspec.to_builtins(data)))
+
+
+def json_bytes(data: Mapping[str, object]) -> bytes:
+    return msgspec.json.format(compact_json(data), indent=1) + b"\n"

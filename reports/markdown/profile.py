@@ -1,107 +1,87 @@
 """The table in Markdown: MAQAO's nine columns, and what they hide in tables of its own."""
 
-from profile_codelet.profiler.model.profile import Profile, Row, RowRun
-from profile_codelet.reports.blocks import Cell, Column, Table
+from profile_codelet.profiler.model.profile import Profile
+from profile_codelet.reports.blocks import Column, Table
+from profile_codelet.reports.columns.figure import (
+    MAIN_TABLE,
+    InMarkdown,
+    RowFigure,
+    RowInRun,
+    row_in_runs,
+)
+from profile_codelet.reports.columns.selection import shown_figures
 from profile_codelet.reports.markdown.blocks import blocks_markdown, join_sections, title_markdown
-from profile_codelet.reports.sections.comparison import changes_table, is_scaling, scaling_table
+from profile_codelet.reports.sections.comparison import (
+    difference_blocks,
+)
 from profile_codelet.reports.sections.heading import heading_blocks, profile_title
 from profile_codelet.reports.sections.notes import closing_blocks, hidden_blocks
-from profile_codelet.reports.text import categories_text
 from profile_codelet.reports.view import Outline, View, row_label
 
 INDENT = "\N{NO-BREAK SPACE}" * 2
-RUN_COLUMNS = (
-    ("Coverage {} (%)", ".2f"),
-    ("Max Time Over Threads {} (s)", ".2f"),
-    ("Time w.r.t. Wall Time {} (s)", ".2f"),
-    ("Nb Threads {}", ""),
-    ("Deviation (coverage) {}", ".2f"),
-    ("Categories {}", ""),
-)
+
+FigureColumn = tuple[RowFigure, InMarkdown, int]
+"""A figure, its look and the index of its run."""
 
 
 def profile_markdown(profile: Profile, view: View) -> str:
     outline = Outline(profile, view)
-    extras = [
-        scaling_table(outline) if is_scaling(profile) else changes_table(outline),
-        _elapsed_table(outline) if outline.is_threaded else None,
-        _calls_table(outline) if outline.has_calls else None,
-    ]
+    tables = _columns_by_table(outline)
     blocks = [
         *heading_blocks(profile),
-        _main_table(outline),
+        _main_table(outline, tables.pop(MAIN_TABLE, [])),
         *hidden_blocks(outline),
-        *filter(None, extras),
+        *difference_blocks(outline),
+        *(_further_table(outline, title, columns) for title, columns in tables.items()),
         *closing_blocks(outline),
     ]
     return join_sections([title_markdown(profile_title(profile)), *blocks_markdown(blocks)])
 
 
-def _name(outline: Outline, row: Row) -> str:
-    return INDENT * row.depth + outline.mark(row) + row_label(row)
+def _columns_by_table(outline: Outline) -> dict[str, list[FigureColumn]]:
+    tables: dict[str, list[FigureColumn]] = {}
+    figures = shown_figures(outline)
+    for run in range(len(outline.profile.runs)):
+        for figure in figures:
+            if (look := figure.markdown) and figure.has_column_in(run):
+                tables.setdefault(look.table, []).append((figure, look, run))
+    return tables
 
 
-def _main_table(outline: Outline) -> Table:
-    columns = [
-        Column("Name"),
-        Column("Module"),
-        *(
-            Column(name.format(run.name), number_format)
-            for run in outline.profile.runs
-            for name, number_format in RUN_COLUMNS
-        ),
-        Column("Compilation Options"),
-    ]
+def _main_table(outline: Outline, columns: list[FigureColumn]) -> Table:
+    names = ["Name", "Module", *_titles(outline.profile, columns), "Compilation Options"]
     rows = [
         [
-            _name(outline, row),
+            INDENT * row.depth + outline.mark(row) + row_label(row),
             row.module,
-            *(cell for figures in row.runs for cell in _run_cells(figures)),
+            *_cells(columns, row_in_runs(outline.profile, row)),
             row.compilation_options,
         ]
         for row in outline.shown
     ]
-    return Table(columns, rows)
+    return Table([Column(name) for name in names], rows)
 
 
-def _run_cells(figures: RowRun | None) -> list[Cell]:
-    if figures is None:
-        return [None] * len(RUN_COLUMNS)
+def _further_table(outline: Outline, title: str, columns: list[FigureColumn]) -> Table:
+    profile = outline.profile
+    lists_callees = any(look.lists_callees for _, look, _ in columns)
+    rows = []
+    for row in outline.shown:
+        name = INDENT * row.depth + row_label(row, with_module=False)
+        rows.append([name, *_cells(columns, row_in_runs(profile, row))])
+        for callee, call_pct in outline.callees(row) if lists_callees else ():
+            name = f"{INDENT * (row.depth + 1)}→ {callee.name}"
+            rows.append([name, *_cells(columns, row_in_runs(profile, callee, call_pct))])
+    return Table([Column(name) for name in ("Row", *_titles(profile, columns))], rows, title)
+
+
+def _titles(profile: Profile, columns: list[FigureColumn]) -> list[str]:
     return [
-        figures.coverage_pct,
-        figures.max_time_s,
-        figures.wall_time_s,
-        figures.threads,
-        figures.deviation_pct,
-        categories_text(figures.categories),
+        f"{look.title or figure.title} {profile.runs[run].name}"
+        + (f" ({figure.unit})" if figure.unit else "")
+        for figure, look, run in columns
     ]
 
 
-def _elapsed_table(outline: Outline) -> Table:
-    columns = [Column("Row")]
-    for run in outline.profile.runs:
-        columns += [
-            Column(f"Elapsed {run.name} (%)", ".2f"),
-            Column(f"Imbalance {run.name}", ".2f"),
-        ]
-    rows = []
-    for row in outline.shown:
-        cells: list[Cell] = [INDENT * row.depth + row_label(row, with_module=False)]
-        for figures in row.runs:
-            cells += [figures.elapsed_pct, figures.imbalance] if figures else [None, None]
-        rows.append(cells)
-    return Table(columns, rows, "Elapsed time")
-
-
-def _calls_table(outline: Outline) -> Table:
-    runs = outline.profile.runs
-    columns = [Column("Row"), *(Column(f"With calls {run.name} (%)", ".2f") for run in runs)]
-    rows: list[list[Cell]] = []
-    for row in outline.shown:
-        shares = (figures.with_calls_pct if figures else None for figures in row.runs)
-        rows.append([INDENT * row.depth + row_label(row, with_module=False), *shares])
-        rows += [
-            [f"{INDENT * (row.depth + 1)}→ {callee.name}", *shares_pct]
-            for callee, shares_pct in outline.callees(row)
-        ]
-    return Table(columns, rows, "With calls")
+def _cells(columns: list[FigureColumn], runs: list[RowInRun]) -> list[str]:
+    return [figure.show(figure.value(runs[run]), look.text) for figure, look, run in columns]

@@ -7,27 +7,20 @@ from profile_codelet.reports.text import format_seconds, printable
 from profile_codelet.reports.view import Outline, row_title
 
 
-def is_scaling(profile: Profile) -> bool:
-    return any(run.efficiency_pct is not None for run in profile.runs)
-
-
 def comparison_blocks(profile: Profile) -> list[Block]:
     """Lists, not tables: in Markdown the first table is the tree."""
     codelets = [run.trace.subject.codelet for run in profile.runs]
     facts = [dict(codelet.facts) if codelet else {} for codelet in codelets]
     shared = {key: text for key, text in facts[0].items() if all(f.get(key) == text for f in facts)}
     items = [(label[:1].upper() + label[1:], text) for label, text in shared.items()]
+    titles_differ = len({run.trace.subject.title for run in profile.runs}) > 1
     for run, own in zip(profile.runs, facts, strict=True):
+        names = filter(None, [run.file, run.trace.subject.title if titles_differ else None])
         differing = [f"{label} {text}" for label, text in own.items() if label not in shared]
-        items.append((run.name, "; ".join([*_run_names(run, profile), *differing, _run_text(run)])))
+        items.append((run.name, "; ".join([*names, *differing, _run_text(run)])))
     blocks: list[Block] = [Facts(items)]
     blocks += [_verdict(run, run.change) for run in profile.runs if run.change]
     return blocks
-
-
-def _run_names(run: Run, profile: Profile) -> list[str]:
-    titles = {it.trace.subject.title for it in profile.runs}
-    return list(filter(None, [run.file, run.trace.subject.title if len(titles) > 1 else None]))
 
 
 def _run_text(run: Run) -> str:
@@ -61,10 +54,8 @@ def interval_text(change: Change) -> str:
     return "{:+.1f} to {:+.1f}%".format(*change.interval_pct) if change.interval_pct else ""
 
 
-def change_text(change: Change | None) -> str:
+def change_text(change: Change) -> str:
     """`-48% faster`; a change within the noise is `~`."""
-    if change is None:
-        return ""
     if change.verdict == "same":
         return "~"
     return (
@@ -80,7 +71,12 @@ def regression_text(run: Run, row: Row | None, change: Change) -> str:
     return f"Regression in {run.name}: {subject}, {times}, {change_text(change)}"
 
 
-def changes_table(outline: Outline) -> Table | None:
+def difference_blocks(outline: Outline) -> list[Block]:
+    table = _scaling_table(outline) if outline.is_scaling else _changes_table(outline)
+    return [table] if table else []
+
+
+def _changes_table(outline: Outline) -> Table | None:
     """The rows that changed beyond the noise."""
     runs = outline.profile.runs
     rows: list[list[Cell]] = [
@@ -100,7 +96,7 @@ def changes_table(outline: Outline) -> Table | None:
     return Table([Column(name) for name in names], rows, "Changes") if rows else None
 
 
-def scaling_table(outline: Outline) -> Table:
+def _scaling_table(outline: Outline) -> Table:
     columns = [Column("Row")]
     for run in outline.profile.runs:
         threads = run.trace.subject.codelet.threads if run.trace.subject.codelet else None

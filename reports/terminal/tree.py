@@ -7,9 +7,9 @@ from rich.cells import cell_len, set_cell_size
 from rich.text import Text
 
 from profile_codelet.profiler.model.profile import Row
+from profile_codelet.reports.columns.figure import NEVER_DROPPED, row_in_runs
 from profile_codelet.reports.terminal.columns import (
-    ALWAYS,
-    MODULE_TITLE,
+    MODULE_COLUMN,
     TreeColumn,
     TreeLine,
     tree_columns,
@@ -27,7 +27,7 @@ MOST_CELL_WIDTH = 28
 LEAST_OPTIONS_WIDTH = 24
 
 
-class Filled(NamedTuple):
+class FilledColumn(NamedTuple):
     column: TreeColumn
     cells: list[str]
     width: int
@@ -43,7 +43,7 @@ def tree_lines(outline: Outline, width: int) -> Iterator[Text]:
         return
     columns = [_fill(column, lines) for column in tree_columns(outline)]
     columns, gap = _fit(columns, width - _wanted_width(lines, needs, width))
-    lacks_modules = all(it.column.title != MODULE_TITLE for it in columns)
+    lacks_modules = all(it.column is not MODULE_COLUMN for it in columns)
     if lacks_modules and len({it.row.module for it in lines if it.row.address is not None}) > 1:
         needs = _widths(lines, _with_modules(lines, labels, width))
         columns, gap = _fit(columns, width - _wanted_width(lines, needs, width))
@@ -60,13 +60,15 @@ def tree_lines(outline: Outline, width: int) -> Iterator[Text]:
         yield Text(header.rstrip(), "bold")
     yield Text("─" * (width if has_options else name_width + _span(columns, gap)), "dim")
     for index, (line, label) in enumerate(zip(lines, labels, strict=True)):
-        hot = line.row.id in outline.hot_path and not line.call_pct
+        hot = line.row.id in outline.hot_path and not line.is_callee
         text = _name_cell(line, label, name_width, hot)
         for filled in columns:
             cell = filled.cells[index]
-            style = VERDICT_STYLES.get(cell.rpartition(" ")[2]) or filled.column.style
+            style = filled.column.style
+            if filled.column.kind == "change":
+                style = VERDICT_STYLES.get(cell.rpartition(" ")[2], style)
             text.append(gap).append(_aligned(cell, filled), "red" if hot and "█" in cell else style)
-        if has_options and line.row.compilation_options and not line.call_pct:
+        if has_options and line.row.compilation_options and not line.is_callee:
             options = shortened(printable(line.row.compilation_options), options_width)
             text.append(gap).append(options, "dim")
         text.rstrip()
@@ -79,13 +81,14 @@ def _lines_below(outline: Outline, parent: Row | None, guide: str) -> Iterator[T
     entries: list[tuple[Row, list[float | None] | None]] = [*((row, None) for row in loops), *calls]
     for position, (row, call_pct) in enumerate(entries, 1):
         branch, stem = ("└─", "  ") if position == len(entries) else ("├─", "│ ")
-        yield TreeLine(guide + branch if parent else "", row, call_pct)
+        runs = row_in_runs(outline.profile, row, call_pct)
+        yield TreeLine(guide + branch if parent else "", row, call_pct is not None, runs)
         if call_pct is None and not outline.is_folded(row):
             yield from _lines_below(outline, row, guide + stem if parent else "")
 
 
 def _label(outline: Outline, line: TreeLine) -> str:
-    mark = "→" if line.call_pct else outline.mark(line.row)
+    mark = "→" if line.is_callee else outline.mark(line.row)
     return f"{mark} {row_label(line.row, with_module=False)}"
 
 
@@ -119,7 +122,7 @@ def _name_cell(line: TreeLine, label: str, width: int, hot: bool) -> Text:
     if len(guide) > guide_width:
         guide = "…" + guide[len(guide) - guide_width + 1 :]
     label_width = width - len(guide)
-    style = HOT_STYLE if hot else "italic" if line.call_pct else ""
+    style = HOT_STYLE if hot else "italic" if line.is_callee else ""
     label = set_cell_size(shortened(label, label_width), label_width)
     return Text.assemble((guide, "dim"), (label, style))
 
@@ -132,23 +135,24 @@ def shortened(text: str, width: int) -> str:
     return set_cell_size(text, width - 1 - cell_len(tail)) + "…" + tail
 
 
-def _fill(column: TreeColumn, lines: Sequence[TreeLine]) -> Filled:
+def _fill(column: TreeColumn, lines: Sequence[TreeLine]) -> FilledColumn:
     cells = [shortened(printable(column.text(line)), MOST_CELL_WIDTH) for line in lines]
-    return Filled(column, cells, max(map(cell_len, [*cells, *column.title])))
+    return FilledColumn(column, cells, max(map(cell_len, [*cells, *column.title])))
 
 
-def _fit(columns: list[Filled], room: int) -> tuple[list[Filled], str]:
+def _fit(columns: list[FilledColumn], room: int) -> tuple[list[FilledColumn], str]:
     if _span(columns, "  ") <= room:
         return columns, "  "
-    while _span(columns, " ") > room and (last := max(it.column.rank for it in columns)) > ALWAYS:
-        columns = [it for it in columns if it.column.rank < last]
+    for rank in sorted({it.column.drop_rank for it in columns} - {NEVER_DROPPED}, reverse=True):
+        if _span(columns, " ") > room:
+            columns = [it for it in columns if it.column.drop_rank < rank]
     return columns, "  " if _span(columns, "  ") <= room else " "
 
 
-def _span(columns: Sequence[Filled], gap: str) -> int:
+def _span(columns: Sequence[FilledColumn], gap: str) -> int:
     return sum(filled.width + len(gap) for filled in columns)
 
 
-def _aligned(cell: str, filled: Filled) -> str:
+def _aligned(cell: str, filled: FilledColumn) -> str:
     padding = " " * (filled.width - cell_len(cell))
-    return padding + cell if filled.column.numeric else cell + padding
+    return cell + padding if filled.column.kind == "text" else padding + cell

@@ -177,7 +177,8 @@ function cell(kind, value) {
   const attributes = { role: "gridcell", class: kind };
   if (value === null) return element("div", attributes);
   if (kind === "text") return element("div", { ...attributes, title: value }, value);
-  if (kind === "change") return element("div", { ...attributes, "data-verdict": value[1].split(" ").pop() }, value[1]);
-  if (kind === "bar") attributes.style = `--share: ${value}%`;
-  return element("div", attributes, value.toFixed(kind === "count" ? 0 : 2));
+  const [number, text] = Array.isArray(value) ? value : [value, value.toFixed(kind === "count" ? 0 : 2)];
+  if (kind === "change") attributes["data-verdict"] = text.split(" ").pop();
+  if (kind === "bar") attributes.style = `--share: ${number}%`;
+  return element("div", attributes, text);
 }

@@ -1,0 +1,1 @@
+"""The one list of a row's figures, which every format of a profile is drawn from."""

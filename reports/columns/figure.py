@@ -1,0 +1,120 @@
+"""What an entry of the registry can say about a figure."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Literal, NamedTuple
+
+from profile_codelet.profiler.model.comparison import Change
+from profile_codelet.profiler.model.profile import Profile, Row, RowRun, Run
+from profile_codelet.reports.view import Outline
+
+Kind = Literal["number", "count", "bar", "text", "change"]
+"""A `bar` is a percentage, which the HTML page also draws."""
+Formatter = str | Callable[[Any], str]
+"""A format specification such as `.1f`, or a function from the value to its text."""
+
+FORMAT_BY_KIND: dict[Kind, str] = {"number": ".2f", "bar": ".2f", "count": ".0f"}
+NEVER_DROPPED = 0
+MAIN_TABLE = ""
+
+
+class RowInRun(NamedTuple):
+    """What a figure is read from."""
+
+    row: Row
+    run_index: int
+    run: Run
+    figures: RowRun | None  # None where the run lacks the row, and on a callee's line.
+    change: Change | None
+    call_pct: float | None = None  # On a callee's line: the time that this caller causes.
+
+
+def row_in_runs(
+    profile: Profile, row: Row, call_pct: list[float | None] | None = None
+) -> list[RowInRun]:
+    """With `call_pct`, for the line of a callee beneath its caller."""
+    runs = enumerate(profile.runs)
+    if call_pct:
+        return [RowInRun(row, i, run, None, None, call_pct[i]) for i, run in runs]
+    changes = row.changes or (None,) * len(row.runs)
+    return [RowInRun(row, i, run, row.runs[i], changes[i]) for i, run in runs]
+
+
+@dataclass(frozen=True)
+class InTerminal:
+    # In place of the figure's title; a pair gives both lines of the header.
+    title: str | tuple[str, str] | None = None
+    # A narrow terminal drops the highest ranks first, and before them the columns without one.
+    drop_rank: int | Callable[[Outline], int] | None = None
+    text: Formatter | None = None
+    style: str = ""
+
+
+@dataclass(frozen=True)
+class InMarkdown:
+    # Figures that name the same table share it, beneath the tree.
+    table: str = "More figures"
+    title: str | None = None
+    text: Formatter | None = None
+    lists_callees: bool = False
+
+
+@dataclass(frozen=True)
+class InHtml:
+    # In a comparison: a column for `each` run, `none`, or `one` that all runs share.
+    compared: Literal["each", "none", "one"] = "each"
+    sort_key: Callable[[Any], float] | None = None
+
+
+@dataclass(frozen=True)
+class RowFigure:
+    """By default a figure shows in every format. None or False leaves it out of one."""
+
+    # The field of RowRun and of the exports. `work.trips` is a field of the object `work`.
+    name: str
+    title: str = ""
+    unit: str = ""
+    meaning: str = ""
+    kind: Kind = "number"
+    text: Formatter | None = None
+    # The value is a mapping. JSON keeps it whole; the other formats have a column for each key.
+    keyed: bool = False
+    # For a value that is not simply the field. None is unknown.
+    read: Callable[[RowInRun], Any] | None = None
+    # Whether people see it; by default, if any row has a value. The exports always have it.
+    shown: Callable[[Outline], bool] | None = None
+    # It compares a run with run_0, which has no column for it.
+    against_first_run: bool = False
+    # From left to right in the terminal and in HTML. Ties keep the registry's order.
+    position: int = 50
+    terminal: InTerminal | None = InTerminal()
+    terminal_compared: InTerminal | None = InTerminal()
+    markdown: InMarkdown | None = InMarkdown()
+    html: InHtml | None = InHtml()
+    json: bool = True
+    # A function makes one cell of a value that has parts.
+    csv: bool | Callable[[Any], str] = True
+
+    @cached_property
+    def path(self) -> list[str]:
+        return self.name.split(".")
+
+    def value(self, at: RowInRun) -> Any:
+        if self.read:
+            return self.read(at)
+        value: Any = at.figures
+        for field in self.path:
+            if value is None:
+                break
+            value = getattr(value, field)
+        return value
+
+    def show(self, value: Any, formatter: Formatter | None = None) -> str:
+        if value is None:
+            return ""
+        formatter = formatter or self.text or FORMAT_BY_KIND.get(self.kind, "")
+        return format(value, formatter) if isinstance(formatter, str) else formatter(value)
+
+    def has_column_in(self, run: int) -> bool:
+        return run > 0 or not self.against_first_run
