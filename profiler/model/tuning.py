@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
-Value = int | float | str
+Value = int | float | str | bool  # To msgspec, a kernel's switch is no int.
 Choices = Mapping[str, Value]
 Metrics = Mapping[str, float]
 

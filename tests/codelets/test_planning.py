@@ -129,15 +129,16 @@ print((peak_bytes() - before) / plan.memory_bytes)"""
 
 @pytest.fixture
 def stored():
-    return tuned.remember(BP.name, BP.plan(Request()).request, {"tile": "4x2", "block_c": 48})
+    """Every instruction set has this tile, and none has it as its default."""
+    return tuned.remember(BP.name, BP.plan(Request()).request, {"tile": "8x1", "block_c": 48})
 
 
 def test_tuned_parameters_apply_to_their_own_case_only(stored, monkeypatch):
     plan = BP.plan(Request(threads=2, params={"block_c": 32}))
     assert plan.tuned
-    assert (plan.request.params["tile"], plan.request.params["block_c"]) == ("4x2", 32)
-    assert BP.parameters(Request())[0].default != "4x2"
-    assert not BP.plan(Request(params={"tile": "8x1", "block_c": 32})).tuned
+    assert (plan.request.params["tile"], plan.request.params["block_c"]) == ("8x1", 32)
+    assert BP.parameters(Request())[0].default != "8x1"
+    assert not BP.plan(Request(params={"tile": "4x3dot", "block_c": 32})).tuned
 
     other_shape = dataclasses.replace(plan.request.shape, batch=4)
     for request in Request("numba"), Request(isa="avx512-emulated"), Request(shape=other_shape):

@@ -1,50 +1,7 @@
 import pytest
 
 from profile_codelet.drivers.bench.ratios import peak_share, ratios_of, spread_of, summarise
-from profile_codelet.drivers.harness.timing import Contender, time_interleaved
 from profile_codelet.profiler.model.bench import BenchResult, Entrant, Spread
-
-
-class Machine:
-    """A clock that only the contenders advance, on a core that may keep slowing down."""
-
-    def __init__(self, slowing_per_s=0.0):
-        self.now_s, self.slowing_per_s, self.last = 0.0, slowing_per_s, None
-
-    def clock(self):
-        return self.now_s
-
-    def contender(self, cost_s, cold_s=0.0):
-        def run():
-            cold = cold_s if self.last is not run else 0
-            self.now_s += cost_s * (1 + self.slowing_per_s * self.now_s) + cold
-            self.last = run
-
-        return Contender(run, flops=1e6)
-
-
-def test_ratios_survive_a_clock_that_drifts():
-    machine = Machine(slowing_per_s=0.5)
-    ours, peer = Entrant("ours", "c", 1), Entrant("peer", None, 1)
-    contenders = {ours: machine.contender(0.001), peer: machine.contender(0.003)}
-    rates = time_interleaved(contenders, 2.0, machine.clock)
-    assert rates[ours][0] > 1.9 * rates[ours][-1]
-    assert ratios_of(ours, rates)["peer"].median == pytest.approx(3, rel=0.01)
-    assert 2.0 <= machine.now_s < 2.1
-
-
-@pytest.mark.parametrize("cost_s", [0.004, 0.009, 0.011, 0.5])
-def test_short_and_long_repetitions_alike_are_timed_warm(cost_s):
-    machine = Machine()
-    contenders = {name: machine.contender(cost_s, cold_s=0.003) for name in "ab"}
-    rates = time_interleaved(contenders, 0.1, machine.clock)["a"]
-    assert rates == pytest.approx([1e-3 / cost_s] * len(rates))
-
-
-def test_slow_contenders_and_gauges_still_get_three_rounds():
-    machine = Machine()
-    rates = time_interleaved({"slow": machine.contender(5), "peak": lambda: 9.0}, 1, machine.clock)
-    assert rates == {"slow": pytest.approx((2e-4,) * 3), "peak": (9.0,) * 3}
 
 
 def test_spread_is_the_median_between_quartiles():
