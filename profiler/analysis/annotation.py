@@ -40,9 +40,10 @@ def undo_skid(function: SampledFunction, cpu_s: Mapping[int, float]) -> dict[int
         weights = [cpu_s.get(source, 0.0) for source in sources]
         if not any(weights):
             weights = [1.0] * len(sources)
+        all_weight = sum(weights)
         for source, weight in zip(sources, weights, strict=True):
             if weight:
-                moved[source] += seconds * weight / sum(weights)
+                moved[source] += seconds * weight / all_weight
     return moved
 
 

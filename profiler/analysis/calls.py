@@ -2,13 +2,17 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence, Set
-from itertools import pairwise
+from typing import Literal
 
 from profile_codelet.profiler.analysis.tree import CodeKey
 from profile_codelet.profiler.model.profile import Call, StackNode, Trace
 from profile_codelet.profiler.model.recording import UNFOLLOWED
 
-_Links = defaultdict[int, defaultdict[int, float]]
+_Links = defaultdict[int, dict[int, float]]
+_Account = tuple[Literal["row", "call", "calling_loop"], int | None, int | None]
+"""What time is charged to: a row; a function and its caller; or a function and a user's loop."""
+_Chain = tuple[int, "_Chain"] | None
+"""A linked list of the indices of accounts, whose tail a stack shares with its parent."""
 
 
 def stack_tree(
@@ -42,33 +46,25 @@ class CallGraph:
     def __init__(
         self, stacks: Sequence[StackNode], parents: Sequence[int | None], users_loops: Set[int]
     ) -> None:
-        self._parents, self._users_loops = parents, users_loops
         self._cpu_s = sum(node.own_s for node in stacks)
+        accounts, chains = _accounts_of_stacks(stacks, parents, users_loops)
+        charged_s = [0.0] * len(accounts)
+        for node, chain in zip(stacks, chains, strict=True):
+            if own_s := node.own_s:
+                while chain:
+                    account, chain = chain
+                    charged_s[account] += own_s
         self._with_calls_s: defaultdict[int | None, float] = defaultdict(float)
-        self._callees_s: _Links = defaultdict(lambda: defaultdict(float))
-        self._callers_s: _Links = defaultdict(lambda: defaultdict(float))
-        self._calling_loops_s: _Links = defaultdict(lambda: defaultdict(float))
-        for node in stacks:
-            if node.own_s:
-                self._charge(_rows_outward(stacks, node), node.own_s)
-
-    def _charge(self, outward: list[int | None], seconds: float) -> None:
-        for row in set(outward):
-            self._with_calls_s[row] += seconds
-        rows = [row for row in outward if row is not None]
-        for callee, caller in set(pairwise(rows)):
-            if self._parents[callee] is None:
-                self._callees_s[caller][callee] += seconds
-                self._callers_s[callee][caller] += seconds
-        loop = None
-        calling_loop: dict[int, int] = {}
-        for row in reversed(rows):
-            if row in self._users_loops:
-                loop = row
-            elif self._parents[row] is None and loop is not None:
-                calling_loop.setdefault(row, loop)
-        for callee, loop in calling_loop.items():
-            self._calling_loops_s[callee][loop] += seconds
+        self._callees_s: _Links = defaultdict(dict)
+        self._callers_s: _Links = defaultdict(dict)
+        self._calling_loops_s: _Links = defaultdict(dict)
+        for (kind, row, other), seconds in zip(accounts, charged_s, strict=True):
+            if row is None or other is None:
+                self._with_calls_s[row] = seconds
+            elif seconds and kind == "call":
+                self._callees_s[other][row] = self._callers_s[row][other] = seconds
+            elif seconds:
+                self._calling_loops_s[row][other] = seconds
 
     def with_calls_pct(self, row: int) -> float:
         return self._share_pct(self._with_calls_s[row])
@@ -93,12 +89,38 @@ class CallGraph:
         return 100 * seconds / self._cpu_s if self._cpu_s else 0.0
 
 
-def _rows_outward(stacks: Sequence[StackNode], node: StackNode) -> list[int | None]:
-    rows = [node.row]
-    while node.parent is not None:
-        node = stacks[node.parent]
-        rows.append(node.row)
-    return rows
+def _accounts_of_stacks(
+    stacks: Sequence[StackNode], parents: Sequence[int | None], users_loops: Set[int]
+) -> tuple[list[_Account], list[_Chain]]:
+    """All accounts, and for each stack those that it is charged to. Recursion adds none."""
+    children: defaultdict[int | None, list[int]] = defaultdict(list)
+    for index, node in enumerate(stacks):
+        children[node.parent].append(index)
+    accounts: dict[_Account, int] = {}
+    chains: list[_Chain] = [None] * len(stacks)
+    on_path: dict[object, None] = {}  # Ordered, so that leaving a node takes off what it added.
+    pending: list[tuple[int, int, int | None]] = [(root, 0, None) for root in children[None]]
+    while pending:
+        index, kept, loop = pending.pop()
+        while len(on_path) > kept:
+            on_path.popitem()
+        row, above, _ = stacks[index]
+        caller, chain = (None, None) if above is None else (stacks[above].row, chains[above])
+        found: list[_Account] = [("row", row, None)]
+        if row in users_loops:
+            loop = row
+        elif row is not None and parents[row] is None:
+            found += [("call", row, caller)] if caller is not None else []
+            found += [("calling_loop", row, loop)] if loop is not None else []
+        for account in found:
+            # A function has one calling loop on a stack: that of its outermost call from a loop.
+            key = account[:2] if account[0] == "calling_loop" else account
+            if key not in on_path:
+                on_path[key] = None
+                chain = (accounts.setdefault(account, len(accounts)), chain)
+        chains[index] = chain
+        pending += [(child, len(on_path), loop) for child in children.get(index, ())]
+    return list(accounts), chains
 
 
 def functions_in_use(trace: Trace) -> set[int]:

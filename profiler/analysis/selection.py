@@ -44,7 +44,9 @@ def select_rows(
         nested = any(_nested(profile, entry.row, other.row) for other in chosen)
         if entry.figures.coverage_pct >= least_pct and not nested:
             chosen.append(entry)
-    return chosen[:DEFAULT_ROWS]
+        if len(chosen) == DEFAULT_ROWS:
+            break
+    return chosen
 
 
 def _nested(profile: Profile, one: Row, other: Row) -> bool:
@@ -70,7 +72,7 @@ def _named(rows: list[Measured], field: str, name: str | None) -> list[Measured]
     if name is None:
         return rows
     names = list(dict.fromkeys(getattr(entry.row, field) for entry in rows))
-    wanted = [name] if name in names else [known for known in names if name in known]
+    wanted = {name} if name in names else {known for known in names if name in known}
     if not wanted:
         offer = get_close_matches(name, names) or names[:_NAMED_IN_ERRORS]
         raise UserError(f"the profile has no {field} {name!r}; try {', '.join(offer)}")

@@ -18,7 +18,7 @@ from profile_codelet.reports.blocks import (
     Table,
     Verbatim,
 )
-from profile_codelet.reports.sections.annotation import annotate_row
+from profile_codelet.reports.sections.annotation import Annotator
 from profile_codelet.reports.sections.diagnosis import analysis_data, finding_data, finding_facts
 from profile_codelet.reports.sections.loop_cost import cost_facts
 from profile_codelet.reports.text import counted
@@ -35,8 +35,9 @@ _RECORD_COLUMNS = ("module", "function", "loop", "kind", "address", "file", "lin
 def annotation_document(run: Run, rows: Sequence[tuple[Row, RowRun]]) -> Document:
     blocks: list[Block] = []
     data, records = [], []
+    annotator = Annotator(run)
     for row, figures in rows:
-        annotation = annotate_row(run, figures)
+        annotation = annotator.annotate(figures)
         blocks += _blocks(run, row, figures, annotation)
         data.append(_data(run, row, figures, annotation))
         records += _records(row, annotation)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from profile_codelet.profiler.model.profile import Call, Profile, Row, RowRun, Run
 from profile_codelet.reports.blocks import Facts
 from profile_codelet.reports.html.table import rounded
-from profile_codelet.reports.sections.annotation import annotate_row
+from profile_codelet.reports.sections.annotation import Annotator
 from profile_codelet.reports.sections.diagnosis import finding_facts
 from profile_codelet.reports.sections.loop_cost import cost_facts
 from profile_codelet.reports.text import counted, printable
@@ -16,13 +16,14 @@ MOST_INSTRUCTIONS = 1000
 
 
 def details_data(profile: Profile) -> list[dict[str, object]]:
+    annotators = [Annotator(run) for run in profile.runs]
     return [
         {
             "title": printable(row_title(row)),
             "facts": _items(Facts(list(_identity(row)))),
             "runs": [
-                figures and _figures_data(profile, run, figures)
-                for run, figures in zip(profile.runs, row.runs, strict=True)
+                figures and _figures_data(profile, run, annotator, figures)
+                for run, annotator, figures in zip(profile.runs, annotators, row.runs, strict=True)
             ],
         }
         for row in profile.rows
@@ -39,7 +40,9 @@ def _identity(row: Row) -> Iterator[tuple[str, str]]:
         yield "Compiled by", row.compilation_options
 
 
-def _figures_data(profile: Profile, run: Run, figures: RowRun) -> dict[str, object]:
+def _figures_data(
+    profile: Profile, run: Run, annotator: Annotator, figures: RowRun
+) -> dict[str, object]:
     if not (figures.inclusive_pct or figures.with_calls_pct):
         return {"coverage": "no samples"}
     interval = (
@@ -57,12 +60,12 @@ def _figures_data(profile: Profile, run: Run, figures: RowRun) -> dict[str, obje
         "callees": _calls(profile, figures.callees),
         "threads": [(printable(key), round(s, 5)) for key, s in figures.thread_s.items()],
         "timeline": rounded(figures.timeline_s),
-        **_listings(run, figures),
+        **_listings(annotator, figures),
     }
 
 
-def _listings(run: Run, figures: RowRun) -> dict[str, object]:
-    annotation = annotate_row(run, figures)
+def _listings(annotator: Annotator, figures: RowRun) -> dict[str, object]:
+    annotation = annotator.annotate(figures)
     thinned = len(annotation.instructions) > MOST_INSTRUCTIONS
     return {
         "staleFiles": [printable(file) for file in annotation.stale_files],

@@ -9,7 +9,7 @@ from profile_codelet.profiler.model.annotation import (
     Annotation,
     instructions_in,
 )
-from profile_codelet.profiler.model.code import Instruction, SampledFunction, SourceFile
+from profile_codelet.profiler.model.code import Instruction, Loop, SourceFile
 from profile_codelet.profiler.model.diagnosis import LoopAnalysis
 from profile_codelet.profiler.model.profile import RowRun, Run
 
@@ -17,71 +17,69 @@ _LONGEST_GAP_LINES = 6
 """Lines without code are shown where they join two with code that are no further apart."""
 
 
-def annotate_row(run: Run, figures: RowRun) -> Annotation:
-    """Empty for a row whose instructions the profile does not hold."""
-    timed = list(_timed_instructions(run, figures))
-    total_s = sum(cpu_s for _, cpu_s, _ in timed)
-    instructions = tuple(
-        AnnotatedInstruction(
-            entry.address,
-            " ".join(entry.text.split()),
-            entry.file,
-            entry.line,
-            100 * cpu_s / total_s if total_s else 0.0,
-            marks,
-        )
-        for entry, cpu_s, marks in timed
-    )
-    sources = run.trace.code.sources
-    lines = tuple(_lines(instructions, sources))
-    files = dict.fromkeys(line.file for line in lines)
-    stale = tuple(file for file in files if file in sources and sources[file].stale)
-    return Annotation(lines, instructions, stale)
+class Annotator:
+    """Annotates rows of one run. What they need of a function is gathered once."""
 
+    def __init__(self, run: Run) -> None:
+        self._code = run.trace.code
+        self._cpu_s: dict[int, dict[int, float]] = defaultdict(dict)
+        for heat in run.diagnosis.heat:
+            self._cpu_s[heat.function].update(zip(heat.addresses, heat.cpu_s, strict=False))
+        self._loops: dict[tuple[int, int], list[Loop]] = defaultdict(list)
+        for index, sampled in enumerate(self._code.functions):
+            for loop in sampled.function.all_loops():
+                self._loops[index, loop.id].append(loop)
+        self._marks: dict[tuple[int, int], list[str]] = defaultdict(list)
+        for analysis in run.diagnosis.loops:
+            for address, mark in _marks(analysis, self._listing(analysis.function, analysis.loop)):
+                self._marks[analysis.function, address].append(mark)
 
-def _timed_instructions(
-    run: Run, figures: RowRun
-) -> Iterator[tuple[Instruction, float, tuple[str, ...]]]:
-    for index, loop_id in figures.code:
-        cpu_s = {
-            address: seconds
-            for heat in run.diagnosis.heat
-            if heat.function == index
-            for address, seconds in zip(heat.addresses, heat.cpu_s, strict=False)
-        }
-        function = run.trace.code.functions[index]
-        marks = _marks(function, (one for one in run.diagnosis.loops if one.function == index))
-        for entry in _listing(function, loop_id):
-            yield entry, cpu_s.get(entry.address, 0.0), tuple(marks.get(entry.address, ()))
-
-
-def _listing(function: SampledFunction, loop_id: int | None) -> Iterable[Instruction]:
-    if loop_id is None:
-        return function.listing
-    loops = (loop for loop in function.function.all_loops() if loop.id == loop_id)
-    ranges = [part for loop in loops for inner in loop.walk() for part in inner.ranges]
-    return instructions_in(function, sorted(ranges))
-
-
-def _marks(function: SampledFunction, analyses: Iterable[LoopAnalysis]) -> dict[int, list[str]]:
-    marks: dict[int, list[str]] = defaultdict(list)
-    for analysis in analyses:
-        cost = analysis.cost
-        everything = {entry.address for entry in _listing(function, analysis.loop)}
-        groups: list[tuple[str, Iterable[int]]] = [
-            ("cold", everything.difference(cost.path)),
-            ("spill", cost.spills),
-            ("chain", cost.chain.addresses if cost.chain and cost.chain.cycles > 1 else ()),
-            *(
-                (stream.pattern.replace("_", " "), stream.addresses)
-                for stream in cost.streams
-                if stream.pattern != "contiguous"
-            ),
+    def annotate(self, figures: RowRun) -> Annotation:
+        """Empty for a row whose instructions the profile does not hold."""
+        timed = [
+            (function, entry, self._cpu_s[function].get(entry.address, 0.0))
+            for function, loop_id in figures.code
+            for entry in self._listing(function, loop_id)
         ]
-        for mark, addresses in groups:
-            for address in set(addresses):
-                marks[address].append(mark)
-    return marks
+        total_s = sum(cpu_s for _, _, cpu_s in timed)
+        instructions = tuple(
+            AnnotatedInstruction(
+                entry.address,
+                " ".join(entry.text.split()),
+                entry.file,
+                entry.line,
+                100 * cpu_s / total_s if total_s else 0.0,
+                tuple(self._marks.get((function, entry.address), ())),
+            )
+            for function, entry, cpu_s in timed
+        )
+        sources = self._code.sources
+        lines = tuple(_lines(instructions, sources))
+        files = dict.fromkeys(line.file for line in lines)
+        stale = tuple(file for file in files if file in sources and sources[file].stale)
+        return Annotation(lines, instructions, stale)
+
+    def _listing(self, function: int, loop_id: int | None) -> Iterable[Instruction]:
+        sampled = self._code.functions[function]
+        if loop_id is None:
+            return sampled.listing
+        loops = (inner for loop in self._loops[function, loop_id] for inner in loop.walk())
+        return instructions_in(sampled, sorted(part for loop in loops for part in loop.ranges))
+
+
+def _marks(analysis: LoopAnalysis, listing: Iterable[Instruction]) -> Iterator[tuple[int, str]]:
+    cost = analysis.cost
+    groups: list[tuple[str, Iterable[int]]] = [
+        ("cold", {entry.address for entry in listing}.difference(cost.path)),
+        ("spill", cost.spills),
+        ("chain", cost.chain.addresses if cost.chain and cost.chain.cycles > 1 else ()),
+        *(
+            (stream.pattern.replace("_", " "), stream.addresses)
+            for stream in cost.streams
+            if stream.pattern != "contiguous"
+        ),
+    ]
+    return ((address, mark) for mark, addresses in groups for address in set(addresses))
 
 
 def _lines(

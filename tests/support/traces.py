@@ -68,7 +68,7 @@ class TraceBuilder:
         return self
 
     def build(self, **subject):
-        names = list(self.functions)
+        indices = {name: index for index, name in enumerate(self.functions)}
         recording = Recording(
             sampler="perf",
             event="cpu-clock",
@@ -85,7 +85,7 @@ class TraceBuilder:
             samples=tuple(self.samples),
             has_stacks=any(caller != NO_STACK for _, caller in self.frames),
         )
-        places = tuple(Place(names.index(name), 0x1000, loop) for (name, loop), _ in self.frames)
+        places = tuple(Place(indices[name], 0x1000, loop) for (name, loop), _ in self.frames)
         code = CodeMap(tuple(self.functions.values()), places, self.sources)
         return Trace(Subject("./app", "host", "Test CPU", **subject), recording, code)
 

@@ -100,8 +100,11 @@ def _is_tested(row: Row, run: int) -> bool:
 
 
 def _row_change(profile: Profile, row: Row, function: Row, run: int, level: float) -> Change | None:
+    in_one_run_only = (row.runs[0] is None) != (row.runs[run] is None)
+    if not (in_one_run_only or _is_tested(row, run)):
+        return None
     before, after = _row_measure(profile, row, 0), _row_measure(profile, row, run)
-    if (row.runs[0] is None) != (row.runs[run] is None):
+    if in_one_run_only:
         # A function may be missing only because no sample happened to hit it.
         compiled_in_both = function.runs[0] and function.runs[run]
         if compiled_in_both or before.samples + after.samples >= LEAST_SAMPLES_TO_BE_NEW:
@@ -109,7 +112,7 @@ def _row_change(profile: Profile, row: Row, function: Row, run: int, level: floa
             return Change(verdict, before.mean_s, after.mean_s, None, None)
         return None
     machine = machine_bounds(profile.runs[0].trace, profile.runs[run].trace)
-    return _change(before, after, level, machine) if _is_tested(row, run) else None
+    return _change(before, after, level, machine)
 
 
 def _row_measure(profile: Profile, row: Row, index: int) -> Measure:

@@ -1,13 +1,12 @@
 """Joins the forests of several runs, so that each row stands for one loop of the source."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from itertools import product
+from collections import deque
+from collections.abc import Callable, Mapping, Sequence
 
-from profile_codelet.profiler.analysis.compare.likeness import (
-    ENOUGH_LIKENESS,
-    Portrait,
-    likeness,
-    portraits,
+from profile_codelet.profiler.analysis.compare.similarity import (
+    LoopSignature,
+    signatures,
+    similar_pairs,
 )
 from profile_codelet.profiler.analysis.rows import sampled_forest
 from profile_codelet.profiler.analysis.tree import Node, walk
@@ -21,27 +20,25 @@ FUNCTION_IDENTITIES: tuple[Callable[[Node], object], ...] = (
     lambda node: node.function.full_name,
     lambda node: node.function.name,
 )
-# In a function with hundreds of loops, only those this near in order are held against each other.
-MOST_LOOP_DRIFT = 40
 
-Portraits = dict[Node, Portrait]
+Signatures = dict[Node, LoopSignature]
 
 
 def matched_forest(traces: Sequence[Trace]) -> list[Node]:
     forests = [sampled_forest(trace, run) for run, trace in enumerate(traces)]
     homes = {root.function.name: root for forest in forests for root in forest if root.children}
     joined: list[Node] = []
-    known: Portraits = {}
+    known: Signatures = {}
     for trace, forest in zip(traces, forests, strict=True):
         _undo_inlining(forest, homes)
         for root in forest:
             _fold_versions(root)
-            known.update(portraits(root, trace.code.sources))
-        twins = _twin_functions(joined, forest)
-        for root, twin in list(twins.items()):
-            twins.update(_best_pairs(_loop_candidates(twin, root, known)))
+            known.update(signatures(root, trace.code.sources))
+        matches = _match_functions(joined, forest)
+        for root, match in list(matches.items()):
+            matches.update(_match_loops(match, root, known))
         for root in forest:
-            _graft(root, joined, twins)
+            _graft(root, joined, matches)
     return joined
 
 
@@ -53,6 +50,7 @@ def _undo_inlining(forest: list[Node], homes: Mapping[str, Node]) -> None:
     roots = {root.function.name: root for root in forest}
 
     def visit(parent: Node, owner: str) -> None:
+        moved = set()
         for node in list(parent.children):
             source = node.loop.source if node.loop else None
             name = source.inlined_from if source else None
@@ -62,9 +60,10 @@ def _undo_inlining(forest: list[Node], homes: Mapping[str, Node]) -> None:
             if name not in roots:
                 roots[name] = Node(homes[name].module, homes[name].function, None, {})
                 forest.append(roots[name])
-            parent.children.remove(node)
+            moved.add(node)
             roots[name].children.append(node)
             visit(node, name)
+        parent.children = [node for node in parent.children if node not in moved]
 
     for root in list(forest):
         visit(root, root.function.name)
@@ -78,9 +77,9 @@ def _fold_versions(parent: Node) -> None:
         return (source.file, source.line) if source else node
 
     versions: dict[object, Node] = {statement(parent): parent}
-    pending, parent.children = parent.children, []
+    pending, parent.children = deque(parent.children), []
     while pending:
-        node = pending.pop(0)
+        node = pending.popleft()
         first = versions.setdefault(statement(node), node)
         if first is node:
             parent.children.append(node)
@@ -93,44 +92,39 @@ def _fold_versions(parent: Node) -> None:
         _fold_versions(child)
 
 
-def _twin_functions(old: Sequence[Node], new: Sequence[Node]) -> dict[Node, Node]:
-    twins: dict[Node, Node] = {}
+def _match_functions(old: Sequence[Node], new: Sequence[Node]) -> dict[Node, Node]:
+    matches: dict[Node, Node] = {}
     for identity in FUNCTION_IDENTITIES:
-        taken = set(twins.values())
-        free: dict[object, list[Node]] = {}
+        taken = set(matches.values())
+        free: dict[object, deque[Node]] = {}
         for root in old:
             if root not in taken:
-                free.setdefault(identity(root), []).append(root)
+                free.setdefault(identity(root), deque()).append(root)
         for root in new:
-            if root not in twins and free.get(identity(root)):
-                twins[root] = free[identity(root)].pop(0)
-    return twins
+            if root not in matches and free.get(identity(root)):
+                matches[root] = free[identity(root)].popleft()
+    return matches
 
 
-def _loop_candidates(old: Node, new: Node, known: Portraits) -> Iterator[tuple[float, Node, Node]]:
-    for before, after in product(walk(old.children), list(walk(new.children))):
-        if abs(known[before].ordinal - known[after].ordinal) <= MOST_LOOP_DRIFT:
-            score = likeness(known[before], known[after])
-            if score >= ENOUGH_LIKENESS:
-                yield score, before, after
-
-
-def _best_pairs(candidates: Iterator[tuple[float, Node, Node]]) -> dict[Node, Node]:
-    twins: dict[Node, Node] = {}
-    taken: set[Node] = set()
-    for _, before, after in sorted(candidates, key=lambda candidate: -candidate[0]):
-        if after not in twins and before not in taken:
-            twins[after] = before
+def _match_loops(old: Node, new: Node, known: Signatures) -> dict[Node, Node]:
+    """From each new loop to its old one. The most similar pair is taken first."""
+    old_loops, new_loops = list(walk(old.children)), list(walk(new.children))
+    pairs = similar_pairs([known[it] for it in old_loops], [known[it] for it in new_loops])
+    matches: dict[Node, Node] = {}
+    taken: set[int] = set()
+    for _, before, after in sorted((-score, before, after) for score, before, after in pairs):
+        if new_loops[after] not in matches and before not in taken:
+            matches[new_loops[after]] = old_loops[before]
             taken.add(before)
-    return twins
+    return matches
 
 
-def _graft(node: Node, siblings: list[Node], twins: dict[Node, Node]) -> None:
-    """Adds a run's node to its twin; one without a twin goes among the siblings."""
+def _graft(node: Node, siblings: list[Node], matches: dict[Node, Node]) -> None:
+    """Adds a run's node to its match; one without a match goes among the siblings."""
     children, node.children = node.children, []
-    if node in twins:
-        twins[node].absorb(node)
+    if node in matches:
+        matches[node].absorb(node)
     else:
         siblings.append(node)
     for child in children:
-        _graft(child, twins.get(node, node).children, twins)
+        _graft(child, matches.get(node, node).children, matches)
