@@ -1,1 +1,1 @@
-"""What is kept on disk: saved profiles and the user's cache folder."""
+"""Reads and writes files: saved profiles, and users' text and tables."""

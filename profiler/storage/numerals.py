@@ -1,4 +1,4 @@
-"""Numbers as people write them: with a decimal point or comma, and thousands in groups."""
+"""Numbers as people write them: with a decimal point or comma, thousands in groups, a unit."""
 
 import re
 import unicodedata
@@ -6,6 +6,9 @@ from collections.abc import Iterable
 from typing import Literal
 
 DecimalMark = Literal[".", ","]
+
+UNIT_PATTERN = r"(?:[kmg]i?b?|b|bytes?|[nuµ]s|nsec|cycles?|cyc|clks?|clocks?)"
+_QUANTITY = re.compile(rf"(.*\d)\s*({UNIT_PATTERN})", re.I)
 
 
 def _pattern(decimal: str, grouping: str) -> re.Pattern[str]:
@@ -33,7 +36,13 @@ def readings(text: str) -> dict[DecimalMark, float]:
 
 
 def is_number(text: str) -> bool:
-    return bool(readings(text))
+    return not text[:1].isalpha() and bool(readings(text))
+
+
+def split_unit(text: str) -> tuple[str, str]:
+    """`4 KB` gives `4` and `KB`. Any other text stays whole, with an empty unit."""
+    quantity = _QUANTITY.fullmatch(text)
+    return (quantity[1], quantity[2]) if quantity and is_number(quantity[1]) else (text, "")
 
 
 def decimal_mark_of(texts: Iterable[str]) -> DecimalMark | None:

@@ -4,7 +4,9 @@ import unicodedata
 from pathlib import Path
 
 from profile_codelet.profiler.model.correlation import Observation
-from profile_codelet.profiler.storage.table import Row, TextTable, read_table
+from profile_codelet.profiler.storage.table import LIMIT_BYTES, TextTable, has_columns
+from profile_codelet.profiler.storage.table_layout import TextRow
+from profile_codelet.profiler.storage.text import read_text_file
 
 _REQUIRED = (("name", "app", "application"), ("hardware", "hw"), ("model", "sim"))
 _ONLY_BUILD = "model"
@@ -14,7 +16,9 @@ _SMALLEST, _LARGEST = 1e-100, 1e100
 
 def read_observations(path: Path) -> tuple[list[Observation], list[str]]:
     """The rows, and notes on what was assumed in reading them."""
-    table = read_table(path, _REQUIRED)
+    file = read_text_file(path, LIMIT_BYTES)
+    table = TextTable(file.text, str(path), has_columns(*_REQUIRED))
+    table.notes.extend(file.notes)
     name, hardware, model = (table.require(*aliases) for aliases in _REQUIRED)
     build, kernel = table.find("build"), table.find("kernel")
     if build is not None and not any(row.cells[build] for row in table.rows):
@@ -52,7 +56,7 @@ def _labels(table: TextTable, column: int, join: bool) -> list[str]:
     return labels
 
 
-def _figure(table: TextTable, row: Row, column: int) -> float:
+def _figure(table: TextTable, row: TextRow, column: int) -> float:
     value = table.number(row, column)
     if value < 0:
         raise table.error(row, column, f"{value:g} is negative; give counts, times or rates")

@@ -5,7 +5,6 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from profile_codelet.profiler.model.errors import UserError
 from profile_codelet.profiler.model.tuning import (
     OK,
     Exploration,
@@ -13,8 +12,9 @@ from profile_codelet.profiler.model.tuning import (
     Value,
     uid_of,
 )
-from profile_codelet.profiler.storage.numerals import is_number, readings
-from profile_codelet.profiler.storage.table import Row, TextTable, name_key, parse_table
+from profile_codelet.profiler.storage.numerals import is_number
+from profile_codelet.profiler.storage.table import TextTable, has_columns, name_key
+from profile_codelet.profiler.storage.table_layout import TextRow
 
 _GROUPS = {
     **dict.fromkeys(("0", "default"), "default"),
@@ -46,9 +46,7 @@ def parse_points_table(
 ) -> Exploration:
     """The names are of columns known to be metrics or choices; the others' roles are inferred."""
     named = [[name] for name in (*metric_names, *choice_names)]
-    table = parse_table(text, source, named)
-    if not table.has_header:
-        raise UserError(f"{source} has no row of column names; add one above the numbers")
+    table = TextTable(text, source, has_columns(*named))
     metrics = [table.require(name) for name in metric_names]
     choices = [table.require(name) for name in choice_names]
     for name in filter(None, table.columns):
@@ -118,8 +116,8 @@ def _likely_metrics(table: TextTable, shares: dict[int, float]) -> list[int]:
     """Those named like a measurement, and the last ones as long as they hold fractions."""
 
     def has_fractions(column: int) -> bool:
-        cells = (row.cells[column] for row in table.rows)
-        return any(min(readings(cell).values(), default=0) % 1 for cell in cells)
+        rows = (row for row in table.rows if is_number(row.cells[column]))
+        return any(table.number(row, column) % 1 for row in rows)
 
     def is_named_so(column: int) -> bool:
         words = re.findall(r"[a-z]+", table.columns[column].casefold())
@@ -136,7 +134,7 @@ def _numeric_share(table: TextTable, column: int) -> float:
     return sum(map(is_number, cells)) / max(len(cells), 1)
 
 
-def _point(table: TextTable, row: Row, roles: _Roles) -> Point:
+def _point(table: TextTable, row: TextRow, roles: _Roles) -> Point:
     def text(column: int | None) -> str:
         return "" if column is None else row.cells[column]
 
@@ -156,7 +154,7 @@ def _point(table: TextTable, row: Row, roles: _Roles) -> Point:
     )
 
 
-def _word(row: Row, column: int | None) -> str:
+def _word(row: TextRow, column: int | None) -> str:
     return "" if column is None else _keyword(row.cells[column])
 
 
@@ -165,7 +163,7 @@ def _keyword(text: str) -> str:
     return name_key(re.sub(r"[.,]0+$", "", text))
 
 
-def _value(table: TextTable, row: Row, column: int) -> Value:
+def _value(table: TextTable, row: TextRow, column: int) -> Value:
     if not is_number(row.cells[column]):
         return row.cells[column]
     number = table.number(row, column)

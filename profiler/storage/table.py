@@ -1,16 +1,13 @@
-"""Reads a user's table: CSV and its relatives, as people and spreadsheets save them."""
+"""Reads a user's table: CSV and its relatives, from people, spreadsheets and tools' logs."""
 
 import math
 import unicodedata
 from collections.abc import Sequence
-from pathlib import Path
 
 from profile_codelet.profiler.model.errors import UserError
 from profile_codelet.profiler.storage.numerals import DecimalMark, decimal_mark_of, readings
-from profile_codelet.profiler.storage.table_layout import Layout, Row, find_layout
-from profile_codelet.profiler.storage.text import MEBIBYTE, read_text_file
-
-__all__ = ["LIMIT_BYTES", "Row", "TextTable", "name_key", "parse_table", "read_table"]
+from profile_codelet.profiler.storage.table_layout import HeaderTest, TextRow, find_layout
+from profile_codelet.profiler.storage.text import MEBIBYTE
 
 LIMIT_BYTES = 16 * MEBIBYTE
 
@@ -18,12 +15,16 @@ _NO_VALUE = {"", "-", "–", "—", "na", "n/a", "#n/a", "nan", "null", "none"}
 _SUMMARY_NAMES = {"total", "totals", "grandtotal", "sum", "mean", "average"}
 _QUOTED_CHARACTERS = 40
 
-Names = Sequence[str]
-
 
 def name_key(name: str) -> str:
     """Equal for names that differ only in letter case, spaces and punctuation."""
     return "".join(filter(str.isalnum, unicodedata.normalize("NFKC", name).casefold()))
+
+
+def has_columns(*columns: Sequence[str]) -> HeaderTest:
+    """A test for a header with all these columns. Each is given as the names that it may go by."""
+    wanted = [set(map(name_key, names)) for names in columns]
+    return lambda cells: bool(wanted) and all(keys & set(map(name_key, cells)) for keys in wanted)
 
 
 class TextTable:
@@ -32,19 +33,23 @@ class TextTable:
     `notes` tell what was assumed or left out, and grow as numbers are read: show them last.
     """
 
-    def __init__(self, source: str, layout: Layout) -> None:
+    def __init__(self, text: str, source: str, is_header: HeaderTest, in_log: bool = False) -> None:
+        """`source` names the file in messages. Only a log may lack a header or rows."""
+        layout = find_layout(text, source, is_header, in_log)
+        header, body = layout.header, layout.body
         self.source = source
         self.notes: list[str] = []
+        self.has_header = header is not None
+        self.all_rows = layout.rows  # As split, with those that are not data.
         self._separator = layout.separator
         self._marks: dict[int, DecimalMark | None] = {}
-        header = layout.header
-        self.has_header = header is not None
-        width = max((row.extent for row in layout.body), default=0)
-        if header:
-            self._refuse_long_rows(header, layout.body)
-            width = max(width, header.extent)
+        if not in_log:
+            self._check_shape(header, body)
+        width = max((row.extent for row in ([header] if header else body)), default=0)
         self.columns = _padded(header.cells if header else (), width)
-        self.rows = [Row(row.line, _padded(row.cells, width)) for row in layout.body]
+        self.rows = [
+            TextRow(row.line, _padded(row.cells, width), _padded(row.units, width)) for row in body
+        ]
         if len(self.rows) > 2 and self._is_summary(self.rows[-1], self.rows[:-1]):
             line = self.rows.pop().line
             self.notes.append(f"Line {line} sums up the rows above it and was left out.")
@@ -72,7 +77,7 @@ class TextTable:
             raise UserError(f"{self.source} has no column {names[0]!r}; {remedy}")
         return column
 
-    def number(self, row: Row, column: int) -> float:
+    def number(self, row: TextRow, column: int) -> float:
         """A finite number. Anything else is a UserError that names line and column."""
         text = row.cells[column]
         found = readings(text)
@@ -86,18 +91,18 @@ class TextTable:
             raise self.error(row, column, f"{_quoted(text)} is too large; use a larger unit")
         return value
 
-    def optional_number(self, row: Row, column: int) -> float | None:
+    def optional_number(self, row: TextRow, column: int) -> float | None:
         """None for a cell that is empty or says that there is no value, such as n/a."""
         return None if self.is_blank(row, column) else self.number(row, column)
 
-    def is_blank(self, row: Row, column: int) -> bool:
+    def is_blank(self, row: TextRow, column: int) -> bool:
         return row.cells[column].casefold() in _NO_VALUE
 
-    def error(self, row: Row, column: int, problem: str) -> UserError:
+    def error(self, row: TextRow, column: int, problem: str) -> UserError:
         name = f" ({self.columns[column]})" if self.columns[column] else ""
         return UserError(f"{self.source}, line {row.line}, column {column + 1}{name}: {problem}")
 
-    def _decimal_mark(self, row: Row, column: int) -> DecimalMark:
+    def _decimal_mark(self, row: TextRow, column: int) -> DecimalMark:
         """For a cell such as 1,234: what its column shows, or the table, or the separator."""
         if column not in self._marks:
             self._marks[column] = (
@@ -127,7 +132,11 @@ class TextTable:
             self.notes.append(note)
         return ","
 
-    def _refuse_long_rows(self, header: Row, body: Sequence[Row]) -> None:
+    def _check_shape(self, header: TextRow | None, body: Sequence[TextRow]) -> None:
+        if not body:
+            raise UserError(f"{self.source} has no rows of data; give a table with one row or more")
+        if not header:
+            raise UserError(f"{self.source} has no row of column names; add one above the numbers")
         for row in body:
             if len(row.cells) > len(header.cells) and row.extent > header.extent:
                 raise UserError(
@@ -136,40 +145,17 @@ class TextTable:
                     f"any cell that contains {self._separator!r}"
                 )
 
-    def _is_summary(self, last: Row, above: Sequence[Row]) -> bool:
+    def _is_summary(self, last: TextRow, above: Sequence[TextRow]) -> bool:
         """A row may be called "sum" and still be data, so its numbers must bear the name out."""
         if not any(name_key(cell) in _SUMMARY_NAMES for cell in last.cells):
             return False
-        numeric = [column for column, cell in enumerate(last.cells) if readings(cell)]
-        for column in numeric:
+        for column in last.numeric_columns:
             values = [self.number(row, column) for row in above if readings(row.cells[column])]
             stated, total = self.number(last, column), sum(values)
             expected = (total, total / max(len(values), 1))
             if not any(math.isclose(stated, each, rel_tol=1e-3) for each in expected):
                 return False
-        return bool(numeric)
-
-
-def read_table(path: Path, expected: Sequence[Names] = ()) -> TextTable:
-    """`expected` has, for each column that the header should hold, the names it may go by."""
-    file = read_text_file(path, LIMIT_BYTES)
-    table = parse_table(file.text, str(path), expected)
-    table.notes.extend(file.notes)
-    return table
-
-
-def parse_table(text: str, source: str, expected: Sequence[Names] = ()) -> TextTable:
-    """`text` is as `read_text` returns it; `source` names it in messages."""
-    wanted = [set(map(name_key, names)) for names in expected]
-
-    def is_header(cells: Sequence[str]) -> bool:
-        keys = set(map(name_key, cells)) if wanted else set()
-        return bool(wanted) and all(keys & names for names in wanted)
-
-    table = TextTable(source, find_layout(text, source, is_header))
-    if not table.rows:
-        raise UserError(f"{source} has no rows of data; give a table with one row or more")
-    return table
+        return bool(last.numeric_columns)
 
 
 def _padded(cells: tuple[str, ...], width: int) -> tuple[str, ...]:

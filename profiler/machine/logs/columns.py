@@ -4,11 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from profile_codelet.profiler.machine.logs import units
-from profile_codelet.profiler.machine.logs.rows import Measurements
 from profile_codelet.profiler.model.errors import UserError
 from profile_codelet.profiler.model.machine import LatencyUnit
-from profile_codelet.profiler.storage.numerals import is_number
-from profile_codelet.profiler.storage.table import Row
+from profile_codelet.profiler.storage.table import TextTable
+from profile_codelet.profiler.storage.table_layout import TextRow, words_above
 
 # A sweep starts near the first cache and ends in a memory that exists.
 _FIRST_SIZE_BYTES = (64, 1 << 20)
@@ -28,15 +27,21 @@ class Hints:
     clock_ghz: float | None = None
 
 
-class Columns:
-    def __init__(self, found: Measurements, hints: Hints) -> None:
-        self.table, self._found, self._hints = found.table, found, hints
-        first = self.table.rows[0]
-        self._numeric = [i for i, cell in enumerate(first.cells) if is_number(cell)]
-        self._labels = {
-            column: f"{self.table.columns[column]} {found.units.get((first.line, column), '')}"
-            for column in self._numeric
-        }
+def is_header(names: Sequence[str]) -> bool:
+    """Whether the words above a log's numbers name them. `size=4` states a setting instead."""
+    roles = set(map(units.role_of, names)) - {None, "stride", "other"}
+    return bool(roles) and "=" not in "".join(names)
+
+
+class LogColumns:
+    def __init__(self, table: TextTable, hints: Hints) -> None:
+        self.table, self._hints = table, hints
+        first = table.rows[0]
+        self._labels = {c: f"{table.columns[c]} {first.units[c]}" for c in first.numeric_columns}
+        # Without a header, a line such as "KB against latency in cycles" may give the units.
+        above = words_above(table.all_rows, first)
+        titles = (row.cells for row in above if "latency" in map(units.role_of, row.cells))
+        self._title = "" if table.has_header else " ".join(next(titles, ()))
 
     def having(self, role: units.Role) -> list[int]:
         return [column for column, label in self._labels.items() if units.role_of(label) == role]
@@ -44,11 +49,11 @@ class Columns:
     def position(self) -> int | None:
         """The column of sizes, offsets or access numbers; None if there are only latencies."""
         named = self.having("size") or self.having("offset") or self.having("index")
-        return next(iter(named or self._unnamed()), None) if len(self._numeric) > 1 else None
+        return next(iter(named or self._unnamed()), None) if len(self._labels) > 1 else None
 
     def latency(self) -> int:
         if chosen := self._hints.column:
-            if chosen.isdecimal() and int(chosen) - 1 in self._numeric:
+            if chosen.isdecimal() and int(chosen) - 1 in self._labels:
                 return int(chosen) - 1
             return self.table.require(chosen)
         unnamed = [c for c in self._unnamed() if c != self.position()]
@@ -74,13 +79,15 @@ class Columns:
             return by_unit["cycles"], by_unit["ns"]
         return None
 
-    def numbers(self, rows: Sequence[Row], column: int) -> list[float]:
+    def numbers(self, rows: Sequence[TextRow], column: int) -> list[float]:
         return [self.table.number(row, column) for row in rows]
 
-    def latencies(self, rows: Sequence[Row], column: int) -> tuple[list[float], LatencyUnit | None]:
+    def latencies(
+        self, rows: Sequence[TextRow], column: int
+    ) -> tuple[list[float], LatencyUnit | None]:
         """The unit is None where the log states none."""
-        default = units.latency_unit(self._labels.get(column, "") + " " + self._found.title)
-        stated = [units.latency_unit(self._suffix(row, column)) or default for row in rows]
+        default = units.latency_unit(self._labels.get(column, "") + " " + self._title)
+        stated = [units.latency_unit(row.units[column]) or default for row in rows]
         values = []
         for row, unit in zip(rows, stated, strict=True):
             values.append(self.table.number(row, column) * (unit[1] if unit else 1))
@@ -92,16 +99,18 @@ class Columns:
                 raise self.table.error(row, column, problem)
         return values, default[0] if default else None
 
-    def sizes_bytes(self, rows: Sequence[Row], column: int, usual_factor: int | None) -> list[int]:
+    def sizes_bytes(
+        self, rows: Sequence[TextRow], column: int, usual_factor: int | None
+    ) -> list[int]:
         """`usual_factor` is that of the tool that wrote the log, where it is known."""
         numbers = self.numbers(rows, column)
-        own = [units.size_factor(self._suffix(row, column)) for row in rows]
+        own = [units.size_factor(row.units[column]) for row in rows]
         factor = (
             units.SIZE_UNITS.get(self._hints.size_unit or "")
             or units.size_factor(self.table.columns[column])
             or (1 if any(own) else None)
             or usual_factor
-            or units.size_factor(self._found.title)
+            or units.size_factor(self._title)
             or self._only_possible_factor(numbers)
         )
         sizes = [number * (each or factor) for number, each in zip(numbers, own, strict=True)]
@@ -113,9 +122,6 @@ class Columns:
 
     def _unnamed(self) -> list[int]:
         return [column for column, label in self._labels.items() if not units.role_of(label)]
-
-    def _suffix(self, row: Row, column: int) -> str:
-        return self._found.units.get((row.line, column), "")
 
     def _only_possible_factor(self, numbers: Sequence[float]) -> int:
         least, most = min(numbers), max(numbers)

@@ -9,8 +9,7 @@ from dataclasses import replace
 from itertools import pairwise
 from pathlib import Path
 
-from profile_codelet.profiler.machine.logs.columns import Columns, Hints
-from profile_codelet.profiler.machine.logs.rows import find_measurements
+from profile_codelet.profiler.machine.logs.columns import Hints, LogColumns, is_header
 from profile_codelet.profiler.machine.logs.statements import (
     is_lmbench,
     stated_origin,
@@ -19,19 +18,27 @@ from profile_codelet.profiler.machine.logs.statements import (
 from profile_codelet.profiler.model.errors import UserError
 from profile_codelet.profiler.model.latency import AccessTrace, Origin, Sweep
 from profile_codelet.profiler.model.machine import Curve, LatencyUnit
-from profile_codelet.profiler.storage.table import Row
+from profile_codelet.profiler.storage.table import TextTable
+from profile_codelet.profiler.storage.table_layout import TextRow
 from profile_codelet.profiler.storage.text import MEBIBYTE, read_text_file
 
 LIMIT_BYTES = 2 * MEBIBYTE
 _FEWEST_ROWS = 5
 _SAME_CURVE = 1.25
+_LISTED_LINES = 5
 
 
 def read_log(path: Path, hints: Hints) -> Sweep | AccessTrace:
     text = read_text_file(path, LIMIT_BYTES).text
-    lines = text.split("\n")
-    columns = Columns(find_measurements(lines, str(path)), hints)
-    rows, stride_bytes = _rows_of_one_stride(columns, stated_strides(lines), hints)
+    table = TextTable(text, str(path), is_header, in_log=True)
+    if not table.rows:
+        raise UserError(
+            f"{path} has no rows of measurements; give a working set and a latency on each "
+            "line for a sweep, or an access number and a latency for a trace"
+        )
+    _note_damaged_rows(table)
+    columns = LogColumns(table, hints)
+    rows, stride_bytes = _rows_of_one_stride(columns, stated_strides(text), hints)
     if len(rows) < _FEWEST_ROWS:
         raise UserError(f"{path} has only {len(rows)} measurements; give {_FEWEST_ROWS} or more")
     origin = stated_origin(text, path.name)
@@ -42,15 +49,33 @@ def read_log(path: Path, hints: Hints) -> Sweep | AccessTrace:
         result = _trace(columns, rows, origin, stride_bytes, hints)
     else:
         result = Sweep(origin, _curve(columns, rows, position, is_lmbench(text), hints))
-    return replace(result, origin=replace(origin, notes=tuple(columns.table.notes)))
+    return replace(result, origin=replace(origin, notes=tuple(table.notes)))
+
+
+def _note_damaged_rows(table: TextTable) -> None:
+    """A row among the data that has a number where the others do is not mere chatter."""
+    first, last = table.rows[0], table.rows[-1]
+    lines = [
+        str(row.line)
+        for row in table.all_rows
+        if first.line - 1 <= row.line <= last.line + 1
+        and not row.is_comment
+        and (own := row.numeric_columns if row.is_mostly_numbers else ()) != first.numeric_columns
+        and (len(own) > 1 or len(row.cells) == len(table.columns) > 1)
+        and set(first.numeric_columns) & set(row.numeric_columns)
+    ]
+    if lines:
+        more = f" and {len(lines) - _LISTED_LINES} more" if lines[_LISTED_LINES:] else ""
+        listed = ", ".join(lines[:_LISTED_LINES])
+        table.notes.append(f"Left out, as a number is missing or extra: line {listed}{more}.")
 
 
 def _rows_of_one_stride(
-    columns: Columns, stated: Sequence[tuple[int, int]], hints: Hints
-) -> tuple[list[Row], int | None]:
+    columns: LogColumns, stated: Sequence[tuple[int, int]], hints: Hints
+) -> tuple[list[TextRow], int | None]:
     table, starts = columns.table, [line for line, _ in stated]
     in_column = columns.having("stride")
-    groups: dict[int, list[Row]] = defaultdict(list)
+    groups: dict[int, list[TextRow]] = defaultdict(list)
     for row in table.rows:
         if in_column:
             groups[round(table.number(row, in_column[0]))].append(row)
@@ -70,14 +95,14 @@ def _rows_of_one_stride(
     return groups[hints.stride_bytes], hints.stride_bytes
 
 
-def _clock_ghz(columns: Columns) -> float | None:
+def _clock_ghz(columns: LogColumns) -> float | None:
     if not (pair := columns.cycles_and_ns()):
         return None
     cycles, ns = (columns.latencies(columns.table.rows, column)[0] for column in pair)
     return math.fsum(cycles) / math.fsum(ns)
 
 
-def _is_trace(columns: Columns, rows: Sequence[Row], position: int, hints: Hints) -> bool:
+def _is_trace(columns: LogColumns, rows: Sequence[TextRow], position: int, hints: Hints) -> bool:
     if hints.trace or position in columns.having("index") + columns.having("offset"):
         return True
     if hints.size_unit or position in columns.having("size"):
@@ -87,7 +112,7 @@ def _is_trace(columns: Columns, rows: Sequence[Row], position: int, hints: Hints
 
 
 def _curve(
-    columns: Columns, rows: Sequence[Row], position: int, lmbench: bool, hints: Hints
+    columns: LogColumns, rows: Sequence[TextRow], position: int, lmbench: bool, hints: Hints
 ) -> Curve:
     source = columns.table.source
     lmbench = lmbench and not columns.table.has_header
@@ -115,7 +140,11 @@ def _curve(
 
 
 def _trace(
-    columns: Columns, rows: Sequence[Row], origin: Origin, stride_bytes: int | None, hints: Hints
+    columns: LogColumns,
+    rows: Sequence[TextRow],
+    origin: Origin,
+    stride_bytes: int | None,
+    hints: Hints,
 ) -> AccessTrace:
     table, position = columns.table, columns.position()
     latencies, unit = columns.latencies(rows, columns.latency())

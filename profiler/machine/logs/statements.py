@@ -1,7 +1,6 @@
 """What a log says in words: its device, clock, caches and strides."""
 
 import re
-from collections.abc import Sequence
 
 from profile_codelet.profiler.machine.logs.units import size_factor
 from profile_codelet.profiler.model.latency import Origin
@@ -39,9 +38,9 @@ def is_lmbench(text: str) -> bool:
     return bool(_LMBENCH.search(text))
 
 
-def stated_strides(lines: Sequence[str]) -> list[tuple[int, int]]:
+def stated_strides(text: str) -> list[tuple[int, int]]:
     """Line numbers and bytes. A stride in elements of an unknown size is left out."""
-    strides = ((number, _stride_bytes(line)) for number, line in enumerate(lines, 1))
+    strides = ((number, _stride_bytes(line)) for number, line in enumerate(text.split("\n"), 1))
     return [(number, stride) for number, stride in strides if stride]
 
 

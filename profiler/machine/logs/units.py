@@ -9,7 +9,6 @@ Role = Literal["size", "index", "offset", "stride", "latency", "other"]
 
 # Tools that measure caches mean 1024 by K.
 SIZE_UNITS = {"B": 1, "KB": 1 << 10, "MB": 1 << 20, "GB": 1 << 30}
-UNIT_PATTERN = r"(?:[kmg]i?b?|b|bytes?|[nuµ]s|nsec|cycles?|cyc|clks?|clocks?)"
 
 _SIZE_WORDS = {
     word: SIZE_UNITS[unit]

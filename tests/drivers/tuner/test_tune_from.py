@@ -67,6 +67,11 @@ def test_a_spreadsheets_spelling_reads_the_same(tmp_path):
     assert load(tmp_path, saved).points == load(tmp_path, TABLE).points
 
 
+def test_thousands_separators_are_no_fractions(tmp_path):
+    result = load(tmp_path, 'tile,cost\n8,0.5\n"2,048","1,200.5"\n', [])
+    assert [dict(point.choices) for point in result.points] == [{"tile": 8}, {"tile": 2048}]
+
+
 def test_columns_can_be_named_as_choices(tmp_path):
     text = "time_step,n,misses\n0.5,1,7\n0.1,2,9\n"
     result = load(tmp_path, text, [], ["time_step", "n"])

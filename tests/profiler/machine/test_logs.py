@@ -61,6 +61,10 @@ def read(tmp_path):
         sweep("size,cycles\n", "{b},{c}\n"),
         "size_kb,cycles\n" + "\n".join(reversed(PLAIN.splitlines()[1:])),
         PLAIN + PLAIN,
+        "sep=;\n" + sweep("size_kb;cycles\n", "{kb};{comma}\n"),
+        sweep("size_kb cycles\n", "{kb},0 {comma}\n"),
+        sweep("size_kb cycles\n", "# run 3 of 5\n# 1 2\n{kb} {c}\n"),
+        sweep("", "{kb}K {c}cycles\n") + "Size | Latency\n1 KB | 4\n2 KB | 12\n8 KB | 45\n",
     ],
 )
 def test_a_sweep_however_it_was_saved(read, text):
@@ -131,6 +135,11 @@ def test_what_reads_two_ways_needs_an_option(read, text, message, hints):
     assert read(text, **hints).curve == CURVE
 
 
+def test_a_chosen_column_that_holds_no_numbers(read):
+    with pytest.raises(UserError, match=r"line 2, column 3 \(note\): 'ok' is not a number"):
+        read(sweep("size_kb,cycles,note\n", "{kb},{c},ok\n") + "131072,320\n", column="note")
+
+
 def test_sizes_that_fit_two_units(read):
     text = "size,ns\n" + "".join(f"{2**n},{n + 1}\n" for n in range(10))
     with pytest.raises(UserError, match=r"KB or MB.*--size-unit"):
@@ -138,7 +147,7 @@ def test_sizes_that_fit_two_units(read):
     assert read(text, size_unit="MB").curve.sizes_bytes[0] == 1 << 20
 
 
-@pytest.mark.parametrize("row", ["64,n/a", "64,", "#DIV/0!,12.5", "64,12,5"])
+@pytest.mark.parametrize("row", ["64,n/a", "64,", "#DIV/0!,12.5", "64,12,5", "# 64,12.5"])
 def test_a_damaged_row_is_left_out_by_name(read, row):
     found = read(PLAIN.replace("64,12.5", row))
     assert 64 << 10 not in found.curve.sizes_bytes

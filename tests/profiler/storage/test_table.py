@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from profile_codelet.profiler.model.errors import UserError
-from profile_codelet.profiler.storage.table import parse_table
+from profile_codelet.profiler.storage.table import TextTable, has_columns
 
 EXPECTED = [["name"], ["size_kb"], ["time"]]
 SPELLINGS = {
@@ -12,6 +12,9 @@ SPELLINGS = {
     "tabs": "name\tsize_kb\ttime\na b\t1024\t1,5\nc\t2\t0,25",
     "tabs and prose": "name\tsize_kb\ttime\tnote\na b\t1024\t1.5\t\nc\t2\t.25\trun 1 of 2",
     "spaces": '# name  size_kb time\n"a b"  1024 1.5\n  c 2\t.25 \n',
+    "spaces and comments": '# run 3 of 5\n# name size_kb time\n"a b" 1024 1.5\n# cold\nc 2 .25\n',
+    "dashes for units": "name,size_kb,time\n,-,-\na b,1024,1.5\nc,2,0.25\n",
+    "comma in a name": "name;size_kb;time;note (a, b)\na b;1 024;1,5;\nc;2;0,25;\n",
     "markdown": "| name | size_kb | time |\n|---|--:|---|\n| a b | 1024 | 1.5 |\n| c | 2 | .25 |",
     "quoted": '"name", "size_kb", "time"\n"a b", "1,024", "1.5"\n"c","2","2.5E-1"\n',
     "thousands points": "name;size_kb;time\na b;1.024;1,5\nc;2;0,25\n",
@@ -27,7 +30,7 @@ SPELLINGS = {
 
 
 def values(text, expected=EXPECTED):
-    table = parse_table(text, "t.csv", expected)
+    table = TextTable(text, "t.csv", has_columns(*expected))
     name, size, time = (table.require(*names) for names in EXPECTED)
     return [(r.cells[name], table.number(r, size), table.number(r, time)) for r in table.rows]
 
@@ -38,9 +41,13 @@ def test_every_spelling_reads_the_same(spelling, expected):
     assert values(SPELLINGS[spelling], expected) == [("a b", 1024, 1.5), ("c", 2, 0.25)]
 
 
-@pytest.mark.parametrize("text", ["1,2.5\n4,5.5", "Sweep\n1;2,5\n4;5,5", "1 2,5\n4 5,5"])
-def test_a_table_without_a_header(text):
-    table = parse_table(text, "t.csv")
+@pytest.mark.parametrize(
+    "text", ["1,2.5\n4,5.5", "Sweep\n1;2,5\n4;5,5", "1 2,5\n4 5,5", "1,0 2,5\n4,0 5,5"]
+)
+def test_only_a_log_may_lack_a_header(text):
+    with pytest.raises(UserError, match="no row of column names"):
+        TextTable(text, "t.csv", has_columns())
+    table = TextTable(text, "t.csv", has_columns(), in_log=True)
     assert not table.has_header
     assert [[table.number(row, i) for i in (0, 1)] for row in table.rows] == [[1, 2.5], [4, 5.5]]
 
@@ -68,7 +75,7 @@ def test_faults_are_named(body, message):
 def test_three_decimals_between_semicolons():
     with pytest.raises(UserError, match=r"may be 1\.024 or 1024"):
         values("name;size_kb;time\na;1.024;2")
-    table = parse_table("name;time\na;1,024", "t.csv")
+    table = TextTable("name;time\na;1,024", "t.csv", has_columns())
     assert table.number(table.rows[0], 1) == 1.024
     assert "decimal commas" in table.notes[0]
 
@@ -84,10 +91,10 @@ def test_missing_and_doubled_columns():
         values("name,size_kb,Time,TIME\na,1,2,3")
 
 
-@given(st.text(alphabet='ab1.,;"\t |#\n', max_size=40))
-def test_any_text_is_a_table_or_a_message(text):
+@given(st.text(alphabet='ab1.,;:-"\t |#\n', max_size=40), st.booleans())
+def test_any_text_is_a_table_or_a_message(text, in_log):
     try:
-        table = parse_table(text, "t.csv")
+        table = TextTable(text, "t.csv", has_columns(["a"]), in_log)
     except UserError:
         return
     assert all(len(row.cells) == len(table.columns) for row in table.rows)
