@@ -12,7 +12,8 @@ import pytest
 from profile_codelet.codelets.direct.defaults import usable_tiles
 from profile_codelet.codelets.direct.passes import Pass
 from profile_codelet.codelets.direct.tiles import tiles_of
-from tests.support.tools import ROOT, require
+from tests.support.programs import run_compiler
+from tests.support.tools import ROOT
 
 NATIVE = ROOT / "codelets" / "native"
 REGISTERS = {"avx512": "zmm", "avx2": "ymm"}
@@ -30,7 +31,7 @@ def output_of(*command, **options):
 def assemble(compiler, isa):
     manifest = tomllib.loads((NATIVE / "extensions.toml").read_text())
     flags = next(e["flags"] for e in manifest["extension"] if e["name"] == f"conv_{isa}")
-    return output_of(require(compiler), "-O3", "-fPIC", *flags, "-S", "-o-", NATIVE / "conv.c")
+    return run_compiler(compiler, NATIVE / "conv.c", "-O3", "-fPIC", *flags, "-S")
 
 
 def function_in(assembly, symbol):

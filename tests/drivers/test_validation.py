@@ -1,6 +1,5 @@
 import json
 import os
-import subprocess
 import time
 import tomllib
 from pathlib import Path
@@ -18,6 +17,7 @@ from profile_codelet.profiler.analysis.cost.mca import PROGRAM_VARIABLE
 from profile_codelet.profiler.machine.probe import probe_machine
 from profile_codelet.profiler.machine.store import load_machine, save_machine
 from profile_codelet.profiler.model.errors import UserError
+from tests.support.programs import run_compiler
 from tests.support.tools import require
 
 SOURCES = Path(catalogue.__file__).parent
@@ -34,7 +34,7 @@ def test_one_trip_of_the_source_is_one_of_the_machine(tmp_path, compiler):
     generic = tomllib.loads((SOURCES / "extensions.toml").read_text())["extension"][0]
     built = tmp_path / "loops.so"
     flags = ["-O3", *generic["flags"], "-shared", "-fPIC"]
-    subprocess.run([require(compiler), *flags, SOURCES / "loops.c", "-o", built], check=True)
+    run_compiler(compiler, SOURCES / "loops.c", *flags, output=built)
     costs, library = costs_of(str(built), FUNCTIONS), load_library("generic")
     for function in FUNCTIONS - {catalogue.CHASE}:
         advanced_bytes = sum(abs(stream.stride_bytes) for stream in costs[function].streams)

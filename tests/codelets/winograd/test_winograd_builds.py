@@ -72,9 +72,8 @@ def test_clang_builds_it_right():
     [("zmm", ["-DLANES=16", "-mavx512f"], 24), ("ymm", ["-DLANES=8", "-mavx2"], 12)],
 )
 def test_the_products_are_wide_fmas_with_no_spill(compiler, register, flags, sums):
-    options = ["-O3", "-mfma", "-ffp-contract=fast", *flags, "-S", "-o", "-"]
-    command = [require(compiler), *options, NATIVE / "multiply.c"]
-    assembly = subprocess.run(command, capture_output=True, text=True, check=True).stdout
+    options = ["-O3", "-mfma", "-ffp-contract=fast", *flags, "-S"]
+    assembly = programs.run_compiler(compiler, NATIVE / "multiply.c", *options)
     blocks = re.split(r"^\.L\w+:|^\tj\w+\t.*", assembly, flags=re.MULTILINE)
     products = [block for block in blocks if "vfmadd" in block]
     assert max(len(set(re.findall(rf"vfmadd.*%({register}\d+)", b))) for b in products) >= sums

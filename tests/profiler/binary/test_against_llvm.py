@@ -5,6 +5,7 @@ import re
 import pytest
 
 from tests.support.binaries import binary_at, loop_holding, symbol_addresses, tool
+from tests.support.programs import run_compiler
 from tests.support.random_programs import random_program
 
 FUNCTIONS = 60
@@ -34,7 +35,7 @@ def depths(loops, depth=1):
 def compile_with_labels(folder, seed, target, flags):
     source, assembly, library = (folder / f"random.{kind}" for kind in ("c", "s", "so"))
     source.write_text(random_program(seed, FUNCTIONS))
-    tool("clang", f"--target={target}-linux-gnu", *flags, "-S", source, "-o", assembly)
+    run_compiler("clang", source, f"--target={target}-linux-gnu", *flags, "-S", output=assembly)
     text = assembly.read_text()
     # Without the prefix, the labels reach the symbol table.
     assembly.write_text(text.replace(".LBB", "BB"))

@@ -1,7 +1,6 @@
 """The C loops do the work that their timings are divided by."""
 
 import re
-import subprocess
 import tomllib
 from pathlib import Path
 
@@ -13,7 +12,7 @@ from profile_codelet.profiler.machine.arena import Arena
 from profile_codelet.profiler.machine.native import _timed
 from profile_codelet.profiler.model.machine import Cpu, ReportedCache
 from profile_codelet.profiler.system.memory import MemoryLimit
-from tests.support.tools import require
+from tests.support.programs import run_compiler
 
 NATIVE = Path(_timed.__file__).parent
 
@@ -74,9 +73,9 @@ def test_the_sweep_passes_the_last_cache_within_free_memory(
 def test_every_compiler_keeps_each_multiply_add_in_registers(compiler):
     """Four widths of 12 accumulators on x86-64, two of 24 on aarch64."""
     manifest = tomllib.loads((NATIVE / "extensions.toml").read_text())
-    flags = ["-O3", *manifest["extension"][0]["flags"], "-Wall", "-Werror", "-S", "-o", "-"]
+    flags = ["-O3", *manifest["extension"][0]["flags"], "-Wall", "-Werror", "-S"]
     listings = {
-        name: subprocess.check_output([require(compiler), *flags, NATIVE / name], text=True)
+        name: run_compiler(compiler, NATIVE / name, *flags)
         for name in ("arithmetic.c", "chase.c", "stream.c", "walk.c")
     }
     assert len(re.findall("fmadd|fmla", listings["arithmetic.c"])) == 48

@@ -3,12 +3,13 @@
 import json
 import os
 import subprocess
+from pathlib import Path
 
 import pytest
 
 from profile_codelet.profiler.model.machine import ReportedCache
 from profile_codelet.profiler.system import affinity
-from profile_codelet.profiler.system.cpu import core_of, cpu_flags, cpu_key, describe_cpu, read_cpu
+from profile_codelet.profiler.system.cpu import core_of, cpu_flags, cpu_key, read_cpu
 from tests.support.tools import require
 from tests.support.trees import write_tree
 
@@ -20,7 +21,9 @@ def test_caches_agree_with_lscpu():
         for cache in json.loads(listing or "{}").get("caches", ())
         if cache["type"] != "Instruction" and cache["one-size"]
     ]
-    assert [(cache.level, cache.size_bytes) for cache in describe_cpu().caches] == expected
+    # lscpu tells of CPU 0, which this process may not be allowed, and others may differ from it.
+    cpu = read_cpu(Path("/"), os.uname().machine, {0})
+    assert [(cache.level, cache.size_bytes) for cache in cpu.caches] == expected
 
 
 def test_an_avx_512_cpu_is_described_by_its_first_usable_core(tmp_path):

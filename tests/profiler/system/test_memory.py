@@ -37,8 +37,7 @@ def test_available_memory_binds_below_the_cgroup(tmp_path):
     assert memory_limit(tmp_path) == (MIB, "the memory available")
 
 
-def test_the_probe_keeps_to_ulimit_v_as_the_codelets_do(monkeypatch):
-    monkeypatch.setenv("OPENBLAS_NUM_THREADS", "1")  # Each of its threads takes address space.
+def test_the_probe_keeps_to_ulimit_v_as_the_codelets_do():
     code = f"""
 import resource
 from types import SimpleNamespace

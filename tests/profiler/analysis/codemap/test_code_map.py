@@ -6,8 +6,8 @@ import shutil
 import pytest
 
 from profile_codelet.profiler.analysis.codemap.mapping import map_code
-from tests.support.binaries import capture_of, innermost_place, marked_lines, tool
-from tests.support.programs import build
+from tests.support.binaries import capture_of, innermost_place, marked_lines
+from tests.support.programs import build, run_compiler
 from tests.support.tools import FIXTURES
 
 SOURCE = "binary/nest.c"
@@ -24,7 +24,7 @@ def copy(tmp_path):
 
 
 def compiled(source, compiler="gcc"):
-    tool(compiler, "-O1", "-g", source.name, "-o", "app", cwd=source.parent)
+    run_compiler(compiler, source.name, "-O1", "-g", output="app", cwd=source.parent)
     return source.parent / "app"
 
 
