@@ -1,37 +1,33 @@
 """A result laid out once, for the terminal, Markdown, JSON, CSV and HTML to render.
 
-All strings are plain text: each renderer does its own escaping.
+All strings are plain text: each renderer does its own escaping. The types are named tuples,
+since a dataclass takes several times as long to define and every command loads these.
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
 Cell = str | int | float | bool | None
 
 
-@dataclass(frozen=True)
-class Paragraph:
+class Paragraph(NamedTuple):
     text: str
     tone: Literal["plain", "quiet", "good", "warning"] = "plain"
 
 
-@dataclass(frozen=True)
-class Verbatim:
+class Verbatim(NamedTuple):
     """Lines that are neither wrapped nor restyled."""
 
     text: str
 
 
-@dataclass(frozen=True)
-class Facts:
+class Facts(NamedTuple):
     """Labelled values, one per line."""
 
     items: Sequence[tuple[str, str]]
 
 
-@dataclass(frozen=True)
-class Column:
+class Column(NamedTuple):
     """`number_format` is a format specification for people's eyes; CSV is never rounded."""
 
     name: str
@@ -45,8 +41,7 @@ class Column:
         return cell if isinstance(cell, str) else format(cell, self.number_format)
 
 
-@dataclass(frozen=True)
-class Table:
+class Table(NamedTuple):
     """A None cell is unknown, and stays empty."""
 
     columns: Sequence[Column]
@@ -57,8 +52,7 @@ class Table:
         return any(type(row[column]) in (int, float) for row in self.rows)
 
 
-@dataclass(frozen=True)
-class PlotAxis:
+class PlotAxis(NamedTuple):
     """With `ticks`, only those positions are marked, with those labels."""
 
     label: str
@@ -66,15 +60,13 @@ class PlotAxis:
     ticks: Sequence[tuple[float, str]] = ()
 
 
-@dataclass(frozen=True)
-class Series:
+class Series(NamedTuple):
     label: str
     style: Literal["line", "points", "bars"]
     points: Sequence[tuple[float, float]]
 
 
-@dataclass(frozen=True)
-class Plot:
+class Plot(NamedTuple):
     """Drawn in the terminal and in HTML; Markdown leaves it out."""
 
     title: str
@@ -86,8 +78,7 @@ class Plot:
 Block = Paragraph | Verbatim | Facts | Table | Plot
 
 
-@dataclass(frozen=True)
-class Document:
+class Document(NamedTuple):
     """`blocks` are for people, `data` is the JSON export and `records` the CSV export."""
 
     title: str

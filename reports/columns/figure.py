@@ -1,8 +1,6 @@
 """What an entry of the registry can say about a figure."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
 from profile_codelet.profiler.model.comparison import Change
@@ -41,8 +39,7 @@ def row_in_runs(
     return [RowInRun(row, i, run, row.runs[i], changes[i]) for i, run in runs]
 
 
-@dataclass(frozen=True)
-class InTerminal:
+class InTerminal(NamedTuple):
     # In place of the figure's title; a pair gives both lines of the header.
     title: str | tuple[str, str] | None = None
     # A narrow terminal drops the highest ranks first, and before them the columns without one.
@@ -51,8 +48,7 @@ class InTerminal:
     style: str = ""
 
 
-@dataclass(frozen=True)
-class InMarkdown:
+class InMarkdown(NamedTuple):
     # Figures that name the same table share it, beneath the tree.
     table: str = "More figures"
     title: str | None = None
@@ -60,15 +56,13 @@ class InMarkdown:
     lists_callees: bool = False
 
 
-@dataclass(frozen=True)
-class InHtml:
+class InHtml(NamedTuple):
     # In a comparison: a column for `each` run, `none`, or `one` that all runs share.
     compared: Literal["each", "none", "one"] = "each"
     sort_key: Callable[[Any], float] | None = None
 
 
-@dataclass(frozen=True)
-class RowFigure:
+class RowFigure(NamedTuple):
     """By default a figure shows in every format. None or False leaves it out of one."""
 
     # The field of RowRun and of the exports. `work.trips` is a field of the object `work`.
@@ -96,7 +90,7 @@ class RowFigure:
     # A function makes one cell of a value that has parts.
     csv: bool | Callable[[Any], str] = True
 
-    @cached_property
+    @property
     def path(self) -> list[str]:
         return self.name.split(".")
 

@@ -1,7 +1,6 @@
 """Which of the registry's figures a profile has columns for."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import Any
 
 from profile_codelet.profiler.model.profile import Profile
@@ -42,4 +41,4 @@ def _of_key(figure: RowFigure, key: str) -> RowFigure:
         return (figure.value(at) or {}).get(key)
 
     title = f"{figure.title} {key}".strip()
-    return replace(figure, name=f"{figure.name}.{key}", title=title, keyed=False, read=read)
+    return figure._replace(name=f"{figure.name}.{key}", title=title, keyed=False, read=read)

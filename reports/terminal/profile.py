@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 from rich.console import Console
+from rich.segment import Segment, Segments
 from rich.text import Text
 
 from profile_codelet.profiler.model.profile import Profile
@@ -34,7 +35,7 @@ def _folded_blocks(outline: Outline) -> list[Block]:
 
 
 def _print_lines(console: Console, lines: Iterable[Text]) -> None:
-    for number, line in enumerate(lines):
-        if not number:
-            console.line()
-        console.print(line, soft_wrap=True)
+    """They are already fitted to the width, so rich's slow layout is passed by."""
+    segments = [part for line in lines for part in Text.assemble(line).render(console, end="\n")]
+    if segments:
+        console.print(Segments([Segment.line(), *segments]), crop=False)
