@@ -8,7 +8,8 @@ the shares of a row's instructions add up to the row's coverage.
 from collections import defaultdict
 from collections.abc import Mapping
 
-from profile_codelet.profiler.analysis.cost.decoding import decoder_for
+from profile_codelet.profiler.isa.branches import Code, next_addresses
+from profile_codelet.profiler.isa.instruction_sets import instruction_set
 from profile_codelet.profiler.model.annotation import instructions_in
 from profile_codelet.profiler.model.code import SampledFunction
 from profile_codelet.profiler.model.diagnosis import Heat
@@ -50,14 +51,13 @@ def undo_skid(function: SampledFunction, cpu_s: Mapping[int, float]) -> dict[int
 def _predecessors(function: SampledFunction) -> dict[int, list[int]]:
     if function.architecture is None:
         return {}
-    flow_of = decoder_for(function.architecture).flow_of
+    isa = instruction_set(function.architecture)
     loops = _loop_by_address(function)
     before: dict[int, list[int]] = defaultdict(list)
     for instruction in function.listing:
-        falls_through, target = flow_of(instruction)
-        following = instruction.address + len(instruction.code) if falls_through else None
-        for address in {following, target}:
-            if address is not None and loops.get(address) == loops.get(instruction.address):
+        code = Code(instruction.address, instruction.code)
+        for address in set(next_addresses(next(isa.branches(code), None), code.end)):
+            if loops.get(address) == loops.get(instruction.address):
                 before[address].append(instruction.address)
     return before
 

@@ -9,7 +9,7 @@ from profile_codelet.profiler.binary.cold_parts import ColdParts
 from profile_codelet.profiler.binary.control_flow import FlowGraphs
 from profile_codelet.profiler.binary.extents import Extents
 from profile_codelet.profiler.binary.forest import Cycle, find_cycles
-from profile_codelet.profiler.binary.function_source import FunctionSource, Line
+from profile_codelet.profiler.binary.function_source import FunctionSource, SourceLine
 from profile_codelet.profiler.binary.jump_tables import JumpTables
 from profile_codelet.profiler.binary.loop_source import LoopLocator
 from profile_codelet.profiler.binary.nests import loop_nests
@@ -214,6 +214,6 @@ def _symbol(extent: Extent) -> str:
     return extent.symbol or f"sub_{extent.start:x}"
 
 
-def _users_line(source: FunctionSource | None, address: int) -> Line | None:
+def _users_line(source: FunctionSource | None, address: int) -> SourceLine | None:
     position = source.position_at(address) if source else None
     return position.users_line() if position else None

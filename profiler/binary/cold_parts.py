@@ -5,8 +5,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
+from profile_codelet.profiler.binary.blocks import jump_targets
 from profile_codelet.profiler.binary.extents import Extents
-from profile_codelet.profiler.isa.protocol import Flow
 from profile_codelet.profiler.objfile.code_symbols import Extent
 from profile_codelet.profiler.objfile.symbols import SymbolTable
 
@@ -83,12 +83,8 @@ class ColdParts:
 
     def _jumps_out(self, extent: Extent) -> set[int]:
         if extent not in self._exits:
-            start, end, _ = extent
-            self._exits[extent] = {
-                target
-                for _, _, flow, target in self._extents.branches(extent)
-                if target is not None and not start <= target < end and flow <= Flow.CONDITIONAL
-            }
+            targets = jump_targets(self._extents.branches(extent))
+            self._exits[extent] = {to for to in targets if not extent.start <= to < extent.end}
         return self._exits[extent]
 
     @cached_property

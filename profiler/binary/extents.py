@@ -8,7 +8,8 @@ from collections.abc import Iterator, Sequence
 from functools import cached_property
 from operator import itemgetter
 
-from profile_codelet.profiler.isa.protocol import Branch, Code, InstructionSet
+from profile_codelet.profiler.isa.branches import Branch, Code
+from profile_codelet.profiler.isa.protocol import InstructionSet
 from profile_codelet.profiler.objfile.code_symbols import CodeSymbols, Extent, plainest, plainness
 from profile_codelet.profiler.objfile.eh_frame import UnwindTable
 from profile_codelet.profiler.objfile.elf import ElfFile

@@ -16,7 +16,7 @@ from profile_codelet.profiler.objfile.source_files import SourcePaths, is_librar
 _MAX_ORIGINS = 4
 
 
-class Line(NamedTuple):
+class SourceLine(NamedTuple):
     file: str
     number: int
 
@@ -25,19 +25,19 @@ class InlinedCall(NamedTuple):
     """One copy of an inlined function. `site` is where it was called."""
 
     identity: int
-    site: Line | None
+    site: SourceLine | None
 
 
-class Position(NamedTuple):
+class SourcePosition(NamedTuple):
     """`calls` lead from the function itself, frame 0, to the frame in which `line` stands."""
 
     calls: tuple[InlinedCall, ...]
-    line: Line
+    line: SourceLine
 
-    def in_frame(self, frame: int) -> Line | None:
+    def in_frame(self, frame: int) -> SourceLine | None:
         return self.calls[frame].site if frame < len(self.calls) else self.line
 
-    def users_line(self) -> Line:
+    def users_line(self) -> SourceLine:
         """In the innermost frame that is the user's code; if none is, in the innermost."""
         outward = (self.line, *(call.site for call in reversed(self.calls)))
         return next((at for at in outward if at and not is_library_source(at.file)), self.line)
@@ -51,13 +51,13 @@ class FunctionSource:
         self._parts, self._paths = parts, paths
         self._files: dict[tuple[LineTable, int], str | None] = {}
 
-    def declaration(self) -> Line | None:
+    def declaration(self) -> SourceLine | None:
         file = line = None
         for entry in self._origins:
             line = line or entry.number(dw.AT_DECL_LINE)
             file = file or self._file(entry.unit.lines, entry.number(dw.AT_DECL_FILE))
         if file and line:
-            return Line(file, line)
+            return SourceLine(file, line)
         rows = islice(self._lines.rows(self._parts[0].start, self._parts[0].end), 8)
         return next(filter(None, (self._line(file, line) for _, file, line in rows)), None)
 
@@ -91,12 +91,12 @@ class FunctionSource:
                 return symbol
         return _qualified_name(origins[-1]) if origins else None
 
-    def position_at(self, address: int) -> Position | None:
+    def position_at(self, address: int) -> SourcePosition | None:
         starts, positions = self._runs
         index = bisect_right(starts, address) - 1
         return positions[index] if index >= 0 else None
 
-    def runs(self, start: int, end: int) -> Iterator[tuple[int, int, Position]]:
+    def runs(self, start: int, end: int) -> Iterator[tuple[int, int, SourcePosition]]:
         """The stretches of code between two addresses that have a position."""
         starts, positions = self._runs
         for index in range(max(bisect_right(starts, start) - 1, 0), bisect_left(starts, end)):
@@ -108,9 +108,9 @@ class FunctionSource:
         return _with_origins(self._subprogram)
 
     @cached_property
-    def _runs(self) -> tuple[list[int], list[Position | None]]:
+    def _runs(self) -> tuple[list[int], list[SourcePosition | None]]:
         """Where each run starts, and its position. The last one has none."""
-        rows: dict[int, Line | None] = {part.end: None for part in self._parts}
+        rows: dict[int, SourceLine | None] = {part.end: None for part in self._parts}
         for part in self._parts:
             for address, file, line in self._lines.rows(part.start, part.end):
                 rows[address] = self._line(file, line)
@@ -123,7 +123,7 @@ class FunctionSource:
         positions, current = [], None
         for address, calls in zip(starts, stacks, strict=True):
             current = rows.get(address, current)
-            positions.append(Position(calls, current) if current else None)
+            positions.append(SourcePosition(calls, current) if current else None)
         return starts, positions
 
     def _inlined_ranges(self) -> Iterator[tuple[int, int, tuple[InlinedCall, ...]]]:
@@ -138,9 +138,9 @@ class FunctionSource:
             for start, end in entry.ranges():
                 yield start, end, calls
 
-    def _line(self, file_number: int | None, number: int | None) -> Line | None:
+    def _line(self, file_number: int | None, number: int | None) -> SourceLine | None:
         file = self._file(self._lines, file_number)
-        return Line(file, number) if file and number else None
+        return SourceLine(file, number) if file and number else None
 
     def _file(self, table: LineTable | None, number: int | None) -> str | None:
         if table is None or number is None:

@@ -2,13 +2,8 @@
 
 from collections.abc import Container, Iterator, Sequence
 
-from profile_codelet.profiler.isa.protocol import (
-    Branch,
-    Code,
-    Flow,
-    InstructionSet,
-    JumpTable,
-)
+from profile_codelet.profiler.isa.branches import Branch, Code, Flow
+from profile_codelet.profiler.isa.protocol import InstructionSet, JumpTable
 from profile_codelet.profiler.objfile.elf import ElfFile
 from profile_codelet.profiler.objfile.linkage import Linkage
 

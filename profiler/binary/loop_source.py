@@ -11,15 +11,20 @@ from itertools import pairwise
 from profile_codelet.profiler.binary.control_flow import FlowGraph
 from profile_codelet.profiler.binary.extents import Extents
 from profile_codelet.profiler.binary.forest import Cycle
-from profile_codelet.profiler.binary.function_source import FunctionSource, InlinedCall, Position
-from profile_codelet.profiler.isa.protocol import Flow, InstructionSet
+from profile_codelet.profiler.binary.function_source import (
+    FunctionSource,
+    InlinedCall,
+    SourcePosition,
+)
+from profile_codelet.profiler.isa.branches import JUMPS, Flow
+from profile_codelet.profiler.isa.protocol import InstructionSet
 from profile_codelet.profiler.model.code import SourceRange
 from profile_codelet.profiler.objfile.source_files import is_library_source
 
 _REGION_GAP_LINES = 10
 """Comments and blank lines leave smaller gaps within one region."""
 
-_Code = dict[Position, list[tuple[int, int]]]
+_Code = dict[SourcePosition, list[tuple[int, int]]]
 _Calls = tuple[InlinedCall, ...]
 
 
@@ -41,7 +46,7 @@ class LoopLocator:
         self._graph, self._source, self._extents, self._isa = graph, source, extents, isa
         self._short_name = short_name
 
-    def locate(self, cycle: Cycle, directive: Position | None) -> SourceRange | None:
+    def locate(self, cycle: Cycle, directive: SourcePosition | None) -> SourceRange | None:
         """A `directive` stands for the statement of a loop whose branches have no line."""
         code: _Code = defaultdict(list)
         for node in sorted(cycle.nodes):
@@ -71,17 +76,19 @@ class LoopLocator:
         inlined_from = self._short_name(symbol) if symbol else None
         return SourceRange(file, statement, numbers[0], numbers[-1], scattered, inlined_from)
 
-    def _controlling_branches(self, cycle: Cycle) -> tuple[list[Position], list[Position]]:
+    def _controlling_branches(
+        self, cycle: Cycle
+    ) -> tuple[list[SourcePosition], list[SourcePosition]]:
         """The positions of the conditional branches that close or leave it, and of the others.
 
         A way out to `abort` or to an exception's next handler is not how the loop ends.
         """
-        deciding: list[Position] = []
-        jumping: list[Position] = []
+        deciding: list[SourcePosition] = []
+        jumping: list[SourcePosition] = []
         for node in cycle.own_nodes():
             start, end, branch = self._graph.blocks[node]
             following = self._graph.successors[node]
-            if branch is None or branch.flow > Flow.INDIRECT_JUMP:
+            if branch is None or branch.flow not in JUMPS:
                 continue
             exits = (to for to in following if to not in cycle.nodes)
             if cycle.header in following or not all(map(self._is_dead_end, exits)):
@@ -94,7 +101,7 @@ class LoopLocator:
         branch = self._graph.blocks[node].branch
         return branch is not None and branch.flow is Flow.TRAP
 
-    def _holder(self, code: _Code, branches: list[Position]) -> _Calls:
+    def _holder(self, code: _Code, branches: list[SourcePosition]) -> _Calls:
         holder = branches[0].calls
         for position in branches:
             holder = _common_calls(holder, position.calls)
@@ -114,15 +121,17 @@ def _common_calls(first: _Calls, second: _Calls) -> _Calls:
 
 
 def _seen_from(
-    positions: Iterable[Position], holder: _Calls
-) -> Iterator[tuple[str, int, Position]]:
+    positions: Iterable[SourcePosition], holder: _Calls
+) -> Iterator[tuple[str, int, SourcePosition]]:
     frame = len(holder)
     for position in positions:
         if position.calls[:frame] == holder and (line := position.in_frame(frame)):
             yield line.file, line.number, position
 
 
-def _lines(positions: Iterable[Position], holder: _Calls, file: str) -> dict[int, list[Position]]:
+def _lines(
+    positions: Iterable[SourcePosition], holder: _Calls, file: str
+) -> dict[int, list[SourcePosition]]:
     lines = defaultdict(list)
     for path, number, position in _seen_from(positions, holder):
         if path == file:

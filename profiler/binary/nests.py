@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 
+from profile_codelet.profiler.binary.blocks import joined
 from profile_codelet.profiler.binary.control_flow import FlowGraph
 from profile_codelet.profiler.binary.forest import Cycle, find_cycles
 from profile_codelet.profiler.model.addresses import LinkAddress
@@ -30,10 +31,5 @@ def _loop(
 
 
 def _own_ranges(cycle: Cycle, graph: FlowGraph) -> tuple[AddressRange, ...]:
-    ranges: list[AddressRange] = []
-    for start, end in sorted(graph.blocks[node][:2] for node in cycle.own_nodes()):
-        if ranges and ranges[-1][1] == start:
-            start = ranges.pop()[0]
-        if start < end:
-            ranges.append((LinkAddress(start), LinkAddress(end)))
-    return tuple(ranges)
+    spans = joined(sorted(graph.blocks[node][:2] for node in cycle.own_nodes()))
+    return tuple((LinkAddress(start), LinkAddress(end)) for start, end in spans)

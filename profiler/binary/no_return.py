@@ -4,7 +4,8 @@ close a loop that does not exist."""
 import re
 
 from profile_codelet.profiler.binary.extents import Extents
-from profile_codelet.profiler.isa.protocol import Branch, Flow, InstructionSet
+from profile_codelet.profiler.isa.branches import JUMPS, Branch, Flow
+from profile_codelet.profiler.isa.protocol import InstructionSet
 from profile_codelet.profiler.objfile.code_symbols import Extent
 from profile_codelet.profiler.objfile.linkage import Linkage
 
@@ -67,7 +68,7 @@ class NoReturn:
             if last.flow is Flow.RETURN:
                 return False
             stays = last.target is not None and callee.start <= last.target < callee.end
-            leaves = last.flow <= Flow.INDIRECT_JUMP and not stays
+            leaves = last.flow in JUMPS and not stays
             if leaves and not self.never_returns(last, budget - 1):
                 return False
         # Assembly may run on into the next function.

@@ -10,8 +10,8 @@ from functools import cached_property
 
 from profile_codelet.profiler.binary.control_flow import FlowGraph
 from profile_codelet.profiler.binary.forest import Cycle
-from profile_codelet.profiler.binary.function_source import FunctionSource, Position
-from profile_codelet.profiler.isa.protocol import Flow
+from profile_codelet.profiler.binary.function_source import FunctionSource, SourcePosition
+from profile_codelet.profiler.isa.branches import Flow
 
 _DIVIDES_WORK = re.compile(r"^[isu]?div |<(omp_get_num_threads|GOMP_loop_\w*start|__kmpc_\w+_init)")
 _FETCHES_CHUNK = re.compile(r"<(GOMP_loop_\w+|__kmpc_dispatch)_next")
@@ -28,7 +28,7 @@ class SharedLoops:
     ) -> None:
         self._graph, self._source, self._texts = graph, source, texts
 
-    def directive(self, cycle: Cycle, parent: Cycle | None) -> Position | None:
+    def directive(self, cycle: Cycle, parent: Cycle | None) -> SourcePosition | None:
         """None for a loop that is not shared out."""
         if parent and any(self._has(node, _FETCHES_CHUNK) for node in parent.own_nodes()):
             cycle = parent
@@ -54,7 +54,7 @@ class SharedLoops:
         return any(map(pattern.search, self._texts(*self._graph.blocks[node][:2])))
 
     @cached_property
-    def _dividing_positions(self) -> set[Position]:
+    def _dividing_positions(self) -> set[SourcePosition]:
         return {
             position
             for block in self._graph.blocks

@@ -1,17 +1,20 @@
-"""aarch64. Branches are told by their fixed bits; capstone is loaded only to make text."""
+"""aarch64. Branches are told by their fixed bits, which is far quicker than capstone."""
 
 import struct
 from collections.abc import Iterator, Sequence
-from functools import cached_property
-from typing import Any
 
+import capstone
+
+from profile_codelet.profiler.isa.aarch64_operations import decode
 from profile_codelet.profiler.isa.aarch64_tables import (
     RegisterConstants,
     bits,
     find_jump_tables,
     signed_bits,
 )
-from profile_codelet.profiler.isa.protocol import Branch, Code, Flow, JumpTable, NameOf
+from profile_codelet.profiler.isa.branches import Branch, Code, Flow
+from profile_codelet.profiler.isa.operation import Operation
+from profile_codelet.profiler.isa.protocol import JumpTable, NameOf
 
 _NOP, _BTI_C = 0xD503201F, 0xD503245F
 _STACK_REGISTERS = (29, 31)
@@ -34,6 +37,10 @@ def _words(code: Code) -> Iterator[tuple[int, int]]:
 
 
 class AArch64:
+    def __init__(self) -> None:
+        self._capstone = capstone.Cs(capstone.CS_ARCH_ARM64, capstone.CS_MODE_ARM)
+        self._capstone.skipdata = True
+
     def branches(self, code: Code) -> Iterator[Branch]:
         for address, word in _words(code):
             if word & 0x1C000000 == 0x14000000 and (branch := _branch(address, word)):
@@ -76,13 +83,8 @@ class AArch64:
                 text += f" <{name}>"
             yield address, size, text
 
-    @cached_property
-    def _capstone(self) -> Any:
-        import capstone
-
-        disassembler = capstone.Cs(capstone.CS_ARCH_ARM64, capstone.CS_MODE_ARM)
-        disassembler.skipdata = True
-        return disassembler
+    def operation(self, instruction: Code) -> Operation:
+        return decode(instruction, next(self.branches(instruction), None))
 
 
 def _target(address: int, word: int, shift: int, width: int) -> int:

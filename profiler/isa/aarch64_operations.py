@@ -1,33 +1,42 @@
-"""Turns aarch64 instructions into operations, from capstone's text.
+"""Turns aarch64 instructions into operations, from capstone's operands.
 
 The length of SVE vectors is not in the code: they count as 128 bits, the least that they can be.
 """
 
 import functools
 import re
+from collections.abc import Sequence
 
-import capstone
+from capstone import CS_ARCH_ARM64, CS_MODE_ARM, Cs, CsInsn, arm64_const
+from capstone.arm64 import Arm64Op
+from capstone.arm64_const import (
+    ARM64_OP_IMM,
+    ARM64_OP_MEM,
+    ARM64_OP_REG,
+    ARM64_REG_NZCV,
+    ARM64_SFT_ASR,
+    ARM64_SFT_INVALID,
+    ARM64_SFT_LSL,
+)
 
+from profile_codelet.profiler.isa.branches import Branch, Code
 from profile_codelet.profiler.isa.operation import (
     FLAGS,
     FRAME_POINTER,
     MEMORY,
     STACK_POINTER,
     Access,
-    Flow,
     Formula,
     Kind,
     Operation,
+    branch_operation,
     constant,
     product,
     scaled,
     variable,
 )
-from profile_codelet.profiler.model.code import Instruction
 
 _KINDS: tuple[tuple[str, Kind], ...] = (
-    (r"blr?(a[ab]z?)?", "call"),
-    (r"b|b\..*|br(a[ab]z?)?|ret.*|[ct]bn?z|brk|udf", "branch"),
     (r"fadd[pav]?|fsubr?|fabd", "add"),
     (r"fn?mulx?|frecpe|frsqrte", "multiply"),
     (r"fn?m(la|ls|add|sub|ad|sb)", "fma"),
@@ -39,70 +48,77 @@ _KINDS: tuple[tuple[str, Kind], ...] = (
     (r"dup|ins|ext|zip.|uzp.|trn.|tb[lx]|[su]mov", "shuffle"),
     (r"[su]?(mul[lh]?|maddl?|msubl?)", "integer_multiply"),
     (r"[su]divr?", "integer_divide"),
-    (r"nop|hint|bti|prfu?m|prf[bhwd]", "nop"),
+    (r"nop|udf|hint|bti|prfu?m|prf[bhwd]", "nop"),
 )
-_REGISTER = re.compile(r"\b(?:([xwbhsdqvzp])(\d+)(?:\.(\d*)([bhsdq]))?|w?sp)\b")
-_OPERAND = re.compile(r"(?:\[[^]]*\]|\{[^}]*\}|[^,])+")
-_IMMEDIATE = re.compile(r"#?(-?(?:0x[0-9a-f]+|\d+))")
-_SHIFT = re.compile(r"(?:lsl|[su]xt[bhwx])(?: #(\d+))?")
+# capstone 5 has wrong access flags for these, and none for SVE.
 _COMPARES = re.compile(r"f?c?cm[pn]e?|tst|ptest")
-_SETS_FLAGS = re.compile(r"(add|sub|and|bic|adc|sbc|neg)s|while..")
-_READS_FLAGS = re.compile(r"f?cs(el|et|etm|inc|inv|neg)|cin[cv]|cneg|f?ccm[pn]e?|(adc|sbc)s?")
 _ACCUMULATES = re.compile(
-    r"fn?m(la|ls|ad|sb)|ml[as]|[su]ml[as]l2?|[su]dot|movk|ins|bf.*|b(sl|i[ft])"
+    r"fn?m(la|ls|ad|sb)|ml[as]|[su]ml[as]l2?|[su]dot|movk|ins|bf.*|b(sl|i[ft])|inc.*"
 )
 _BITS = {"b": 8, "h": 16, "s": 32, "w": 32, "d": 64, "x": 64, "q": 128, "v": 128, "z": 128, "p": 16}
+_SVE_VECTOR_BYTES = 16
+_NO_LANE = -1
+_NO_REGISTER = ("", "")
 _CALL_CLOBBERS = frozenset(
     {*(f"x{n}" for n in range(19)), *(f"v{n}" for n in range(32) if not 8 <= n < 16)}
 )
-_DISASSEMBLER = capstone.Cs(capstone.CS_ARCH_ARM64, capstone.CS_MODE_ARM)
+
+_REGISTERS = {
+    getattr(arm64_const, f"ARM64_REG_{bank.upper()}{number}"): (bank, f"{family}{number}")
+    for banks, family, count in (("xw", "x", 31), ("bhsdqvz", "v", 32), ("p", "p", 16))
+    for bank in banks
+    for number in range(count)
+} | {
+    getattr(arm64_const, f"ARM64_REG_{register}"): (bank, name)
+    for name, registers in (
+        (FRAME_POINTER, ("X29", "W29")),
+        (STACK_POINTER, ("SP", "WSP")),
+        ("", ("XZR", "WZR")),
+    )
+    for bank, register in zip("xw", registers, strict=True)
+}
+"""The letter that tells a register's width, and the name that all its widths share."""
+_ARRANGEMENTS = {
+    value: (int(found[1]), _BITS[found[2].lower()])
+    for name, value in vars(arm64_const).items()
+    if (found := re.fullmatch(r"ARM64_VAS_(\d+)(\w)", name))
+}
+"""A vector's lanes, and the bits of each."""
+_DISASSEMBLER = Cs(CS_ARCH_ARM64, CS_MODE_ARM)
+_DISASSEMBLER.detail = True
 
 
-def flow_of(instruction: Instruction) -> Flow:
-    return _flow(*_parse(instruction))
-
-
-def decode(instruction: Instruction) -> Operation:
-    mnemonic, operands = _parse(instruction)
-    address, flow, kind = instruction.address, _flow(mnemonic, operands), _kind(mnemonic)
-    if kind == "call":
-        return Operation(address, 4, "nop", kind, flow, _CALL_CLOBBERS, _CALL_CLOBBERS)
-    if kind == "branch":
-        return Operation(address, 4, "b.ne ." if flow.falls_through else "b .", kind, flow)
-    if kind == "nop" or not operands:
-        return Operation(address, 4, "nop", "nop", flow)
+def decode(instruction: Code, branch: Branch | None) -> Operation:
+    if branch:
+        return branch_operation(branch, "b .", "b.ne .", _CALL_CLOBBERS)
+    raw = next(_DISASSEMBLER.disasm(instruction.data, instruction.address), None)
+    if raw is None or not raw.operands or _kind(raw.mnemonic) == "nop":
+        return Operation(instruction.address, 4, "nop", "nop")
+    mnemonic, operands, kind = raw.mnemonic, raw.operands, _kind(raw.mnemonic)
     if mnemonic.startswith(("ld", "st")):
-        return _memory_operation(address, mnemonic, operands)
-    reads, writes = _registers(mnemonic, operands)
-    vector_bits, element_bits = _widths(operands[0])
+        return _memory_operation(raw)
+    reads, writes = _registers(raw)
+    vector_bits, element_bits = _widths(raw)
     formula = None if vector_bits else _result(mnemonic, operands)
     if vector_bits and kind in ("integer", "integer_multiply"):
         kind = "vector_integer"
     addend = operands[0] if mnemonic.endswith(("la", "ls")) else operands[-1]
+    text = f"{mnemonic} {raw.op_str}"
+    if mnemonic in ("adr", "adrp"):
+        text = f"mov {raw.reg_name(operands[0].reg)}, #0"
     return Operation(
-        address,
+        raw.address,
         4,
-        f"mov {operands[0]}, #0" if mnemonic.startswith("adr") else _text(mnemonic, operands),
+        text,
         kind,
-        flow,
         reads,
         writes,
         assigns=tuple((name, formula) for name in writes - {FLAGS}) if formula else (),
         vector_bits=vector_bits,
         element_bits=element_bits,
-        addend=_names(addend)[0] if kind == "fma" else None,
+        addend=next(iter(_names([addend])), None) if kind == "fma" else None,
         masks=mnemonic == "and",
     )
-
-
-def _parse(instruction: Instruction) -> tuple[str, list[str]]:
-    for _, _, mnemonic, text in _DISASSEMBLER.disasm_lite(instruction.code, instruction.address):
-        return mnemonic, [operand.strip() for operand in _OPERAND.findall(text)]
-    return "nop", []
-
-
-def _text(mnemonic: str, operands: list[str]) -> str:
-    return f"{mnemonic} {', '.join(operands)}"
 
 
 @functools.cache
@@ -110,123 +126,131 @@ def _kind(mnemonic: str) -> Kind:
     return next((kind for pattern, kind in _KINDS if re.fullmatch(pattern, mnemonic)), "integer")
 
 
-def _flow(mnemonic: str, operands: list[str]) -> Flow:
-    if _kind(mnemonic) != "branch":
-        return Flow()
-    if mnemonic.startswith(("br", "ret", "udf")):
-        return Flow(False)
-    return Flow(mnemonic != "b", _number(operands[-1]))
-
-
-def _number(operand: str) -> int | None:
-    match = _IMMEDIATE.fullmatch(operand)
-    return int(match[1], 0) if match else None
-
-
-def _names(operand: str) -> list[str]:
-    names = []
-    for match in _REGISTER.finditer(operand):
-        bank = match[1] and {"x": "x", "w": "x", "p": "p"}.get(match[1], "v")
-        name = f"{bank}{match[2]}" if bank else STACK_POINTER
-        names.append(FRAME_POINTER if name == "x29" else name)
-    return names
-
-
-def _widths(operand: str) -> tuple[int, int]:
-    """The bits of a register operand's vector, 0 for a scalar, and of its elements."""
-    match = _REGISTER.search(operand)
-    if not match or not match[1]:
-        return 0, 32 if operand == "wzr" else 64
-    bank, _, lanes, element = match.groups()
-    if bank == "q":
-        return 128, 0
-    if element is None or bank == "p":
-        return 0, _BITS[bank]
-    if operand.endswith("]"):
-        return 0, _BITS[element]
-    return int(lanes) * _BITS[element] if lanes else 128, _BITS[element]
-
-
-def _registers(mnemonic: str, operands: list[str]) -> tuple[frozenset[str], frozenset[str]]:
-    first = set(_names(operands[0]))
-    reads = {name for operand in operands[1:] for name in _names(operand)}
-    if _READS_FLAGS.fullmatch(mnemonic):
-        reads.add(FLAGS)
-    if _COMPARES.fullmatch(mnemonic):
-        return frozenset(reads | first), frozenset({FLAGS})
-    if _ACCUMULATES.fullmatch(mnemonic) or mnemonic[:3] == "inc" or operands[0].endswith("]"):
-        reads |= first
-    return frozenset(reads), frozenset(
-        first | {FLAGS} if _SETS_FLAGS.fullmatch(mnemonic) else first
+def _register(operand: Arm64Op) -> tuple[str, str]:
+    """The bank and name of a register or of an address's base, both empty for other operands."""
+    if operand.type == ARM64_OP_MEM:
+        return _REGISTERS.get(operand.mem.base, _NO_REGISTER)
+    return (
+        _REGISTERS.get(operand.reg, _NO_REGISTER) if operand.type == ARM64_OP_REG else _NO_REGISTER
     )
 
 
-def _value(operands: list[str]) -> Formula | None:
-    """A register or an immediate, with the shift or extension that may follow it."""
-    number, names = _number(operands[0]), _names(operands[0])
-    formula = variable(names[0]) if names else constant(number or 0)
-    if len(operands) == 1:
-        return formula
-    if operands[1] == "mul vl":
-        return scaled(formula, 16)
-    shift = _SHIFT.fullmatch(operands[1])
-    return scaled(formula, 1 << int(shift[1] or 0)) if shift else None
+def _names(operands: Sequence[Arm64Op]) -> list[str]:
+    return [name for _, name in map(_register, operands) if name]
 
 
-def _result(mnemonic: str, operands: list[str]) -> Formula | None:
-    values = [_value([operand]) or () for operand in operands]
-    if mnemonic in ("mov", "sxtw", "uxtw"):
-        return values[1]
+def _widths(raw: CsInsn) -> tuple[int, int]:
+    """The bits of the first operand's vector, 0 for a scalar, and of its elements."""
+    first = raw.operands[0]
+    bank, _ = _register(first)
+    if bank not in ("v", "z"):
+        return (128, 0) if bank == "q" else (0, _BITS.get(bank, 64))
+    # For most SVE instructions, capstone 5 gives the element's size only in the text.
+    suffix = re.match(r"\w+\.([bhsdq])", raw.op_str)
+    lanes, element_bits = _ARRANGEMENTS.get(first.vas) or (1, _BITS[suffix[1] if suffix else bank])
+    if bank == "z":
+        return (128, element_bits) if first.vas or suffix else (0, element_bits)
+    return (0 if _moves_one_lane(raw) else lanes * element_bits), element_bits
+
+
+def _moves_one_lane(raw: CsInsn) -> bool:
+    """Of a list of registers, only the last carries the lane's index."""
+    targets = raw.operands if raw.mnemonic.startswith(("ld", "st")) else raw.operands[:1]
+    return any(operand.vector_index != _NO_LANE for operand in targets)
+
+
+def _registers(raw: CsInsn) -> tuple[frozenset[str], frozenset[str]]:
+    first, reads = frozenset(_names(raw.operands[:1])), frozenset(_names(raw.operands[1:]))
+    if ARM64_REG_NZCV in raw.regs_read:
+        reads |= {FLAGS}
+    if _COMPARES.fullmatch(raw.mnemonic):
+        return reads | first, frozenset({FLAGS})
+    if _ACCUMULATES.fullmatch(raw.mnemonic) or _moves_one_lane(raw):
+        reads |= first
+    sets_flags = raw.update_flags or raw.mnemonic.startswith("while")
+    return reads, first | {FLAGS} if sets_flags else first
+
+
+def _value(operand: Arm64Op) -> Formula | None:
+    """A register or an immediate, with its shift. None unless that is to the left."""
+    if operand.shift.type not in (ARM64_SFT_INVALID, ARM64_SFT_LSL):
+        return None
+    if operand.type == ARM64_OP_IMM:
+        return constant(operand.imm << operand.shift.value)
+    return scaled(_contents(_register(operand)[1]), 1 << operand.shift.value)
+
+
+def _contents(name: str) -> Formula:
+    return variable(name) if name else constant(0)
+
+
+def _result(mnemonic: str, operands: Sequence[Arm64Op]) -> Formula | None:
+    values, last = [_value(operand) or () for operand in operands], operands[-1]
     if re.fullmatch(r"inc[bhwd]", mnemonic) and len(operands) == 1:
         return values[0] + constant(128 // _BITS[mnemonic[-1]])
-    if (mnemonic, operands[-1]) in (("and", "asr #63"), ("asr", "#0x3f")):
+    if mnemonic in ("mov", "sxtw", "uxtw") and len(operands) > 1:
+        return values[1]
+    if len(operands) < 3:
+        return None
+    if mnemonic == "and" and (last.shift.type, last.shift.value) == (ARM64_SFT_ASR, 63):
+        return constant(0)
+    if mnemonic == "asr" and values[2] == constant(63):
         return constant(0)
     if mnemonic == "addvl":
-        return values[1] + scaled(values[2], 16)
-    if re.fullmatch(r"(add|sub)s?", mnemonic) and (right := _value(operands[2:])):
-        return values[1] + scaled(right, 1 if mnemonic[0] == "a" else -1)
-    if mnemonic in ("lsl", "sbfiz", "ubfiz") and (shift := _number(operands[2])) is not None:
-        return scaled(values[1], 1 << shift)
+        return values[1] + scaled(values[2], _SVE_VECTOR_BYTES)
+    if re.fullmatch(r"(add|sub)s?", mnemonic) and values[2]:
+        return values[1] + scaled(values[2], 1 if mnemonic[0] == "a" else -1)
+    if mnemonic in ("lsl", "sbfiz", "ubfiz") and operands[2].type == ARM64_OP_IMM:
+        return scaled(values[1], 1 << operands[2].imm)
     if re.fullmatch(r"[su]?(mull?|maddl?)", mnemonic):
         return product(values[1], values[2]) + (values[3] if len(values) > 3 else ())
     return None
 
 
-def _memory_operation(address: int, mnemonic: str, operands: list[str]) -> Operation:
-    at = next((n for n, operand in enumerate(operands) if operand.startswith("[")), None)
-    if at is None:  # A literal, at a fixed distance from the instruction.
-        return _memory_operation(address, mnemonic, [operands[0], "[sp]"])
-    inside = [part.strip() for part in operands[at].strip("[]!").split(",")]
-    base = _names(inside[0])[0]
-    where = variable(base) + ((_value(inside[1:]) or ()) if inside[1:] else ())
-    data = [operand for operand in operands[:at] if not operand.startswith("p")] or operands[:1]
-    names = [name for operand in data for name in _names(operand)]
-    loads = mnemonic.startswith("ld")
-    vector_bits, element_bits = _widths(data[0])
-    size_bytes = _size_bytes(mnemonic, vector_bits, element_bits) * max(len(names), len(data))
-    steps: list[tuple[str, Formula]] = []
-    if operands[at].endswith("!"):
-        steps.append((base, where))
-    elif operands[at + 1 :]:
-        steps.append((base, variable(base) + (_value(operands[at + 1 :]) or ())))
-    copies = [
-        (names[0], variable(MEMORY)) if loads else (MEMORY, variable(names[0])) for _ in names
-    ]
-    merges = data[0].endswith("]")
+def _memory_operation(raw: CsInsn) -> Operation:
+    mnemonic, operands, text = raw.mnemonic, raw.operands, f"{raw.mnemonic} {raw.op_str}"
+    # Without a memory operand it loads a literal, or takes a vector of addresses.
+    at = next((n for n, operand in enumerate(operands) if operand.type == ARM64_OP_MEM), None)
+    if at is None:
+        at = max(n for n, one in enumerate(operands) if one.type in (ARM64_OP_REG, ARM64_OP_IMM))
+    if operands[at].type == ARM64_OP_IMM:
+        text = f"{mnemonic} {raw.reg_name(operands[0].reg)}, [sp]"
+    data = [one for one in operands[:at] if _register(one)[0] != "p"] or operands[:1]
+    names, loads = _names(data), mnemonic.startswith("ld")
+    vector_bits, element_bits = _widths(raw)
+    size_bytes = _size_bytes(mnemonic, vector_bits, element_bits) * len(data)
+    access = Access(_address(raw, operands[at]), size_bytes, loads, not loads)
+    assigns: list[tuple[str, Formula]] = []
+    if len(names) == 1:
+        assigns.append((names[0], variable(MEMORY)) if loads else (MEMORY, variable(names[0])))
+    stepped = _names([operands[at]]) if raw.writeback else []
+    # A list of lanes steps by its own size, which capstone leaves out.
+    step = next(map(_value, operands[at + 1 :]), constant(size_bytes)) if raw.post_index else ()
+    assigns += ((base, access.address + (step or ())) for base in stepped)
     return Operation(
-        address,
+        raw.address,
         4,
-        _text(mnemonic, operands),
-        "gather" if re.search(r"\bz\d", operands[at]) else "move",
-        Flow(),
-        reads=frozenset(names if merges or not loads else ()),
+        text,
+        "gather" if any(name.startswith("v") for name in access.registers) else "move",
+        reads=frozenset(names if _moves_one_lane(raw) or not loads else ()),
         writes=frozenset(names if loads else ()),
-        access=Access(where, size_bytes, loads, not loads),
-        assigns=(*(copies if len(copies) == 1 else ()), *steps),
-        updates=frozenset(name for name, _ in steps),
+        access=access,
+        assigns=tuple(assigns),
+        updates=frozenset(stepped),
         vector_bits=vector_bits,
         element_bits=element_bits,
     )
+
+
+def _address(raw: CsInsn, operand: Arm64Op) -> Formula:
+    if operand.type != ARM64_OP_MEM:
+        return _value(operand) or ()
+    (_, base), (_, index) = _register(operand), _REGISTERS.get(operand.mem.index, _NO_REGISTER)
+    if index:
+        return _contents(base) + scaled(variable(index), 1 << operand.shift.value)
+    # SVE counts an offset in vectors, except where it loads one element for all lanes.
+    in_vectors = _register(raw.operands[0])[0] in ("z", "p") and not raw.mnemonic.startswith("ld1r")
+    return _contents(base) + constant(operand.mem.disp * (_SVE_VECTOR_BYTES if in_vectors else 1))
 
 
 def _size_bytes(mnemonic: str, vector_bits: int, element_bits: int) -> int:

@@ -1,7 +1,9 @@
 """An instruction as the cost model sees it, whatever the architecture."""
 
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from typing import Literal
+
+from profile_codelet.profiler.isa.branches import CALLS, Branch, Flow
 
 Kind = Literal[
     "add",
@@ -38,13 +40,6 @@ Formula = tuple[Term, ...]
 """A sum of terms. Indices count as never negative, which sees through Python's wrapping round."""
 
 
-class Flow(NamedTuple):
-    """Where control goes next. An indirect jump or a return has neither field set."""
-
-    falls_through: bool = True
-    target: int | None = None
-
-
 @dataclass(frozen=True, slots=True)
 class Access:
     address: Formula
@@ -71,7 +66,6 @@ class Operation:
     size: int
     text: str
     kind: Kind
-    flow: Flow
     reads: frozenset[str] = frozenset()
     writes: frozenset[str] = frozenset()
     access: Access | None = None
@@ -82,6 +76,7 @@ class Operation:
     legacy_sse: bool = False
     addend: str | None = None
     masks: bool = False
+    branch: Branch | None = None
 
     @property
     def lanes(self) -> int:
@@ -98,6 +93,17 @@ class Operation:
     @property
     def stores(self) -> bool:
         return self.access is not None and self.access.stores
+
+
+def branch_operation(
+    branch: Branch, jump: str, conditional_jump: str, call_clobbers: frozenset[str]
+) -> Operation:
+    """The two texts stand in for every jump, since llvm-mca takes no addresses and no calls."""
+    address, size = branch.address, branch.end - branch.address
+    if branch.flow in CALLS:
+        return Operation(address, size, "nop", "call", call_clobbers, call_clobbers, branch=branch)
+    text = conditional_jump if branch.flow is Flow.CONDITIONAL else jump
+    return Operation(address, size, text, "branch", branch=branch)
 
 
 def scaled(formula: Formula, factor: int) -> Formula:

@@ -1,44 +1,10 @@
 """What the analysis needs to know of an instruction set."""
 
 from collections.abc import Callable, Iterator, Sequence
-from enum import IntEnum
 from typing import NamedTuple, Protocol
 
-
-class Code(NamedTuple):
-    """A run of whole instructions."""
-
-    address: int
-    data: bytes
-
-    @property
-    def end(self) -> int:
-        return self.address + len(self.data)
-
-    def cut(self, start: int, end: int) -> "Code":
-        return Code(start, self.data[start - self.address : end - self.address])
-
-
-class Flow(IntEnum):
-    JUMP = 0
-    CONDITIONAL = 1
-    INDIRECT_JUMP = 2
-    CALL = 3
-    INDIRECT_CALL = 4
-    RETURN = 5
-    TRAP = 6
-
-
-class Branch(NamedTuple):
-    """An instruction after which the next one need not run.
-
-    The `target` of an indirect one is the address of the pointer that it goes through, if fixed.
-    """
-
-    address: int
-    end: int
-    flow: Flow
-    target: int | None
+from profile_codelet.profiler.isa.branches import Branch, Code
+from profile_codelet.profiler.isa.operation import Operation
 
 
 class JumpTable(NamedTuple):
@@ -78,3 +44,6 @@ class InstructionSet(Protocol):
 
     def disassemble(self, code: Code, name_of: NameOf) -> Iterator[tuple[int, int, str]]:
         """Address, size and text. `name_of` names the targets of calls."""
+
+    def operation(self, instruction: Code) -> Operation:
+        """One instruction, as the cost model sees it."""

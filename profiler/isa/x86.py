@@ -14,7 +14,10 @@ from iced_x86 import (
     Register,
 )
 
-from profile_codelet.profiler.isa.protocol import Branch, Code, Flow, JumpTable, NameOf
+from profile_codelet.profiler.isa.branches import Branch, Code, Flow
+from profile_codelet.profiler.isa.operation import Operation
+from profile_codelet.profiler.isa.protocol import JumpTable, NameOf
+from profile_codelet.profiler.isa.x86_operations import decode
 from profile_codelet.profiler.isa.x86_tables import constant_loaded, find_jump_tables
 
 _FLOWS = {
@@ -68,7 +71,8 @@ class X86:
         for instruction in _decode(code):
             if (control := instruction.flow_control) == straight:
                 continue
-            if control in _FLOWS and (target := instruction.near_branch_target):
+            if control in _FLOWS and instruction.op0_kind == OpKind.NEAR_BRANCH64:
+                target = instruction.near_branch_target
                 yield Branch(instruction.ip, instruction.next_ip, _FLOWS[control], target)
             elif branch := _branch_without_target(instruction, code):
                 yield branch
@@ -100,6 +104,9 @@ class X86:
             if instruction.is_call_near and (name := name_of(instruction.near_branch_target)):
                 text += f" <{name}>"
             yield instruction.ip, instruction.len, text
+
+    def operation(self, instruction: Code) -> Operation:
+        return decode(instruction, next(self.branches(instruction), None))
 
 
 def _branch_without_target(instruction: Instruction, code: Code) -> Branch | None:

@@ -5,24 +5,24 @@ import re
 from typing import TYPE_CHECKING
 
 import iced_x86 as iced
-from iced_x86 import EncodingKind, FlowControl, OpAccess, OpKind, Register, RegisterExt
+from iced_x86 import EncodingKind, OpAccess, OpKind, Register, RegisterExt
 
+from profile_codelet.profiler.isa.branches import Branch, Code
 from profile_codelet.profiler.isa.operation import (
     FLAGS,
     FRAME_POINTER,
     MEMORY,
     STACK_POINTER,
     Access,
-    Flow,
     Formula,
     Kind,
     Operation,
+    branch_operation,
     constant,
     product,
     scaled,
     variable,
 )
-from profile_codelet.profiler.model.code import Instruction
 
 if TYPE_CHECKING:
     from iced_x86._iced_x86_py import Register as _Register
@@ -41,7 +41,7 @@ _KINDS: tuple[tuple[str, Kind], ...] = (
     (r"(v|k|vp?mask)?mov.*|vp?broadcast.*|v?lddqu|push|pop|fld|fstp?|fxch", "move"),
     (r"i?mul|mulx", "integer_multiply"),
     (r"i?div", "integer_divide"),
-    (r"nop|reservednop|endbr64|prefetch.*|vzeroupper", "nop"),
+    (r"nop|reservednop|invalid|endbr64|prefetch.*|vzeroupper", "nop"),
     (r"popcnt|pdep|pext|pause", "integer"),
     (r"v?p.*|v?(andn?|x?or|cmp)[ps][sd]", "vector_integer"),
 )
@@ -55,8 +55,6 @@ _STEPS = {"inc": 1, "dec": -1}
 _IMMEDIATES = {value for name, value in vars(OpKind).items() if name.startswith("IMMEDIATE")}
 _READS = {OpAccess.READ, OpAccess.COND_READ, OpAccess.READ_WRITE, OpAccess.READ_COND_WRITE}
 _WRITES = {OpAccess.WRITE, OpAccess.COND_WRITE, OpAccess.READ_WRITE, OpAccess.READ_COND_WRITE}
-_CALLS = {FlowControl.CALL, FlowControl.INDIRECT_CALL}
-_ENDS = {FlowControl.INDIRECT_BRANCH, FlowControl.RETURN, FlowControl.EXCEPTION}
 _CALL_CLOBBERS = frozenset(
     {"rax", "rcx", "rdx", "rsi", "rdi", "r8", "r9", "r10", "r11", *(f"zmm{n}" for n in range(32))}
 )
@@ -69,22 +67,15 @@ _FORMATTER = iced.Formatter(iced.FormatterSyntax.GAS)
 _FORMATTER.rip_relative_addresses = True
 
 
-def flow_of(instruction: Instruction) -> Flow:
-    return _flow(_parse(instruction))
-
-
-def decode(instruction: Instruction) -> Operation:
-    raw = _parse(instruction)
-    address, size, flow = instruction.address, len(instruction.code), _flow(raw)
+def decode(instruction: Code, branch: Branch | None) -> Operation:
+    if branch:
+        return branch_operation(branch, "jmp .", "jne .", _CALL_CLOBBERS)
+    address, size = instruction.address, len(instruction.data)
+    raw = iced.Decoder(64, instruction.data, ip=address).decode()
     mnemonic = _MNEMONICS[raw.mnemonic]
-    if raw.flow_control in _CALLS:
-        return Operation(address, size, "nop", "call", flow, _CALL_CLOBBERS, _CALL_CLOBBERS)
-    if raw.flow_control != FlowControl.NEXT:
-        text = "jne ." if raw.flow_control == FlowControl.CONDITIONAL_BRANCH else "jmp ."
-        return Operation(address, size, text, "branch", flow)
     kind = _kind(mnemonic)
     if kind == "nop":
-        return Operation(address, size, "nop", kind, flow)
+        return Operation(address, size, "nop", kind)
     access = _access(raw, mnemonic)
     reads, writes = _registers(raw, access)
     vector_bits = _vector_bits(raw, mnemonic)
@@ -93,7 +84,6 @@ def decode(instruction: Instruction) -> Operation:
         size,
         _FORMATTER.format(raw),
         kind,
-        flow,
         reads,
         writes,
         access,
@@ -104,19 +94,6 @@ def decode(instruction: Instruction) -> Operation:
         addend=_addend(raw, mnemonic) if kind == "fma" else None,
         masks=mnemonic == "and",
     )
-
-
-def _parse(instruction: Instruction) -> iced.Instruction:
-    return iced.Decoder(64, instruction.code, ip=instruction.address).decode()
-
-
-def _flow(raw: iced.Instruction) -> Flow:
-    control = raw.flow_control
-    if control == FlowControl.CONDITIONAL_BRANCH:
-        return Flow(True, raw.near_branch_target)
-    if control == FlowControl.UNCONDITIONAL_BRANCH:
-        return Flow(False, raw.near_branch_target)
-    return Flow(control not in _ENDS)
 
 
 @functools.cache

@@ -16,7 +16,7 @@ NEAR_BYTES = 2**31
 _MODULUS = 2**64
 
 
-class Touch(NamedTuple):
+class AccessTrace(NamedTuple):
     """One access in each iteration. `loaded`: its address comes from array data."""
 
     addresses: tuple[int, ...]
@@ -43,22 +43,22 @@ def _initial_value(name: str) -> int:
     return _mix(int.from_bytes(name.encode()))
 
 
-def rehearse(path: Sequence[Operation]) -> dict[int, Touch]:
+def trace_accesses(path: Sequence[Operation]) -> dict[int, AccessTrace]:
     """The accesses of a path, by their operation's index."""
-    machine = _Machine()
+    emulator = _Emulator()
     seen: dict[int, list[_Value]] = {}
     for _ in range(ITERATIONS):
         for index, operation in enumerate(path):
-            address = machine.run(index, operation)
+            address = emulator.run(index, operation)
             if address is not None:
                 seen.setdefault(index, []).append(address)
     return {
-        index: Touch(tuple(value.number for value in values), values[-1].loaded)
+        index: AccessTrace(tuple(value.number for value in values), values[-1].loaded)
         for index, values in seen.items()
     }
 
 
-class _Machine:
+class _Emulator:
     def __init__(self) -> None:
         self._registers: dict[str, _Value] = {}
         self._memory: dict[int, _Value] = {}

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from profile_codelet.profiler.analysis.cost.address_trace import ITERATIONS, Touch
+from profile_codelet.profiler.analysis.cost.address_trace import ITERATIONS, AccessTrace
 from profile_codelet.profiler.analysis.cost.timing import Timing
 from profile_codelet.profiler.isa.operation import FLOAT_KINDS, MEMORY, Operation
 from profile_codelet.profiler.model.cost import Chain, ChainKind
@@ -13,7 +13,7 @@ _ADDRESS = "address"
 _STEP = "step"
 
 
-class _Result(NamedTuple):
+class _Link(NamedTuple):
     """When an operation's result is ready, and the input that it waited for longest.
 
     `via` is that input's register, or says that it came through memory or formed the address.
@@ -23,14 +23,14 @@ class _Result(NamedTuple):
     iteration: int
     operation: int
     via: str
-    source: "_Result | None"
+    source: "_Link | None"
 
 
 def find_chain(
-    path: Sequence[Operation], touches: Mapping[int, Touch], timings: Sequence[Timing]
+    path: Sequence[Operation], traces: Mapping[int, AccessTrace], timings: Sequence[Timing]
 ) -> Chain | None:
     """Run the loop on a core with endless units: what still slows it down is the chain."""
-    rounds = _schedule(path, touches, timings)
+    rounds = _schedule(path, traces, timings)
     late, early = rounds[-1], rounds[ITERATIONS // 2 - 1]
     slowest = max(late, key=lambda key: late[key].ready - early[key].ready, default=None)
     links = _cycle(late[slowest]) if slowest is not None else []
@@ -42,7 +42,7 @@ def find_chain(
         return None
     chased = [link for link in links if link.via == _ADDRESS and path[link.operation].loads]
     return Chain(
-        kind="chase" if chased else _kind(path, touches, links),
+        kind="chase" if chased else _kind(path, traces, links),
         cycles=cycles,
         addresses=tuple(path[link.operation].address for link in reversed(links)),
         through_memory=any(link.via == _STORED for link in links),
@@ -52,10 +52,10 @@ def find_chain(
 
 
 def _schedule(
-    path: Sequence[Operation], touches: Mapping[int, Touch], timings: Sequence[Timing]
-) -> list[dict[tuple[int, bool], _Result]]:
+    path: Sequence[Operation], traces: Mapping[int, AccessTrace], timings: Sequence[Timing]
+) -> list[dict[tuple[int, bool], _Link]]:
     """Each iteration's results, by the operation's index and whether it is an address's step."""
-    latest: dict[str | int, _Result] = {}
+    latest: dict[str | int, _Link] = {}
     address_registers = [op.access.registers if op.access else frozenset() for op in path]
     rounds = []
     for iteration in range(ITERATIONS):
@@ -66,19 +66,19 @@ def _schedule(
                 (name, name, 0.0) for name in sorted(operation.reads)
             ]
             waits += [(name, _ADDRESS, timing.load_latency) for name in address_registers[index]]
-            place = touches[index].addresses[iteration] if index in touches else None
+            place = traces[index].addresses[iteration] if index in traces else None
             if place is not None and operation.loads:
                 waits.append((place, _STORED, timing.load_latency))
-            result = _Result(timing.latency, iteration, index, "", None)
+            result = _Link(timing.latency, iteration, index, "", None)
             for key, via, delay in waits:
                 source = latest.get(key)
                 if source and source.ready + delay + timing.latency >= result.ready:
                     ready = source.ready + delay + timing.latency
-                    result = _Result(ready, iteration, index, via, source)
+                    result = _Link(ready, iteration, index, via, source)
             results[index, False] = result
             for name in operation.updates:
                 source = latest.get(name)
-                step = _Result((source.ready if source else 0) + 1, iteration, index, _STEP, source)
+                step = _Link((source.ready if source else 0) + 1, iteration, index, _STEP, source)
                 latest[name] = results[index, True] = step
             latest.update(dict.fromkeys(operation.writes, result))
             if place is not None and operation.stores:
@@ -87,11 +87,11 @@ def _schedule(
     return rounds
 
 
-def _cycle(last: _Result) -> list[_Result]:
+def _cycle(last: _Link) -> list[_Link]:
     """The links, latest first, from one operation back to its own earlier run."""
-    trail: list[_Result] = []
+    trail: list[_Link] = []
     positions: dict[tuple[int, bool], int] = {}
-    link: _Result | None = last
+    link: _Link | None = last
     while link is not None:
         key = (link.operation, link.via == _STEP)
         if key in positions:
@@ -103,7 +103,7 @@ def _cycle(last: _Result) -> list[_Result]:
 
 
 def _kind(
-    path: Sequence[Operation], touches: Mapping[int, Touch], links: Sequence[_Result]
+    path: Sequence[Operation], traces: Mapping[int, AccessTrace], links: Sequence[_Link]
 ) -> ChainKind:
     working = [link for link in links if path[link.operation].kind != "move" or link.via == _STEP]
     kinds = {path[link.operation].kind for link in working}
@@ -117,7 +117,7 @@ def _kind(
             for link in working
         )
     )
-    if kinds <= FLOAT_KINDS and accumulates and not _escapes(path, touches, links):
+    if kinds <= FLOAT_KINDS and accumulates and not _escapes(path, traces, links):
         return "reduction"
     return "recurrence"
 
@@ -130,14 +130,14 @@ def _only_steps(operation: Operation, via: str) -> bool:
 
 
 def _escapes(
-    path: Sequence[Operation], touches: Mapping[int, Touch], links: Sequence[_Result]
+    path: Sequence[Operation], traces: Mapping[int, AccessTrace], links: Sequence[_Link]
 ) -> bool:
     """Whether partial results are put to use, as in a prefix sum or Kahan's: then order matters."""
     members = {link.operation for link in links}
     holding: set[str] = set()
     for index, operation in [*enumerate(path)] * 2:
         uses = index in members or not holding.isdisjoint(operation.reads)
-        if uses and operation.stores and touches[index].step_bytes != 0:
+        if uses and operation.stores and traces[index].step_bytes != 0:
             return True
         if len(holding & operation.reads) > 1:
             return True

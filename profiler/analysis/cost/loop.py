@@ -4,13 +4,14 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from profile_codelet.profiler.analysis.cost import core, mca, timing
-from profile_codelet.profiler.analysis.cost.address_trace import Touch, rehearse
+from profile_codelet.profiler.analysis.cost.address_trace import AccessTrace, trace_accesses
 from profile_codelet.profiler.analysis.cost.chain import find_chain
-from profile_codelet.profiler.analysis.cost.decoding import decoder_for
 from profile_codelet.profiler.analysis.cost.mix import instruction_mix
 from profile_codelet.profiler.analysis.cost.path import hot_path
 from profile_codelet.profiler.analysis.cost.streams import find_spills, find_streams
 from profile_codelet.profiler.analysis.cost.timing import Timing
+from profile_codelet.profiler.isa.branches import Code
+from profile_codelet.profiler.isa.instruction_sets import instruction_set
 from profile_codelet.profiler.isa.operation import DIVIDE_KINDS, Kind, Operation
 from profile_codelet.profiler.model.code import Architecture, Instruction
 from profile_codelet.profiler.model.cost import Chain, LoopCost, McaCost
@@ -57,7 +58,8 @@ def analyse_loops(
 
 
 def decode_hot_path(body: LoopBody, architecture: Architecture) -> list[Operation]:
-    operations = list(map(decoder_for(architecture).decode, body.instructions))
+    isa = instruction_set(architecture)
+    operations = [isa.operation(Code(one.address, one.code)) for one in body.instructions]
     header = operations[0].address if body.header is None else body.header
     return hot_path(operations, header, body.heat)
 
@@ -72,10 +74,10 @@ def _cost(
     if simulation is not None:
         timings, mended = core.modelled_timings(path, simulation, reference)
         simulated_cycles = 0.0 if mended else simulation.cycles
-    touches = rehearse(path)
-    chain = find_chain(path, touches, timings)
-    spills = find_spills(path, touches, architecture)
-    streams = find_streams(path, touches, chain)
+    traces = trace_accesses(path)
+    chain = find_chain(path, traces, timings)
+    spills = find_spills(path, traces, architecture)
+    streams = find_streams(path, traces, chain)
     cycles, limit = _bound(timings, chain), _limit(path, timings, chain)
     # llvm-mca's total has the conflicts between ports, but it can put a load's latency into a
     # chain that does not wait for the load.
@@ -90,9 +92,9 @@ def _cost(
         cycles=cycles,
         limit=limit,
         throughput_cycles=_bound(timings, None),
-        unspilled_cycles=_unspilled_cycles(path, touches, timings, spills) or cycles,
-        undivided_cycles=_cycles_if(_MULTIPLIES, path, touches, timings) or cycles,
-        ungathered_cycles=_cycles_if({"gather": "move"}, path, touches, timings) or cycles,
+        unspilled_cycles=_unspilled_cycles(path, traces, timings, spills) or cycles,
+        undivided_cycles=_cycles_if(_MULTIPLIES, path, traces, timings) or cycles,
+        ungathered_cycles=_cycles_if({"gather": "move"}, path, traces, timings) or cycles,
         mca=simulation and _own_answer(simulation),
     )
 
@@ -112,7 +114,7 @@ def _limit(path: Sequence[Operation], timings: Sequence[Timing], chain: Chain | 
 
 def _unspilled_cycles(
     path: Sequence[Operation],
-    touches: Mapping[int, Touch],
+    traces: Mapping[int, AccessTrace],
     timings: Sequence[Timing],
     spills: frozenset[int],
 ) -> float | None:
@@ -127,13 +129,13 @@ def _unspilled_cycles(
     for index in spills:
         generic = timing.generic_timing(replace(path[index], access=None))
         changed[index] = in_registers.get(path[index].kind, generic)
-    return _bound(changed, find_chain(path, touches, changed))
+    return _bound(changed, find_chain(path, traces, changed))
 
 
 def _cycles_if(
     swaps: Mapping[Kind, Kind],
     path: Sequence[Operation],
-    touches: Mapping[int, Touch],
+    traces: Mapping[int, AccessTrace],
     timings: Sequence[Timing],
 ) -> float | None:
     """With some kinds of operation swapped for others; None if the loop has none of them."""
@@ -143,7 +145,7 @@ def _cycles_if(
         else entry
         for operation, entry in zip(path, timings, strict=True)
     ]
-    return None if changed == timings else _bound(changed, find_chain(path, touches, changed))
+    return None if changed == timings else _bound(changed, find_chain(path, traces, changed))
 
 
 def _own_answer(simulation: mca.Simulation) -> McaCost:

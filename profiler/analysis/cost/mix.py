@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 
+from profile_codelet.profiler.isa.branches import Flow
 from profile_codelet.profiler.isa.operation import DIVIDE_KINDS, FLOAT_KINDS, Operation
 from profile_codelet.profiler.model.cost import InstructionMix, Stream
 
@@ -33,7 +34,7 @@ def instruction_mix(
         integer_divides=kinds["integer_divide"],
         square_roots=kinds["sqrt"],
         calls=kinds["call"],
-        branches=sum(op.kind == "branch" and op.flow.falls_through for op in path),
+        branches=sum(op.branch.flow is Flow.CONDITIONAL for op in path if op.branch),
     )
 
 

@@ -1,8 +1,17 @@
 """Finds the way through a loop's branches that most of its time takes."""
 
 import graphlib
+from bisect import bisect_left
 from collections.abc import Mapping, Sequence
 
+from profile_codelet.profiler.binary.blocks import (
+    Block,
+    cut_blocks,
+    joined,
+    jump_targets,
+    link_blocks,
+    link_unresolved_jumps,
+)
 from profile_codelet.profiler.isa.operation import Operation
 
 _COLD_SHARE = 0.15
@@ -10,77 +19,56 @@ _COLD_SHARE = 0.15
 _CALL_PENALTY = 1000
 """Without samples, a way that makes a call is taken for error handling."""
 
-_Blocks = dict[int, list[Operation]]
-
 
 def hot_path(
     operations: Sequence[Operation], header: int, heat: Mapping[int, float]
 ) -> list[Operation]:
     """One iteration, from the header to a branch back to it. Without heat, the longest one."""
-    blocks = _split(operations, header)
-    successors = _successors(blocks)
-    scores = _scores(blocks, heat)
-    inside = {start: [n for n in nexts if n != header] for start, nexts in successors.items()}
+    blocks, successors = _graph(operations, header)
+    addresses = [operation.address for operation in operations]
+    bodies = [
+        operations[bisect_left(addresses, start) : bisect_left(addresses, end)]
+        for start, end, _ in blocks
+    ]
+    first = next((index for index, block in enumerate(blocks) if block.start == header), None)
+    way = [] if first is None else _best_way(successors, first, _scores(bodies, heat))
+    return [operation for index in way for operation in bodies[index]] or list(operations)
+
+
+def _graph(operations: Sequence[Operation], header: int) -> tuple[list[Block], list[list[int]]]:
+    """A saved profile has the loop's instructions, but not its jump tables."""
+    branches = [op.branch for op in operations if op.branch and op.kind != "call"]
+    spans = joined((op.address, op.address + op.size) for op in operations)
+    blocks = cut_blocks(spans, {header, *jump_targets(branches)}, branches)
+    successors = link_blocks(blocks, cases={}, landing_pads={})
+    orphans = set(range(len(blocks))).difference(*successors)
+    link_unresolved_jumps(blocks, successors, resolved=(), orphans=sorted(orphans))
+    return blocks, successors
+
+
+def _best_way(successors: Sequence[list[int]], first: int, scores: Sequence[float]) -> list[int]:
+    """The blocks of the cycle through `first` that scores highest, if one can be told."""
+    onward = {
+        index: [to for to in following if to not in (first, index)]
+        for index, following in enumerate(successors)
+    }
     try:
-        last_first = list(graphlib.TopologicalSorter(inside).static_order())
+        last_first = list(graphlib.TopologicalSorter(onward).static_order())
     except graphlib.CycleError:  # An irreducible loop has no single order.
-        return list(operations)
-    best: dict[int, tuple[float, int | None]] = {}
-    for start in last_first:
-        ways: list[tuple[float, int | None]] = [(best[n][0], n) for n in inside[start] if n in best]
-        if header in successors[start]:
-            ways.append((0.0, None))
+        return []
+    best: dict[int, tuple[float, list[int]]] = {}
+    for index in last_first:
+        ways = [best[to] for to in onward[index] if to in best]
+        if first in successors[index]:
+            ways.append((0.0, []))
         if ways:
-            score, following = max(ways, key=lambda way: way[0])
-            best[start] = (score + scores[start], following)
-    if header not in best:
-        return list(operations)
-    path: list[Operation] = []
-    step: int | None = header
-    while step is not None:
-        path += blocks[step]
-        step = best[step][1]
-    return path
+            score, rest = max(ways, key=lambda way: way[0])
+            best[index] = (score + scores[index], [index, *rest])
+    return best[first][1] if first in best else []
 
 
-def _split(operations: Sequence[Operation], header: int) -> _Blocks:
-    starts = {header, *(operation.flow.target for operation in operations)}
-    blocks: _Blocks = {}
-    block: list[Operation] = []
-    for operation in operations:
-        follows = block and block[-1].kind != "branch" and _end(block) == operation.address
-        if operation.address in starts or not follows:
-            block = blocks[operation.address] = []
-        block.append(operation)
-    return blocks
-
-
-def _end(block: Sequence[Operation]) -> int:
-    return block[-1].address + block[-1].size
-
-
-def _successors(blocks: _Blocks) -> dict[int, list[int]]:
-    successors = {}
-    for start, block in blocks.items():
-        falls_through, target = block[-1].flow
-        nexts = (_end(block) if falls_through else None, target)
-        successors[start] = [address for address in nexts if address in blocks]
-    reached = {address for nexts in successors.values() for address in nexts}
-    for start, block in blocks.items():
-        if block[-1].flow == (False, None):  # A jump table leads to what nothing else reaches.
-            successors[start] = [case for case in blocks if case not in reached and case != start]
-    return successors
-
-
-def _scores(blocks: _Blocks, heat: Mapping[int, float]) -> dict[int, float]:
-    warmth = {
-        start: sum(heat.get(operation.address, 0.0) for operation in block)
-        for start, block in blocks.items()
-    }
-    cold = _COLD_SHARE * sum(warmth.values()) / sum(map(len, blocks.values()))
-    if cold:
-        return {start: warmth[start] - cold * len(block) for start, block in blocks.items()}
-    return {
-        start: sum(-_CALL_PENALTY if operation.kind == "call" else 1 for operation in block)
-        for start, block in blocks.items()
-    }
+def _scores(bodies: Sequence[Sequence[Operation]], heat: Mapping[int, float]) -> list[float]:
+    heats = [sum(heat.get(operation.address, 0.0) for operation in body) for body in bodies]
+    if cold := _COLD_SHARE * sum(heats) / sum(map(len, bodies)):
+        return [own - cold * len(body) for own, body in zip(heats, bodies, strict=True)]
+    return [sum(-_CALL_PENALTY if op.kind == "call" else 1 for op in body) for body in bodies]

@@ -47,6 +47,14 @@ def cost_of(text, model=None):
             [16],
             "reduction",
         ),
+        # capstone leaves the steps of these two out of their operands.
+        ("ld2 {v0.s, v1.s}[1], [x0], #8", (0, 0, 8, 0), [8], "counter"),
+        (
+            "ld1d {z1.d}, p0/z, [x0]; ld1d {z2.d}, p0/z, [x0, #1, mul vl]; addvl x0, x0, #2",
+            (0, 128, 32, 0),
+            [32],
+            "counter",
+        ),
         ("ldr s1, [x0]; add x0, x0, x5, lsl #2", (0, 0, 4, 0), [None], "counter"),
         ("ldr x0, [x0, #8]", (0, 0, 8, 0), [None], "chase"),
     ],
@@ -71,6 +79,12 @@ def test_hazards():
     ).mix
     assert (mix.spill_stores, mix.spill_loads, mix.gathers) == (1, 1, 1)
     assert (mix.divides, mix.calls) == (2, 1)
+
+
+@pytest.mark.usefixtures("without_mca")
+def test_a_literal_is_no_spill():
+    mix = cost_of("ldr d1, top; fmul d0, d0, d1").mix
+    assert (mix.load_bytes, mix.spill_loads) == (8, 0)
 
 
 def test_llvm_mca_reads_the_text():

@@ -1,0 +1,57 @@
+"""Machine code, and the instructions in it that decide where control goes."""
+
+from enum import IntEnum
+from typing import NamedTuple
+
+
+class Code(NamedTuple):
+    """A run of whole instructions."""
+
+    address: int
+    data: bytes
+
+    @property
+    def end(self) -> int:
+        return self.address + len(self.data)
+
+    def cut(self, start: int, end: int) -> "Code":
+        return Code(start, self.data[start - self.address : end - self.address])
+
+
+class Flow(IntEnum):
+    JUMP = 0
+    CONDITIONAL = 1
+    INDIRECT_JUMP = 2
+    CALL = 3
+    INDIRECT_CALL = 4
+    RETURN = 5
+    TRAP = 6
+
+
+CALLS = frozenset({Flow.CALL, Flow.INDIRECT_CALL})
+DIRECT_JUMPS = frozenset({Flow.JUMP, Flow.CONDITIONAL})
+JUMPS = DIRECT_JUMPS | {Flow.INDIRECT_JUMP}
+_FALLING_THROUGH = CALLS | {Flow.CONDITIONAL}
+
+
+class Branch(NamedTuple):
+    """An instruction after which the next one need not run.
+
+    The `target` of an indirect one is the address of the pointer that it goes through, if fixed.
+    """
+
+    address: int
+    end: int
+    flow: Flow
+    target: int | None
+
+
+def next_addresses(branch: Branch | None, end: int) -> list[int]:
+    """Where the function is known to go on after the instruction that ends at `end`."""
+    if branch is None:
+        return [end]
+    _, _, flow, target = branch
+    addresses = [end] if flow in _FALLING_THROUGH else []
+    if flow in DIRECT_JUMPS and target is not None:
+        addresses.append(target)
+    return addresses
