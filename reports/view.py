@@ -1,9 +1,9 @@
 """Which rows of a profile people see, and what they are called."""
 
 import re
-from dataclasses import dataclass
 from functools import cached_property
 from pathlib import PurePosixPath
+from typing import NamedTuple
 
 from profile_codelet.profiler.model.profile import USER_CATEGORIES, Profile, Row, RowRun
 
@@ -14,20 +14,19 @@ NAMELESS = re.compile(r"sub_[0-9a-f]+")
 PYTHON_ABI_TAG = re.compile(r"\.cpython-[\w-]+(?=\.so$)")
 
 
-@dataclass(frozen=True)
-class View:
+class View(NamedTuple):
     """A row is hidden when its inclusive coverage, with its calls, is lower in every run."""
 
     min_coverage_pct: float = DEFAULT_MIN_COVERAGE_PCT
     per_thread: bool = False
 
 
-@dataclass(frozen=True)
 class Outline:
     """The tree of a profile's rows under a view."""
 
-    profile: Profile
-    view: View
+    def __init__(self, profile: Profile, view: View) -> None:
+        self.profile = profile
+        self.view = view
 
     @cached_property
     def shown(self) -> list[Row]:

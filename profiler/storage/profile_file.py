@@ -5,7 +5,6 @@ import re
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
 
@@ -29,13 +28,11 @@ GZIP_STREAM = 16 + zlib.MAX_WBITS
 Decoded = TypeVar("Decoded")
 
 
-@dataclass(frozen=True)
-class _BareRun:
+class _BareRun(msgspec.Struct):
     trace: Trace
 
 
-@dataclass(frozen=True)
-class _BareProfile:
+class _BareProfile(msgspec.Struct):
     """Decoding into this skips the rows."""
 
     runs: tuple[_BareRun, ...]

@@ -2,8 +2,8 @@
 
 import re
 import unicodedata
-from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from profile_codelet.profiler.model.errors import UserError
 
@@ -25,8 +25,7 @@ _CONTROL_CHARACTER = re.compile(r"[\x01-\x06\x0e-\x19\x1c-\x1f]")
 _CLUTTER = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]|[\x1a\u200b\ufeff]|ï»¿|^```[\w+-]*[ \t]*$", re.M)
 
 
-@dataclass(frozen=True)
-class TextFile:
+class TextFile(NamedTuple):
     text: str  # Lines end in a line feed and keep their numbers.
     notes: tuple[str, ...]  # What had to be assumed.
 
@@ -54,8 +53,6 @@ def read_text_file(path: Path, limit_bytes: int) -> TextFile:
     controls = len(_CONTROL_CHARACTER.findall(text))
     if controls > len(text) // 50:
         raise UserError(f"{path} is not a text file; save its contents as UTF-8 text or CSV")
-    if text.startswith(("ÿþ", "þÿ")):
-        raise UserError(f"{path} is UTF-16 text that is damaged or cut short; save it again")
     text = _CLUTTER.sub("", re.sub(r"\r*\n|\r", "\n", text.replace("\0", "")))
     if not text.strip():
         raise UserError(f"{path} is empty; save or export it again")

@@ -46,6 +46,12 @@ def test_other_encodings_keep_their_numbers_and_get_a_note(tmp_path, name, encod
     assert "names may look wrong" in file.notes[0]
 
 
+def test_utf_16_that_was_cut_short_gets_a_note(tmp_path):
+    path = tmp_path / "a.txt"
+    path.write_bytes(TEXT.encode("utf-16")[:-1])
+    assert "is not UTF-8" in read_text_file(path, 1000).notes[0]
+
+
 def test_clutter_goes_and_lines_keep_their_numbers(tmp_path):
     path = tmp_path / "a.txt"
     path.write_text("```csv\n\x1b[1mcafe\u0301\x1b[0m\0,1\n```\n")
@@ -59,7 +65,6 @@ def test_clutter_goes_and_lines_keep_their_numbers(tmp_path):
         (b"PK\x03\x04sheet", "save the sheet as CSV"),
         (gzip.compress(b"a,b"), "gzip"),
         (bytes(range(256)), "not a text file"),
-        ("ab".encode("utf-16")[:-1], "UTF-16 text that is damaged"),
         (b"x" * 1001, "larger than the limit"),
     ],
 )
