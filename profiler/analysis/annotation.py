@@ -10,9 +10,9 @@ from collections.abc import Mapping
 
 from profile_codelet.profiler.isa.branches import Code, next_addresses
 from profile_codelet.profiler.isa.instruction_sets import instruction_set
-from profile_codelet.profiler.model.annotation import instructions_in
 from profile_codelet.profiler.model.code import SampledFunction
 from profile_codelet.profiler.model.diagnosis import Heat
+from profile_codelet.profiler.model.listing import instructions_in
 from profile_codelet.profiler.model.profile import Trace
 
 

@@ -29,7 +29,7 @@ SliceSpan = tuple[int, int]
 
 
 class Balance:
-    """Rows share the surveys of their pools, so a row costs no more than its own threads do."""
+    """A pool's work is added up once, so a row costs no more than its own threads do."""
 
     def __init__(self, trace: Trace) -> None:
         self._trace = trace
@@ -38,7 +38,7 @@ class Balance:
         tids = set(codelet.worker_tids) if codelet else set()
         self._known_team = {i for i, thread in enumerate(self._threads) if thread.tid in tids}
         self._pools = ThreadPools(self._threads)
-        self._surveys: dict[object, Sequence[float]] = {}
+        self._work_by_key: dict[object, Sequence[float]] = {}
 
     def imbalance(self, function: Function, row: Tally, whole_function: Tally) -> float | None:
         """None for a row that is not parallel, or has too few samples to tell."""
@@ -52,8 +52,8 @@ class Balance:
             span = min(row.by_slice), max(row.by_slice)
             outlined = any(mark in function.symbol for mark in PARALLEL_BODY_MARKS)
             pool = self._pools.pool_of(seconds.keys(), outlined)
-            everyone = self._survey((pool, span), self._pools.threads_in(pool), span)
-            in_function = self._survey(
+            everyone = self._sorted_work_s((pool, span), self._pools.threads_in(pool), span)
+            in_function = self._sorted_work_s(
                 (pool, span, id(whole_function)),
                 (it for it in whole_function.by_thread if self._pools.holds(pool, it)),
                 span,
@@ -64,12 +64,14 @@ class Balance:
             team = len(in_function) + idle_others + came_or_went
         return slowest_s / (sum(seconds.values()) / team) if team > 1 else None
 
-    def _survey(self, key: object, threads: Iterable[int], span: SliceSpan) -> Sequence[float]:
+    def _sorted_work_s(
+        self, key: object, threads: Iterable[int], span: SliceSpan
+    ) -> Sequence[float]:
         """The seconds of work in the span, sorted, of each of the threads that lived then."""
-        if key not in self._surveys:
+        if key not in self._work_by_key:
             work_s = (self._work_s(it, span) for it in threads if self._lived_during(it, span))
-            self._surveys[key] = array("d", sorted(work_s))
-        return self._surveys[key]
+            self._work_by_key[key] = array("d", sorted(work_s))
+        return self._work_by_key[key]
 
     def _lived_during(self, index: int, span: SliceSpan) -> bool:
         thread = self._threads[index]

@@ -11,7 +11,7 @@ from profile_codelet.profiler.model.recording import UNFOLLOWED
 _Links = defaultdict[int, dict[int, float]]
 _Account = tuple[Literal["row", "call", "calling_loop"], int | None, int | None]
 """What time is charged to: a row; a function and its caller; or a function and a user's loop."""
-_Chain = tuple[int, "_Chain"] | None
+_AccountList = tuple[int, "_AccountList"] | None
 """A linked list of the indices of accounts, whose tail a stack shares with its parent."""
 
 
@@ -91,20 +91,20 @@ class CallGraph:
 
 def _accounts_of_stacks(
     stacks: Sequence[StackNode], parents: Sequence[int | None], users_loops: Set[int]
-) -> tuple[list[_Account], list[_Chain]]:
+) -> tuple[list[_Account], list[_AccountList]]:
     """All accounts, and for each stack those that it is charged to. Recursion adds none."""
     children: defaultdict[int | None, list[int]] = defaultdict(list)
     for index, node in enumerate(stacks):
         children[node.parent].append(index)
     accounts: dict[_Account, int] = {}
-    chains: list[_Chain] = [None] * len(stacks)
+    chains: list[_AccountList] = [None] * len(stacks)
     on_path: dict[object, None] = {}  # Ordered, so that leaving a node takes off what it added.
     pending: list[tuple[int, int, int | None]] = [(root, 0, None) for root in children[None]]
     while pending:
         index, kept, loop = pending.pop()
         while len(on_path) > kept:
             on_path.popitem()
-        row, above, _ = stacks[index]
+        row, above = stacks[index].row, stacks[index].parent
         caller, chain = (None, None) if above is None else (stacks[above].row, chains[above])
         found: list[_Account] = [("row", row, None)]
         if row in users_loops:

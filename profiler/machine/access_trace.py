@@ -11,7 +11,7 @@ from profile_codelet.profiler.machine.arena import Arena
 from profile_codelet.profiler.machine.clock import measure_clock_ghz
 from profile_codelet.profiler.machine.native import _timed
 from profile_codelet.profiler.machine.working_sets import access_trace_length
-from profile_codelet.profiler.model.latency import AccessTrace, Origin
+from profile_codelet.profiler.model.latency import AccessTrace, LatencyOrigin
 from profile_codelet.profiler.model.machine import Cpu
 
 _PAGE_BYTES = 4096
@@ -42,7 +42,7 @@ def measure_access_trace(cpu: Cpu, stride_bytes: int) -> AccessTrace:
     enough_ns = _NEARLY_ALL * max(map(np.sum, walks))
     walk_ns = next(walk for walk in walks if walk.sum() >= enough_ns)
     return AccessTrace(
-        origin=Origin(cpu.name, clock_ghz, cpu.caches),
+        origin=LatencyOrigin(cpu.name, clock_ghz, cpu.caches),
         steps=tuple(range(accesses)),
         latencies=tuple((walk_ns * clock_ghz).tolist()),
         unit="cycles",

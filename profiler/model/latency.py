@@ -6,7 +6,7 @@ from profile_codelet.profiler.model.machine import Curve, LatencyUnit, ReportedC
 
 
 @dataclass(frozen=True)
-class Origin:
+class LatencyOrigin:
     """Where measurements come from. `notes` tell what was assumed or left out."""
 
     name: str
@@ -17,7 +17,7 @@ class Origin:
 
 @dataclass(frozen=True)
 class Sweep:
-    origin: Origin
+    origin: LatencyOrigin
     curve: Curve
 
 
@@ -44,7 +44,7 @@ class AccessTrace:
     address again, where that was measured.
     """
 
-    origin: Origin
+    origin: LatencyOrigin
     steps: tuple[int, ...]
     latencies: tuple[float, ...]
     unit: LatencyUnit

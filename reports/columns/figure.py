@@ -7,12 +7,12 @@ from profile_codelet.profiler.model.comparison import Change
 from profile_codelet.profiler.model.profile import Profile, Row, RowRun, Run
 from profile_codelet.reports.view import Outline
 
-Kind = Literal["number", "count", "bar", "text", "change"]
+FigureKind = Literal["number", "count", "bar", "text", "change"]
 """A `bar` is a percentage, which the HTML page also draws."""
 Formatter = str | Callable[[Any], str]
 """A format specification such as `.1f`, or a function from the value to its text."""
 
-FORMAT_BY_KIND: dict[Kind, str] = {"number": ".2f", "bar": ".2f", "count": ".0f"}
+FORMAT_BY_KIND: dict[FigureKind, str] = {"number": ".2f", "bar": ".2f", "count": ".0f"}
 NEVER_DROPPED = 0
 MAIN_TABLE = ""
 
@@ -70,7 +70,7 @@ class RowFigure(NamedTuple):
     title: str = ""
     unit: str = ""
     meaning: str = ""
-    kind: Kind = "number"
+    kind: FigureKind = "number"
     text: Formatter | None = None
     # The value is a mapping. JSON keeps it whole; the other formats have a column for each key.
     keyed: bool = False

@@ -6,7 +6,6 @@ from itertools import groupby
 from pathlib import PurePosixPath
 from textwrap import dedent
 
-from profile_codelet.profiler.model.annotation import Annotation
 from profile_codelet.profiler.model.diagnosis import Finding, LoopAnalysis
 from profile_codelet.profiler.model.profile import Row, RowRun, Run
 from profile_codelet.reports.blocks import (
@@ -18,7 +17,7 @@ from profile_codelet.reports.blocks import (
     Table,
     Verbatim,
 )
-from profile_codelet.reports.sections.annotation import Annotator
+from profile_codelet.reports.sections.annotation import Annotation, Annotator
 from profile_codelet.reports.sections.diagnosis import analysis_data, finding_data, finding_facts
 from profile_codelet.reports.sections.loop_cost import cost_facts
 from profile_codelet.reports.text import counted

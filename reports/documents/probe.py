@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import asdict
 
-from profile_codelet.profiler.model.latency import Hierarchy, Origin, Plateau, Sweep
+from profile_codelet.profiler.model.latency import Hierarchy, LatencyOrigin, Plateau, Sweep
 from profile_codelet.profiler.model.machine import Curve, Machine
 from profile_codelet.reports.blocks import (
     Block,
@@ -49,7 +49,9 @@ def sweep_document(sweep: Sweep, hierarchy: Hierarchy) -> Document:
 
 def machine_document(machine: Machine, footnotes: Sequence[Paragraph] = ()) -> Document:
     cpu, clock_ghz = machine.cpu, machine.clock_ghz
-    sweep = Sweep(Origin(cpu.name, clock_ghz, cpu.caches), machine.curve or Curve((), (), "cycles"))
+    sweep = Sweep(
+        LatencyOrigin(cpu.name, clock_ghz, cpu.caches), machine.curve or Curve((), (), "cycles")
+    )
     plateaus = [Plateau(each.name, each.size_bytes, each.latency_cycles) for each in machine.levels]
     levels, rows = _level_data(sweep, plateaus), _level_rows(sweep, plateaus)
     for level, data, row in zip(machine.levels, levels, rows, strict=True):
@@ -62,7 +64,7 @@ def machine_document(machine: Machine, footnotes: Sequence[Paragraph] = ()) -> D
         _machine_facts(machine),
         _plot(sweep.curve, plateaus),
         Table((*_LEVEL_COLUMNS, *bandwidth), rows, "Memory levels, for one thread"),
-        *_shortfalls(sweep.origin, plateaus),
+        *_small_cache_notes(sweep.origin, plateaus),
         _peak_table(machine),
         *(Paragraph(warning, "warning") for warning in machine.warnings),
         *footnotes,
@@ -106,7 +108,7 @@ def _extent(curve: Curve) -> str:
     return f"{len(curve.sizes_bytes)} working sets, {first} to {last}"
 
 
-def _reported_bytes(origin: Origin, plateau: Plateau) -> int | None:
+def _reported_bytes(origin: LatencyOrigin, plateau: Plateau) -> int | None:
     named = (cache for cache in origin.caches if f"L{cache.level}" == plateau.name)
     return next((cache.size_bytes for cache in named), None)
 
@@ -136,7 +138,7 @@ def _level_rows(sweep: Sweep, plateaus: Sequence[Plateau]) -> list[list[Cell]]:
     return rows
 
 
-def _shortfalls(origin: Origin, plateaus: Sequence[Plateau]) -> list[Paragraph]:
+def _small_cache_notes(origin: LatencyOrigin, plateaus: Sequence[Plateau]) -> list[Paragraph]:
     return [
         Paragraph(
             f"{plateau.name} holds less for this program than the system reports: most likely "

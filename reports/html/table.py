@@ -4,21 +4,21 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple, cast
 
 from profile_codelet.profiler.model.profile import Row, Run
-from profile_codelet.reports.columns.figure import Kind, RowFigure, RowInRun, row_in_runs
+from profile_codelet.reports.columns.figure import FigureKind, RowFigure, RowInRun, row_in_runs
 from profile_codelet.reports.columns.selection import shown_figures
 from profile_codelet.reports.stacks.paths import UNFOLLOWED_NAME
 from profile_codelet.reports.text import printable
 from profile_codelet.reports.view import Outline, row_label, row_title
 
-Value = float | str | tuple[float, str] | None
+PageCell = float | str | tuple[float, str] | None
 """A pair is a value to sort by, and the text to show."""
 
 
 class PageColumn(NamedTuple):
     title: str
-    kind: Kind
+    kind: FigureKind
     meaning: str
-    value: Callable[[Row, list[RowInRun]], Value]
+    value: Callable[[Row, list[RowInRun]], PageCell]
 
 
 def table_data(outline: Outline) -> dict[str, object]:
@@ -82,14 +82,14 @@ def _columns(outline: Outline) -> Iterator[PageColumn]:
             yield _column(figure, range(len(runs)), "")
 
 
-def _module(row: Row, _: list[RowInRun]) -> Value:
+def _module(row: Row, _: list[RowInRun]) -> PageCell:
     return printable(row.module) if row.kind == "function" else None
 
 
 def _column(figure: RowFigure, indices: Sequence[int], run_name: str) -> PageColumn:
     """Its value is that of the first of these runs to have one."""
 
-    def value(_: Row, runs: list[RowInRun]) -> Value:
+    def value(_: Row, runs: list[RowInRun]) -> PageCell:
         for index in indices:
             if (found := figure.value(runs[index])) is not None:
                 return _cell(figure, found)
@@ -99,7 +99,7 @@ def _column(figure: RowFigure, indices: Sequence[int], run_name: str) -> PageCol
     return PageColumn(printable(title), figure.kind, figure.meaning, value)
 
 
-def _cell(figure: RowFigure, value: Any) -> Value:
+def _cell(figure: RowFigure, value: Any) -> PageCell:
     """A number in its kind's usual format is left to the script, which keeps the page small."""
     if figure.kind == "text":
         return printable(figure.show(value))

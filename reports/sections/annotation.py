@@ -2,19 +2,49 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
 
-from profile_codelet.profiler.model.annotation import (
-    AnnotatedInstruction,
-    AnnotatedLine,
-    Annotation,
-    instructions_in,
-)
 from profile_codelet.profiler.model.code import Instruction, Loop, SourceFile
 from profile_codelet.profiler.model.diagnosis import LoopAnalysis
+from profile_codelet.profiler.model.listing import instructions_in
 from profile_codelet.profiler.model.profile import RowRun, Run
 
 _LONGEST_GAP_LINES = 6
 """Lines without code are shown where they join two with code that are no further apart."""
+
+
+@dataclass(frozen=True)
+class AnnotatedLine:
+    """`text` is None where the profile lacks the source, `share_pct` where the line has no code."""
+
+    file: str
+    line: int
+    text: str | None
+    share_pct: float | None
+
+
+@dataclass(frozen=True)
+class AnnotatedInstruction:
+    """`marks` say what the loop analysis saw in it, such as `chain` or `spill`."""
+
+    address: int
+    text: str
+    file: str | None
+    line: int | None
+    share_pct: float
+    marks: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Annotation:
+    """The instructions' shares add up to 100, unless the row has no samples.
+
+    `stale_files` were edited after the build, so their text may not match the lines.
+    """
+
+    lines: tuple[AnnotatedLine, ...]
+    instructions: tuple[AnnotatedInstruction, ...]
+    stale_files: tuple[str, ...] = ()
 
 
 class Annotator:

@@ -5,7 +5,7 @@ from itertools import count
 from typing import NamedTuple
 
 from profile_codelet.profiler.model.profile import Row
-from profile_codelet.reports.columns.figure import InTerminal, Kind, RowFigure, RowInRun
+from profile_codelet.reports.columns.figure import FigureKind, InTerminal, RowFigure, RowInRun
 from profile_codelet.reports.columns.registry import MODULE_DROP_RANK
 from profile_codelet.reports.columns.selection import shown_figures
 from profile_codelet.reports.text import printable
@@ -25,7 +25,7 @@ class TreeColumn(NamedTuple):
     title: tuple[str, str]
     drop_rank: int
     text: Callable[[TreeLine], str]
-    kind: Kind
+    kind: FigureKind
     style: str
 
 

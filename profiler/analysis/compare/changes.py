@@ -7,7 +7,7 @@ from itertools import pairwise
 from statistics import fmean
 
 from profile_codelet.profiler.analysis.compare.machine import (
-    Bounds,
+    RatioBounds,
     machine_bounds,
     machine_warnings,
 )
@@ -31,7 +31,7 @@ CLOCK_TICK_S = 0.004
 
 
 @dataclass(frozen=True)
-class Measure:
+class RepeatTimes:
     """CPU time per round of work in each repeat, with the relative variance due to sampling."""
 
     by_repeat_s: Sequence[float]
@@ -84,7 +84,7 @@ def regressions(profile: Profile, limit_pct: float) -> list[tuple[Run, Row | Non
 def _with_change(profile: Profile, index: int, level: float) -> Run:
     first, run = profile.runs[0], profile.runs[index]
     machine = machine_bounds(first.trace, run.trace)
-    change = _change(_whole_measure(first), _whole_measure(run), level, machine)
+    change = _change(_run_times(first), _run_times(run), level, machine)
     warnings = run.warnings + machine_warnings(first.trace, run.trace)
     return replace(run, change=change, warnings=warnings)
 
@@ -103,7 +103,7 @@ def _row_change(profile: Profile, row: Row, function: Row, run: int, level: floa
     in_one_run_only = (row.runs[0] is None) != (row.runs[run] is None)
     if not (in_one_run_only or _is_tested(row, run)):
         return None
-    before, after = _row_measure(profile, row, 0), _row_measure(profile, row, run)
+    before, after = _row_times(profile, row, 0), _row_times(profile, row, run)
     if in_one_run_only:
         # A function may be missing only because no sample happened to hit it.
         compiled_in_both = function.runs[0] and function.runs[run]
@@ -115,22 +115,22 @@ def _row_change(profile: Profile, row: Row, function: Row, run: int, level: floa
     return _change(before, after, level, machine)
 
 
-def _row_measure(profile: Profile, row: Row, index: int) -> Measure:
+def _row_times(profile: Profile, row: Row, index: int) -> RepeatTimes:
     run, figures = profile.runs[index], row.runs[index]
     if figures is None or not figures.inclusive_pct:
-        return Measure([0.0], 0, 0.0)
+        return RepeatTimes([0.0], 0, 0.0)
     share = min(1.0, figures.inclusive_pct / 100)
     samples = max(1.0, share * run.samples)
     variance = (1 - share) / samples + 1 / samples**2
-    return Measure(_per_round_s(run.trace, figures.timeline_s), samples, variance)
+    return RepeatTimes(_per_round_s(run.trace, figures.timeline_s), samples, variance)
 
 
-def _whole_measure(run: Run) -> Measure:
+def _run_times(run: Run) -> RepeatTimes:
     by_slice_s = [0.0] * len(run.trace.recording.serial_s)
     for sample in run.trace.recording.samples:
         by_slice_s[sample.slice] += sample.cpu_s
     variance = (CLOCK_TICK_S / run.cpu_s) ** 2 if run.cpu_s else 0.0
-    return Measure(_per_round_s(run.trace, by_slice_s), run.samples, variance)
+    return RepeatTimes(_per_round_s(run.trace, by_slice_s), run.samples, variance)
 
 
 def _per_round_s(trace: Trace, by_slice_s: Sequence[float]) -> list[float]:
@@ -141,7 +141,7 @@ def _per_round_s(trace: Trace, by_slice_s: Sequence[float]) -> list[float]:
     ]
 
 
-def _change(before: Measure, after: Measure, level: float, machine: Bounds) -> Change:
+def _change(before: RepeatTimes, after: RepeatTimes, level: float, machine: RatioBounds) -> Change:
     """A t-test on the logarithm of the ratio, widened by what the machine may explain."""
     if not (before.mean_s and after.mean_s):
         certain = before.samples + after.samples >= LEAST_SAMPLES_TO_BE_NEW

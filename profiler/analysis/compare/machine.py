@@ -9,10 +9,10 @@ STANDARD_ERRORS = 2
 MOST_SENSITIVITY = 1.2
 WORTH_A_WARNING = 1.1
 
-Bounds = tuple[float, float]
+RatioBounds = tuple[float, float]
 
 
-def machine_bounds(before: Trace, after: Trace) -> Bounds:
+def machine_bounds(before: Trace, after: Trace) -> RatioBounds:
     """The least and the most times as long that the same code may take in `after`.
 
     They always include 1, since code that is bound by latency hardly feels a neighbour. Between

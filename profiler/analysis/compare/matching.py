@@ -26,11 +26,13 @@ Signatures = dict[Node, LoopSignature]
 
 def matched_forest(traces: Sequence[Trace]) -> list[Node]:
     forests = [sampled_forest(trace, run) for run, trace in enumerate(traces)]
-    homes = {root.function.name: root for forest in forests for root in forest if root.children}
+    with_loops = {
+        root.function.name: root for forest in forests for root in forest if root.children
+    }
     joined: list[Node] = []
     known: Signatures = {}
     for trace, forest in zip(traces, forests, strict=True):
-        _undo_inlining(forest, homes)
+        _undo_inlining(forest, with_loops)
         for root in forest:
             _fold_versions(root)
             known.update(signatures(root, trace.code.sources))
@@ -42,7 +44,7 @@ def matched_forest(traces: Sequence[Trace]) -> list[Node]:
     return joined
 
 
-def _undo_inlining(forest: list[Node], homes: Mapping[str, Node]) -> None:
+def _undo_inlining(forest: list[Node], with_loops: Mapping[str, Node]) -> None:
     """Moves inlined loops to the function that they were written in, if any run has a row for it.
 
     Builds differ in what they inline, and this gives their trees one shape.
@@ -54,11 +56,11 @@ def _undo_inlining(forest: list[Node], homes: Mapping[str, Node]) -> None:
         for node in list(parent.children):
             source = node.loop.source if node.loop else None
             name = source.inlined_from if source else None
-            if name is None or name == owner or name not in homes:
+            if name is None or name == owner or name not in with_loops:
                 visit(node, owner)
                 continue
             if name not in roots:
-                roots[name] = Node(homes[name].module, homes[name].function, None, {})
+                roots[name] = Node(with_loops[name].module, with_loops[name].function, None, {})
                 forest.append(roots[name])
             moved.add(node)
             roots[name].children.append(node)

@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 
 from profile_codelet.profiler.analysis.findings.hot_loops import Advice
 from profile_codelet.profiler.analysis.findings.program import Measured, Program
-from profile_codelet.profiler.model.annotation import instructions_in
 from profile_codelet.profiler.model.code import SampledFunction
 from profile_codelet.profiler.model.diagnosis import Finding
+from profile_codelet.profiler.model.listing import instructions_in
 
 _LIBM = re.compile(r"libm[.-]")
 _CALL = re.compile(r"(?:call|blr?)\s[^<]*(?:<(.+?)(?:@\w+)?>)?")

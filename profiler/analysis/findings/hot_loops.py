@@ -7,10 +7,10 @@ from typing import NamedTuple
 from profile_codelet.profiler.analysis.cost.loop import LoopBody, analyse_loops
 from profile_codelet.profiler.analysis.cost.prediction import traffic_cycles
 from profile_codelet.profiler.analysis.findings.program import Language, Measured, Program
-from profile_codelet.profiler.model.annotation import instructions_in
 from profile_codelet.profiler.model.code import Loop, SampledFunction
 from profile_codelet.profiler.model.cost import LoopCost
 from profile_codelet.profiler.model.diagnosis import Finding, Heat, LoopAnalysis
+from profile_codelet.profiler.model.listing import instructions_in
 
 MOST_LOOPS = 6
 MOST_INSTRUCTIONS = 2000

@@ -7,7 +7,7 @@ import numpy as np
 
 from profile_codelet.profiler.machine.cuda.gpu import Gpu, open_gpu
 from profile_codelet.profiler.machine.working_sets import access_trace_length, working_sets
-from profile_codelet.profiler.model.latency import AccessTrace, Origin, Sweep
+from profile_codelet.profiler.model.latency import AccessTrace, LatencyOrigin, Sweep
 from profile_codelet.profiler.model.machine import Curve, ReportedCache
 
 _LINE_BYTES = 128  # On every NVIDIA GPU; a line is fetched in sectors.
@@ -50,11 +50,11 @@ def gpu_access_trace(stride_bytes: int) -> AccessTrace:
         )
 
 
-def _origin(gpu: Gpu) -> Origin:
+def _origin(gpu: Gpu) -> LatencyOrigin:
     state = _link_cycle(gpu, nodes := gpu.cupy.zeros(_LINE_BYTES // 8, dtype=np.uint64), 1)
     cycles, elapsed_ns = _chase(gpu, state, _MOST_LOADS_PER_LAUNCH, _MOST_LOADS_PER_LAUNCH)
     del nodes  # Only now: the kernel knows them by their address alone.
-    return Origin(gpu.name, cycles / elapsed_ns, (ReportedCache(2, gpu.l2_bytes),))
+    return LatencyOrigin(gpu.name, cycles / elapsed_ns, (ReportedCache(2, gpu.l2_bytes),))
 
 
 def _link_cycle(gpu: Gpu, nodes: Any, count: int) -> Any:

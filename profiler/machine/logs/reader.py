@@ -16,7 +16,7 @@ from profile_codelet.profiler.machine.logs.statements import (
     stated_strides,
 )
 from profile_codelet.profiler.model.errors import UserError
-from profile_codelet.profiler.model.latency import AccessTrace, Origin, Sweep
+from profile_codelet.profiler.model.latency import AccessTrace, LatencyOrigin, Sweep
 from profile_codelet.profiler.model.machine import Curve, LatencyUnit
 from profile_codelet.profiler.storage.table import TextTable
 from profile_codelet.profiler.storage.table_layout import TextRow
@@ -142,7 +142,7 @@ def _curve(
 def _trace(
     columns: LogColumns,
     rows: Sequence[TextRow],
-    origin: Origin,
+    origin: LatencyOrigin,
     stride_bytes: int | None,
     hints: Hints,
 ) -> AccessTrace:

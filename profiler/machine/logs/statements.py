@@ -3,7 +3,7 @@
 import re
 
 from profile_codelet.profiler.machine.logs.units import size_factor
-from profile_codelet.profiler.model.latency import Origin
+from profile_codelet.profiler.model.latency import LatencyOrigin
 from profile_codelet.profiler.model.machine import ReportedCache
 
 _IS = r"[\s:=,;\"]{1,40}"
@@ -18,14 +18,14 @@ _BYTES = re.compile(r"(\bof\W*)?(\d{1,9})\W*(?:bytes?|b)\b(\W*(?:each|per))?", r
 _LMBENCH = re.compile(r'^[ \t]{0,40}"{0,3}stride=\d+[",;\t ]{0,40}$', re.I | re.M)
 
 
-def stated_origin(text: str, source: str) -> Origin:
+def stated_origin(text: str, source: str) -> LatencyOrigin:
     device, clock = _DEVICE.search(text), _CLOCK.search(text)
     caches = {
         int(level): round(_number(size) * (size_factor(unit) or 1))
         for level, size, unit in _CACHE.findall(text)
     }
     clock_ghz = _number(clock[1]) / (1000 if clock[2] in "mM" else 1) if clock else 0.0
-    return Origin(
+    return LatencyOrigin(
         name=device[1].strip() if device else source,
         # 2,932 MHz would read as three megahertz.
         clock_ghz=(clock_ghz * 1000 if clock_ghz < 0.01 else clock_ghz) or None,

@@ -4,7 +4,7 @@ import pytest
 from profile_codelet.profiler.machine.logs.columns import Hints
 from profile_codelet.profiler.machine.logs.reader import read_log
 from profile_codelet.profiler.machine.misses import infer_misses
-from profile_codelet.profiler.model.latency import AccessTrace, Origin
+from profile_codelet.profiler.model.latency import AccessTrace, LatencyOrigin
 from tests.support.tools import FIXTURES, shared_data
 
 
@@ -15,7 +15,9 @@ def walk(line, stride, start=0, count=256, hit=5.0, miss=300.0):
 
 def pattern_of(latencies, stride, repeat=None):
     steps = tuple(range(len(latencies)))
-    return infer_misses(AccessTrace(Origin("t"), steps, tuple(latencies), "cycles", stride, repeat))
+    return infer_misses(
+        AccessTrace(LatencyOrigin("t"), steps, tuple(latencies), "cycles", stride, repeat)
+    )
 
 
 @pytest.mark.parametrize("line", [32, 64, 128, 256])
