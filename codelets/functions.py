@@ -9,14 +9,14 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from profile_codelet.codelets import winograd
-from profile_codelet.codelets.direct import BLOCKED
-from profile_codelet.codelets.direct.passes import Pass
+from profile_codelet.codelets.direct.blocked import BLOCKED
 from profile_codelet.codelets.errors import CodeletError
 from profile_codelet.codelets.layouts import Array, Dims
+from profile_codelet.codelets.passes import Pass
 from profile_codelet.codelets.protocol import Request
 from profile_codelet.codelets.shapes import ConvShape
 from profile_codelet.codelets.team import Team
+from profile_codelet.codelets.winograd import single_call
 
 
 def conv2d(
@@ -80,8 +80,8 @@ def _compute(
     codelet = BLOCKED[conv_pass]
     plan = codelet.plan(Request(impl, isa, shape, _whole("threads", threads)))
     first, second = np.asarray(first), np.asarray(second)
-    if plan.request.impl == "c" and winograd.is_faster(shape, conv_pass.value, isa):
-        result = winograd.convolve(conv_pass.value, first, second, shape, isa, plan.request.threads)
+    if plan.request.impl == "c" and single_call.is_faster(conv_pass, shape, isa):
+        result = single_call.convolve(conv_pass, first, second, shape, isa, plan.request.threads)
         if result is not None:
             return result
     convolution = codelet.bind(plan, first, second)

@@ -1,8 +1,6 @@
 """The distinct convolution layers of ResNet-50 (v1.5) and VGG-16 and a few others, at batch 8."""
 
-import difflib
-
-from profile_codelet.codelets.errors import CodeletError
+from profile_codelet.codelets.errors import CodeletError, suggestion
 from profile_codelet.codelets.shapes import ConvShape
 
 
@@ -62,6 +60,5 @@ DEFAULT_SHAPE = LAYERS["resnet50.conv3_3x3"]
 def find_layer(name: str) -> ConvShape:
     if name in LAYERS:
         return LAYERS[name]
-    nearest = difflib.get_close_matches(name.lower(), LAYERS, n=1, cutoff=0.4)
-    hint = f"did you mean {nearest[0]}? " if nearest else ""
+    hint = suggestion(name.lower(), LAYERS)
     raise CodeletError(f"unknown layer {name!r}; {hint}`profile-codelet list` shows them all")

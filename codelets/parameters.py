@@ -1,10 +1,9 @@
 """Settles a codelet's parameters: the user's first, then the tuned ones, then the defaults."""
 
-import difflib
 from collections.abc import Sequence
 
 from profile_codelet.codelets import tuned
-from profile_codelet.codelets.errors import CodeletError
+from profile_codelet.codelets.errors import CodeletError, suggestion
 from profile_codelet.codelets.protocol import Parameter, Request
 
 Value = int | float | str
@@ -33,10 +32,8 @@ def _checked(
     by_name = {parameter.name: parameter for parameter in parameters}
     for name in values:
         if name not in by_name:
-            nearest = difflib.get_close_matches(name, by_name, n=1)
-            hint = f"did you mean {nearest[0]}? " if nearest else ""
             raise CodeletError(
-                f"{codelet_name} has no parameter {name!r}; {hint}"
+                f"{codelet_name} has no parameter {name!r}; {suggestion(name, by_name, 0.6)}"
                 f"it takes {', '.join(by_name) or 'none'}"
             )
     return {name: _checked_value(by_name[name], value) for name, value in values.items()}

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from profile_codelet.codelets.direct.passes import Pass
 from profile_codelet.codelets.layouts import ceil_div
+from profile_codelet.codelets.passes import Pass
 from profile_codelet.codelets.shapes import ConvShape
 
 Integers = NDArray[np.int64]

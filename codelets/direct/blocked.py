@@ -3,19 +3,17 @@
 import dataclasses
 from dataclasses import dataclass
 
-import numpy as np
-
-from profile_codelet.codelets.direct import requests
-from profile_codelet.codelets.direct.convolution import Convolution
+from profile_codelet.codelets import requests
+from profile_codelet.codelets.direct.convolution import BlockedConvolution
 from profile_codelet.codelets.direct.defaults import default_design, default_tile, usable_tiles
-from profile_codelet.codelets.direct.design import Design
-from profile_codelet.codelets.direct.kernels import IMPLS, blocked_kernel
-from profile_codelet.codelets.direct.passes import Pass
+from profile_codelet.codelets.direct.design import BlockedDesign
+from profile_codelet.codelets.direct.kernels import blocked_kernel
 from profile_codelet.codelets.direct.schedule import schedule_bytes
 from profile_codelet.codelets.layouts import HUGE_PAGE_BYTES, Array
 from profile_codelet.codelets.parameters import chosen_params
+from profile_codelet.codelets.passes import Pass
 from profile_codelet.codelets.protocol import Parameter, Plan, Request
-from profile_codelet.codelets.reference import check_output
+from profile_codelet.codelets.workload import ConvWorkload
 
 SIZES = {
     "layout_channels": "channels that lie side by side in memory",
@@ -29,7 +27,7 @@ SIZES = {
 class BlockedCodelet:
     conv_pass: Pass
     summary: str
-    impls: tuple[str, ...] = IMPLS
+    impls: tuple[str, ...] = requests.IMPLS
 
     @property
     def name(self) -> str:
@@ -54,39 +52,27 @@ class BlockedCodelet:
         return Parameter("tile", "rows × vectors of registers", design.tile.name, tiles), *sizes
 
     def plan(self, request: Request) -> Plan:
-        request, _, shape = requests.completed(request)
+        request, _, _ = requests.completed(request)
         chosen, is_tuned = chosen_params(self.name, request, self.parameters(request))
         design = self._design(dataclasses.replace(request, params=chosen))
         params = {"tile": design.tile.name} | {name: getattr(design, name) for name in SIZES}
         request = dataclasses.replace(request, params=params)
         # Packing a filter takes two more copies of it, and each array ends on a whole huge page.
         packed = design.scalars.size + design.vector_image.size + 3 * design.filter.size
-        return Plan(
-            request,
-            requests.facts_of(request),
-            tuned=is_tuned,
-            flops=shape.flops,
-            executed_flops=shape.unpadded_flops,
-            data_bytes=requests.data_bytes(shape),
-            memory_bytes=4 * packed
-            + 3 * HUGE_PAGE_BYTES
-            + schedule_bytes(design)
-            + requests.check_bytes(self.conv_pass, shape),
-        )
+        own_bytes = 4 * packed + 3 * HUGE_PAGE_BYTES + schedule_bytes(design)
+        return requests.plan_of(self.conv_pass, request, is_tuned, own_bytes)
 
-    def prepare(self, plan: Plan) -> "BlockedWorkload":
-        _, _, shape = requests.completed(plan.request)
-        operands = requests.random_operands(self.conv_pass, shape)
-        return BlockedWorkload(self.bind(plan, *operands), operands)
+    def prepare(self, plan: Plan) -> ConvWorkload:
+        return ConvWorkload(self.name, self.conv_pass, plan, self.bind)
 
-    def bind(self, plan: Plan, first: Array, second: Array) -> Convolution:
+    def bind(self, plan: Plan, first: Array, second: Array) -> BlockedConvolution:
         """The planned convolution of the caller's operands."""
         request, impl, _ = requests.completed(plan.request)
         design = self._design(request)
         kernel = blocked_kernel(impl, request.isa, self.conv_pass, design.tile)
-        return Convolution(design, kernel, request.threads, first, second)
+        return BlockedConvolution(design, kernel, request.threads, first, second)
 
-    def _design(self, request: Request) -> Design:
+    def _design(self, request: Request) -> BlockedDesign:
         """The request's parameters, and for the others the defaults that suit its tile."""
         request, _, shape = requests.completed(request)
         if "tile" in request.params:
@@ -95,23 +81,20 @@ class BlockedCodelet:
             tile = default_tile(self.conv_pass, shape, request.isa)
         default = default_design(self.conv_pass, shape, tile)
         sizes = {name: int(request.params.get(name, getattr(default, name))) for name in SIZES}
-        return Design(self.conv_pass, shape, tile, **sizes)
-
-
-class BlockedWorkload:
-    def __init__(self, convolution: Convolution, operands: tuple[Array, Array]) -> None:
-        self.convolution = convolution
-        self._operands = operands
-        convolution.target.fill(np.nan)  # so that a result left unwritten fails the check
-
-    def run(self, part: int) -> None:
-        self.convolution.run(part)
-
-    def check(self) -> float:
-        design = self.convolution.design
-        expected = design.conv_pass.expected(*self._operands, design.shape)
-        return check_output(design.conv_pass.codelet_name, self.convolution.result(), expected)
+        return BlockedDesign(self.conv_pass, shape, tile, **sizes)
 
 
 def _doublings(least: int, most: int) -> set[int]:
     return {min(least << power, most) for power in range(12)}
+
+
+BLOCKED = {
+    conv_pass: BlockedCodelet(
+        conv_pass, f"{what} convolution: direct, cache-blocked, register-tiled"
+    )
+    for conv_pass, what in (
+        (Pass.BACKWARD_DATA, "backward-data"),
+        (Pass.FORWARD, "forward"),
+        (Pass.BACKWARD_WEIGHTS, "backward-weights"),
+    )
+}

@@ -1,19 +1,19 @@
 """A cache-blocked convolution with its operands packed, ready to run."""
 
 from profile_codelet.codelets.direct.axes import backward_tap_order
-from profile_codelet.codelets.direct.design import Design
-from profile_codelet.codelets.direct.passes import Pass
+from profile_codelet.codelets.direct.design import BlockedDesign
 from profile_codelet.codelets.direct.schedule import schedules_of
 from profile_codelet.codelets.layouts import Array, aligned_zeros
+from profile_codelet.codelets.passes import Pass
 from profile_codelet.codelets.pieces import Pieces
 from profile_codelet.codelets.protocol import Kernel
 
 
-class Convolution:
+class BlockedConvolution:
     """Takes operands and gives its result in NCHW and KCRS; `run` touches only blocked arrays."""
 
     def __init__(
-        self, design: Design, kernel: Kernel, threads: int, first: Array, second: Array
+        self, design: BlockedDesign, kernel: Kernel, threads: int, first: Array, second: Array
     ) -> None:
         self.design = design
         self.pieces = Pieces(schedules_of(design, threads))

@@ -1,10 +1,10 @@
 """The tile and block sizes that a shape gets from this CPU's cache sizes."""
 
 from profile_codelet.codelets import host
-from profile_codelet.codelets.direct.design import Design
-from profile_codelet.codelets.direct.passes import Pass
+from profile_codelet.codelets.direct.design import BlockedDesign
 from profile_codelet.codelets.direct.tiles import Tile, tiles_of
 from profile_codelet.codelets.layouts import LINE_FLOATS, ceil_div, round_up
+from profile_codelet.codelets.passes import Pass
 from profile_codelet.codelets.shapes import ConvShape
 
 # It takes this many panels to prefetch all rows of the next tile.
@@ -30,7 +30,7 @@ def default_tile(conv_pass: Pass, shape: ConvShape, isa: str) -> Tile:
     return max(usable_tiles(conv_pass, isa).values(), key=usefulness)
 
 
-def default_design(conv_pass: Pass, shape: ConvShape, tile: Tile) -> Design:
+def default_design(conv_pass: Pass, shape: ConvShape, tile: Tile) -> BlockedDesign:
     caches = host.caches()
     l1_floats, l2_floats = caches.l1_bytes // 4, caches.l2_bytes // 4
     # A quarter of L2 leaves room for what streams by and for a sibling hardware thread.
@@ -43,7 +43,7 @@ def default_design(conv_pass: Pass, shape: ConvShape, tile: Tile) -> Design:
         in_l1 = 2 * l1_floats // (3 * tile.rows * shape.stride**2)
         pixels = max(1, min(4 * longest_sum // 3, in_l1))
         width = max(LEAST_PANELS * tile.channels, block_floats // pixels)
-        return Design(conv_pass, shape, tile, tile.rows, pixels, shape.in_channels, width)
+        return BlockedDesign(conv_pass, shape, tile, tile.rows, pixels, shape.in_channels, width)
 
     summed, held = _summed_and_held(conv_pass, shape)
     taps = shape.filter_height * shape.filter_width
@@ -53,7 +53,7 @@ def default_design(conv_pass: Pass, shape: ConvShape, tile: Tile) -> Design:
     width = max(LEAST_PANELS * tile.channels, block_floats // (min(depth, summed) * taps))
     pixels = max(384, 8 * l2_floats // (summed + held))
     c, k = (width, depth) if conv_pass is Pass.BACKWARD_DATA else (depth, width)
-    return Design(conv_pass, shape, tile, depth, pixels, c, k)
+    return BlockedDesign(conv_pass, shape, tile, depth, pixels, c, k)
 
 
 def _summed_and_held(conv_pass: Pass, shape: ConvShape) -> tuple[int, int]:

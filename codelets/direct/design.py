@@ -3,14 +3,14 @@
 from dataclasses import dataclass
 from functools import cached_property
 
-from profile_codelet.codelets.direct.passes import Pass
 from profile_codelet.codelets.direct.tiles import Tile
 from profile_codelet.codelets.layouts import FilterLayout, ImageLayout, ceil_div, round_up
+from profile_codelet.codelets.passes import Pass
 from profile_codelet.codelets.shapes import ConvShape
 
 
 @dataclass(frozen=True)
-class Design:
+class BlockedDesign:
     """The kernel reads `scalars` and `vectors` and writes `target`; these are their layouts.
 
     The block sizes are upper bounds: each dimension is cut into blocks of about equal size.

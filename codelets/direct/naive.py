@@ -4,56 +4,47 @@ import dataclasses
 
 import numpy as np
 
-from profile_codelet.codelets.direct import requests
-from profile_codelet.codelets.direct.kernels import IMPLS, naive_kernel
-from profile_codelet.codelets.direct.passes import Pass
+from profile_codelet.codelets import requests
+from profile_codelet.codelets.direct.kernels import naive_kernel
+from profile_codelet.codelets.layouts import Array
 from profile_codelet.codelets.parameters import chosen_params
-from profile_codelet.codelets.protocol import Kernel, Parameter, Plan, Request
-from profile_codelet.codelets.reference import backward_data, check_output
+from profile_codelet.codelets.passes import Pass
+from profile_codelet.codelets.pieces import split
+from profile_codelet.codelets.protocol import Parameter, Plan, Request
 from profile_codelet.codelets.shapes import ConvShape
+from profile_codelet.codelets.workload import ConvWorkload
 
 
 class NaiveCodelet:
     name = "naive_conv_bp"
     summary = "backward-data convolution as a plain loop nest, to compare with"
-    impls = IMPLS
+    impls = requests.IMPLS
 
     def parameters(self, request: Request) -> tuple[Parameter, ...]:
         return ()
 
     def plan(self, request: Request) -> Plan:
-        request, _, shape = requests.completed(request)
-        chosen_params(self.name, request, ())
-        return Plan(
-            request,
-            requests.facts_of(request),
-            flops=shape.flops,
-            executed_flops=shape.unpadded_flops,
-            data_bytes=requests.data_bytes(shape),
-            memory_bytes=requests.check_bytes(Pass.BACKWARD_DATA, shape),
-        )
+        plan = requests.plan_of(Pass.BACKWARD_DATA, request)
+        chosen_params(self.name, plan.request, ())
+        return plan
 
-    def prepare(self, plan: Plan) -> "NaiveWorkload":
+    def prepare(self, plan: Plan) -> ConvWorkload:
+        return ConvWorkload(self.name, Pass.BACKWARD_DATA, plan, NaiveConvolution)
+
+
+class NaiveConvolution:
+    def __init__(self, plan: Plan, dy: Array, filters: Array) -> None:
         request, impl, shape = requests.completed(plan.request)
-        return NaiveWorkload(naive_kernel(impl, request.isa), shape, request.threads)
-
-
-class NaiveWorkload:
-    def __init__(self, kernel: Kernel, shape: ConvShape, threads: int) -> None:
-        self._kernel, self._shape, self._threads = kernel, shape, threads
-        self._dy, self._filter = requests.random_operands(Pass.BACKWARD_DATA, shape)
-        self._sizes = sizes_of(shape)
-        self._dx = np.full(shape.input_dims, np.nan, np.float32)
+        self.target = np.empty(shape.input_dims, np.float32)
+        self._kernel = naive_kernel(impl, request.isa)
+        self._arguments = self.target.ravel(), dy.ravel(), filters.ravel(), sizes_of(shape)
+        self._planes = split(range(shape.batch * shape.in_channels), request.threads)
 
     def run(self, part: int) -> None:
-        shape, sizes = self._shape, self._sizes
-        planes = shape.batch * shape.in_channels
-        first, end = planes * part // self._threads, planes * (part + 1) // self._threads
-        self._kernel(self._dx.ravel(), self._dy.ravel(), self._filter.ravel(), sizes, first, end)
+        self._kernel(*self._arguments, self._planes[part].start, self._planes[part].stop)
 
-    def check(self) -> float:
-        expected = backward_data(self._dy, self._filter, self._shape)
-        return check_output(NaiveCodelet.name, self._dx, expected)
+    def result(self) -> Array:
+        return self.target
 
 
 def sizes_of(shape: ConvShape) -> tuple[int, ...]:

@@ -10,12 +10,12 @@ from typing import NamedTuple
 import numpy as np
 
 from profile_codelet.codelets.direct.axes import Indices, Integers
-from profile_codelet.codelets.direct.design import Design
-from profile_codelet.codelets.direct.passes import Pass
+from profile_codelet.codelets.direct.design import BlockedDesign
 from profile_codelet.codelets.direct.shares import shares_of
 from profile_codelet.codelets.direct.sums import Sums, sums_of
 from profile_codelet.codelets.direct.tiles import Tile
 from profile_codelet.codelets.layouts import LINE_FLOATS, ceil_div
+from profile_codelet.codelets.passes import Pass
 from profile_codelet.codelets.pieces import split
 
 
@@ -31,7 +31,7 @@ class Schedule(NamedTuple):
 
 
 @functools.lru_cache(maxsize=64)
-def schedules_of(design: Design, threads: int) -> list[list[Schedule]]:
+def schedules_of(design: BlockedDesign, threads: int) -> list[list[Schedule]]:
     """The pieces of each thread's share."""
     sums = sums_of(design)
     tiles = _cut_into_tiles(design, sums)
@@ -44,7 +44,7 @@ def schedules_of(design: Design, threads: int) -> list[list[Schedule]]:
     ]
 
 
-def _cut_into_tiles(design: Design, sums: Sums) -> Integers:
+def _cut_into_tiles(design: BlockedDesign, sums: Sums) -> Integers:
     """Tiles in the order of their results. Spare rows repeat the last one."""
     rows, tile = sums.rows, design.tile
     rows = rows[np.lexsort((rows[:, 2], rows[:, 0]))]
@@ -59,7 +59,7 @@ def _cut_into_tiles(design: Design, sums: Sums) -> Integers:
     return np.column_stack([rows[starts, 0], heights, fields.reshape(len(starts), -1)])
 
 
-def _scalars_ahead(design: Design, sums: Sums, scalars: Integers) -> Integers:
+def _scalars_ahead(design: BlockedDesign, sums: Sums, scalars: Integers) -> Integers:
     """What each row prefetches, once in four steps, so that together they cover the next tile."""
     ahead = np.roll(scalars, -1, axis=0)
     ahead[-1] += sums.slab_starts[:2, 0].max()
@@ -90,7 +90,7 @@ def _joined_runs(sums: Sums) -> Integers:
     return joined
 
 
-def _blocks(design: Design, sums: Sums, tiles: range, panels: range) -> Integers:
+def _blocks(design: BlockedDesign, sums: Sums, tiles: range, panels: range) -> Integers:
     """Some tiles are finished before the next begin, so that what they reuse stays in L3."""
     tiles_per_block = max(1, sums.rows_per_block // design.tile.rows)
     panels_per_block = max(1, design.block_vector_channels // design.tile.channels)
@@ -105,7 +105,7 @@ def _blocks(design: Design, sums: Sums, tiles: range, panels: range) -> Integers
     return np.column_stack([table, np.roll(first_vectors, -1) - first_vectors])
 
 
-def schedule_bytes(design: Design) -> int:
+def schedule_bytes(design: BlockedDesign) -> int:
     """An upper estimate of the memory that making the tables takes."""
     shape, source, image = design.shape, design.scalars, design.vector_image
     taps = shape.filter_height * shape.filter_width

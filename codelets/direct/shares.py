@@ -5,7 +5,7 @@ import itertools
 import numpy as np
 
 from profile_codelet.codelets.direct.axes import Integers
-from profile_codelet.codelets.direct.design import Design
+from profile_codelet.codelets.direct.design import BlockedDesign
 from profile_codelet.codelets.direct.sums import Sums
 from profile_codelet.codelets.layouts import ceil_div
 from profile_codelet.codelets.pieces import cut, split
@@ -23,7 +23,9 @@ Piece = tuple[range, range]
 """Tiles and panels."""
 
 
-def shares_of(design: Design, sums: Sums, tiles: Integers, threads: int) -> list[list[Piece]]:
+def shares_of(
+    design: BlockedDesign, sums: Sums, tiles: Integers, threads: int
+) -> list[list[Piece]]:
     """Each thread's tiles and panels: a grid of equal work in which little is fetched twice."""
     steps_of_kind = np.bincount(sums.runs[:, 0] % sums.kinds, sums.runs[:, 3], sums.kinds)
     heights = np.where(

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from profile_codelet.codelets.direct.axes import ConvAxis, Integers, axes_of
-from profile_codelet.codelets.direct.design import Design
-from profile_codelet.codelets.direct.passes import Pass
+from profile_codelet.codelets.direct.design import BlockedDesign
 from profile_codelet.codelets.layouts import ceil_div
+from profile_codelet.codelets.passes import Pass
 
 
 @dataclass(frozen=True)
@@ -30,12 +30,12 @@ class Sums:
     vector_step: int
 
 
-def sums_of(design: Design) -> Sums:
+def sums_of(design: BlockedDesign) -> Sums:
     describe = _over_pixels if design.conv_pass is Pass.BACKWARD_WEIGHTS else _over_taps
     return describe(design, *axes_of(design.conv_pass, design.shape))
 
 
-def _over_taps(design: Design, down: ConvAxis, across: ConvAxis) -> Sums:
+def _over_taps(design: BlockedDesign, down: ConvAxis, across: ConvAxis) -> Sums:
     """A row is a pixel of the result. A run is a row of the filter over one plane of channels."""
     source, weights, result = design.scalars, design.filter, design.vector_image
     batch, _, height, width = source.dims
@@ -68,7 +68,7 @@ def _over_taps(design: Design, down: ConvAxis, across: ConvAxis) -> Sums:
     return Sums(rows, runs, panels, kinds, starts, design.block_pixels, *steps)
 
 
-def _over_pixels(design: Design, down: ConvAxis, across: ConvAxis) -> Sums:
+def _over_pixels(design: BlockedDesign, down: ConvAxis, across: ConvAxis) -> Sums:
     """A row is one input channel at one tap. A run is a row of the output's gradient."""
     source, gradient, result = design.scalars, design.vector_image, design.filter
     batch, channels, height, width = source.dims

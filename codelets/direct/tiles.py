@@ -3,8 +3,8 @@
 import platform
 from dataclasses import dataclass
 
-# The AVX-512 source and tiles on 64-byte generic vectors, which the compiler splits for any CPU.
-EMULATED_AVX512 = "avx512-emulated"
+from profile_codelet.codelets.host import EMULATED_AVX512
+
 LANES = {"avx512": 16, EMULATED_AVX512: 16, "avx2": 8, "generic": 4}
 
 

@@ -1,12 +1,11 @@
 """Loads the compiled loops."""
 
-import importlib
 from typing import Protocol, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
-from profile_codelet.codelets.host import choose_isa
+from profile_codelet.codelets.host import choose_isa, load_build
 
 
 class Library(Protocol):
@@ -24,4 +23,4 @@ class Library(Protocol):
 
 
 def load_library(isa: str = "auto") -> Library:
-    return cast(Library, importlib.import_module(f"{__package__}.loops_{choose_isa(isa)}"))
+    return cast(Library, load_build("microloops.loops", choose_isa(isa)))

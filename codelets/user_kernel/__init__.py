@@ -7,7 +7,3 @@ The file needs nothing of ours. Beside `blur` it may define:
     blur_check(result, *args)   raises or returns False if wrong; may return the relative error
     blur_choices                {parameter: values}, for `tune`
 """
-
-from profile_codelet.codelets.user_kernel.loading import load_user_codelet
-
-__all__ = ["load_user_codelet"]

@@ -13,7 +13,7 @@ from profile_codelet.codelets import tuned
 from profile_codelet.codelets.errors import CodeletError
 from profile_codelet.codelets.parameters import Value, chosen_params
 from profile_codelet.codelets.protocol import Parameter, Plan, Request
-from profile_codelet.codelets.user_kernel.failures import blaming
+from profile_codelet.codelets.user_kernel.failures import as_codelet_error
 from profile_codelet.codelets.user_kernel.workload import UserWorkload
 
 COMPANIONS = ("_setup", "_flops", "_check", "_choices")
@@ -57,7 +57,7 @@ class UserCodelet:
     def prepare(self, plan: Plan) -> UserWorkload:
         threads = plan.request.threads
         if self._uses_numba_threads() and not self._takes_part():
-            with blaming(f"asking Numba for {threads} threads"):
+            with as_codelet_error(f"asking Numba for {threads} threads"):
                 sys.modules["numba"].set_num_threads(threads)
         arguments = () if self._setup is None else self._call(self._setup, "_setup", plan.request)
         if not isinstance(arguments, tuple):
@@ -82,7 +82,7 @@ class UserCodelet:
                 f"{name}_choices must map parameters of {name}_setup "
                 f"({', '.join(defaults) or 'it has none'}) to lists of values"
             )
-        with blaming(f"reading {name}_choices"):
+        with as_codelet_error(f"reading {name}_choices"):
             return tuple(
                 Parameter(key, f"argument of {name}_setup", value, tuple(choices.get(key, [value])))
                 for key, value in defaults.items()
@@ -122,7 +122,7 @@ class UserCodelet:
         """With those of the parameters, and `threads`, that it names."""
         offered = {**request.params, "threads": request.threads}
         named = {key: value for key, value in offered.items() if key in _signature(companion)}
-        with blaming(self._function + suffix):
+        with as_codelet_error(self._function + suffix):
             return companion(**named)
 
 

@@ -10,14 +10,14 @@ from profile_codelet.codelets.errors import CodeletError
 
 
 @contextmanager
-def blaming(step: str) -> Iterator[None]:
+def as_codelet_error(step: str) -> Iterator[None]:
     try:
         yield
     except (Exception, SystemExit) as error:
-        raise user_error(step, error) from error
+        raise codelet_error(step, error) from error
 
 
-def user_error(step: str, error: BaseException) -> CodeletError:
+def codelet_error(step: str, error: BaseException) -> CodeletError:
     """Names the user's line, since no traceback is shown."""
     frames = traceback.extract_tb(error.__traceback__)
     places = [

@@ -8,7 +8,7 @@ from types import ModuleType
 
 from profile_codelet.codelets.errors import CodeletError
 from profile_codelet.codelets.user_kernel.codelet import COMPANIONS, UserCodelet
-from profile_codelet.codelets.user_kernel.failures import blaming
+from profile_codelet.codelets.user_kernel.failures import as_codelet_error
 
 
 def load_user_codelet(name: str) -> UserCodelet:
@@ -40,7 +40,7 @@ def _import_file(path: Path) -> ModuleType:
     sys.path.append(str(path.parent))
     module = sys.modules[name] = importlib.util.module_from_spec(spec)
     try:
-        with blaming(f"importing {path.name}"):
+        with as_codelet_error(f"importing {path.name}"):
             spec.loader.exec_module(module)
     except CodeletError:
         del sys.modules[name]

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from profile_codelet.codelets.errors import CodeletError
-from profile_codelet.codelets.user_kernel.failures import blaming, user_error
+from profile_codelet.codelets.user_kernel.failures import as_codelet_error, codelet_error
 
 
 @dataclass
@@ -27,12 +27,12 @@ class UserWorkload:
             else:
                 self.result = self.kernel(*self.arguments)
         except (Exception, SystemExit) as error:
-            raise user_error(self.name, error) from error
+            raise codelet_error(self.name, error) from error
 
     def check(self) -> float | None:
         if self.checker is None:
             return None
-        with blaming(f"{self.name}_check"):
+        with as_codelet_error(f"{self.name}_check"):
             verdict = self.checker(self.result, *self.arguments)
             is_error = isinstance(verdict, numbers.Real) and not isinstance(verdict, bool)
             passed = math.isfinite(verdict) if is_error else verdict is None or bool(verdict)

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from profile_codelet.codelets.layouts import Array
 from profile_codelet.codelets.reference import TOLERANCE
-from profile_codelet.codelets.winograd.design import Design
+from profile_codelet.codelets.winograd.design import WinogradDesign
 
 # Measured, with a margin, on hard inputs: the error that one channel adds, over its term's size.
 # Larger tiles round five times worse, too near the bound for an estimate to vouch for them.
@@ -18,7 +18,7 @@ ERROR_PER_TERM = {2: 3e-7, 3: 1.2e-6, 4: 1.8e-6}
 CAREFUL_TILES = tuple(ERROR_PER_TERM)
 
 
-def error_estimate(design: Design, images: Array, filters: Array) -> float:
+def error_estimate(design: WinogradDesign, images: Array, filters: Array) -> float:
     """The largest absolute error to expect; not finite if an operand is not.
 
     Channels that are alike round alike, and their errors add up. On top of that comes the scatter

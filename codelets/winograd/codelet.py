@@ -3,19 +3,17 @@
 import dataclasses
 from dataclasses import dataclass
 
-import numpy as np
-
-from profile_codelet.codelets.direct import requests
-from profile_codelet.codelets.direct.passes import Pass
+from profile_codelet.codelets import requests
 from profile_codelet.codelets.errors import CodeletError
 from profile_codelet.codelets.layouts import Array
 from profile_codelet.codelets.parameters import chosen_params
+from profile_codelet.codelets.passes import Pass
 from profile_codelet.codelets.protocol import Parameter, Plan, Request
-from profile_codelet.codelets.reference import check_output
-from profile_codelet.codelets.winograd.convolution import Convolution
+from profile_codelet.codelets.winograd.convolution import WinogradConvolution
 from profile_codelet.codelets.winograd.defaults import default_design
-from profile_codelet.codelets.winograd.design import TILES, Design, applies
+from profile_codelet.codelets.winograd.design import TILES, WinogradDesign, applies
 from profile_codelet.codelets.winograd.extension import load_extension
+from profile_codelet.codelets.workload import ConvWorkload
 
 TILE_NAMES = {f"{tile}x{tile}": tile for tile in TILES}
 SIZES = {
@@ -51,32 +49,22 @@ class WinogradCodelet:
         return Parameter("tile", meaning, defaults["tile"], tuple(TILE_NAMES)), *sizes
 
     def plan(self, request: Request) -> Plan:
-        request, _, shape = requests.completed(request)
+        request, _, _ = requests.completed(request)
         chosen, is_tuned = chosen_params(self.name, request, self.parameters(request))
         design = self.design(dataclasses.replace(request, params=chosen))
         request = dataclasses.replace(request, params=_params_of(design))
         filters, scratch = load_extension(request.isa).sizes(design.fields)
         floats = design.source.size + design.target.size + filters + request.threads * scratch
-        return Plan(
-            request,
-            requests.facts_of(request),
-            tuned=is_tuned,
-            flops=shape.flops,
-            executed_flops=design.product_flops,
-            data_bytes=requests.data_bytes(shape),
-            memory_bytes=4 * floats + requests.check_bytes(self.conv_pass, shape),
-        )
+        return requests.plan_of(self.conv_pass, request, is_tuned, 4 * floats, design.product_flops)
 
-    def prepare(self, plan: Plan) -> "WinogradWorkload":
-        _, _, shape = requests.completed(plan.request)
-        operands = requests.random_operands(self.conv_pass, shape)
-        return WinogradWorkload(self.name, self.bind(plan, *operands), operands)
+    def prepare(self, plan: Plan) -> ConvWorkload:
+        return ConvWorkload(self.name, self.conv_pass, plan, self.bind)
 
-    def bind(self, plan: Plan, images: Array, filters: Array) -> Convolution:
+    def bind(self, plan: Plan, images: Array, filters: Array) -> WinogradConvolution:
         """The planned convolution of the caller's operands."""
-        return Convolution(self.design(plan.request), plan.request.threads, images, filters)
+        return WinogradConvolution(self.design(plan.request), plan.request.threads, images, filters)
 
-    def design(self, request: Request) -> Design:
+    def design(self, request: Request) -> WinogradDesign:
         """The request's parameters, and for the others the defaults that suit its tile."""
         request, impl, shape = requests.completed(request)
         direct = self.conv_pass.codelet_name
@@ -90,26 +78,10 @@ class WinogradCodelet:
         tile = TILE_NAMES.get(str(request.params.get("tile")))
         default = default_design(self.conv_pass, shape, request.isa, tile)
         sizes = (int(request.params.get(name, getattr(default, name))) for name in SIZES)
-        return Design(self.conv_pass, shape, request.isa, default.tile, *sizes)
+        return WinogradDesign(self.conv_pass, shape, request.isa, default.tile, *sizes)
 
 
-class WinogradWorkload:
-    def __init__(self, name: str, convolution: Convolution, operands: tuple[Array, Array]) -> None:
-        self.convolution = convolution
-        self._name = name
-        self._operands = operands
-        convolution.target.fill(np.nan)  # so that a result left unwritten fails the check
-
-    def run(self, part: int) -> None:
-        self.convolution.run(part)
-
-    def check(self) -> float:
-        design = self.convolution.design
-        expected = design.conv_pass.expected(*self._operands, design.shape)
-        return check_output(self._name, self.convolution.result(), expected)
-
-
-def _params_of(design: Design) -> dict[str, int | str]:
+def _params_of(design: WinogradDesign) -> dict[str, int | str]:
     sizes = {name: getattr(design, name) for name in SIZES}
     return {"tile": f"{design.tile}x{design.tile}", **sizes}
 

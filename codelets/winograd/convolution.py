@@ -4,15 +4,15 @@ import numpy as np
 
 from profile_codelet.codelets.layouts import Array, aligned_zeros
 from profile_codelet.codelets.pieces import Pieces
-from profile_codelet.codelets.winograd.design import Design
+from profile_codelet.codelets.winograd.design import WinogradDesign
 from profile_codelet.codelets.winograd.extension import load_extension
 from profile_codelet.codelets.winograd.shares import pieces_of, shares_of
 
 
-class Convolution:
+class WinogradConvolution:
     """Takes NCHW images and KCRS filters. `run` includes both transforms of the images."""
 
-    def __init__(self, design: Design, threads: int, images: Array, filters: Array) -> None:
+    def __init__(self, design: WinogradDesign, threads: int, images: Array, filters: Array) -> None:
         self.design = design
         shares = shares_of(design, threads)
         self._pieces = Pieces([pieces_of(design, share, threads) for share in shares])

@@ -4,7 +4,7 @@ import math
 
 from profile_codelet.codelets import host
 from profile_codelet.codelets.layouts import ceil_div, round_up
-from profile_codelet.codelets.winograd.design import Design
+from profile_codelet.codelets.winograd.design import WinogradDesign
 
 # Measured on Zen 3, and typical of cores with two FMA units.
 FMAS_PER_CYCLE = 1.85
@@ -15,11 +15,11 @@ FILTER_CYCLES_PER_BYTE, ESTIMATE_CYCLES_PER_FLOAT, PACKING_CYCLES_PER_FLOAT = 1.
 SHARED_CACHE_IN_L2S = 32
 
 
-def filter_bytes(design: Design) -> int:
+def filter_bytes(design: WinogradDesign) -> int:
     return 4 * design.points * design.depth * design.breadth
 
 
-def share_cycles(design: Design, tiles: int, bands: int) -> float:
+def share_cycles(design: WinogradDesign, tiles: int, bands: int) -> float:
     """Filters stream in during the products, so only the slower of the two counts."""
     registers = design.registers
     channels = min(bands * design.band_width, design.breadth)
@@ -35,18 +35,18 @@ def share_cycles(design: Design, tiles: int, bands: int) -> float:
     return max(products, stream) + vectors * TRANSFORM_CYCLES_PER_VECTOR
 
 
-def total_cycles(design: Design) -> float:
+def total_cycles(design: WinogradDesign) -> float:
     return share_cycles(design, design.tiles, design.bands)
 
 
-def call_cycles(design: Design) -> float:
+def call_cycles(design: WinogradDesign) -> float:
     """With the filters' transform, on fresh memory, and the pass that estimates the error."""
     floats = design.source.size + design.target.size
     extra = filter_bytes(design) * FILTER_CYCLES_PER_BYTE + floats * ESTIMATE_CYCLES_PER_FLOAT
     return total_cycles(design) + extra
 
 
-def direct_call_cycles(design: Design) -> float:
+def direct_call_cycles(design: WinogradDesign) -> float:
     """The same convolution done directly. Both pack their images, so neither counts that."""
     shape = design.shape
     products = shape.unpadded_flops / (2 * design.registers.lanes) / FMAS_PER_CYCLE

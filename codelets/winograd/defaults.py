@@ -3,11 +3,11 @@
 from dataclasses import replace
 
 from profile_codelet.codelets import host
-from profile_codelet.codelets.direct.passes import Pass
 from profile_codelet.codelets.layouts import ceil_div, round_up
+from profile_codelet.codelets.passes import Pass
 from profile_codelet.codelets.shapes import ConvShape
 from profile_codelet.codelets.winograd.costs import total_cycles
-from profile_codelet.codelets.winograd.design import TILES, Design
+from profile_codelet.codelets.winograd.design import TILES, WinogradDesign
 
 # Enough work for each filter to hide its way from memory; more would only crowd the caches.
 MOST_BLOCK_TILES = 48
@@ -15,13 +15,17 @@ CHANNELS_PER_BLOCK_TILE = 5
 WIDE_BAND_CHANNELS = 32
 
 
-def default_design(conv_pass: Pass, shape: ConvShape, isa: str, tile: int | None = None) -> Design:
+def default_design(
+    conv_pass: Pass, shape: ConvShape, isa: str, tile: int | None = None
+) -> WinogradDesign:
     """Large tiles need fewer products, but overhang small images and enlarge the filters."""
-    candidates = (Design(conv_pass, shape, isa, size, 1, 1) for size in ([tile] if tile else TILES))
+    candidates = (
+        WinogradDesign(conv_pass, shape, isa, size, 1, 1) for size in ([tile] if tile else TILES)
+    )
     return min(map(_blocked, candidates), key=total_cycles)
 
 
-def _blocked(design: Design) -> Design:
+def _blocked(design: WinogradDesign) -> WinogradDesign:
     """A block's patches fill half of L2 if they can.
 
     But every block reads all the filters, so with many channels it grows out of L2, and wider

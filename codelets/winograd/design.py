@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 from functools import cached_property
 
-from profile_codelet.codelets.direct.passes import Pass
 from profile_codelet.codelets.direct.tiles import Tile
 from profile_codelet.codelets.layouts import ImageLayout, ceil_div, round_up
+from profile_codelet.codelets.passes import Pass
 from profile_codelet.codelets.shapes import ConvShape
 from profile_codelet.codelets.winograd.extension import Fields, load_extension
 
@@ -18,7 +18,7 @@ def applies(shape: ConvShape) -> bool:
 
 
 @dataclass(frozen=True)
-class Design:
+class WinogradDesign:
     """The backward pass is a forward one from dy to dx, with the filters turned half a circle.
 
     `tile` is the m of F(m×m, 3×3). `block_tiles` tiles are transformed together, and then summed

@@ -1,10 +1,8 @@
 """The boundary to native/: what each instruction set's extension offers."""
 
-import functools
-import importlib
 from typing import NamedTuple, Protocol, cast
 
-from profile_codelet.codelets.errors import CodeletError
+from profile_codelet.codelets.host import load_build
 from profile_codelet.codelets.layouts import Array
 
 Fields = tuple[int, ...]
@@ -45,12 +43,5 @@ class Extension(Protocol):
     ) -> None: ...
 
 
-@functools.cache
 def load_extension(isa: str) -> Extension:
-    name = f"profile_codelet.codelets.winograd.native.winograd_{isa.replace('-', '_')}"
-    try:
-        return cast(Extension, importlib.import_module(name))
-    except ImportError as error:
-        raise CodeletError(
-            f"the Winograd kernels cannot be loaded ({error}); reinstall profile-codelet"
-        ) from error
+    return cast(Extension, load_build("winograd.native.winograd", isa))

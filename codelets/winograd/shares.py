@@ -3,11 +3,11 @@
 from profile_codelet.codelets.layouts import ceil_div
 from profile_codelet.codelets.pieces import cut, split
 from profile_codelet.codelets.winograd.costs import share_cycles
-from profile_codelet.codelets.winograd.design import Design
+from profile_codelet.codelets.winograd.design import WinogradDesign
 from profile_codelet.codelets.winograd.extension import Share
 
 
-def shares_of(design: Design, threads: int) -> list[Share]:
+def shares_of(design: WinogradDesign, threads: int) -> list[Share]:
     """Threads that divide the tiles each read every filter; those that divide the bands each
     transform every patch. The cheapest mix is taken. Spare threads get empty shares."""
 
@@ -24,7 +24,7 @@ def shares_of(design: Design, threads: int) -> list[Share]:
     ]
 
 
-def pieces_of(design: Design, share: Share, threads: int) -> list[Share]:
+def pieces_of(design: WinogradDesign, share: Share, threads: int) -> list[Share]:
     """Cut between blocks of tiles, which costs nothing: each block reads all the filters anyway."""
     if threads == 1:
         return [share]

@@ -2,47 +2,46 @@
 
 import math
 
-from profile_codelet.codelets.direct import requests
-from profile_codelet.codelets.direct.passes import Pass
+from profile_codelet.codelets.host import choose_isa
 from profile_codelet.codelets.layouts import Array
+from profile_codelet.codelets.passes import Pass
 from profile_codelet.codelets.protocol import Request
 from profile_codelet.codelets.shapes import ConvShape
 from profile_codelet.codelets.team import Team
 from profile_codelet.codelets.winograd import accuracy, costs
 from profile_codelet.codelets.winograd.codelet import WINOGRAD
-from profile_codelet.codelets.winograd.convolution import Convolution
+from profile_codelet.codelets.winograd.convolution import WinogradConvolution
 from profile_codelet.codelets.winograd.defaults import default_design
-from profile_codelet.codelets.winograd.design import Design, applies
+from profile_codelet.codelets.winograd.design import WinogradDesign, applies
 
 
-def is_faster(shape: ConvShape, pass_name: str, isa: str = "auto") -> bool:
+def is_faster(conv_pass: Pass, shape: ConvShape, isa: str = "auto") -> bool:
     """Whether one whole call, from NCHW to NCHW, should take less time than a direct one."""
-    if pass_name == Pass.BACKWARD_WEIGHTS.value or not applies(shape):
+    if conv_pass not in WINOGRAD or not applies(shape):
         return False
-    request, _, _ = requests.completed(Request(isa=isa, shape=shape))
-    design = _cheapest(Pass(pass_name), shape, request.isa)
+    design = _cheapest(conv_pass, shape, choose_isa(isa))
     return costs.call_cycles(design) < costs.direct_call_cycles(design)
 
 
 def convolve(
-    pass_name: str, images: Array, filters: Array, shape: ConvShape, isa: str, threads: int
+    conv_pass: Pass, images: Array, filters: Array, shape: ConvShape, isa: str, threads: int
 ) -> Array | None:
     """The result in NCHW, or None where the error bound is in doubt: then convolve directly."""
-    codelet = WINOGRAD[Pass(pass_name)]
+    codelet = WINOGRAD[conv_pass]
     plan = codelet.plan(Request("c", isa, shape, threads))
     design = codelet.design(plan.request)
     if not (plan.tuned and design.tile in accuracy.CAREFUL_TILES):
-        design = _cheapest(codelet.conv_pass, shape, plan.request.isa)
+        design = _cheapest(conv_pass, shape, plan.request.isa)
     estimate = accuracy.error_estimate(design, images, filters)
     if not math.isfinite(estimate):
         return None
-    convolution = Convolution(design, threads, images, filters)
+    convolution = WinogradConvolution(design, threads, images, filters)
     with Team(threads) as team:
         team.run(convolution.run)
     result = convolution.result()
     return result if accuracy.within_bound(estimate, result) else None
 
 
-def _cheapest(conv_pass: Pass, shape: ConvShape, isa: str) -> Design:
+def _cheapest(conv_pass: Pass, shape: ConvShape, isa: str) -> WinogradDesign:
     designs = (default_design(conv_pass, shape, isa, tile) for tile in accuracy.CAREFUL_TILES)
     return min(designs, key=costs.call_cycles)

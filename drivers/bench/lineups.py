@@ -5,11 +5,12 @@ import itertools
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from profile_codelet.codelets import winograd
 from profile_codelet.codelets.layers import LAYERS, RESNET50, VGG16, find_layer
 from profile_codelet.codelets.protocol import Codelet, Plan, Request
 from profile_codelet.codelets.registry import all_codelets, find_codelet
 from profile_codelet.codelets.shapes import ConvShape
+from profile_codelet.codelets.winograd.codelet import WinogradCodelet
+from profile_codelet.codelets.winograd.design import applies
 from profile_codelet.drivers.harness.resources import check_memory
 from profile_codelet.profiler.model.bench import PASSES, Entrant
 from profile_codelet.profiler.model.errors import UserError
@@ -57,7 +58,7 @@ def plan_lineups(options: BenchOptions, peer_count: int = 0) -> list[Lineup]:
     codelets = _choose_codelets(options.codelets)
     lineups = []
     for (layer, shape), pass_name in itertools.product(options.layers.items(), PASSES):
-        entered = [codelet for codelet in codelets if _runs(codelet, pass_name, shape)]
+        entered = [codelet for codelet in codelets if _can_run(codelet, pass_name, shape)]
         if pass_name in options.passes and (plans := dict(_plans(entered, shape, options))):
             lineups.append(Lineup(layer, shape, pass_name, plans))
     if not lineups:
@@ -70,11 +71,11 @@ def plan_lineups(options: BenchOptions, peer_count: int = 0) -> list[Lineup]:
     return lineups
 
 
-def _check_memory(lineup: Lineup, peer_runs: int) -> None:
+def _check_memory(lineup: Lineup, peer_entrants: int) -> None:
     """All entrants hold their data at once. A peer needs about what a codelet does."""
     plans = [plan for _, plan in lineup.plans.values()]
     needs = [plan.memory_bytes or 0 for plan in plans]
-    check_memory(replace(plans[0], memory_bytes=sum(needs) + peer_runs * max(needs)))
+    check_memory(replace(plans[0], memory_bytes=sum(needs) + peer_entrants * max(needs)))
 
 
 def _choose_codelets(names: Sequence[str]) -> list[Codelet]:
@@ -89,8 +90,8 @@ def _choose_codelets(names: Sequence[str]) -> list[Codelet]:
     return list(chosen.values())
 
 
-def _runs(codelet: Codelet, pass_name: str, shape: ConvShape) -> bool:
-    fits = codelet not in winograd.CODELETS or winograd.applies(shape)
+def _can_run(codelet: Codelet, pass_name: str, shape: ConvShape) -> bool:
+    fits = not isinstance(codelet, WinogradCodelet) or applies(shape)
     return fits and codelet.name.endswith(pass_name)
 
 

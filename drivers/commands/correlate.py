@@ -31,7 +31,7 @@ def run(args: argparse.Namespace) -> int:
 
     check_document_outputs(args.output)
     if args.file is None:
-        from profile_codelet.drivers.validation import validate_model
+        from profile_codelet.drivers.validation.run import validate_model
 
         document = correlation_document(correlate(validate_model()), unit="cycles")
     else:

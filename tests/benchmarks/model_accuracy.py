@@ -4,7 +4,7 @@ import math
 import statistics
 import sys
 
-from profile_codelet.drivers.validation import validate_model
+from profile_codelet.drivers.validation.run import validate_model
 from profile_codelet.profiler.analysis.correlation import correlate
 
 

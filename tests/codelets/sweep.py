@@ -2,11 +2,14 @@
 
 import random
 
+from profile_codelet.codelets.direct.blocked import BLOCKED
+from profile_codelet.codelets.direct.naive import NaiveCodelet
 from profile_codelet.codelets.errors import CodeletError
 from profile_codelet.codelets.protocol import Request
 from profile_codelet.codelets.shapes import ConvShape
 from profile_codelet.codelets.team import Team
 
+DIRECT_CODELETS = (*BLOCKED.values(), NaiveCodelet())
 AWKWARD_SHAPES = (
     ConvShape(1, 1, 1, 1, 1, 1, 1),
     ConvShape(2, 3, 21, 19, 17, 7, 7, stride=2, pad=3),

@@ -13,13 +13,13 @@ from profile_codelet.codelets import (
     conv2d_backward_data,
     conv2d_backward_weights,
     reference,
-    winograd,
 )
-from profile_codelet.codelets.direct import BLOCKED
-from profile_codelet.codelets.direct.passes import Pass
+from profile_codelet.codelets.direct.blocked import BLOCKED
 from profile_codelet.codelets.layers import DEFAULT_SHAPE
+from profile_codelet.codelets.passes import Pass
 from profile_codelet.codelets.protocol import Request
 from profile_codelet.codelets.shapes import ConvShape
+from profile_codelet.codelets.winograd import single_call
 from tests.codelets.sweep import AWKWARD_SHAPES, random_shape
 
 SMALL = ConvShape(2, 32, 64, 9, 8, 3, 3, pad=1)
@@ -87,7 +87,7 @@ def test_arrays_with_any_strides_are_only_read(shape, view):
 
 def test_winograd_is_used_where_it_is_faster():
     x, w, _ = operands(DEFAULT_SHAPE)
-    by_winograd = winograd.convolve("fp", x, w, DEFAULT_SHAPE, "auto", 1)
+    by_winograd = single_call.convolve(Pass.FORWARD, x, w, DEFAULT_SHAPE, "auto", 1)
     assert np.array_equal(conv2d(x, w, pad=1), by_winograd)
 
 

@@ -10,8 +10,8 @@ import tomllib
 import pytest
 
 from profile_codelet.codelets.direct.defaults import usable_tiles
-from profile_codelet.codelets.direct.passes import Pass
 from profile_codelet.codelets.direct.tiles import tiles_of
+from profile_codelet.codelets.passes import Pass
 from tests.support.programs import run_compiler
 from tests.support.tools import ROOT
 
@@ -69,7 +69,7 @@ def test_generic_inner_loop_is_neon_fmas_without_spills(monkeypatch):
 @pytest.mark.parametrize(("isa", "cpu"), [("avx512", "skylake-avx512"), ("avx2", "haswell")])
 def test_numba_inner_loops_are_full_width_fmas_without_spills(isa, cpu):
     code = f"""
-from profile_codelet.codelets.direct.passes import Pass
+from profile_codelet.codelets.passes import Pass
 from profile_codelet.codelets.direct.tiles import tiles_of
 from profile_codelet.codelets.direct.jit.conv import compile_kernel
 for conv_pass in Pass.BACKWARD_DATA, Pass.BACKWARD_WEIGHTS:

@@ -9,14 +9,13 @@ import subprocess
 import numpy as np
 import pytest
 
-from profile_codelet.codelets import host, reference
-from profile_codelet.codelets.direct import requests
-from profile_codelet.codelets.direct.convolution import Convolution
+from profile_codelet.codelets import host, reference, requests
+from profile_codelet.codelets.direct.convolution import BlockedConvolution
 from profile_codelet.codelets.direct.defaults import usable_tiles
-from profile_codelet.codelets.direct.design import Design
+from profile_codelet.codelets.direct.design import BlockedDesign
 from profile_codelet.codelets.direct.naive import sizes_of
-from profile_codelet.codelets.direct.passes import Pass
 from profile_codelet.codelets.direct.tiles import LANES
+from profile_codelet.codelets.passes import Pass
 from tests.codelets.sweep import AWKWARD_SHAPES, random_shape
 from tests.support.programs import build
 from tests.support.tools import ROOT, require
@@ -36,9 +35,11 @@ def blocked_cases(isa):
     for conv_pass in Pass:
         for tile in usable_tiles(conv_pass, isa).values():
             for shape in [*rng.sample(AWKWARD_SHAPES, 3), random_shape(rng), random_shape(rng)]:
-                design = Design(conv_pass, shape, tile, *(rng.randint(1, 50) for _ in range(4)))
+                design = BlockedDesign(
+                    conv_pass, shape, tile, *(rng.randint(1, 50) for _ in range(4))
+                )
                 operands = requests.random_operands(conv_pass, shape)
-                packed = Convolution(design, None, 1, *operands)
+                packed = BlockedConvolution(design, None, 1, *operands)
                 packed.target.fill(np.nan)
                 *tables, step = packed.pieces.shares[0][0]
                 symbol = f"{conv_pass.codelet_name}.{tile.name}\0".encode()

@@ -17,7 +17,7 @@ def test_a_thread_that_is_held_up_loses_the_rest_of_its_share_in_every_repetitio
 def run_with_the_second_held_up(team, pieces):
     begun, finished, done = threading.Event(), threading.Event(), ["", ""]
 
-    def job(part):
+    def work(part):
         for piece in pieces.taken_by(part):
             done[part] += piece
             if part:
@@ -25,7 +25,7 @@ def run_with_the_second_held_up(team, pieces):
             assert (finished if part else begun).wait(30)
         finished.set()
 
-    team.run(job)
+    team.run(work)
     return done
 
 

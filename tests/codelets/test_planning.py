@@ -8,12 +8,13 @@ import sys
 import pytest
 
 from profile_codelet.codelets import host, tuned
-from profile_codelet.codelets.direct import BLOCKED, CODELETS
+from profile_codelet.codelets.direct.blocked import BLOCKED
 from profile_codelet.codelets.errors import CodeletError
 from profile_codelet.codelets.layers import LAYERS, RESNET50, VGG16, find_layer
 from profile_codelet.codelets.protocol import Request
 from profile_codelet.codelets.registry import find_codelet
 from profile_codelet.codelets.shapes import ConvShape
+from tests.codelets.sweep import DIRECT_CODELETS
 
 BP = find_codelet("cache_block_conv_bp")
 
@@ -64,7 +65,7 @@ def test_unknown_names_suggest_the_nearest():
         ({"shape": ConvShape(1, 1, 1, 1, 1, 1, 1, stride=2**63)}, "stride and padding"),
     ],
 )
-@pytest.mark.parametrize("codelet", CODELETS, ids=lambda codelet: codelet.name)
+@pytest.mark.parametrize("codelet", DIRECT_CODELETS, ids=lambda codelet: codelet.name)
 def test_refuses_what_cannot_run(codelet, fields, message):
     with pytest.raises(CodeletError, match=message):
         codelet.plan(Request(**fields))

@@ -6,15 +6,21 @@ import numpy as np
 import pytest
 
 from profile_codelet.codelets import host
-from profile_codelet.codelets.direct import BLOCKED, CODELETS
+from profile_codelet.codelets.direct.blocked import BLOCKED
 from profile_codelet.codelets.direct.defaults import usable_tiles
-from profile_codelet.codelets.direct.passes import Pass
 from profile_codelet.codelets.direct.tiles import LANES
 from profile_codelet.codelets.errors import CodeletError
 from profile_codelet.codelets.layers import find_layer
+from profile_codelet.codelets.passes import Pass
 from profile_codelet.codelets.protocol import Request
 from profile_codelet.codelets.registry import all_codelets
-from tests.codelets.sweep import AWKWARD_SHAPES, random_sizes, run_and_check, shapes_for
+from tests.codelets.sweep import (
+    AWKWARD_SHAPES,
+    DIRECT_CODELETS,
+    random_sizes,
+    run_and_check,
+    shapes_for,
+)
 
 VARIANTS = [
     pytest.param(codelet, impl, isa, id=f"{codelet.name}-{impl}-{isa}")
@@ -58,7 +64,7 @@ def test_real_layers_with_default_blocks(codelet, layer):
     assert run_and_check(codelet, "c", "auto", find_layer(layer), threads=2) < 1e-5
 
 
-@pytest.mark.parametrize("codelet", CODELETS, ids=lambda codelet: codelet.name)
+@pytest.mark.parametrize("codelet", DIRECT_CODELETS, ids=lambda codelet: codelet.name)
 def test_check_fails_when_a_part_did_not_run(codelet):
     workload = codelet.prepare(codelet.plan(Request(shape=AWKWARD_SHAPES[-1], threads=2)))
     workload.run(0)

@@ -10,14 +10,14 @@ from profile_codelet.codelets.team import Team
 def test_parts_run_at_once_and_keep_their_threads():
     meeting, seen = threading.Barrier(3, timeout=30), set()
 
-    def job(part):
+    def work(part):
         meeting.wait()
         seen.add((part, threading.get_native_id()))
 
     before = threading.active_count()
     with Team(3) as team:
-        team.run(job)
-        team.run(job)
+        team.run(work)
+        team.run(work)
     assert sorted(part for part, _ in seen) == [0, 1, 2]
     assert (0, threading.get_native_id()) in seen
     assert threading.active_count() == before
@@ -43,7 +43,7 @@ def test_pinning_lasts_as_long_as_the_team():
 
 
 @pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="needs two CPUs")
-def test_unpinned_threads_never_share_a_cpu_and_the_caller_is_free_between_jobs():
+def test_unpinned_threads_never_share_a_cpu_and_the_caller_is_free_between_calls():
     allowed, seen = os.sched_getaffinity(0), {}
     with Team(2) as team:
         team.run(lambda part: seen.update({part: os.sched_getaffinity(0)}))

@@ -2,9 +2,9 @@
 
 import random
 
-from profile_codelet.codelets.direct.passes import Pass
+from profile_codelet.codelets.passes import Pass
 from profile_codelet.codelets.shapes import ConvShape
-from profile_codelet.codelets.winograd.design import TILES, Design
+from profile_codelet.codelets.winograd.design import TILES, WinogradDesign
 
 
 def random_designs(isa, count_per_tile):
@@ -14,7 +14,7 @@ def random_designs(isa, count_per_tile):
         for case in range(count_per_tile):
             conv_pass = (Pass.FORWARD, Pass.BACKWARD_DATA)[case % 2]
             blocking = generator.choice((1, 5, 8, 13, 30, 1000)), generator.choice((16, 32, 48))
-            design = Design(conv_pass, _random_shape(generator), isa, tile, *blocking)
+            design = WinogradDesign(conv_pass, _random_shape(generator), isa, tile, *blocking)
             yield design, generator.choice((1, 2, 3, 6))
 
 

@@ -24,9 +24,9 @@ from profile_codelet.codelets.direct.jit.registers import (
     store_rows,
     zeros_of,
 )
-from profile_codelet.codelets.direct.passes import Pass
 from profile_codelet.codelets.direct.tiles import Tile
 from profile_codelet.codelets.layouts import LINE_FLOATS, Array
+from profile_codelet.codelets.passes import Pass
 from profile_codelet.codelets.protocol import Kernel
 
 Convolution = tuple[Array, Array, Array, Integers, Indices, Integers, int]

@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 from profile_codelet.codelets import reference
-from profile_codelet.codelets.direct.requests import random_operands
-from profile_codelet.codelets.direct.tiles import EMULATED_AVX512
+from profile_codelet.codelets.host import EMULATED_AVX512
+from profile_codelet.codelets.requests import random_operands
 from profile_codelet.codelets.winograd.shares import shares_of
 from tests.support import programs
 from tests.support.tools import ROOT, require

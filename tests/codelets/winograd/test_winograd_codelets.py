@@ -5,15 +5,14 @@ import time
 import pytest
 
 from profile_codelet.codelets import tuned
-from profile_codelet.codelets.direct.passes import Pass
-from profile_codelet.codelets.direct.tiles import EMULATED_AVX512
 from profile_codelet.codelets.errors import CodeletError
-from profile_codelet.codelets.host import ISA_FLAGS, supported_isas
+from profile_codelet.codelets.host import EMULATED_AVX512, ISA_FLAGS, supported_isas
+from profile_codelet.codelets.passes import Pass
 from profile_codelet.codelets.protocol import Request
 from profile_codelet.codelets.registry import find_codelet
 from profile_codelet.codelets.shapes import ConvShape
 from profile_codelet.codelets.team import Team
-from profile_codelet.codelets.winograd.design import TILES, Design
+from profile_codelet.codelets.winograd.design import TILES, WinogradDesign
 from profile_codelet.codelets.winograd.shares import shares_of
 from tests.support.winograd_cases import random_designs
 
@@ -79,7 +78,7 @@ def test_a_run_releases_the_gil():
 @pytest.mark.parametrize("threads", [1, 2, 3, 8, 64])
 @pytest.mark.parametrize("shape", [SMALL, ConvShape(1, 512, 512, 7, 7, 3, 3, 1, 1)])
 def test_shares_cover_every_tile_of_every_band_once(shape, threads):
-    design = Design(Pass.FORWARD, shape, "generic", 4, 12, 16)
+    design = WinogradDesign(Pass.FORWARD, shape, "generic", 4, 12, 16)
     shares = shares_of(design, threads)
     cells = [
         cell for share in shares for cell in itertools.product(range(*share[:2]), range(*share[2:]))
@@ -89,8 +88,12 @@ def test_shares_cover_every_tile_of_every_band_once(shape, threads):
 
 
 def test_threads_divide_the_filters_when_those_outweigh_the_images():
-    deep = Design(Pass.FORWARD, ConvShape(1, 512, 512, 7, 7, 3, 3, 1, 1), "generic", 4, 4, 32)
-    wide = Design(Pass.FORWARD, ConvShape(8, 64, 64, 56, 56, 3, 3, 1, 1), "generic", 4, 12, 32)
+    deep = WinogradDesign(
+        Pass.FORWARD, ConvShape(1, 512, 512, 7, 7, 3, 3, 1, 1), "generic", 4, 4, 32
+    )
+    wide = WinogradDesign(
+        Pass.FORWARD, ConvShape(8, 64, 64, 56, 56, 3, 3, 1, 1), "generic", 4, 12, 32
+    )
     assert [share[2:] for share in shares_of(deep, 2)] == [(0, 8), (8, 16)]
     assert [share[2:] for share in shares_of(wide, 2)] == [(0, 2), (0, 2)]
 

@@ -1,13 +1,14 @@
 import numpy as np
 import pytest
 
-from profile_codelet.codelets import reference, winograd
-from profile_codelet.codelets.direct.passes import Pass
+from profile_codelet.codelets import reference
 from profile_codelet.codelets.layers import DEFAULT_SHAPE
+from profile_codelet.codelets.passes import Pass
 from profile_codelet.codelets.shapes import ConvShape
 from profile_codelet.codelets.winograd import accuracy
-from profile_codelet.codelets.winograd.convolution import Convolution
+from profile_codelet.codelets.winograd.convolution import WinogradConvolution
 from profile_codelet.codelets.winograd.defaults import default_design
+from profile_codelet.codelets.winograd.single_call import convolve, is_faster
 
 SHAPE = ConvShape(2, 24, 40, 12, 13, 3, 3, 1, 1)
 LAPLACIAN = np.array([[0, 0.3, 0], [0.3, -1.2, 0.3], [0, 0.3, 0]])
@@ -28,12 +29,12 @@ def hard_inputs(shape):
     yield x * 1e-22, w * 1e-22
 
 
-@pytest.mark.parametrize("pass_name", ["fp", "bp"])
-def test_strided_views_are_convolved(pass_name):
-    first_dims, filter_dims, _ = Pass(pass_name).dims(SHAPE)
+@pytest.mark.parametrize("conv_pass", [Pass.FORWARD, Pass.BACKWARD_DATA])
+def test_strided_views_are_convolved(conv_pass):
+    first_dims, filter_dims, _ = conv_pass.dims(SHAPE)
     images, filters = normal(*first_dims[::-1]).T, normal(*filter_dims)[::-1, :, ::-1]
-    result = winograd.convolve(pass_name, images, filters, SHAPE, "auto", 2)
-    expected = Pass(pass_name).expected(images, filters, SHAPE)
+    result = convolve(conv_pass, images, filters, SHAPE, "auto", 2)
+    expected = conv_pass.expected(images, filters, SHAPE)
     assert reference.check_output("winograd", result, expected) <= 1e-5
 
 
@@ -44,7 +45,7 @@ def test_the_estimate_is_above_the_true_error(tile, channels):
     design = default_design(Pass.FORWARD, shape, "generic", tile)
     for case, operands in enumerate(hard_inputs(shape)):
         x, w = (operand.astype(np.float32) for operand in operands)
-        convolution = Convolution(design, 1, x, w)
+        convolution = WinogradConvolution(design, 1, x, w)
         convolution.run(0)
         error = np.abs(convolution.result() - reference.forward(x, w, shape)).max()
         assert error <= accuracy.error_estimate(design, x, w), case
@@ -53,8 +54,8 @@ def test_the_estimate_is_above_the_true_error(tile, channels):
 def test_terms_that_cancel_are_left_to_the_direct_kernel():
     shape = ConvShape(1, 16, 16, 24, 24, 3, 3)
     x, w = 1000 + normal(*shape.input_dims), normal(*shape.filter_dims)
-    assert winograd.convolve("fp", x, w, shape, "auto", 1) is not None
-    assert winograd.convolve("fp", x, w - w.mean((2, 3), keepdims=True), shape, "auto", 1) is None
+    assert convolve(Pass.FORWARD, x, w, shape, "auto", 1) is not None
+    assert convolve(Pass.FORWARD, x, w - w.mean((2, 3), keepdims=True), shape, "auto", 1) is None
 
 
 @pytest.mark.filterwarnings("error")
@@ -63,19 +64,19 @@ def test_terms_that_cancel_are_left_to_the_direct_kernel():
 def test_values_that_would_spread_over_a_tile_are_left_to_the_direct_kernel(operand, value):
     operands = [normal(*SHAPE.input_dims), normal(*SHAPE.filter_dims)]
     operands[operand][1, 2, 1:3, 1:3] = value
-    assert winograd.convolve("fp", *operands, SHAPE, "auto", 1) is None
+    assert convolve(Pass.FORWARD, *operands, SHAPE, "auto", 1) is None
 
 
 def test_a_deep_layer_of_ordinary_data_is_not_left():
     shape = ConvShape(2, 512, 64, 14, 14, 3, 3, 1, 1)
     x, w = np.maximum(normal(*shape.input_dims), 0), normal(*shape.filter_dims)
-    assert winograd.convolve("fp", x, w, shape, "auto", 1) is not None
+    assert convolve(Pass.FORWARD, x, w, shape, "auto", 1) is not None
 
 
 def test_it_is_chosen_only_where_it_applies_and_pays():
-    assert winograd.is_faster(DEFAULT_SHAPE, "fp")
-    assert winograd.is_faster(DEFAULT_SHAPE, "bp")
-    assert not winograd.is_faster(DEFAULT_SHAPE, "wu")
-    assert not winograd.is_faster(ConvShape(8, 128, 128, 28, 28, 3, 3, 2, 1), "fp")
-    assert not winograd.is_faster(ConvShape(8, 3, 64, 224, 224, 3, 3, 1, 1), "fp")
-    assert not winograd.is_faster(ConvShape(1, 1024, 1024, 2, 2, 3, 3, 1, 1), "fp")
+    assert is_faster(Pass.FORWARD, DEFAULT_SHAPE)
+    assert is_faster(Pass.BACKWARD_DATA, DEFAULT_SHAPE)
+    assert not is_faster(Pass.BACKWARD_WEIGHTS, DEFAULT_SHAPE)
+    assert not is_faster(Pass.FORWARD, ConvShape(8, 128, 128, 28, 28, 3, 3, 2, 1))
+    assert not is_faster(Pass.FORWARD, ConvShape(8, 3, 64, 224, 224, 3, 3, 1, 1))
+    assert not is_faster(Pass.FORWARD, ConvShape(1, 1024, 1024, 2, 2, 3, 3, 1, 1))
