@@ -3,7 +3,7 @@
 import argparse
 import os
 import sys
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from pathlib import Path
 from typing import TextIO
 
@@ -80,12 +80,16 @@ def check_writable(path: Path) -> None:
         raise _cannot_write(path, error) from error
 
 
-def deliver_document(document: Document, paths: Sequence[AnyPath]) -> None:
+def deliver_document(
+    document: Document,
+    paths: Sequence[AnyPath],
+    formats: Mapping[str, Callable[[Document], bytes]] = DOCUMENT_FORMATS,
+) -> None:
     from profile_codelet.reports.terminal.blocks import print_document
     from profile_codelet.reports.terminal.console import open_console
 
     try:
-        _write_all(paths, lambda path: format_of(path, DOCUMENT_FORMATS)(document))
+        _write_all(paths, lambda path: format_of(path, formats)(document))
     finally:
         print_document(open_console(sys.stdout), document)
 

@@ -10,7 +10,7 @@ import numpy as np
 from profile_codelet.codelets.layouts import Array
 from profile_codelet.codelets.shapes import ConvShape
 from profile_codelet.drivers.bench.errors import PeerError
-from profile_codelet.drivers.bench.peer import OPENMP_LINGER_S, PeerRun, Problem
+from profile_codelet.drivers.bench.peer import OPENMP_LINGER_S, PreparedPeer, Problem
 from profile_codelet.drivers.harness.timing import Contender
 
 # ncnn turns some of these on by default, and then no longer computes in float32 on the CPU.
@@ -34,7 +34,7 @@ class Ncnn:
     def __init__(self) -> None:
         self.version = str(ncnn.__version__)
 
-    def prepare(self, owner: ExitStack, problem: Problem, threads: int = 1) -> PeerRun:
+    def prepare(self, owner: ExitStack, problem: Problem, threads: int = 1) -> PreparedPeer:
         images, filters = problem.operands
         network = _Network(problem.shape, filters, threads)
         owner.callback(network.close)
@@ -42,7 +42,7 @@ class Ncnn:
         network.run()
         problem.check(self.name, network.result())
         linger_s = OPENMP_LINGER_S if threads > 1 else 0.0
-        return PeerRun(Contender(network.run, problem.shape.flops, linger_s))
+        return PreparedPeer(Contender(network.run, problem.shape.flops, linger_s))
 
 
 class _Network:
@@ -112,6 +112,6 @@ def _graph(shape: ConvShape) -> str:
     return "\n".join((str(MODEL_MAGIC), f"{len(layers)} {len(layers)}", *layers))
 
 
-def _require(status: int, job: str) -> None:
+def _require(status: int, action: str) -> None:
     if status:
-        raise PeerError(f"ncnn could not {job} (status {status})")
+        raise PeerError(f"ncnn could not {action} (status {status})")

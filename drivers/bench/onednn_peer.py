@@ -7,7 +7,7 @@ import numpy as np
 
 from profile_codelet.codelets.layouts import Array, aligned_zeros, ceil_div
 from profile_codelet.drivers.bench import dnnl
-from profile_codelet.drivers.bench.peer import OPENMP_LINGER_S, PeerRun, Problem
+from profile_codelet.drivers.bench.peer import OPENMP_LINGER_S, PreparedPeer, Problem
 from profile_codelet.drivers.harness.timing import Contender
 
 # The two operands of each pass, then its result.
@@ -26,7 +26,7 @@ class OneDnn:
         self._library = library
         self.version = library.version
 
-    def prepare(self, owner: ExitStack, problem: Problem, threads: int = 1) -> PeerRun:
+    def prepare(self, owner: ExitStack, problem: Problem, threads: int = 1) -> PreparedPeer:
         library = self._library
         library.set_threads(threads)
         descriptor = self._describe(owner, problem)
@@ -48,7 +48,7 @@ class OneDnn:
         problem.check(self.name, result)
         linger_s = OPENMP_LINGER_S if threads > 1 else 0.0
         contender = Contender(run, problem.shape.flops, linger_s)
-        return PeerRun(contender, library.kernel_name(descriptor))
+        return PreparedPeer(contender, library.kernel_name(descriptor))
 
     def _describe(self, owner: ExitStack, problem: Problem) -> c_void_p:
         library, shape = self._library, problem.shape

@@ -6,10 +6,10 @@ from functools import cached_property
 from typing import Protocol
 
 from profile_codelet.codelets import reference
-from profile_codelet.codelets.direct.passes import Pass
-from profile_codelet.codelets.direct.requests import random_operands
 from profile_codelet.codelets.errors import CodeletError
 from profile_codelet.codelets.layouts import Array
+from profile_codelet.codelets.passes import Pass
+from profile_codelet.codelets.requests import random_operands
 from profile_codelet.codelets.shapes import ConvShape
 from profile_codelet.drivers.bench.errors import PeerError
 from profile_codelet.drivers.harness.timing import Contender
@@ -43,7 +43,7 @@ class Problem:
 
 
 @dataclass(frozen=True)
-class PeerRun:
+class PreparedPeer:
     """A peer, set up and checked. `kernel` is the code that it chose, where it tells."""
 
     contender: Contender
@@ -60,5 +60,5 @@ class Peer(Protocol):
     @property
     def passes(self) -> tuple[str, ...]: ...
 
-    def prepare(self, owner: ExitStack, problem: Problem, threads: int = 1) -> PeerRun:
+    def prepare(self, owner: ExitStack, problem: Problem, threads: int = 1) -> PreparedPeer:
         """Valid until `owner` closes. Raises PeerError if it cannot run or its output is wrong."""

@@ -36,7 +36,7 @@ UNSTEADY_PCT = 5.0
 
 
 @dataclass(frozen=True)
-class _Runner:
+class _Prepared:
     """`executed_share` is the FLOPs executed over those counted, which peers do not tell."""
 
     contender: Contender
@@ -63,11 +63,11 @@ def run_lineups(
     log, placement = _Log(list(notes)), Placement()
     for lineup in lineups:
         with ExitStack() as owner:
-            runners = {}
-            for entrant, runner in _set_up(owner, lineup, peers, log):
-                runners[entrant] = runner
+            prepared = {}
+            for entrant, each in _set_up(owner, lineup, peers, log):
+                prepared[entrant] = each
                 placement.pin_new_threads()
-            _time(lineup, runners, _fma_loops(owner, lineup), seconds, log)
+            _time(lineup, prepared, _fma_loops(owner, lineup), seconds, log)
         advance(1)
     _, first_plan = next(iter(lineups[0].plans.values()))
     return Benchmark(
@@ -83,9 +83,9 @@ def run_lineups(
 
 def _set_up(
     owner: ExitStack, lineup: Lineup, peers: Sequence[Peer], log: _Log
-) -> Iterator[tuple[Entrant, _Runner]]:
+) -> Iterator[tuple[Entrant, _Prepared]]:
     for entrant, (codelet, plan) in lineup.plans.items():
-        yield entrant, _codelet_runner(owner, codelet, plan)
+        yield entrant, _prepare_codelet(owner, codelet, plan)
     problem = Problem(lineup.shape, lineup.pass_name)
     for peer in (peer for peer in peers if lineup.pass_name in peer.passes):
         for threads in sorted({entrant.threads for entrant in lineup.plans}):
@@ -94,10 +94,10 @@ def _set_up(
             except PeerError as error:
                 log.notes.append(f"{peer.name} sat out {lineup.layer} {lineup.pass_name}: {error}")
             else:
-                yield Entrant(peer.name, None, threads), _Runner(ready.contender, ready.kernel)
+                yield Entrant(peer.name, None, threads), _Prepared(ready.contender, ready.kernel)
 
 
-def _codelet_runner(owner: ExitStack, codelet: Codelet, plan: Plan) -> _Runner:
+def _prepare_codelet(owner: ExitStack, codelet: Codelet, plan: Plan) -> _Prepared:
     assert plan.flops is not None
     workload = codelet.prepare(plan)
     run = partial(owner.enter_context(Team(plan.parts)).run, workload.run)
@@ -105,7 +105,7 @@ def _codelet_runner(owner: ExitStack, codelet: Codelet, plan: Plan) -> _Runner:
     workload.check()
     parameters = " ".join(f"{name}={value}" for name, value in plan.request.params.items())
     share = None if plan.executed_flops is None else plan.executed_flops / plan.flops
-    return _Runner(Contender(run, plan.flops), parameters or None, plan.tuned, share)
+    return _Prepared(Contender(run, plan.flops), parameters or None, plan.tuned, share)
 
 
 def _fma_loops(owner: ExitStack, lineup: Lineup) -> dict[Entrant, Contender]:
@@ -126,30 +126,30 @@ def _fma_loop(threads: int) -> Entrant:
 
 def _time(
     lineup: Lineup,
-    runners: dict[Entrant, _Runner],
+    prepared: dict[Entrant, _Prepared],
     fma_loops: dict[Entrant, Contender],
     seconds: float,
     log: _Log,
 ) -> None:
     contenders: dict[Entrant, Contender | Gauge] = {
-        entrant: runner.contender for entrant, runner in runners.items()
+        entrant: each.contender for entrant, each in prepared.items()
     }
     contenders.update(fma_loops)
     contenders[PEAK] = lambda: measure_peak(seconds=PEAK_TURN_S).gflops
-    rates = time_interleaved(contenders, seconds * len(runners))
+    rates = time_interleaved(contenders, seconds * len(prepared))
     peak = rates.pop(PEAK)
     fma = {loop: rates.pop(loop) for loop in fma_loops}
     log.peak_gflops += peak
-    for entrant, runner in runners.items():
+    for entrant, each in prepared.items():
         own, ratios = rates[entrant], ratios_of(entrant, rates)
-        if runner.executed_share is not None:
-            ratios[AGAINST_PEAK] = peak_share(own, runner.executed_share, peak, entrant.threads)
+        if each.executed_share is not None:
+            ratios[AGAINST_PEAK] = peak_share(own, each.executed_share, peak, entrant.threads)
         if entrant.threads > 1 and (alone := rates.get(replace(entrant, threads=1))):
             scaled = fma[_fma_loop(entrant.threads)], fma[_fma_loop(1)]
             ratios[AGAINST_FMA_SCALING] = scaling_share(own, alone, *scaled)
         place = (lineup.layer, vars(lineup.shape), lineup.pass_name, entrant)
         log.results.append(
-            BenchResult(*place, len(own), spread_of(own), runner.kernel, runner.tuned, ratios)
+            BenchResult(*place, len(own), spread_of(own), each.kernel, each.tuned, ratios)
         )
 
 

@@ -12,7 +12,6 @@ from profile_codelet.drivers.output import (
 from profile_codelet.drivers.tuner.options import add_tune_options
 from profile_codelet.profiler.model.errors import UserError
 from profile_codelet.profiler.model.tuning import Exploration
-from profile_codelet.profiler.system.files import write_atomically
 
 CK_EXTENSION = ".ck.json"
 EXAMPLE = """
@@ -46,12 +45,5 @@ def _deliver(exploration: Exploration, paths: list[Path], show_all: bool) -> Non
     from profile_codelet.reports.documents.tune_exports import ck_data
     from profile_codelet.reports.json.encoding import json_bytes
 
-    ck_paths = [path for path in paths if path.name.lower().endswith(CK_EXTENSION)]
-    try:
-        for path in ck_paths:
-            write_atomically(path, json_bytes(ck_data(exploration)))
-    except OSError as error:
-        raise UserError(f"cannot write {path}: {error.strerror}; choose another place") from error
-    finally:
-        others = [path for path in paths if path not in ck_paths]
-        deliver_document(tuning_document(exploration, show_all), others)
+    formats = DOCUMENT_FORMATS | {CK_EXTENSION: lambda _: json_bytes(ck_data(exploration))}
+    deliver_document(tuning_document(exploration, show_all), paths, formats)

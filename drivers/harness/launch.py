@@ -15,7 +15,7 @@ from profile_codelet.drivers.harness.messages import Medians, Refusal, TimedTask
 from profile_codelet.drivers.harness.timing import QUIET_BLAS
 from profile_codelet.profiler.model.errors import UserError
 from profile_codelet.profiler.model.tuning import OK
-from profile_codelet.profiler.tuning.process import Ending, run_command
+from profile_codelet.profiler.tuning.process import Outcome, run_command
 
 Message = TypeVar("Message")
 
@@ -61,7 +61,7 @@ def started_worker(environment: Mapping[str, str]) -> Iterator[Worker]:
             process.kill()
 
 
-def run_worker(task: TimedTask, limit_s: float) -> tuple[Ending, Medians | Refusal | None]:
+def run_worker(task: TimedTask, limit_s: float) -> tuple[Outcome, Medians | Refusal | None]:
     """Runs a worker to its end or to the limit. Gives how it ended, and its answer if any.
 
     They converse through a file, where an answer of any length can wait until the worker is gone.
@@ -72,10 +72,10 @@ def run_worker(task: TimedTask, limit_s: float) -> tuple[Ending, Medians | Refus
         task_bytes = os.fstat(descriptor).st_size
         os.lseek(descriptor, 0, os.SEEK_SET)
         environment = worker_environment(task.codelet)
-        ending = run_command(_command(descriptor), limit_s, environment, [descriptor])
+        outcome = run_command(_command(descriptor), limit_s, environment, [descriptor])
         os.lseek(descriptor, task_bytes, os.SEEK_SET)
-        answered = ending.status == OK and os.fstat(descriptor).st_size > task_bytes
-        return ending, connection.recv() if answered else None
+        answered = outcome.status == OK and os.fstat(descriptor).st_size > task_bytes
+        return outcome, connection.recv() if answered else None
 
 
 def _command(descriptor: int) -> list[str]:

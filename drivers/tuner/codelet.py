@@ -63,9 +63,9 @@ class TunableCodelet:
             yield Measurement(REFUSED, detail=str(error))
             return
         check = uid_of(choices) not in self._checked
-        ending, answer = run_worker(TimedTask(self.title, request, RUN_S, count, check), limit_s)
-        if ending.status != OK:
-            yield failure_of(ending, limit_s)
+        outcome, answer = run_worker(TimedTask(self.title, request, RUN_S, count, check), limit_s)
+        if outcome.status != OK:
+            yield failure_of(outcome, limit_s)
         elif answer is None:
             yield Measurement("failed", detail="the kernel ended its process")
         elif isinstance(answer, Refusal):
@@ -75,7 +75,7 @@ class TunableCodelet:
             self._has_no_check |= check and answer.relative_error is None
             for seconds in answer.medians_s:
                 rate = {"gflops": plan.flops / seconds / 1e9} if plan.flops else {}
-                yield Measurement(OK, {"seconds": seconds, **rate}, wall_s=ending.wall_s)
+                yield Measurement(OK, {"seconds": seconds, **rate}, wall_s=outcome.wall_s)
 
     def adopt(self, choices: Choices) -> list[str]:
         notes = ["The kernel has no check, so no point's output was checked."] * self._has_no_check

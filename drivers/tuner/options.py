@@ -15,7 +15,7 @@ from profile_codelet.profiler.model.tuning import Objective
 
 def add_tune_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "subject",
+        "target",
         nargs="*",
         metavar="CODELET | -- COMMAND",
         help="a codelet, file.py:name, or a command with {NAME} where values go",

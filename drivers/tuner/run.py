@@ -24,7 +24,7 @@ _JOURNAL_OPTIONS = ("journal", "resume", "fresh")
 
 
 def show_saved(args: argparse.Namespace) -> Exploration:
-    if args.subject:
+    if args.target:
         raise UserError("--from runs nothing; leave out either it or the codelet or command")
     options = _CODELET_OPTIONS + _PROGRAM_OPTIONS + _SEARCH_OPTIONS + _JOURNAL_OPTIONS
     _refuse(args, options, "--from")
@@ -58,10 +58,10 @@ def search(args: argparse.Namespace) -> tuple[Exploration, bool]:
 
 
 def _tunable(args: argparse.Namespace) -> Tunable:
-    if not args.subject:
+    if not args.target:
         raise UserError("nothing to tune; name a codelet, a command after --, or --from FILE")
     params = parse_params(args.param)
-    first, *others = args.subject
+    first, *others = args.target
     # A command of one word has no way to take a value, unless it is built or has a placeholder.
     is_program = os.sep in first and ".py" not in first
     if not (others or args.build or "{" in first or is_program):
@@ -75,7 +75,7 @@ def _tunable(args: argparse.Namespace) -> Tunable:
     default = parse_default(args.default, {name: values[0] for name, values in params.items()})
     return TunableProgram(
         Space(params, default),
-        Template(args.subject),
+        Template(args.target),
         [step for text in args.build for step in parse_build(text)],
         parse_metrics(args.metric),
         args.build_timeout or FIRST_LIMIT_S,

@@ -28,7 +28,7 @@ class Case(NamedTuple):
 
 
 @dataclass
-class _Record:
+class _Timing:
     case: Case
     best_s: float = math.inf
     clock_ghz: float = 0.0
@@ -39,21 +39,21 @@ def measure_cycles(
     cases: Sequence[Case], seconds: float, advance: Callable[[float], None]
 ) -> list[float]:
     """As in the probe, the best run counts. Cases take turns, to share the quiet moments."""
-    records = [_Record(case) for case in cases]
+    timings = [_Timing(case) for case in cases]
     done = 0.0
     with pinned():
-        while done < 1 or not all(record.spent_s for record in records):
-            _take_turn(min(records, key=lambda record: record.spent_s))
-            before, done = done, min(1.0, sum(record.spent_s for record in records) / seconds)
+        while done < 1 or not all(timing.spent_s for timing in timings):
+            _take_turn(min(timings, key=lambda timing: timing.spent_s))
+            before, done = done, min(1.0, sum(timing.spent_s for timing in timings) / seconds)
             if int(100 * done) > int(100 * before):
                 advance((int(100 * done) - int(100 * before)) / 100)
-    return [1e9 * record.best_s * record.clock_ghz / record.case.trips for record in records]
+    return [1e9 * timing.best_s * timing.clock_ghz / timing.case.trips for timing in timings]
 
 
-def _take_turn(record: _Record) -> None:
+def _take_turn(timing: _Timing) -> None:
     started = time.monotonic()
-    record.case.warm()
-    record.best_s = min(record.best_s, *time_repetitions(record.case.run, _TURN_S))
+    timing.case.warm()
+    timing.best_s = min(timing.best_s, *time_repetitions(timing.case.run, _TURN_S))
     # Each case has its own clock, read at once: wide vectors lower it on some CPUs.
-    record.clock_ghz = max(record.clock_ghz, measure_clock_ghz(bursts=8))
-    record.spent_s += time.monotonic() - started
+    timing.clock_ghz = max(timing.clock_ghz, measure_clock_ghz(bursts=8))
+    timing.spent_s += time.monotonic() - started

@@ -11,13 +11,15 @@ _BURST_LOADS = 20_000
 _BURSTS = 3
 
 
-class Costs(NamedTuple):
+class AccessTimes(NamedTuple):
     read_ns_per_byte: float
     write_ns_per_byte: float
     scattered_ns_per_line: float
 
 
-def measure_costs(memory: memoryview, size_bytes: int, line_bytes: int, seconds: float) -> Costs:
+def measure_access_times(
+    memory: memoryview, size_bytes: int, line_bytes: int, seconds: float
+) -> AccessTimes:
     """The best bursts over working sets of this size, a power of two, at changing places."""
     read_ns = write_ns = scattered_ns = math.inf
     deadline = time.monotonic() + seconds
@@ -28,7 +30,7 @@ def measure_costs(memory: memoryview, size_bytes: int, line_bytes: int, seconds:
         read_ns = min(read_ns, _stream_ns(data, writing=False))
         scattered_ns = min(scattered_ns, _scattered_ns(data, line_bytes))
         start = start + size_bytes if start + 2 * size_bytes <= len(memory) else 0
-    return Costs(read_ns, write_ns, scattered_ns)
+    return AccessTimes(read_ns, write_ns, scattered_ns)
 
 
 def _stream_ns(data: memoryview, writing: bool) -> float:

@@ -33,7 +33,7 @@ _NEAR_OCTAVES = 0.01  # A size this little past the knee still counts as held.
 
 
 @dataclass(frozen=True)
-class _Shape:
+class _Smoothed:
     """`rising` is the curve without its noise, and never falls."""
 
     octaves: Floats
@@ -60,66 +60,66 @@ class _Stretch:
 
 
 def infer_levels(curve: Curve) -> Hierarchy:
-    shape = _shape_of(curve)
-    stretches = _joined(shape, _flat_stretches(shape))
-    shoulders = filter(None, (_shoulder(shape, *pair) for pair in pairwise(stretches)))
+    smooth = _smooth(curve)
+    stretches = _joined(smooth, _flat_stretches(smooth))
+    shoulders = filter(None, (_shoulder(smooth, *pair) for pair in pairwise(stretches)))
     stretches = sorted([*stretches, *shoulders], key=lambda stretch: stretch.first)
-    end = len(shape.octaves) - 1
+    end = len(smooth.octaves) - 1
     warnings = []
-    if not stretches or shape.rising[end] > _CLEAR_STEP * shape.rising[stretches[-1].last]:
-        stretches.append(_Stretch(end, end, float(shape.measured[end])))
+    if not stretches or smooth.rising[end] > _CLEAR_STEP * smooth.rising[stretches[-1].last]:
+        stretches.append(_Stretch(end, end, float(smooth.measured[end])))
         warnings.append(
             "The curve is still rising where it ends, so the last latency is a lower bound."
         )
     if len(stretches) == 1:
         warnings.append("The curve shows one level only: sweep a wider range of working sets.")
         return Hierarchy((Plateau("Only level", None, stretches[0].latency),), tuple(warnings))
-    if stretches[0].latency > _LEAST_STEP * shape.rising[0]:
+    if stretches[0].latency > _LEAST_STEP * smooth.rising[0]:
         warnings.append("The curve starts on a rise, so a nearer level is missing from the names.")
     caches = [
-        Plateau(f"L{index + 1}", curve.sizes_bytes[_knee(shape, level, above)], level.latency)
+        Plateau(f"L{index + 1}", curve.sizes_bytes[_knee(smooth, level, above)], level.latency)
         for index, (level, above) in enumerate(pairwise(stretches))
     ]
     return Hierarchy((*caches, Plateau("Memory", None, stretches[-1].latency)), tuple(warnings))
 
 
-def _shape_of(curve: Curve) -> _Shape:
+def _smooth(curve: Curve) -> _Smoothed:
     measured = np.array(curve.latencies, dtype=np.float64)
     padded = np.pad(measured, 1, mode="edge")
     # The median removes lone glitches, and leaves any stretch that only rises as it is.
     filtered = np.median([padded[:-2], padded[1:-1], padded[2:]], axis=0)
     filtered[-1] = max(filtered[-2:])
     rising = np.minimum.accumulate(filtered[::-1])[::-1]
-    return _Shape(np.log2(np.array(curve.sizes_bytes, dtype=np.float64)), measured, rising)
+    return _Smoothed(np.log2(np.array(curve.sizes_bytes, dtype=np.float64)), measured, rising)
 
 
-def _flat_stretches(shape: _Shape) -> list[_Stretch]:
-    edges = np.flatnonzero(np.diff(np.pad(shape.slopes() < _FLAT_SLOPE, 1).astype(np.int8)))
+def _flat_stretches(smooth: _Smoothed) -> list[_Stretch]:
+    edges = np.flatnonzero(np.diff(np.pad(smooth.slopes() < _FLAT_SLOPE, 1).astype(np.int8)))
     return [
-        _stretch(shape, int(first), int(last))
+        _stretch(smooth, int(first), int(last))
         for first, last in edges.reshape(-1, 2)
-        if shape.octaves[last] - shape.octaves[first] >= _NARROWEST_OCTAVES
-        or (first == 0 and shape.octaves[last] - shape.octaves[0] >= _SLOPE_OCTAVES)
+        if smooth.octaves[last] - smooth.octaves[first] >= _NARROWEST_OCTAVES
+        or (first == 0 and smooth.octaves[last] - smooth.octaves[0] >= _SLOPE_OCTAVES)
     ]
 
 
-def _stretch(shape: _Shape, first: int, last: int) -> _Stretch:
+def _stretch(smooth: _Smoothed, first: int, last: int) -> _Stretch:
     """The latency is read in the flattest octave: curves near a level slowly, and leave early."""
-    octaves = shape.octaves[first : last + 1]
+    octaves = smooth.octaves[first : last + 1]
     width = min(1.0, octaves[-1] - octaves[0])
     starts = octaves[octaves + width <= octaves[-1] + 1e-9]
-    start = starts[np.argmin(shape.log_at(starts + width) - shape.log_at(starts))]
+    start = starts[np.argmin(smooth.log_at(starts + width) - smooth.log_at(starts))]
     inside = (octaves >= start) & (octaves <= start + width + 1e-9)
-    return _Stretch(first, last, float(np.median(shape.measured[first : last + 1][inside])))
+    return _Stretch(first, last, float(np.median(smooth.measured[first : last + 1][inside])))
 
 
-def _joined(shape: _Shape, stretches: list[_Stretch]) -> list[_Stretch]:
+def _joined(smooth: _Smoothed, stretches: list[_Stretch]) -> list[_Stretch]:
     """A small step, such as the end of a TLB's reach, does not start a new level."""
     levels = stretches[:1]
     for above in stretches[1:]:
         below = levels[-1]
-        gap = shape.rising[above.first] / shape.rising[below.last]
-        widths = [shape.octaves[each.last] - shape.octaves[each.first] for each in (below, above)]
+        gap = smooth.rising[above.first] / smooth.rising[below.last]
+        widths = [smooth.octaves[each.last] - smooth.octaves[each.first] for each in (below, above)]
         least_step = _LEAST_STEP if min(widths) >= _WIDE_OCTAVES else _CLEAR_STEP
         if above.latency >= least_step * below.latency and gap >= _LEAST_GAP:
             levels.append(above)
@@ -129,44 +129,46 @@ def _joined(shape: _Shape, stretches: list[_Stretch]) -> list[_Stretch]:
     return levels
 
 
-def _shoulder(shape: _Shape, below: _Stretch, above: _Stretch) -> _Stretch | None:
+def _shoulder(smooth: _Smoothed, below: _Stretch, above: _Stretch) -> _Stretch | None:
     """A pause in a long rise: a shared cache, of which neighbours leave too little to flatten."""
-    between = (shape.rising[:-1] >= _SHOULDER_STEP * below.latency) & (
-        _SHOULDER_STEP * shape.rising[1:] <= above.latency
+    between = (smooth.rising[:-1] >= _SHOULDER_STEP * below.latency) & (
+        _SHOULDER_STEP * smooth.rising[1:] <= above.latency
     )
-    slopes = np.where(between, shape.slopes(), np.inf)
+    slopes = np.where(between, smooth.slopes(), np.inf)
     first = int(np.argmin(slopes))
     if slopes[first] > _SHOULDER_SLOPE or not below.last < first < above.first - 1:
         return None
-    return _stretch(shape, first, first + 1)
+    return _stretch(smooth, first, first + 1)
 
 
-def _knee(shape: _Shape, level: _Stretch, above: _Stretch) -> int:
+def _knee(smooth: _Smoothed, level: _Stretch, above: _Stretch) -> int:
     """The index of the largest working set that the level holds."""
     # A cache too brief to count as a level may lie in a high step, with a steeper knee of its own.
     step = min(above.latency, _HIGHEST_STEP * level.latency) - level.latency
     starts = np.arange(level.first, above.first)
-    starts = starts[shape.rising[starts] <= max(level.latency + step / 2, shape.rising[level.last])]
-    ends = np.searchsorted(shape.rising, shape.rising[starts] + _KNEE_RISE * step)
-    ends = np.clip(ends, starts + 1, len(shape.rising) - 1)
-    rises = shape.rising[ends] - shape.rising[starts]
-    slopes = rises / (shape.octaves[ends] - shape.octaves[starts])
+    starts = starts[
+        smooth.rising[starts] <= max(level.latency + step / 2, smooth.rising[level.last])
+    ]
+    ends = np.searchsorted(smooth.rising, smooth.rising[starts] + _KNEE_RISE * step)
+    ends = np.clip(ends, starts + 1, len(smooth.rising) - 1)
+    rises = smooth.rising[ends] - smooth.rising[starts]
+    slopes = rises / (smooth.octaves[ends] - smooth.octaves[starts])
     steepest = int(np.argmax(slopes))
     start = int(starts[steepest])
     foot = level.latency + _KNEE_FOOT * step
-    knee = shape.octaves[start] - (shape.rising[start] - foot) / slopes[steepest]
-    found = int(np.searchsorted(shape.octaves, knee + _NEAR_OCTAVES, side="right")) - 1
-    return min(max(found, level.last, _gradual_end(shape, level, step)), above.first - 1)
+    knee = smooth.octaves[start] - (smooth.rising[start] - foot) / slopes[steepest]
+    found = int(np.searchsorted(smooth.octaves, knee + _NEAR_OCTAVES, side="right")) - 1
+    return min(max(found, level.last, _gradual_end(smooth, level, step)), above.first - 1)
 
 
-def _gradual_end(shape: _Shape, level: _Stretch, step: float) -> int:
+def _gradual_end(smooth: _Smoothed, level: _Stretch, step: float) -> int:
     """The end of a cache that starts to miss long before it is full; 0 if the rise is steep.
 
     Small pages, also those of a virtual machine's host, fall on the sets at random. Some sets then
     overflow early, so that a quarter or more of the loads miss by the time that the cache is full.
     """
-    shares = (shape.rising - level.latency) / step
-    tenth, half = np.interp((0.1, 0.5), shares, shape.octaves)
+    shares = (smooth.rising - level.latency) / step
+    tenth, half = np.interp((0.1, 0.5), shares, smooth.octaves)
     if half - tenth < _GRADUAL_OCTAVES:
         return 0
     return int(np.searchsorted(shares, _GRADUAL_FOOT, side="right")) - 1

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 
 from profile_codelet.profiler.machine.access_trace import measure_access_trace
 from profile_codelet.profiler.machine.arena import Arena
-from profile_codelet.profiler.machine.bandwidth import Costs, measure_costs
+from profile_codelet.profiler.machine.bandwidth import AccessTimes, measure_access_times
 from profile_codelet.profiler.machine.clock import pinned
 from profile_codelet.profiler.machine.levels import infer_levels
 from profile_codelet.profiler.machine.misses import infer_misses
@@ -42,14 +42,16 @@ def probe_machine(
         sizes = sizes_inside([each.size_bytes for each in hierarchy.plateaus], len(memory))
         levels, share = [], _BANDWIDTH_SHARE / len(sizes)
         for plateau, size in zip(hierarchy.plateaus, sizes, strict=True):
-            costs = measure_costs(memory, 1 << round(math.log2(size)), node_bytes, seconds * share)
-            levels.append(_level(plateau, costs, clock_ghz))
+            times = measure_access_times(
+                memory, 1 << round(math.log2(size)), node_bytes, seconds * share
+            )
+            levels.append(_level(plateau, times, clock_ghz))
             advance(share)
         widths = vector_widths()
         peaks = tuple(measure_peak(bits, seconds * _PEAK_SHARE / len(widths)) for bits in widths)
         advance(_PEAK_SHARE)
     core_share = (time.thread_time() - used_s) / (time.monotonic() - started_s)
-    warnings = (*hierarchy.warnings, *_doubts(cpu, len(memory), core_share))
+    warnings = (*hierarchy.warnings, *_warnings(cpu, len(memory), core_share))
     return Machine(
         cpu, clock_ghz, tuple(levels), peaks, line_bytes, arena.has_huge_pages(), curve, warnings
     )
@@ -78,19 +80,19 @@ def sizes_inside(capacities_bytes: Sequence[int | None], beyond_bytes: int) -> l
     ]
 
 
-def _level(plateau: Plateau, costs: Costs, clock_ghz: float) -> Level:
+def _level(plateau: Plateau, times: AccessTimes, clock_ghz: float) -> Level:
     return Level(
         name=plateau.name,
         size_bytes=plateau.size_bytes,
         latency_cycles=plateau.latency,
         latency_ns=plateau.latency / clock_ghz,
-        read_bytes_per_cycle=1 / (costs.read_ns_per_byte * clock_ghz),
-        write_bytes_per_cycle=1 / (costs.write_ns_per_byte * clock_ghz),
-        scattered_cycles=costs.scattered_ns_per_line * clock_ghz,
+        read_bytes_per_cycle=1 / (times.read_ns_per_byte * clock_ghz),
+        write_bytes_per_cycle=1 / (times.write_ns_per_byte * clock_ghz),
+        scattered_cycles=times.scattered_ns_per_line * clock_ghz,
     )
 
 
-def _doubts(cpu: Cpu, reach_bytes: int, core_share: float) -> Iterator[str]:
+def _warnings(cpu: Cpu, reach_bytes: int, core_share: float) -> Iterator[str]:
     if any(2 * cache.size_bytes > reach_bytes for cache in cpu.caches):
         yield (
             f"The sweep could use only {reach_bytes >> 20} MiB, less than twice the last cache "

@@ -27,7 +27,7 @@ class JournalHeader(msgspec.Struct):
     search: dict[str, str] = {}
 
 
-class RunEntry(msgspec.Struct, tag="run"):
+class MeasurementEntry(msgspec.Struct, tag="run"):
     """`spent_s` is all the time since the entry before, and counts against the budget."""
 
     choices: dict[str, Value]
@@ -50,7 +50,7 @@ class FinishedEntry(msgspec.Struct, tag="finished"):
     pass
 
 
-JournalEntry = RunEntry | RoundEntry | SourcesEntry | FinishedEntry
+JournalEntry = MeasurementEntry | RoundEntry | SourcesEntry | FinishedEntry
 
 
 class SearchJournal:

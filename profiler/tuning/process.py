@@ -18,7 +18,7 @@ _QUOTED_CHARACTERS = 200
 
 
 @dataclass(frozen=True)
-class Ending:
+class Outcome:
     """`status` is ok, failed, crashed or timeout; `cause` puts any of the last three in words."""
 
     status: str
@@ -37,7 +37,7 @@ class Ending:
         return ": ".join([self.cause, *(line.strip()[:_QUOTED_CHARACTERS] for line in telling)])
 
 
-class _Capture:
+class _BoundedOutput:
     """The start and the end of a stream, so that endless output cannot fill the memory."""
 
     def __init__(self) -> None:
@@ -60,7 +60,7 @@ class _Capture:
 
 def run_command(
     argv: Sequence[str], limit_s: float, variables: Mapping[str, str], pass_fds: Sequence[int] = ()
-) -> Ending:
+) -> Outcome:
     """No shell is involved. `variables` are added to the environment; the input is empty."""
     environment = {**os.environ, **variables}
     report_fd, launcher_fd = os.pipe()
@@ -68,7 +68,7 @@ def run_command(
         try:
             launcher = _start_launcher(argv, limit_s, environment, launcher_fd, pass_fds)
         except OSError as error:
-            return Ending("failed", f"cannot run {argv[0]}: {error.strerror}")
+            return Outcome("failed", f"cannot run {argv[0]}: {error.strerror}")
         finally:
             os.close(launcher_fd)
         with launcher:
@@ -87,11 +87,11 @@ def run_command(
             "use a Python that is dynamically linked against glibc"
         )
     if not fields:
-        return Ending("crashed", f"its launcher got {_signal_name(-launcher.returncode)}")
+        return Outcome("crashed", f"its launcher got {_signal_name(-launcher.returncode)}")
     exec_errno, timed_out, wait_status = map(int, fields[:3])
     status, cause = _judge(exec_errno, timed_out, wait_status, argv[0], limit_s)
     wall_s, cpu_s, peak_kib = map(float, fields[3:])
-    return Ending(status, cause, wall_s, cpu_s, int(peak_kib) * 1024, stdout, stderr)
+    return Outcome(status, cause, wall_s, cpu_s, int(peak_kib) * 1024, stdout, stderr)
 
 
 def _start_launcher(
@@ -120,7 +120,7 @@ def _start_launcher(
 
 def _read_until_reported(pipes: Sequence[int], report_fd: int) -> list[str]:
     """Waiting for the pipes to close would wait for any daemon that inherited them."""
-    captures = {pipe: _Capture() for pipe in pipes}
+    outputs = {pipe: _BoundedOutput() for pipe in pipes}
     with selectors.DefaultSelector() as selector:
         for descriptor in (*pipes, report_fd):
             selector.register(descriptor, selectors.EVENT_READ)
@@ -131,10 +131,10 @@ def _read_until_reported(pipes: Sequence[int], report_fd: int) -> list[str]:
                 ready = [key.fd for key, _ in selector.select(0) if key.fd != report_fd]
             for pipe in ready:
                 if chunk := os.read(pipe, _CHUNK_BYTES):
-                    captures[pipe].add(chunk)
+                    outputs[pipe].add(chunk)
                 else:
                     selector.unregister(pipe)
-    return [capture.text() for capture in captures.values()]
+    return [output.text() for output in outputs.values()]
 
 
 def _judge(

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from profile_codelet.profiler.model.errors import UserError
 from profile_codelet.profiler.model.tuning import OK, RESERVED_NAMES, Choices, Objective
-from profile_codelet.profiler.tuning.process import Ending, run_command
+from profile_codelet.profiler.tuning.process import Outcome, run_command
 from profile_codelet.profiler.tuning.space import NAME, Space
 from profile_codelet.profiler.tuning.template import Command, Template
 from profile_codelet.profiler.tuning.tunable import Measurement, failure_of
@@ -62,32 +62,32 @@ class TunableProgram:
             return [f"Building the best point once more failed: {failure.detail}"]
         return ["The best point is the one left built."]
 
-    def _make(self, choices: Choices) -> Ending | None:
+    def _make(self, choices: Choices) -> Outcome | None:
         """The step that failed, if any. Points that differ only at run time share a build."""
         steps = [step.fill(choices) for step in self._build]
         if steps != self._built:
             self._built = None
             for step in steps:
-                ending = run_command(step.argv, self._build_limit_s, step.variables)
-                if ending.status != OK:
-                    return ending
+                outcome = run_command(step.argv, self._build_limit_s, step.variables)
+                if outcome.status != OK:
+                    return outcome
             self._built = steps
         return None
 
     def _run(self, command: Command, limit_s: float) -> Measurement:
-        ending = run_command(command.argv, limit_s, command.variables)
-        if ending.status != OK:
-            return failure_of(ending, limit_s)
-        own = (ending.wall_s, ending.cpu_s, ending.peak_memory_bytes)
+        outcome = run_command(command.argv, limit_s, command.variables)
+        if outcome.status != OK:
+            return failure_of(outcome, limit_s)
+        own = (outcome.wall_s, outcome.cpu_s, outcome.peak_memory_bytes)
         metrics: dict[str, float] = dict(zip(_OWN_METRICS, own, strict=True))
         for name, pattern in self._patterns.items():
-            text = _last_match(pattern, ending.stdout) or _last_match(pattern, ending.stderr)
+            text = _last_match(pattern, outcome.stdout) or _last_match(pattern, outcome.stderr)
             if text is None:
                 return Measurement("no_metric", detail=f"the output does not give {name}")
             if (value := _finite_number(text)) is None:
                 return Measurement("no_metric", detail=f"{name} is {text[:40]!r}, no plain number")
             metrics[name] = value
-        return Measurement(OK, metrics, wall_s=ending.wall_s)
+        return Measurement(OK, metrics, wall_s=outcome.wall_s)
 
 
 def parse_metrics(texts: Sequence[str]) -> dict[str, re.Pattern[str]]:

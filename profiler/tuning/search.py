@@ -20,8 +20,8 @@ from profile_codelet.profiler.model.tuning import (
 )
 from profile_codelet.profiler.tuning.journal import (
     FinishedEntry,
+    MeasurementEntry,
     RoundEntry,
-    RunEntry,
     SearchJournal,
 )
 from profile_codelet.profiler.tuning.resume import SourceWatch
@@ -65,12 +65,12 @@ class Search:
         self._tunable, self._options, self._journal = tunable, options, journal
         self._space = tunable.space
         self._objectives = options.objectives or tunable.usual_objectives
-        self._runs: dict[str, list[RunEntry]] = {}
+        self._measurements: dict[str, list[MeasurementEntry]] = {}
         self._points: dict[str, Point] = {}
         self._spent_s = 0.0
         self._first_wall_s: float | None = None
         for entry in journal.entries:
-            if isinstance(entry, RunEntry) and self._still_holds(entry):
+            if isinstance(entry, MeasurementEntry) and self._still_holds(entry):
                 self._take(entry)
         self._watch = None if journal.entries else SourceWatch(tunable.sources)
         self._clock_s = time.monotonic()
@@ -148,9 +148,9 @@ class Search:
             yield guide.propose()
 
     def _complete(self, choices: Choices) -> None:
-        runs = self._runs.get(uid_of(choices), [])
-        missing = self._options.repeats - len(runs)
-        if missing > 0 and all(run.result.status == OK for run in runs):
+        entries = self._measurements.get(uid_of(choices), [])
+        missing = self._options.repeats - len(entries)
+        if missing > 0 and all(entry.result.status == OK for entry in entries):
             for measurement in self._tunable.measure(choices, missing, self._limit_s):
                 self._record(choices, measurement)
 
@@ -201,33 +201,33 @@ class Search:
 
     def _record(self, choices: Choices, measurement: Measurement) -> None:
         previous_s, self._clock_s = self._clock_s, time.monotonic()
-        run = RunEntry(dict(choices), measurement, self._clock_s - previous_s)
-        self._journal.add(run)
-        self._take(run)
+        entry = MeasurementEntry(dict(choices), measurement, self._clock_s - previous_s)
+        self._journal.add(entry)
+        self._take(entry)
         if self._watch and measurement.status == OK:
             self._journal.add(self._watch.untouched())
             self._watch = None
 
-    def _take(self, run: RunEntry) -> None:
-        uid = uid_of(run.choices)
-        self._runs.setdefault(uid, []).append(run)
-        self._points[uid] = _summarise(self._runs[uid], uid == uid_of(self._space.default))
-        self._spent_s += run.spent_s
-        if self._first_wall_s is None and run.result.status == OK:
-            self._first_wall_s = run.result.wall_s
+    def _take(self, entry: MeasurementEntry) -> None:
+        uid = uid_of(entry.choices)
+        self._measurements.setdefault(uid, []).append(entry)
+        self._points[uid] = _summarise(self._measurements[uid], uid == uid_of(self._space.default))
+        self._spent_s += entry.spent_s
+        if self._first_wall_s is None and entry.result.status == OK:
+            self._first_wall_s = entry.result.wall_s
 
-    def _still_holds(self, run: RunEntry) -> bool:
+    def _still_holds(self, entry: MeasurementEntry) -> bool:
         """False for a point that has left the space, or that hit a limit since raised."""
-        building = run.result.status == "build_failed"
+        building = entry.result.status == "build_failed"
         limit_s = self._options.build_limit_s if building else self._options.limit_s
-        if run.result.timed_out and limit_s and limit_s > run.result.wall_s:
+        if entry.result.timed_out and limit_s and limit_s > entry.result.wall_s:
             return False
-        return self._space.is_on_grid(run.choices) or run.choices in self._space.first_points
+        return self._space.is_on_grid(entry.choices) or entry.choices in self._space.first_points
 
 
-def _summarise(runs: Sequence[RunEntry], is_default: bool) -> Point:
+def _summarise(entries: Sequence[MeasurementEntry], is_default: bool) -> Point:
     """One failed run fails the point: a setting that works only sometimes is of no use."""
-    choices, results = runs[0].choices, [run.result for run in runs]
+    choices, results = entries[0].choices, [entry.result for entry in entries]
     uid = uid_of(choices)
     if failure := next((result for result in results if result.status != OK), None):
         return Point(

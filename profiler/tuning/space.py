@@ -16,11 +16,11 @@ _RANGE = re.compile(r"(-?\d{1,18})\.\.(-?\d{1,18})(?::(x?)(\d{1,18}))?", re.ASCI
 
 @dataclass(frozen=True)
 class Space:
-    """`default` and `favourites` are measured first, and need not lie among the `values`."""
+    """`default` and `earlier_best` are measured first, and need not lie among the `values`."""
 
     values: Mapping[str, Sequence[Value]]
     default: Choices
-    favourites: Sequence[Choices] = ()
+    earlier_best: Sequence[Choices] = ()
 
     @property
     def size(self) -> int:
@@ -29,7 +29,7 @@ class Space:
 
     @property
     def first_points(self) -> list[Choices]:
-        return [self.default, *(each for each in self.favourites if each != self.default)]
+        return [self.default, *(each for each in self.earlier_best if each != self.default)]
 
     def is_on_grid(self, choices: Choices) -> bool:
         return all(choices.get(name) in values for name, values in self.values.items())

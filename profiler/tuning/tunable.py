@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Protocol
 
 from profile_codelet.profiler.model.tuning import OK, Choices, Objective
-from profile_codelet.profiler.tuning.process import Ending
+from profile_codelet.profiler.tuning.process import Outcome
 from profile_codelet.profiler.tuning.space import Space
 
 REFUSED = "refused"
@@ -23,10 +23,10 @@ class Measurement:
     timed_out: bool = False
 
 
-def failure_of(ending: Ending, limit_s: float, status: str | None = None) -> Measurement:
-    timed_out = ending.status == "timeout"
-    wall_s = limit_s if timed_out else ending.wall_s
-    return Measurement(status or ending.status, {}, ending.detail, wall_s, timed_out)
+def failure_of(outcome: Outcome, limit_s: float, status: str | None = None) -> Measurement:
+    timed_out = outcome.status == "timeout"
+    wall_s = limit_s if timed_out else outcome.wall_s
+    return Measurement(status or outcome.status, {}, outcome.detail, wall_s, timed_out)
 
 
 class Tunable(Protocol):

@@ -5,7 +5,7 @@ from profile_codelet.drivers.harness.timing import Contender, time_interleaved, 
 from profile_codelet.profiler.model.bench import Entrant
 
 
-class Machine:
+class FakeCore:
     """A clock that only the contenders advance, on a core that may keep slowing down."""
 
     def __init__(self, slowing_per_s=0.0):
@@ -25,30 +25,30 @@ class Machine:
 
 @pytest.mark.parametrize(("least_s", "count"), [(0, 1), (0.25, 1), (0.3, 2), (1, 4)])
 def test_repetitions_go_on_until_the_time_has_passed(least_s, count):
-    machine = Machine()
-    durations_s = time_repetitions(machine.contender(0.25).run, least_s, machine.clock)
+    core = FakeCore()
+    durations_s = time_repetitions(core.contender(0.25).run, least_s, core.clock)
     assert list(durations_s) == [0.25] * count
 
 
 def test_ratios_survive_a_clock_that_drifts():
-    machine = Machine(slowing_per_s=0.5)
+    core = FakeCore(slowing_per_s=0.5)
     ours, peer = Entrant("ours", "c", 1), Entrant("peer", None, 1)
-    contenders = {ours: machine.contender(0.001), peer: machine.contender(0.003)}
-    rates = time_interleaved(contenders, 2.0, machine.clock)
+    contenders = {ours: core.contender(0.001), peer: core.contender(0.003)}
+    rates = time_interleaved(contenders, 2.0, core.clock)
     assert rates[ours][0] > 1.9 * rates[ours][-1]
     assert ratios_of(ours, rates)["peer"].median == pytest.approx(3, rel=0.01)
-    assert 2.0 <= machine.now_s < 2.1
+    assert 2.0 <= core.now_s < 2.1
 
 
 @pytest.mark.parametrize("cost_s", [0.004, 0.009, 0.011, 0.5])
 def test_short_and_long_repetitions_alike_are_timed_warm(cost_s):
-    machine = Machine()
-    contenders = {name: machine.contender(cost_s, cold_s=0.003) for name in "ab"}
-    rates = time_interleaved(contenders, 0.1, machine.clock)["a"]
+    core = FakeCore()
+    contenders = {name: core.contender(cost_s, cold_s=0.003) for name in "ab"}
+    rates = time_interleaved(contenders, 0.1, core.clock)["a"]
     assert rates == pytest.approx([1e-3 / cost_s] * len(rates))
 
 
 def test_slow_contenders_and_gauges_still_get_three_rounds():
-    machine = Machine()
-    rates = time_interleaved({"slow": machine.contender(5), "peak": lambda: 9.0}, 1, machine.clock)
+    core = FakeCore()
+    rates = time_interleaved({"slow": core.contender(5), "peak": lambda: 9.0}, 1, core.clock)
     assert rates == {"slow": pytest.approx((2e-4,) * 3), "peak": (9.0,) * 3}

@@ -5,6 +5,7 @@ import os
 
 import pytest
 
+from profile_codelet.drivers.harness.launch import worker_environment
 from tests.support.cli import run_cli
 
 VARIABLES = ("OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
@@ -81,3 +82,9 @@ def test_a_switch_is_tuned_and_its_search_resumed(tmp_path):
     assert [point["status"] for point in result["points"]] == ["ok", "ok"]
     assert tune(tmp_path, "kernel.py:work", "--resume")["points"] == result["points"]
     assert run_cli("tune", "--from", "out.json", cwd=tmp_path).returncode == 0
+
+
+def test_only_a_built_in_codelet_has_its_blas_held_to_one_thread(monkeypatch):
+    monkeypatch.setenv("OPENBLAS_NUM_THREADS", "8")
+    assert worker_environment("cache_block_conv_bp")["OPENBLAS_NUM_THREADS"] == "1"
+    assert worker_environment("kernel.py:multiply")["OPENBLAS_NUM_THREADS"] == "8"

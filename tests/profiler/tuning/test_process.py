@@ -18,8 +18,8 @@ def test_peak_memory_is_the_programs_own():
 
 
 def test_time_covers_the_run():
-    ending = run_command(["sleep", "0.2"], 60, {})
-    assert ending.cpu_s < 0.2 <= ending.wall_s
+    outcome = run_command(["sleep", "0.2"], 60, {})
+    assert outcome.cpu_s < 0.2 <= outcome.wall_s
 
 
 def test_the_program_sees_nothing_of_the_launcher():
@@ -32,9 +32,9 @@ def test_the_program_sees_nothing_of_the_launcher():
 
 def test_a_timeout_ends_all_that_the_program_started():
     script = "sleep 100 & echo $!; setsid sleep 100 & echo $!; trap '' TERM; wait"
-    ending = run_command(["sh", "-c", script], 1, {})
-    assert ending.status == "timeout"
-    assert [Path("/proc", pid).exists() for pid in ending.stdout.split()] == [False, False]
+    outcome = run_command(["sh", "-c", script], 1, {})
+    assert outcome.status == "timeout"
+    assert [Path("/proc", pid).exists() for pid in outcome.stdout.split()] == [False, False]
 
 
 def test_a_child_that_keeps_the_output_open_does_not_hold_the_search():
@@ -49,8 +49,8 @@ def test_long_output_keeps_both_ends():
 
 
 def test_a_missing_program_is_a_failure():
-    ending = run_command(["./absent"], 60, {})
-    assert (ending.status, ending.detail) == (
+    outcome = run_command(["./absent"], 60, {})
+    assert (outcome.status, outcome.detail) == (
         "failed",
         "cannot run ./absent: No such file or directory",
     )
