@@ -11,7 +11,7 @@ from profile_codelet.profiler.model.errors import UserError
 if TYPE_CHECKING:
     from profile_codelet.codelets.protocol import Request
     from profile_codelet.codelets.shapes import ConvShape
-    from profile_codelet.profiler.sampling.session import Settings
+    from profile_codelet.profiler.sampling.settings import Settings
 
 DEFAULT_FREQUENCY_HZ = 997  # A prime, so as not to beat with periodic work.
 
@@ -98,7 +98,7 @@ def add_sampling_options(parser: argparse.ArgumentParser) -> None:
 
 
 def sampling_settings(args: argparse.Namespace) -> "Settings":
-    from profile_codelet.profiler.sampling.session import Settings
+    from profile_codelet.profiler.sampling.settings import Settings
 
     return Settings(frequency_hz=args.frequency, sampler=args.sampler, calls=args.calls)
 

@@ -13,7 +13,8 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from profile_codelet.drivers.api.block import Run, profile
+    from profile_codelet.drivers.api.block import ProfiledBlock as Run
+    from profile_codelet.drivers.api.block import profile
     from profile_codelet.drivers.api.notebook import load_ipython_extension
     from profile_codelet.drivers.api.result import Result, load
     from profile_codelet.profiler.model.errors import UserError
@@ -21,19 +22,20 @@ if TYPE_CHECKING:
 __all__ = ["Result", "Run", "UserError", "load", "load_ipython_extension", "profile"]
 
 _HOMES = {
-    "Result": "drivers.api.result",
-    "Run": "drivers.api.block",
-    "UserError": "profiler.model.errors",
-    "load": "drivers.api.result",
-    "load_ipython_extension": "drivers.api.notebook",
-    "profile": "drivers.api.block",
+    "Result": "drivers.api.result.Result",
+    "Run": "drivers.api.block.ProfiledBlock",
+    "UserError": "profiler.model.errors.UserError",
+    "load": "drivers.api.result.load",
+    "load_ipython_extension": "drivers.api.notebook.load_ipython_extension",
+    "profile": "drivers.api.block.profile",
 }
 
 
 def __getattr__(name: str) -> object:
     if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+    module, _, attribute = _HOMES[name].rpartition(".")
+    return getattr(import_module(f"{__name__}.{module}"), attribute)
 
 
 def __dir__() -> list[str]:

@@ -6,21 +6,21 @@ import sys
 import threading
 import warnings
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from types import TracebackType
 from typing import Self
 
-from profile_codelet.drivers.api.helper import Helper, Order
+from profile_codelet.drivers.api.helper import BlockRequest, Helper
 from profile_codelet.drivers.api.result import Result
 from profile_codelet.drivers.progress import progress
 from profile_codelet.profiler.model.errors import UserError
-from profile_codelet.profiler.runtimes.numba import JitCapture
-from profile_codelet.profiler.runtimes.numba.twins import Twins
+from profile_codelet.profiler.runtimes.numba.recompilation import Recompiler
+from profile_codelet.profiler.runtimes.registry import Runtimes
 from profile_codelet.profiler.sampling.settings import DEFAULT_FREQUENCY_HZ, Settings
 
 SAMPLERS = ("auto", "perf", "fallback")
 
-_twins = Twins()
+_recompiler = Recompiler()
 _profiled_pids: set[int] = set()
 _entry_lock = threading.Lock()
 
@@ -33,7 +33,7 @@ def profile(
     source: bool = True,
     recompile: bool = True,
     title: str | None = None,
-) -> "Run":
+) -> "ProfiledBlock":
     """Sample a `with` block, on all threads and in the processes that it starts.
 
     calls: capture stacks, and charge calls to the calling loops.
@@ -51,10 +51,10 @@ def profile(
     caller = sys._getframe(1)
     place = f"{os.path.basename(caller.f_code.co_filename)}:{caller.f_lineno}"
     settings = Settings(frequency_hz=frequency, sampler=sampler, calls=calls)
-    return Run(settings, title or f"Block at {place}", source, recompile)
+    return ProfiledBlock(settings, title or f"Block at {place}", source, recompile)
 
 
-class Run:
+class ProfiledBlock:
     """The context manager that `profile` returns. `result` is there once the block has ended."""
 
     def __init__(self, settings: Settings, title: str, source: bool, recompile: bool) -> None:
@@ -74,13 +74,15 @@ class Run:
         with ExitStack() as resources:
             resources.enter_context(_only_block())
             self._pid, self._outcome = os.getpid(), None
-            jit = resources.enter_context(JitCapture())
-            order = Order(self._pid, self._settings, jit.folder, self._title, self._source)
-            self._helper = resources.enter_context(Helper(order))
-            self._agent = jit.agent()
+            runtimes = resources.enter_context(closing(Runtimes()))
+            request = BlockRequest(
+                self._pid, self._settings, runtimes.folder, self._title, self._source
+            )
+            self._helper = resources.enter_context(Helper(request))
+            self._agent = runtimes.numba.agent()
             self._agent.start()
             resources.callback(self._agent.stop)
-            resources.enter_context(_environment(jit.environment(os.environ)))
+            resources.enter_context(_environment(runtimes.environment(os.environ)))
             self._helper.start()
             self._resources = resources.pop_all()
         return self
@@ -106,7 +108,7 @@ class Run:
         recorder = self._agent.recorder
         if without_lines and recorder is not None and self._recompile:
             with progress("Compiling Numba functions again, for their lines", None):
-                _twins.provide(without_lines, recorder)
+                _recompiler.provide(without_lines, recorder)
         notes = () if raised is None else (f"The block ended with {raised.__name__}.",)
         return Result(self._helper.analyse(notes))
 

@@ -10,14 +10,13 @@ import sys
 import traceback
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from multiprocessing.connection import Connection, Pipe
 from pathlib import Path
 from typing import Any, Self
 
 from profile_codelet.profiler.model.errors import UserError
 from profile_codelet.profiler.model.profile import Profile
-from profile_codelet.profiler.runtimes.numba import JitCapture
 from profile_codelet.profiler.sampling.process.child import allow_tracing_by
 from profile_codelet.profiler.sampling.settings import Settings
 
@@ -30,10 +29,10 @@ _EXIT_WAIT_S = 2.0
 
 
 @dataclass(frozen=True)
-class Order:
+class BlockRequest:
     pid: int
     settings: Settings
-    jit_folder: Path
+    runtimes_folder: Path
     title: str
     with_source: bool
 
@@ -41,8 +40,8 @@ class Order:
 class Helper:
     """Call `start`, `stop` and `analyse`, in this order."""
 
-    def __init__(self, order: Order) -> None:
-        self._order = order
+    def __init__(self, request: BlockRequest) -> None:
+        self._request = request
         self._connection, far_end = Pipe()
         arguments = [str(far_end.fileno()), str(_PACKAGE_PARENT), *map(str, sys.path)]
         with far_end:
@@ -72,7 +71,7 @@ class Helper:
     def start(self) -> None:
         """Sampling is on when this returns."""
         allow_tracing_by(self._process.pid)
-        self._ask(self._order)
+        self._ask(self._request)
 
     def stop(self) -> dict[str, float]:
         """Returns the share of the time of each sampled Numba symbol that has no lines."""
@@ -119,22 +118,21 @@ def _receive(connection: Connection) -> Any:
 
 def _serve(connection: Connection) -> None:
     from profile_codelet.drivers import pipeline
-    from profile_codelet.profiler.sampling.session import attach
+    from profile_codelet.profiler.sampling.session import Session
 
-    order: Order = _receive(connection)
-    jit = JitCapture(order.jit_folder)
-    with jit, attach(order.pid, replace(order.settings, jit_objects=jit.object_at)) as session:
-        session.start()
+    request: BlockRequest = _receive(connection)
+    with Session(request.settings, request.runtimes_folder) as session:
+        session.attach(request.pid)
         connection.send("started")
         while not connection.poll():
             if session.wait(None, connection.fileno()):
-                jit.discard()  # The caller has died, and can't.
-                return
-        capture = session.finish()
+                return  # The caller has died.
+        session.stop()
         _receive(connection)
-        connection.send(jit.shares_without_lines(capture))
-        subject = pipeline.subject(order.title, notes=_receive(connection))
-        trace = pipeline.trace_of(jit.resolve(capture), subject, order.with_source)
+        capture = session.capture(resolve=False)
+        connection.send(session.runtimes.numba.shares_without_lines(capture))
+        subject = pipeline.subject(request.title, notes=_receive(connection))
+        trace = pipeline.trace_of(session.runtimes.resolve(capture), subject, request.with_source)
         profile = pipeline.profile_of(trace)
         pipeline.remember(profile)
         connection.send(profile)

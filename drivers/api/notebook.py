@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import Any, NoReturn
 
 from profile_codelet.drivers import arguments, output
-from profile_codelet.drivers.api.block import Run, profile
+from profile_codelet.drivers.api.block import ProfiledBlock, profile
 from profile_codelet.profiler.model.errors import UserError
 
 MAGIC = "profile_codelet"
@@ -112,7 +112,7 @@ def _cell_number(shell: Any) -> int:
     )
 
 
-def _present(shell: Any, run: Run, options: argparse.Namespace) -> None:
+def _present(shell: Any, run: ProfiledBlock, options: argparse.Namespace) -> None:
     from IPython.display import display
 
     try:

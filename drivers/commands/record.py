@@ -52,7 +52,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     from profile_codelet.drivers.record.destination import choose_destination
-    from profile_codelet.drivers.record.recorder import Job, record
+    from profile_codelet.drivers.record.recorder import RecordRequest, record
 
     command = tuple(args.command[1:] if args.command[:1] == ["--"] else args.command)
     if not command and args.pid is None:
@@ -63,4 +63,6 @@ def run(args: argparse.Namespace) -> int:
         raise UserError("--repeat with --pid samples several windows; give their length, --seconds")
     settings = replace(sampling_settings(args), delay_s=args.delay, seconds=args.seconds)
     destination = choose_destination(args.output, view_of(args), os.environ)
-    return record(Job(command, args.pid, settings, destination, args.repeat, not args.no_source))
+    return record(
+        RecordRequest(command, args.pid, settings, destination, args.repeat, not args.no_source)
+    )

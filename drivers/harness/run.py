@@ -2,7 +2,6 @@
 
 import os
 import time
-from dataclasses import replace
 
 from profile_codelet.codelets.protocol import Plan
 from profile_codelet.drivers import pipeline
@@ -16,8 +15,8 @@ from profile_codelet.drivers.harness.messages import (
 )
 from profile_codelet.drivers.progress import progress
 from profile_codelet.profiler.model.profile import CodeletRun, Subject, Trace
-from profile_codelet.profiler.runtimes.numba import JitCapture
-from profile_codelet.profiler.sampling.session import Session, Settings, attach
+from profile_codelet.profiler.sampling.session import Session
+from profile_codelet.profiler.sampling.settings import Settings
 
 REDRAW_S = 0.2
 
@@ -27,26 +26,27 @@ def run_codelet(
 ) -> Trace:
     """`plan` is what the task's request comes to."""
     environment = worker_environment(task.codelet)
-    with JitCapture() as jit, started_worker(jit.environment(environment)) as worker:
+    with (
+        Session(settings) as session,
+        started_worker(session.runtimes.environment(environment)) as worker,
+    ):
         worker.connection.send(task)
         with progress("Setting up and checking", None) as advance:
             while not worker.connection.poll(REDRAW_S):
                 advance(0)
         ready = worker.receive(Ready)
-        settings = replace(settings, jit_objects=jit.object_at)
-        with attach(worker.process.pid, settings) as session:
-            _sample(session, worker, task.seconds)
-            capture = session.finish()
-            worker.receive(Stopped)
-            worker.connection.send(GO)
-            subject = _subject(task, plan, ready, worker.receive(Timings))
-            return pipeline.trace_of(jit.resolve(capture), subject, with_source)
+        _sample(session, worker, task.seconds)
+        session.stop()
+        worker.receive(Stopped)
+        worker.connection.send(GO)
+        subject = _subject(task, plan, ready, worker.receive(Timings))
+        return pipeline.trace_of(session.capture(), subject, with_source)
 
 
 def _sample(session: Session, worker: Worker, seconds: float) -> None:
     connection = worker.connection
     with progress("Sampling", seconds) as advance:
-        session.start()
+        session.attach(worker.process.pid)
         connection.send(GO)
         drawn = time.monotonic()
         while not (session.wait(REDRAW_S, connection.fileno()) or connection.poll()):

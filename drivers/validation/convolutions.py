@@ -8,7 +8,7 @@ from profile_codelet.drivers.validation.case import Case
 from profile_codelet.profiler.analysis.cost.prediction import predict_work
 from profile_codelet.profiler.model.errors import UserError
 from profile_codelet.profiler.model.machine import Machine
-from profile_codelet.profiler.sampling.session import Settings
+from profile_codelet.profiler.sampling.settings import Settings
 
 _SAMPLED_S = 0.15
 

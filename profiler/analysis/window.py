@@ -23,8 +23,11 @@ def cut_window(trace: Trace, start_s: float, end_s: float) -> Trace:
     end = slices if reaches_end else max(round((end_s - delay_s) / slice_s), first + 1)
     cut_s = first * slice_s
     wall_s = min(end * slice_s, recording.wall_s) - cut_s
+    inside = recording.renumbered(
+        lambda thread, part, frame: (thread, part - first, frame) if first <= part < end else None
+    )
     window = replace(
-        recording,
+        inside,
         started_unix_s=recording.started_unix_s + cut_s,
         delay_s=delay_s + cut_s,
         wall_s=wall_s,
@@ -32,11 +35,6 @@ def cut_window(trace: Trace, start_s: float, end_s: float) -> Trace:
         threads=tuple(
             replace(thread, started_s=thread.started_s - cut_s, ended_s=thread.ended_s - cut_s)
             for thread in recording.threads
-        ),
-        samples=tuple(
-            sample._replace(slice=sample.slice - first)
-            for sample in recording.samples
-            if first <= sample.slice < end
         ),
     )
     # A codelet's repetitions and counters were taken over the whole run.

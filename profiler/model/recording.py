@@ -1,8 +1,8 @@
 """What a sampler saw, folded so that its size does not follow the length of the run."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
-from typing import Literal, NamedTuple
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal, NamedTuple, TypeVar
 
 ModuleKind = Literal["file", "vdso", "jit", "anonymous", "kernel", "unsampled", "compiler"]
 
@@ -33,6 +33,11 @@ class Module:
     pid: int | None = None
 
 
+KERNEL = Module("[kernel]", "", "kernel")
+UNSAMPLED = Module("[unsampled]", "", "unsampled")
+COMPILER = Module("[JIT compile]", "", "compiler")
+
+
 class Frame(NamedTuple):
     """A node of the tree of stacks. A frame's caller comes before it in `Recording.frames`.
 
@@ -46,19 +51,29 @@ class Frame(NamedTuple):
 
 
 class SampleGroup(NamedTuple):
-    """All the hits of one thread at one frame in one time slice. The first three are indices.
-
-    `hits` is 0 for time that was accounted and not sampled. `elapsed_s` is the share of the clock
-    on the wall: each instant is divided among the threads then running, and a thread that spins
-    in an OpenMP or MPI runtime gets a share only while no thread does anything else.
-    """
+    """All the samples of one thread at one frame in one time slice. The first three are indices."""
 
     thread: int
     slice: int
     frame: int
-    hits: int
+    hits: int  # How many samples: 0 for time that the system accounted and no sample saw.
     cpu_s: float
+    # The share of the wall clock. Each instant is divided among the threads then running, and one
+    # that spins in an OpenMP or MPI runtime gets a share only while no thread does anything else.
     elapsed_s: float
+
+
+class Amount(NamedTuple):
+    """A sum of something other than time, for one thread at one frame in one time slice."""
+
+    thread: int
+    slice: int
+    frame: int
+    value: float
+
+
+Renumbering = Callable[[int, int, int], tuple[int, int, int] | None]
+"""From a thread, a slice and a frame to new ones, or to None for what is left out."""
 
 
 @dataclass(frozen=True)
@@ -108,6 +123,32 @@ class Recording:
     throttled: int = 0
     warnings: tuple[str, ...] = ()
     pace: Pace | None = None
+    # By the name that its aggregator gave it. These follow the samples through merges and windows.
+    amounts: Mapping[str, tuple[Amount, ...]] = field(default_factory=dict)
+
+    def renumbered(self, renumber: Renumbering) -> "Recording":
+        """With other indices in its samples and amounts; the caller replaces what they index."""
+        amounts = {name: _renumbered(each, renumber) for name, each in self.amounts.items()}
+        return replace(self, samples=_renumbered(self.samples, renumber), amounts=amounts)
+
+    def with_stand_in(self, module: Module) -> tuple["Recording", int]:
+        """With the one frame of a module such as `KERNEL`, and that frame's index."""
+        modules = self.modules if module in self.modules else (*self.modules, module)
+        frame = Frame(modules.index(module), 0)
+        frames = self.frames if frame in self.frames else (*self.frames, frame)
+        return replace(self, modules=modules, frames=frames), frames.index(frame)
+
+
+_Sum = TypeVar("_Sum", SampleGroup, Amount)
+
+
+def _renumbered(sums: Iterable[_Sum], renumber: Renumbering) -> tuple[_Sum, ...]:
+    kept = []
+    for each in sums:
+        if indices := renumber(each.thread, each.slice, each.frame):
+            fields: tuple[Any, ...] = indices + each[len(indices) :]
+            kept.append(type(each)(*fields))
+    return tuple(kept)
 
 
 @dataclass(frozen=True)

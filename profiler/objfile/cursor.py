@@ -13,6 +13,14 @@ class Cursor:
         self.data = data
         self.position = position
 
+    @property
+    def at_end(self) -> bool:
+        return self.position >= len(self.data)
+
+    def byte(self) -> int:
+        self.position += 1
+        return self.data[self.position - 1]
+
     def take(self, size: int) -> memoryview:
         start = self.position
         self.position += size
@@ -41,6 +49,10 @@ class Cursor:
         value = self.uleb128()
         bits = 7 * (self.position - start)
         return value - (1 << bits) if value >> (bits - 1) else value
+
+    def block(self) -> memoryview:
+        """Bytes that follow their length."""
+        return self.take(self.uleb128())
 
     def initial_length(self) -> tuple[int, int]:
         """Reads the length that opens a DWARF record: where it ends, and the size of offsets."""

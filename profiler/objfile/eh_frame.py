@@ -1,27 +1,56 @@
-"""What `.eh_frame` says of functions: their bounds, and where their exceptions land.
+"""`.eh_frame`: each function's bounds, its unwind rules, and where its exceptions land.
 
-Both survive `strip`.
+All survive `strip`. A function's entry (its FDE) is read only when it is asked for.
 """
 
 import struct
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
+from operator import itemgetter
 from typing import NamedTuple
 
 from profile_codelet.profiler.objfile.cursor import Cursor
-from profile_codelet.profiler.objfile.elf import PT_GNU_EH_FRAME, ElfFile
+from profile_codelet.profiler.objfile.elf import NOTHING, PT_GNU_EH_FRAME, ElfHeaders
 from profile_codelet.profiler.objfile.errors import DAMAGE
+from profile_codelet.profiler.objfile.unwind_rules import UnwindRow, decode_rows
 
 _OMITTED = 0xFF
 _PC_RELATIVE = 0x10
+# Version 1; a relative pointer, a 4-byte count, and a table of 4-byte offsets: what linkers write.
 _SEARCH_TABLE_HEADER = b"\x01\x1b\x03\x3b"
-_WHOLE_SEGMENT = 1 << 40
+_LONGEST_RECORD_BYTES = 16 << 20
 
 
-class UnwindEntry(NamedTuple):
+class EhFrame(NamedTuple):
+    """The section on its own, as a JIT compiler relocated it for `address`."""
+
+    address: int
+    content: bytes
+
+    def read(self, address: int, size: int) -> memoryview:
+        start = address - self.address
+        return memoryview(self.content)[start : start + size] if start >= 0 else NOTHING
+
+
+class Cie(NamedTuple):
+    """A common information entry: what the functions of one object file share."""
+
+    code_alignment: int
+    data_alignment: int
+    has_augmentation_data: bool
+    address_encoding: int
+    exception_table_encoding: int
+    initial_row: UnwindRow
+
+
+class Fde(NamedTuple):
+    """A frame description entry, which covers one function or one part of it."""
+
     start: int
     end: int
     exception_table: int | None
+    cie: Cie
+    instructions: memoryview
 
 
 class CallSite(NamedTuple):
@@ -32,29 +61,26 @@ class CallSite(NamedTuple):
     landing_pad: int
 
 
-class _Encodings(NamedTuple):
-    address: int = 0
-    exception_table: int = _OMITTED
-
-
 class UnwindTable:
     """A damaged entry counts as a missing one."""
 
-    def __init__(self, elf: ElfFile) -> None:
-        self._elf = elf
-        self._encodings: dict[int, _Encodings] = {}
+    def __init__(self, source: ElfHeaders | EhFrame) -> None:
+        self._read = source.read
+        self._cies: dict[int, Cie] = {}
+        self._rows: dict[int, Sequence[tuple[int, UnwindRow | None]]] = {}
+        # Sorted by start, and relative to `_base`.
         self._base = 0
         self._starts: Sequence[int] = ()
         self._records: Sequence[int] = ()
-        if not self._use_search_table():
-            pairs = sorted(self._scan())
-            self._starts = [start for start, _ in pairs]
-            self._records = [record for _, record in pairs]
+        if isinstance(source, EhFrame):
+            self._index(source.address, len(source.content))
+        elif not self._use_search_table(source) and (section := source.section(".eh_frame")):
+            self._index(section.address, section.size)
 
-    def _use_search_table(self) -> bool:
-        for segment in self._elf.segments:
+    def _use_search_table(self, elf: ElfHeaders) -> bool:
+        for segment in elf.segments:
             if segment.type == PT_GNU_EH_FRAME:
-                header = self._elf.read(segment.address, segment.size)
+                header = elf.read(segment.address, segment.size)
                 if len(header) >= 12 and header[:4] == _SEARCH_TABLE_HEADER:
                     count = min(struct.unpack_from("<I", header, 8)[0], (len(header) - 12) // 8)
                     pairs = header[12 : 12 + 8 * count].cast("i")
@@ -63,16 +89,16 @@ class UnwindTable:
                     return True
         return False
 
-    def _scan(self) -> Iterator[tuple[int, int]]:
-        section = self._elf.section(".eh_frame")
-        if section is None:
-            return
-        cursor = Cursor(self._elf.read(section.address, section.size))
+    def _index(self, address: int, size: int) -> None:
+        """For static programs and objects, which have no search table."""
+        cursor, pairs = Cursor(self._read(address, size)), []
         while cursor.position + 12 < len(cursor.data):
-            record = section.address + cursor.position
+            record = address + cursor.position
             cursor.position, _ = cursor.initial_length()
-            if entry := self._entry(record):
-                yield entry.start, record
+            if entry := self._fde(record):
+                pairs.append((entry.start, record))
+        pairs.sort()
+        self._starts, self._records = [start for start, _ in pairs], [at for _, at in pairs]
 
     def starts(self) -> Iterator[int]:
         return (self._base + start for start in self._starts)
@@ -81,10 +107,20 @@ class UnwindTable:
         index = bisect_right(self._starts, address - self._base)
         return self._base + self._starts[index] if index < len(self._starts) else None
 
-    def entry_at(self, address: int) -> UnwindEntry | None:
+    def entry_at(self, address: int) -> Fde | None:
         index = bisect_right(self._starts, address - self._base) - 1
-        entry = self._entry(self._base + self._records[index]) if index >= 0 else None
+        entry = self._fde(self._base + self._records[index]) if index >= 0 else None
         return entry if entry and entry.start <= address < entry.end else None
+
+    def row_at(self, address: int) -> UnwindRow | None:
+        index = bisect_right(self._starts, address - self._base) - 1
+        if index < 0:
+            return None
+        if index not in self._rows:
+            self._rows[index] = _rows_of(self._fde(self._base + self._records[index]))
+        rows = self._rows[index]
+        found = bisect_right(rows, address, key=itemgetter(0))
+        return rows[found - 1][1] if found else None
 
     def call_sites(self, address: int) -> list[CallSite]:
         """Those that have a landing pad, of the entry that covers `address`."""
@@ -96,35 +132,38 @@ class UnwindTable:
         except DAMAGE:
             return []
 
-    def _cursor(self, address: int) -> Cursor:
-        return Cursor(self._elf.read(address, _WHOLE_SEGMENT))
+    def _record(self, address: int) -> Cursor:
+        """A cursor over one CIE or FDE, just after its length."""
+        header = Cursor(self._read(address, 12))
+        end, _ = header.initial_length()
+        return Cursor(self._read(address, min(end, _LONGEST_RECORD_BYTES)), header.position)
 
-    def _entry(self, record: int) -> UnwindEntry | None:
-        cursor = self._cursor(record)
+    def _fde(self, record: int) -> Fde | None:
         try:
-            end, _ = cursor.initial_length()
-            common = record + cursor.position - (distance := cursor.unsigned(4))
-            if end <= 4 or distance == 0:
+            cursor = self._record(record)
+            cie_address = record + cursor.position - (distance := cursor.unsigned(4))
+            if distance == 0:
                 return None
-            if common not in self._encodings:
-                self._encodings[common] = _read_encodings(self._cursor(common))
-            encodings = self._encodings[common]
-            start = _pointer(cursor, encodings.address, record)
-            size = _pointer(cursor, encodings.address & 0x0F, record)
-            table = 0
-            if encodings.exception_table != _OMITTED and cursor.uleb128():
-                table = _pointer(cursor, encodings.exception_table, record)
+            if cie_address not in self._cies:
+                self._cies[cie_address] = _read_cie(self._record(cie_address))
+            cie = self._cies[cie_address]
+            start = _pointer(cursor, cie.address_encoding, record)
+            size = _pointer(cursor, cie.address_encoding & 0x0F, record)
+            data_bytes, table = cursor.uleb128() if cie.has_augmentation_data else 0, 0
+            instructions = cursor.data[cursor.position + data_bytes :]
+            if data_bytes and cie.exception_table_encoding != _OMITTED:
+                table = _pointer(cursor, cie.exception_table_encoding, record)
         except DAMAGE:
             return None
-        return UnwindEntry(start, start + size, table or None)
+        return Fde(start, start + size, table or None, cie, instructions)
 
     def _read_call_sites(self, start: int, table: int) -> Iterator[CallSite]:
-        cursor = self._cursor(table)
-        encoding = cursor.unsigned(1)
+        cursor = Cursor(self._read(table, _LONGEST_RECORD_BYTES))
+        encoding = cursor.byte()
         pads_base = start if encoding == _OMITTED else _pointer(cursor, encoding, table)
-        if cursor.unsigned(1) != _OMITTED:
+        if cursor.byte() != _OMITTED:
             cursor.uleb128()
-        encoding = cursor.unsigned(1)
+        encoding = cursor.byte()
         end = cursor.uleb128() + cursor.position
         while cursor.position < end:
             offset, size, pad = (_pointer(cursor, encoding, table) for _ in range(3))
@@ -133,24 +172,38 @@ class UnwindTable:
                 yield CallSite(start + offset, start + offset + size, pads_base + pad)
 
 
-def _read_encodings(cursor: Cursor) -> _Encodings:
-    """From a common information entry."""
-    cursor.initial_length()
-    cursor.take(5)
+def _rows_of(entry: Fde | None) -> Sequence[tuple[int, UnwindRow | None]]:
+    """By the address from which each holds, and None from the function's end."""
+    if entry is None:
+        return ()
+    cie = entry.cie
+    try:
+        rows = decode_rows(
+            Cursor(entry.instructions), cie.initial_row, cie.code_alignment, cie.data_alignment
+        )
+        inside = [(entry.start + at, row) for at, row in rows if entry.start + at < entry.end]
+    except DAMAGE:
+        return ()
+    return [*inside, (entry.end, None)]
+
+
+def _read_cie(cursor: Cursor) -> Cie:
+    cursor.take(5)  # The id and the version.
     augmentation = cursor.string()
-    encodings = _Encodings()
-    if not augmentation.startswith("z"):
-        return encodings
-    for _ in ("code alignment", "data alignment", "return register", "augmentation size"):
-        cursor.uleb128()
+    code_alignment, data_alignment = cursor.uleb128(), cursor.sleb128()
+    cursor.uleb128()  # The return address's register, which the architecture fixes.
+    has_data = augmentation.startswith("z")
+    data, encodings = Cursor(cursor.block() if has_data else NOTHING), {"R": 0, "L": _OMITTED}
     for letter in augmentation:
-        if letter == "R":
-            encodings = encodings._replace(address=cursor.unsigned(1))
-        elif letter == "L":
-            encodings = encodings._replace(exception_table=cursor.unsigned(1))
+        if letter in encodings:
+            encodings[letter] = data.byte()
         elif letter == "P":
-            _pointer(cursor, cursor.unsigned(1), 0)
-    return encodings
+            _pointer(data, data.byte(), 0)
+    empty = UnwindRow(is_signal_frame="S" in augmentation)
+    *_, (_, initial_row) = decode_rows(cursor, empty, code_alignment, data_alignment)
+    return Cie(
+        code_alignment, data_alignment, has_data, encodings["R"], encodings["L"], initial_row
+    )
 
 
 def _pointer(cursor: Cursor, encoding: int, cursor_address: int) -> int:

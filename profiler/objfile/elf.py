@@ -8,13 +8,14 @@ import mmap
 import os
 import stat
 import struct
-from functools import cached_property
+from collections.abc import Callable
+from functools import cached_property, partial
 from typing import NamedTuple
 
 from profile_codelet.profiler.model.addresses import FileOffset, LinkAddress
 from profile_codelet.profiler.model.code import Architecture
 from profile_codelet.profiler.objfile.compression import unpack_section
-from profile_codelet.profiler.objfile.cursor import Cursor, string_at
+from profile_codelet.profiler.objfile.cursor import string_at
 from profile_codelet.profiler.objfile.errors import DAMAGE, BinaryError
 
 ET_REL, ET_EXEC, ET_DYN = 1, 2, 3
@@ -24,6 +25,7 @@ SHF_ALLOC, SHF_EXECINSTR, SHF_COMPRESSED = 0x2, 0x4, 0x800
 SHN_XINDEX = 0xFFFF
 _PF_X = 1
 _NT_GNU_BUILD_ID = 3
+_LONGEST_NOTES_BYTES = 1 << 16
 _DT_NEEDED, _DT_FLAGS_1, _DF_1_PIE = 1, 0x6FFFFFFB, 0x08000000
 
 _ARCHITECTURES: dict[int, Architecture] = {62: "x86_64", 183: "aarch64"}
@@ -55,14 +57,19 @@ class Segment(NamedTuple):
     size: int
 
 
-class ElfFile:
-    """`name` is what messages call the file."""
+ReadAt = Callable[[int, int], memoryview]
+"""Takes an offset and a size. Returns less at the end of the file."""
 
-    def __init__(self, content: str | bytes, name: str) -> None:
-        self.name = name
-        self.data = memoryview(content) if isinstance(content, bytes) else _read(content, name)
-        _check_identity(self.data, name)
-        self._unpacked: dict[str, memoryview] = {}
+
+class ElfHeaders:
+    """An ELF file that is read piece by piece. `name` is what messages call it.
+
+    The recorder reads through a descriptor, because a file may be rewritten during a long run.
+    """
+
+    def __init__(self, read_at: ReadAt, name: str) -> None:
+        self.name, self._read_at = name, read_at
+        _check_identity(read_at(0, 8), name)
         try:
             self._read_headers()
         except BinaryError:
@@ -71,16 +78,22 @@ class ElfFile:
             raise BinaryError(f"{name} is a truncated or damaged ELF file; rebuild it") from error
         self._by_name = {section.name: section for section in reversed(self.sections)}
 
+    def _read_whole(self, offset: int, size: int) -> memoryview:
+        content = self._read_at(offset, size)
+        if len(content) < size:
+            raise IndexError("a table ends too early")
+        return content
+
     def _read_headers(self) -> None:
         self.type, machine, segments_at, sections_at, _, segments, _, sections, names = (
-            _HEADER.unpack_from(self.data)
+            _HEADER.unpack(self._read_whole(0, _HEADER.size))
         )
         if machine not in _ARCHITECTURES:
             raise BinaryError(f"{self.name} holds code for neither x86-64 nor aarch64")
         if self.type not in (ET_REL, ET_EXEC, ET_DYN):
             raise BinaryError(f"{self.name} is not an executable, a library or an object file")
         self.architecture = _ARCHITECTURES[machine]
-        table = Cursor(self.data, segments_at).take(segments * _SEGMENT.size)
+        table = self._read_whole(segments_at, segments * _SEGMENT.size)
         self.segments = [Segment(*fields) for fields in _SEGMENT.iter_unpack(table)]
         self.sections = self._read_sections(sections_at, sections, names) if sections_at else []
         if self.type == ET_REL:
@@ -88,13 +101,14 @@ class ElfFile:
                 section._replace(address=section.offset if section.flags & SHF_ALLOC else 0)
                 for section in self.sections
             ]
-            self.segments = [Segment(PT_LOAD, 0, 0, 0, len(self.data))]
+            end = max((section.offset + section.size for section in self.sections), default=0)
+            self.segments = [Segment(PT_LOAD, 0, 0, 0, end)]
         self._loaded = [segment for segment in self.segments if segment.type == PT_LOAD]
 
     def _read_sections(self, table_at: int, count: int, names_index: int) -> list[Section]:
         # Numbers too large for the file's header are kept in section 0.
-        zeroth = Section("", *_SECTION.unpack_from(self.data, table_at)[1:])
-        table = Cursor(self.data, table_at).take((count or zeroth.size) * _SECTION.size)
+        zeroth = Section("", *_SECTION.unpack(self._read_whole(table_at, _SECTION.size))[1:])
+        table = self._read_whole(table_at, (count or zeroth.size) * _SECTION.size)
         rows = list(_SECTION.iter_unpack(table))
         names_row = rows[zeroth.link if names_index == SHN_XINDEX else names_index]
         names = self.stored(Section("", *names_row[1:]))
@@ -107,32 +121,14 @@ class ElfFile:
         """A section's bytes as they lie in the file."""
         if section.type == SHT_NOBITS:
             return NOTHING
-        return Cursor(self.data, section.offset).take(section.size)
-
-    def content(self, name: str) -> memoryview:
-        """A section's bytes, unpacked. Empty if there is no such section."""
-        if name not in self._unpacked:
-            section = self.section(name) or self.section(name.replace(".debug", ".zdebug"))
-            content = self.stored(section) if section else NOTHING
-            if section and content and (section.flags & SHF_COMPRESSED or section.name != name):
-                content = unpack_section(content, gnu_style=section.name != name)
-            self._unpacked[name] = content
-        return self._unpacked[name]
-
-    def replace_content(self, name: str, content: memoryview) -> None:
-        self._unpacked[name] = content
-
-    def has_content(self, name: str) -> bool:
-        section = self.section(name) or self.section(name.replace(".debug", ".zdebug"))
-        return section is not None and section.type != SHT_NOBITS and section.size > 0
+        return self._read_whole(section.offset, section.size)
 
     def read(self, address: int, size: int) -> memoryview:
         """The bytes at a link address; fewer than `size` where the segment ends first."""
         for segment in self._loaded:
             skipped = address - segment.address
             if 0 <= skipped < segment.size:
-                start = segment.offset + skipped
-                return self.data[start : start + min(size, segment.size - skipped)]
+                return self._read_at(segment.offset + skipped, min(size, segment.size - skipped))
         return NOTHING
 
     def link_address(self, offset: FileOffset) -> LinkAddress | None:
@@ -158,7 +154,7 @@ class ElfFile:
     def build_id(self) -> str | None:
         holders: list[Section | Segment] = [s for s in self.sections if s.type == SHT_NOTE]
         for holder in holders or [s for s in self.segments if s.type == PT_NOTE]:
-            notes = self.data[holder.offset : holder.offset + holder.size]
+            notes = self._read_at(holder.offset, min(holder.size, _LONGEST_NOTES_BYTES))
             position = 0
             while position + 12 <= len(notes):
                 name_size, size, kind = struct.unpack_from("<III", notes, position)
@@ -167,6 +163,45 @@ class ElfFile:
                     return notes[start : start + size].hex()
                 position = start + (size + 3 & ~3)
         return None
+
+
+def read_build_id(read_at: ReadAt) -> str | None:
+    """None for a file that has none, or is no ELF file."""
+    try:
+        return ElfHeaders(read_at, "").build_id
+    except DAMAGE:
+        return None
+
+
+class ElfFile(ElfHeaders):
+    """An ELF file in memory. `content` is its path or its bytes."""
+
+    def __init__(self, content: str | bytes, name: str) -> None:
+        self.data = memoryview(content) if isinstance(content, bytes) else _read(content, name)
+        self._unpacked: dict[str, memoryview] = {}
+        super().__init__(partial(_cut, self.data), name)
+
+    def make_writable(self) -> None:
+        """From then on all is read from a copy."""
+        self.data = memoryview(bytearray(self.data))
+        self._read_at = partial(_cut, self.data)
+
+    def content(self, name: str) -> memoryview:
+        """A section's bytes, unpacked. Empty if there is no such section."""
+        if name not in self._unpacked:
+            section = self.section(name) or self.section(name.replace(".debug", ".zdebug"))
+            content = self.stored(section) if section else NOTHING
+            if section and content and (section.flags & SHF_COMPRESSED or section.name != name):
+                content = unpack_section(content, gnu_style=section.name != name)
+            self._unpacked[name] = content
+        return self._unpacked[name]
+
+    def replace_content(self, name: str, content: memoryview) -> None:
+        self._unpacked[name] = content
+
+    def has_content(self, name: str) -> bool:
+        section = self.section(name) or self.section(name.replace(".debug", ".zdebug"))
+        return section is not None and section.type != SHT_NOBITS and section.size > 0
 
     @cached_property
     def _dynamic_tags(self) -> dict[int, int]:
@@ -183,6 +218,10 @@ class ElfFile:
     @property
     def is_static_program(self) -> bool:
         return self.is_program and _DT_NEEDED not in self._dynamic_tags
+
+
+def _cut(data: memoryview, offset: int, size: int) -> memoryview:
+    return data[offset : offset + size]
 
 
 def _read(path: str, name: str) -> memoryview:

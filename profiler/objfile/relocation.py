@@ -73,7 +73,7 @@ _PATCHES: dict[str, dict[int, _Patch]] = {
 
 def link_in_place(elf: ElfFile) -> dict[int, str]:
     """Returns the names of the undefined symbols, by the made-up addresses that they were given."""
-    elf.data = memoryview(bytearray(elf.data))
+    elf.make_writable()
     undefined: dict[int, str] = {}
     for section in elf.sections:
         if section.type == SHT_RELA:

@@ -1,1 +1,1 @@
-"""sampling."""
+"""From a running program, or from a perf.data file, to a `Recording`."""

@@ -1,7 +1,7 @@
-"""Samples one program from another process: `launch` a command, or `attach` to a running one.
+"""Samples one program from another process, from its launch or from the moment of attaching.
 
-with launch(["./solver"], Settings()) as session:
-    session.start()
+with Session(Settings()) as session:
+    session.launch(["./solver"])
     session.wait()
     capture = session.finish()
 """
@@ -13,74 +13,58 @@ import select
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import Self
 
 from profile_codelet.profiler.model.errors import UserError
 from profile_codelet.profiler.model.recording import Capture
-from profile_codelet.profiler.sampling.aggregate.folder import Folder
-from profile_codelet.profiler.sampling.backlog import Backlog
-from profile_codelet.profiler.sampling.events import Fork, Hit, Lost, Name
+from profile_codelet.profiler.runtimes.registry import Runtimes
+from profile_codelet.profiler.sampling.batch import Batch
+from profile_codelet.profiler.sampling.events import Fork, Lost, Name
 from profile_codelet.profiler.sampling.pace import Pacer
-from profile_codelet.profiler.sampling.process import description
-from profile_codelet.profiler.sampling.process.child import HeldChild, allow_tracing_by
-from profile_codelet.profiler.sampling.process.cpu_clocks import Ledger
+from profile_codelet.profiler.sampling.pipeline import Pipeline
+from profile_codelet.profiler.sampling.process.child import HeldChild
+from profile_codelet.profiler.sampling.process.cpu_clocks import CpuClocks
+from profile_codelet.profiler.sampling.process.description import describe_process
 from profile_codelet.profiler.sampling.process.survivors import Survivors
 from profile_codelet.profiler.sampling.settings import Settings
 from profile_codelet.profiler.sampling.sources.choice import open_sampler
 from profile_codelet.profiler.system import procfs
 
-__all__ = ["Session", "Settings", "allow_tracing_by", "attach", "launch"]
-
-_IN_FLIGHT_NS = 2_000_000  # An event may reach its ring this long after its time stamp.
-_SHORTEST_PAUSE_S, _LONGEST_PAUSE_S = 0.01, 0.1
-_LEDGER_CPU_SHARE = 0.005
-
-
-def launch(
-    command: Sequence[str], settings: Settings, env: Mapping[str, str] | None = None
-) -> "Session":
-    """The program shares our standard streams, and does not run before `Session.start`."""
-    child = HeldChild(command, os.environ if env is None else env)
-    return Session(child.pid, settings, child)
-
-
-def attach(pid: int, settings: Settings) -> "Session":
-    if pid <= 0 or not procfs.is_running(pid):
-        raise UserError(f"no process {pid} is running: it has ended, or the id is wrong")
-    process = int(procfs.status_field(pid, "Tgid") or pid)
-    if process == os.getpid():
-        raise UserError("a process cannot sample itself; attach from another one")
-    return Session(process, settings, None)
+_IN_FLIGHT_NS = 2_000_000  # A record may reach its ring this long after its time stamp.
+# A pause is this share of the run's age, within bounds: the slices are short at first, and so may
+# the program be.
+_PAUSE_SHARE, _SHORTEST_PAUSE_S, _LONGEST_PAUSE_S = 0.1, 0.01, 0.1
+# With many threads the clocks are read less often, to keep to this share of a core.
+_CLOCKS_CPU_SHARE, _LONGEST_CLOCK_PAUSE_S = 0.005, 2.0
 
 
 class Session:
-    """Sampling goes on between calls, but only `wait` empties the sampler's buffers.
+    """Call `launch` or `attach` once. Samples pile up between calls, and `wait` takes them in.
 
-    Closing a session never ends a program that has started.
+    Closing a session never ends a program that has started. `folder` is as in `Runtimes`.
     """
 
-    def __init__(self, pid: int, settings: Settings, child: HeldChild | None) -> None:
-        self.pid = pid
-        self._settings, self._child = settings, child
+    pid: int
+
+    def __init__(self, settings: Settings, folder: Path | None = None) -> None:
+        self._settings = settings
         self._resources = contextlib.ExitStack()
-        if child is not None:
-            self._resources.callback(child.close)
-        self._exit_descriptor: int | None = None
+        self.runtimes = self._resources.enter_context(contextlib.closing(Runtimes(folder)))
+        self._child: HeldChild | None = None
+        self._backlog = Batch()
         self._opens_s = self._closes_s = self._next_reading_s = math.inf
         self._recording = self._root_ended = self._maps_may_be_missing = False
         self._ended_ns: int | None = None
         self._caught_up_ns = 0
         self._pacer = Pacer()
-        self._fresh_hit: Hit | None = None
+        self._running_thread: tuple[int, int] | None = None
         self._notes: tuple[str, ...] = ()
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *exception: object) -> None:
-        self.close()
-
-    def close(self) -> None:
         self._resources.close()
 
     @property
@@ -93,24 +77,22 @@ class Session:
         """False until the delay has passed."""
         return self._recording
 
-    def start(self) -> None:
-        self._ledger = Ledger(self.pid)
-        self._survivors = Survivors(self._ledger)
-        self._sampler = open_sampler(self.pid, self._settings, at_exec=self._child is not None)
-        self._resources.callback(self._sampler.stop)
-        self._backlog = Backlog(self._sampler)
-        self._folder = Folder(self._sampler.method, jit_objects=self._settings.jit_objects)
-        self._resources.callback(self._folder.close)
-        self._exit_descriptor = self._watch_exit()
-        if self._child is not None:
-            self._backlog.add([Name(time.monotonic_ns(), self.pid, self.pid, "")])
-        self._collect(everything=True)
-        self._started_s = time.monotonic()
-        self._opens_s = self._started_s + self._settings.delay_s
-        if not self._settings.delay_s:
-            self._open_window()
-        if self._child is not None:
-            self._child.release()
+    def launch(self, command: Sequence[str], env: Mapping[str, str] | None = None) -> None:
+        """The program shares our standard streams."""
+        child = HeldChild(command, self.runtimes.environment(os.environ if env is None else env))
+        self._child = self._resources.enter_context(contextlib.closing(child))
+        self._backlog.events.append(Name(time.monotonic_ns(), child.pid, child.pid, ""))
+        self._start(child.pid)
+        child.release()
+
+    def attach(self, pid: int) -> None:
+        """JIT code has lines if the process was started with `runtimes.environment`."""
+        if pid <= 0 or not procfs.is_running(pid):
+            raise UserError(f"no process {pid} is running: it has ended, or the id is wrong")
+        process = int(procfs.status_field(pid, "Tgid") or pid)
+        if process == os.getpid():
+            raise UserError("a process cannot sample itself; attach from another one")
+        self._start(process)
 
     def wait(self, timeout_s: float | None = None, wake_fd: int | None = None) -> bool:
         """True once the program has ended or the window is over.
@@ -137,28 +119,56 @@ class Session:
         return self.exit_status
 
     def catch_up(self) -> None:
-        """Folds the latest samples, and holds them against the clocks."""
+        """Takes in the latest samples, and holds them against the clocks."""
         if self._ended_ns is None:
             self._read_clocks()
             self._collect(everything=True)
         self._caught_up_ns = self._ended_ns or time.monotonic_ns()
 
-    def gathered(self) -> Capture:
-        """As of the last `catch_up`. This can take seconds, and may be left to a fork."""
-        method = self._sampler.method
-        warnings = (*method.warnings, *self._survivors.notes, *self._notes)
-        self._folder.method = method._replace(warnings=warnings)
-        capture = self._folder.capture(self._caught_up_ns)
-        return replace(capture, recording=replace(capture.recording, pace=self._pacer.pace()))
+    def stop(self) -> None:
+        """Ends the sampling."""
+        if self._ended_ns is not None:
+            return
+        self._read_clocks()
+        self._caught_up_ns = self._ended_ns = time.monotonic_ns()
+        self._feed(self._sampler.stop(), self._ended_ns)
+        if not self._recording:
+            delay_s = self._settings.delay_s
+            self._notes += (f"The run ended before the delay of {delay_s:g} s had passed.",)
+            self._pipeline.begin(
+                self._ended_ns, time.time(), self._ended_ns / 1e9 - self._started_s
+            )
 
-    def snapshot(self) -> Capture:
-        self.catch_up()
-        return self.gathered()
+    def capture(self, resolve: bool = True) -> Capture:
+        """As of `stop`, or the last `catch_up`. It can take seconds, and may be left to a fork.
+
+        Without `resolve`, JIT code stays anonymous. The images can be read until the session ends.
+        """
+        capture = self._pipeline.capture(self._caught_up_ns)
+        notes = (*self._sampler.method.warnings, *self._survivors.notes, *self._notes)
+        warnings = notes + capture.recording.warnings
+        recording = replace(capture.recording, warnings=warnings, pace=self._pacer.pace())
+        capture = replace(capture, recording=recording)
+        return self.runtimes.resolve(capture) if resolve else capture
 
     def finish(self) -> Capture:
-        """Stops sampling. The images stay readable until the session is closed."""
-        self._stop()
-        return self.snapshot()
+        self.stop()
+        return self.capture()
+
+    def _start(self, pid: int) -> None:
+        self.pid = pid
+        self._clocks = CpuClocks(pid)
+        self._survivors = Survivors(self._clocks)
+        self._sampler = open_sampler(pid, self._settings, at_exec=self._child is not None)
+        self._resources.callback(self._sampler.stop)
+        self._pipeline = Pipeline(self._sampler.method, is_live=True, runtimes=self.runtimes.all)
+        self._resources.callback(self._pipeline.close)
+        self._exit_descriptor = self._watch_exit()
+        self._collect(everything=True)
+        self._started_s = time.monotonic()
+        self._opens_s = self._started_s + self._settings.delay_s
+        if not self._settings.delay_s:
+            self._open_window()
 
     def _step(self, may_have_ended: bool) -> None:
         now_s = time.monotonic()
@@ -168,21 +178,19 @@ class Session:
         if not self._recording and now_s >= self._opens_s:
             self._open_window()
         if now_s >= self._closes_s or (self._root_ended and not self._survivors.still_work()):
-            self._stop()
+            self.stop()
         elif now_s >= self._next_reading_s:
             self._read_clocks()
 
     def _pause(self, deadline_s: float, wake_fd: int | None) -> list[int]:
-        """Short at first: the slices are short then, and so may the program be."""
-        if self._recording and self._fresh_hit is not None:
-            self._pacer.visit(self._fresh_hit.pid, self._fresh_hit.tid)
-        self._fresh_hit = None
+        if self._recording and self._running_thread is not None:
+            self._pacer.visit(*self._running_thread)
+        self._running_thread = None
         now_s = time.monotonic()
-        pause_s = 0 if self._root_ended else (now_s - self._started_s) / 10
+        pause_s = 0 if self._root_ended else _PAUSE_SHARE * (now_s - self._started_s)
         pause_s = min(max(pause_s, _SHORTEST_PAUSE_S), _LONGEST_PAUSE_S)
-        edge_s = self._closes_s if self._recording else self._opens_s
-        until_s = min(deadline_s, edge_s, self._backlog.due_s)
-        return self._sleep(min(pause_s, until_s - now_s), wake_fd)
+        until_s = min(deadline_s, self._closes_s if self._recording else self._opens_s)
+        return self._sleep(min(pause_s, self._sampler.drain_interval_s, until_s - now_s), wake_fd)
 
     def _sleep(self, pause_s: float, wake_fd: int | None) -> list[int]:
         """Returns the descriptors that are readable."""
@@ -204,38 +212,38 @@ class Session:
         self._read_clocks()
         self._collect(everything=True)
         start_ns = time.monotonic_ns()
-        self._folder.begin(start_ns, time.time(), self._settings.delay_s)
+        self._pipeline.begin(start_ns, time.time(), self._settings.delay_s)
         self._recording = True
         self._closes_s = start_ns / 1e9 + (self._settings.seconds or math.inf)
 
     def _collect(self, everything: bool) -> None:
-        horizon_ns = time.monotonic_ns() - _IN_FLIGHT_NS
-        self._backlog.drain_sampler()
-        self._fold_until(math.inf if everything else horizon_ns)
+        horizon_ns = math.inf if everything else time.monotonic_ns() - _IN_FLIGHT_NS
+        latest = self._sampler.drain()
+        self._feed(latest, min(horizon_ns, latest.complete_until_ns))
 
-    def _fold_until(self, horizon_ns: float) -> None:
-        for batch in self._backlog.batches_until(horizon_ns):
-            for event in batch:
-                if type(event) is Hit:
-                    self._fresh_hit = event
-                elif type(event) is Fork:
-                    self._ledger.note_fork(event)
-                elif type(event) is Lost:
-                    self._maps_may_be_missing = True
-            self._folder.feed(batch)
+    def _feed(self, latest: Batch, horizon_ns: float) -> None:
+        self._backlog.extend(latest)
+        batch = self._backlog.take_until(horizon_ns)
+        if batch.samples:
+            self._running_thread = batch.samples.pid[-1], batch.samples.tid[-1]
+        for event in batch.events:
+            if isinstance(event, Fork):
+                self._clocks.note_fork(event)
+            self._maps_may_be_missing |= isinstance(event, Lost)
+        self._pipeline.feed(batch)
 
     def _read_clocks(self) -> None:
         before_s = time.thread_time()
-        threads = self._folder.threads.living()
+        threads = self._pipeline.processes.threads.living()
         if not self._root_ended and (self.pid, self.pid) not in threads:
             threads.append((self.pid, self.pid))
         if self._maps_may_be_missing:
             self._maps_may_be_missing = False
             for pid in {pid for pid, _ in threads}:
-                self._backlog.add(description.describe_process(pid, time.monotonic_ns()))
-        self._backlog.add(self._ledger.read(threads))
-        cost_s = time.thread_time() - before_s
-        self._next_reading_s = time.monotonic() + min(cost_s / _LEDGER_CPU_SHARE, 2.0)
+                self._backlog.events += describe_process(pid, time.monotonic_ns())
+        self._backlog.events += self._clocks.read(threads)
+        pause_s = (time.thread_time() - before_s) / _CLOCKS_CPU_SHARE
+        self._next_reading_s = time.monotonic() + min(pause_s, _LONGEST_CLOCK_PAUSE_S)
 
     def _notice_root_end(self) -> None:
         if self._child is None:
@@ -246,16 +254,4 @@ class Session:
             self._child.reap()
             self._root_ended = True
             if self._child.usage is not None:
-                self._ledger.close_root(self._child.usage)
-
-    def _stop(self) -> None:
-        if self._ended_ns is not None:
-            return
-        self._read_clocks()
-        self._ended_ns = time.monotonic_ns()
-        self._backlog.add(self._sampler.stop())
-        self._fold_until(self._ended_ns)
-        if not self._recording:
-            delay_s = self._settings.delay_s
-            self._notes += (f"The run ended before the delay of {delay_s:g} s had passed.",)
-            self._folder.begin(self._ended_ns, time.time(), self._ended_ns / 1e9 - self._started_s)
+                self._clocks.close_root(self._child.usage)

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 
 from profile_codelet.profiler.model.code import Loop
 from profile_codelet.profiler.model.profile import Profile, Row, RowRun, Run, Trace
-from profile_codelet.profiler.model.recording import NO_THREAD, UNFOLLOWED
+from profile_codelet.profiler.model.recording import NO_THREAD, UNFOLLOWED, Amount, SampleGroup
 
 MOST_LOOP_DEPTH = 200
 
@@ -25,12 +25,13 @@ def check_trace(trace: Trace) -> None:
     _require_within(modules, len(recording.modules), "module")
     _require_within(trace.repeat_slices, slices, "time slice")
     _require(bool(trace.repeat_slices), "it has no run")
-    if recording.samples:
-        threads, indices, hit, hits, cpu_s, elapsed_s = zip(*recording.samples, strict=True)
+    sums: list[Sequence[SampleGroup | Amount]] = [recording.samples, *recording.amounts.values()]
+    for each in filter(None, sums):
+        threads, indices, hit, *values = zip(*each, strict=True)
         _require_within(threads, len(recording.threads), "thread", least=NO_THREAD)
         _require_within(indices, slices, "time slice")
         _require_within(hit, len(frames), "frame")
-        _require(min(min(hits), min(cpu_s), min(elapsed_s)) >= 0, "a sample is negative")
+        _require(min(map(min, values)) >= 0, "a sample is negative")
     known = _code_keys(trace)
     _require(all((it.function, it.loop) in known for it in code.places), "a loop is missing")
     if codelet := trace.subject.codelet:

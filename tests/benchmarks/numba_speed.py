@@ -10,8 +10,9 @@ import subprocess
 import sys
 import tempfile
 import time
+from contextlib import closing
 
-from profile_codelet.profiler.runtimes.numba import JitCapture
+from profile_codelet.profiler.runtimes.registry import Runtimes
 from tests.support.cli import COMMAND
 from tests.support.numba_programs import NUMBA_FIXTURES, environment
 
@@ -58,9 +59,9 @@ def start_up_cost_ms(rounds=40):
         subprocess.run([sys.executable, "-c", "pass"], env=env, check=True)
         return time.perf_counter() - began
 
-    with JitCapture() as jit, tempfile.TemporaryDirectory() as bytecode:
+    with closing(Runtimes()) as runtimes, tempfile.TemporaryDirectory() as bytecode:
         plain = {**os.environ, "PYTHONPYCACHEPREFIX": bytecode, "PYTHONDONTWRITEBYTECODE": ""}
-        with_agent = jit.environment(plain)
+        with_agent = runtimes.environment(plain)
         return 1000 * statistics.median(run_s(with_agent) - run_s(plain) for _ in range(rounds))
 
 

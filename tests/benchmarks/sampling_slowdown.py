@@ -20,7 +20,8 @@ from functools import partial
 
 import numpy as np
 
-from profile_codelet.profiler.sampling.session import Settings, attach
+from profile_codelet.profiler.sampling.session import Session
+from profile_codelet.profiler.sampling.settings import Settings
 from tests.support.sampled import program, running
 from tests.support.tools import require
 
@@ -62,8 +63,8 @@ def turn(wait):
 
 
 def our_turn(pid, settings):
-    with attach(pid, settings) as session:
-        session.start()
+    with Session(settings) as session:
+        session.attach(pid)
         # Its pauses grow with its age; this makes them those of a run that is under way.
         session._started_s -= 10
         session.wait(SETTLING_S)

@@ -69,7 +69,7 @@ def test_the_exported_names(module):
     for name in EXPORTED[module]:
         assert name in module.__all__
         assert name in dir(module)
-        assert getattr(module, name).__name__ == name
+        assert getattr(module, name).__name__ == {"Run": "ProfiledBlock"}.get(name, name)
 
 
 @pytest.mark.parametrize("function", DEFAULTS, ids=lambda function: function.__name__)

@@ -8,7 +8,8 @@ from contextlib import contextmanager
 import pytest
 
 from profile_codelet.profiler.analysis.codemap.mapping import map_code
-from profile_codelet.profiler.sampling.session import Settings, launch
+from profile_codelet.profiler.sampling.session import Session
+from profile_codelet.profiler.sampling.settings import Settings
 from profile_codelet.profiler.system import procfs
 from tests.support.programs import build
 
@@ -53,11 +54,29 @@ class Totals:
         return sum(time_s for stack, time_s in self.stacks().items() if name in stack)
 
 
-def sample(*command, env=None, **settings):
-    with launch([str(word) for word in command], Settings(**settings), env) as session:
-        session.start()
+@contextmanager
+def launched(*command, env=None, **settings):
+    with Session(Settings(**settings)) as session:
+        session.launch([str(word) for word in command], env)
+        yield session
+
+
+@contextmanager
+def attached(pid, **settings):
+    with Session(Settings(**settings)) as session:
+        session.attach(pid)
+        yield session
+
+
+def sample(*command, **options):
+    with launched(*command, **options) as session:
         assert session.wait(100)
         return Totals(session.finish(), session.exit_status)
+
+
+def so_far(session):
+    session.catch_up()
+    return session.capture()
 
 
 def assert_adds_up(found, burnt_s):

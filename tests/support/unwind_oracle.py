@@ -2,23 +2,23 @@
 
 from iced_x86 import Decoder, FlowControl, Mnemonic
 
-from profile_codelet.profiler.runtimes.numba.unwind_rules import derived_table
-from profile_codelet.profiler.sampling.unwinding.tables import table_of_section
+from profile_codelet.profiler.isa.x86_frames import derive_rows
 
 CALLS = (FlowControl.CALL, FlowControl.INDIRECT_CALL)
 
 
 def check_derived_rules(code_at, written):
     """Returns the number of instructions compared. `written` is the compiler's table."""
-    derived, compared = table_of_section(0, derived_table(code_at)), 0
+    compared = 0
     for start, code in code_at.items():
+        derived = derive_rows(code)
         for instruction in Decoder(64, code, ip=start):
-            truth, ours = written.row_at(instruction.ip), derived.row_at(instruction.ip)
+            truth, ours = written.row_at(instruction.ip), derived.get(instruction.ip - start)
             if truth is None or instruction.mnemonic in (Mnemonic.NOP, Mnemonic.INT3):
                 continue
             place = f"{instruction} at +{instruction.ip - start}"
-            assert (ours.register, ours.offset) == (truth.register, truth.offset), place
+            assert ours.cfa == truth.cfa, place
             # LLVM lists the pushed registers only at the end of the prologue.
-            assert instruction.flow_control not in CALLS or ours.rules == truth.rules, place
+            assert instruction.flow_control not in CALLS or ours.registers == truth.registers, place
             compared += 1
     return compared

@@ -25,12 +25,12 @@ class RankClock:
         own_slices = range(len(recording.serial_s))
         self._overlaps = [self._overlap(index, slice_s, slices) for index in own_slices]
         work_s, wait_s, cpu_s = ([0.0] * len(own_slices) for _ in range(3))
-        for _, index, frame, _, seconds, elapsed_s in recording.samples:
-            if spins[frame]:
-                wait_s[index] += elapsed_s
+        for sample in recording.samples:
+            if spins[sample.frame]:
+                wait_s[sample.slice] += sample.elapsed_s
             else:
-                work_s[index] += elapsed_s
-                cpu_s[index] += seconds
+                work_s[sample.slice] += sample.elapsed_s
+                cpu_s[sample.slice] += sample.cpu_s
         self.work_s = self._spread(work_s, slices)
         self.wait_s = self._spread(wait_s, slices)
         self.work_cpu_s = self._spread(cpu_s, slices)

@@ -11,9 +11,9 @@ from profile_codelet.profiler.analysis.merge.recordings import common_recording,
 from profile_codelet.profiler.model.code import CodeMap
 from profile_codelet.profiler.model.errors import UserError
 from profile_codelet.profiler.model.profile import Trace
-from profile_codelet.profiler.model.recording import NO_THREAD, Recording, SampleGroup, Thread
+from profile_codelet.profiler.model.recording import NO_THREAD, Recording, Thread
+from profile_codelet.profiler.objfile.spinning import helps_to_wait, spins
 
-SPINNING_CATEGORIES = frozenset({"OMP", "MPI"})
 MOST_SLICES = 100
 MOST_NAMED_RANKS = 8
 
@@ -31,25 +31,24 @@ def merge_ranks(traces: Iterable[Trace]) -> Trace:
     wall_s = max(at + recording.wall_s for at, recording in zip(offsets_s, recordings, strict=True))
     slice_s = max(wall_s / MOST_SLICES, *(recording.slice_s for recording in recordings))
     slices = max(1, math.ceil(wall_s / slice_s - 1e-9))
-    spins = _spinning_frames(code)
+    waits = _waiting_frames(union, code)
     clocks = [
-        RankClock(recording, [spins[frame] for frame in frames], offset_s, slice_s, slices)
+        RankClock(recording, [waits[frame] for frame in frames], offset_s, slice_s, slices)
         for recording, frames, offset_s in zip(recordings, frames_by_rank, offsets_s, strict=True)
     ]
     serial_s = share_elapsed(clocks, slices)
     threads: list[Thread] = []
-    samples: list[SampleGroup] = []
+    moved = []
     for position, clock in enumerate(clocks):
-        samples += _moved_samples(clock, frames_by_rank[position], len(threads))
+        moved.append(_moved_recording(clock, frames_by_rank[position], len(threads)))
         threads += [_moved_thread(it, position, clock.offset_s) for it in clock.recording.threads]
     recording = replace(
-        common_recording(recordings, union),
+        common_recording(moved, union),
         started_unix_s=min(recording.started_unix_s for recording in recordings),
         wall_s=wall_s,
         slice_s=slice_s,
         serial_s=serial_s,
         threads=tuple(threads),
-        samples=tuple(samples),
     )
     ranks = _checked_ranks(recordings)
     notes = [*clock_notes, *_missing_rank_notes(ranks)]
@@ -65,8 +64,16 @@ def merge_ranks(traces: Iterable[Trace]) -> Trace:
     return Trace(subject, recording, code)
 
 
-def _spinning_frames(code: CodeMap) -> list[bool]:
-    return [code.functions[place.function].category in SPINNING_CATEGORIES for place in code.places]
+def _waiting_frames(union: CodeUnion, code: CodeMap) -> list[bool]:
+    """As the recorder decided it for each rank."""
+    modules = union.modules
+    spinning = [spins(modules[it.module], it.function.symbol) for it in code.functions]
+    helping = [helps_to_wait(module) for module in modules]
+    waits: list[bool] = []
+    for frame, place in zip(union.frames, code.places, strict=True):
+        helps = helping[frame.module] and frame.caller >= 0 and waits[frame.caller]
+        waits.append(spinning[place.function] or helps)
+    return waits
 
 
 def _start_offsets_s(recordings: Sequence[Recording]) -> tuple[list[float], list[str]]:
@@ -81,19 +88,17 @@ def _start_offsets_s(recordings: Sequence[Recording]) -> tuple[list[float], list
     return [0.0] * len(recordings), [note]
 
 
-def _moved_samples(clock: RankClock, frames: Sequence[int], first_thread: int) -> list[SampleGroup]:
-    slices, spins, factors = clock.nearest_slices(), clock.spins, clock.factors()
-    return [
-        SampleGroup(
-            thread if thread == NO_THREAD else thread + first_thread,
-            slices[index],
-            frames[frame],
-            hits,
-            cpu_s,
-            elapsed_s * factors[index][spins[frame]],
-        )
-        for thread, index, frame, hits, cpu_s, elapsed_s in clock.recording.samples
-    ]
+def _moved_recording(clock: RankClock, frames: Sequence[int], first_thread: int) -> Recording:
+    slices, waits, factors = clock.nearest_slices(), clock.spins, clock.factors()
+    samples = tuple(
+        it._replace(elapsed_s=it.elapsed_s * factors[it.slice][waits[it.frame]])
+        for it in clock.recording.samples
+    )
+
+    def renumber(thread: int, part: int, frame: int) -> tuple[int, int, int]:
+        return thread if thread == NO_THREAD else thread + first_thread, slices[part], frames[frame]
+
+    return replace(clock.recording, samples=samples).renumbered(renumber)
 
 
 def _moved_thread(thread: Thread, position: int, offset_s: float) -> Thread:

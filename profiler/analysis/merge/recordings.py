@@ -1,23 +1,30 @@
 """What merging ranks and joining repeats have in common."""
 
 import math
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from statistics import fmean
 
 from profile_codelet.profiler.analysis.merge.code import CodeUnion
 from profile_codelet.profiler.model.profile import Subject
-from profile_codelet.profiler.model.recording import Pace, Recording
+from profile_codelet.profiler.model.recording import Amount, Pace, Recording
 
 
 def common_recording(recordings: Sequence[Recording], union: CodeUnion) -> Recording:
-    """The fields that don't depend on how time is lined up; the caller replaces the others."""
+    """Of recordings that were renumbered for the whole. The caller sets the threads and times."""
+    amounts: defaultdict[str, list[Amount]] = defaultdict(list)
+    for recording in recordings:
+        for name, each in recording.amounts.items():
+            amounts[name] += each
     return replace(
         recordings[0],
         sampler=", ".join(dict.fromkeys(recording.sampler for recording in recordings)),
         event=", ".join(dict.fromkeys(recording.event for recording in recordings)),
         modules=union.modules,
         frames=union.frames,
+        samples=tuple(sample for recording in recordings for sample in recording.samples),
+        amounts={name: tuple(each) for name, each in amounts.items()},
         has_stacks=any(recording.has_stacks for recording in recordings),
         lost=sum(recording.lost for recording in recordings),
         throttled=sum(recording.throttled for recording in recordings),

@@ -7,7 +7,7 @@ from statistics import median
 from profile_codelet.profiler.analysis.merge.code import CodeUnion
 from profile_codelet.profiler.analysis.merge.recordings import common_recording, common_subject
 from profile_codelet.profiler.model.profile import CodeletRun, Trace
-from profile_codelet.profiler.model.recording import SampleGroup, Thread
+from profile_codelet.profiler.model.recording import Recording, Thread
 
 
 def join_repeats(traces: Sequence[Trace]) -> Trace:
@@ -19,23 +19,19 @@ def join_repeats(traces: Sequence[Trace]) -> Trace:
     serial_s = tuple(seconds for recording in recordings for seconds in recording.serial_s)
     union = CodeUnion()
     threads: list[Thread] = []
-    samples: list[SampleGroup] = []
+    moved = []
     starts = [0]
     for trace in traces:
         frames = union.add(trace)
         threads += trace.recording.threads[len(threads) :]
-        samples += [
-            sample._replace(slice=sample.slice + starts[-1], frame=frames[sample.frame])
-            for sample in trace.recording.samples
-        ]
+        moved.append(_moved(trace.recording, frames, starts[-1]))
         starts.append(starts[-1] + len(trace.recording.serial_s))
     recording = replace(
-        common_recording(recordings, union),
+        common_recording(moved, union),
         wall_s=wall_s,
         slice_s=wall_s / len(serial_s),
         serial_s=serial_s,
         threads=tuple(replace(thread, ended_s=wall_s) for thread in threads),
-        samples=tuple(samples),
     )
     codelets = [trace.subject.codelet for trace in traces if trace.subject.codelet]
     subject = replace(
@@ -43,6 +39,10 @@ def join_repeats(traces: Sequence[Trace]) -> Trace:
         codelet=_joined_codelet(codelets) if codelets else None,
     )
     return Trace(subject, recording, union.code_map(), tuple(starts[:-1]))
+
+
+def _moved(recording: Recording, frames: Sequence[int], first_slice: int) -> Recording:
+    return recording.renumbered(lambda thread, part, at: (thread, part + first_slice, frames[at]))
 
 
 def _joined_codelet(runs: Sequence[CodeletRun]) -> CodeletRun:

@@ -28,10 +28,12 @@ class Catalogue:
     """Two functions are one only if their machine code is the same, byte for byte."""
 
     def __init__(
-        self, objects: Iterable[JitObject], twins: Mapping[tuple[str, str], Sequence[JitFunction]]
+        self,
+        objects: Iterable[JitObject],
+        recompiled: Mapping[tuple[str, str], Sequence[JitFunction]],
     ) -> None:
         self._functions = [function for loaded in objects for function in loaded.functions]
-        self._twins = twins
+        self._recompiled = recompiled
         self._by_symbol: dict[str, list[JitFunction]] = defaultdict(list)
         self._first: dict[Hashable, JitFunction] = {}
         for function in self._functions:
@@ -40,8 +42,10 @@ class Catalogue:
 
     def representative(self, function: JitFunction) -> JitFunction:
         """The copy that stands for all: of each process, or compiled again to get its lines."""
-        twins = self._twins.get(unwrap(function.symbol), ()) if function.origin is None else ()
-        described = next((twin for twin in twins if twin.code == function.code), function)
+        copies = (
+            self._recompiled.get(unwrap(function.symbol), ()) if function.origin is None else ()
+        )
+        described = next((copy for copy in copies if copy.code == function.code), function)
         return self._first.get(_identity(described), described)
 
     def modules(

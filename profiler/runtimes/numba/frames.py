@@ -25,7 +25,8 @@ def shares_by_label(recording: Recording, labels: Mapping[int, Label]) -> dict[L
 
 def move_frames(recording: Recording, moves: Mapping[int, tuple[int, int]]) -> Recording:
     """Give frames another module and offset. Equal frames merge, and those out of use go."""
-    used = {sample.frame for sample in recording.samples}
+    used = {it.frame for it in recording.samples}
+    used.update(it.frame for amounts in recording.amounts.values() for it in amounts)
     for index in reversed(range(len(recording.frames))):
         if index in used:
             used.add(recording.frames[index].caller)
@@ -36,13 +37,12 @@ def move_frames(recording: Recording, moves: Mapping[int, tuple[int, int]]) -> R
             module, offset = moves.get(index, (old.module, old.offset))
             frame = Frame(module, offset, new_index.get(old.caller, old.caller))
             new_index[index] = frames.setdefault(frame, len(frames))
-    merged: dict[tuple[int, int, int], tuple[int, float, float]] = {}
-    for sample in recording.samples:
-        key = sample.thread, sample.slice, new_index[sample.frame]
-        hits, cpu_s, elapsed_s = merged.get(key, (0, 0.0, 0.0))
-        merged[key] = hits + sample.hits, cpu_s + sample.cpu_s, elapsed_s + sample.elapsed_s
-    return replace(
-        recording,
-        frames=tuple(frames),
-        samples=tuple(SampleGroup(*key, *totals) for key, totals in merged.items()),
-    )
+    recording = recording.renumbered(lambda thread, part, frame: (thread, part, new_index[frame]))
+    merged: dict[tuple[int, ...], SampleGroup] = {}
+    for new in recording.samples:
+        key = new.thread, new.slice, new.frame
+        known = merged.get(key) or SampleGroup(*key, 0, 0.0, 0.0)
+        merged[key] = SampleGroup(
+            *key, known.hits + new.hits, known.cpu_s + new.cpu_s, known.elapsed_s + new.elapsed_s
+        )
+    return replace(recording, frames=tuple(frames), samples=tuple(merged.values()))

@@ -1,6 +1,9 @@
 """Reads the agents' journals as they grow."""
 
+import os
 from collections import defaultdict
+from collections.abc import Container
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -8,17 +11,7 @@ from typing import Any, NamedTuple
 from profile_codelet.profiler.model.errors import UserError
 from profile_codelet.profiler.runtimes.numba.agent.profile_codelet_agent import journal
 from profile_codelet.profiler.runtimes.numba.agent.profile_codelet_agent.symbols import unwrap
-from profile_codelet.profiler.runtimes.numba.objects import AddressSpace, JitFunction, JitObject
-
-
-class Compilation(NamedTuple):
-    """One stay of a thread in the compiler."""
-
-    pid: int
-    tid: int
-    started_unix_s: float
-    ended_unix_s: float
-    cpu_s: float
+from profile_codelet.profiler.runtimes.numba.objects import JitFunction, JitObject, LoadedObjects
 
 
 class Failure(NamedTuple):
@@ -41,30 +34,36 @@ class _Progress:
 class Journals:
     """What the agents have written so far.
 
-    `twins` maps an unwrapped symbol to the same function's second compilations, with lines.
+    `recompiled` maps an unwrapped symbol to the same function's second compilations, with lines.
     """
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         self._progress: dict[str, _Progress] = {}
-        self._spaces: dict[str, AddressSpace] = defaultdict(AddressSpace)
+        self._loaded: dict[str, LoadedObjects] = defaultdict(LoadedObjects)
         self._names_by_pid: dict[int, list[str]] = defaultdict(list)
-        self.compilations: list[Compilation] = []
+        # By pid and tid: when the thread entered the compiler, left it, entered it again and so on.
+        self.compiler_times_ns: dict[tuple[int, int], list[int]] = {}
         self.failures: list[Failure] = []
         self.cache_misses_unix_s: list[float] = []
         self.sources: dict[str, str] = {}
-        self.twins: dict[tuple[str, str], list[JitFunction]] = defaultdict(list)
+        self.recompiled: dict[tuple[str, str], list[JitFunction]] = defaultdict(list)
 
-    def refresh(self, pid: int | None = None) -> None:
-        for path in sorted(self._folder.glob(f"{pid or '*'}-*{journal.SUFFIX}")):
-            self._read(path.name)
+    def refresh(self, pids: Container[int] | None = None) -> None:
+        with suppress(OSError):  # The program may have cleared the temporary folder.
+            for name in sorted(os.listdir(self._folder)):
+                pid = name.partition("-")[0]
+                if name.endswith(journal.SUFFIX) and (pids is None or int(pid) in pids):
+                    self._read(name)
 
-    def spaces(self, pid: int) -> list[AddressSpace]:
+    def loaded(self, pid: int) -> list[LoadedObjects]:
         """Newest first. A pid has several after an exec, or when the system used it again."""
-        return [self._spaces[name] for name in sorted(self._names_by_pid[pid], reverse=True)]
+        return [
+            self._loaded[name] for name in sorted(self._names_by_pid.get(pid, ()), reverse=True)
+        ]
 
     def objects(self) -> list[JitObject]:
-        return list(dict.fromkeys(o for space in self._spaces.values() for o in space.objects))
+        return list(dict.fromkeys(o for process in self._loaded.values() for o in process.objects))
 
     def _read(self, name: str) -> None:
         if name not in self._progress:
@@ -88,25 +87,27 @@ class Journals:
             case "process":
                 self._begin(name, fields)
             case "object":
-                self._spaces[name].add(JitObject(payload))
+                self._loaded[name].add(JitObject(payload))
                 progress.object_ends.append(progress.read_bytes)
-            case "compilation":
-                self.compilations.append(Compilation(progress.pid, **fields))
+            case "compiler":
+                times_ns = self.compiler_times_ns.setdefault((progress.pid, fields["tid"]), [])
+                if fields["is_entering"] == (len(times_ns) % 2 == 0):
+                    times_ns.append(fields["time_ns"])
             case "failure":
                 self.failures.append(Failure(**fields))
             case "cache_miss":
                 self.cache_misses_unix_s.append(fields["unix_s"])
             case "source":
                 self.sources[fields["name"]] = fields["text"]
-            case "twins":
-                self._pair_twins(self._spaces[name], fields["symbols"])
+            case "recompiled":
+                self._pair_recompiled(self._loaded[name], fields["symbols"])
 
-    def _pair_twins(self, space: AddressSpace, new_symbols: dict[str, str]) -> None:
+    def _pair_recompiled(self, process: LoadedObjects, new_symbols: dict[str, str]) -> None:
         old_symbols = {new: old for old, new in new_symbols.items()}
-        for function in (each for loaded in space.objects for each in loaded.functions):
+        for function in (each for loaded in process.objects for each in loaded.functions):
             wrapped, role = unwrap(function.symbol)
             if function.origin is not None and wrapped in old_symbols:
-                self.twins[old_symbols[wrapped], role].append(function)
+                self.recompiled[old_symbols[wrapped], role].append(function)
 
     def _begin(self, name: str, fields: dict[str, Any]) -> None:
         if fields["version"] > journal.VERSION:
@@ -118,6 +119,6 @@ class Journals:
             parent, size_bytes = fields["inherited"]
             self._read(parent)
             later = sum(end > size_bytes for end in self._progress[parent].object_ends)
-            objects = self._spaces[parent].objects
+            objects = self._loaded[parent].objects
             for loaded in objects[: len(objects) - later]:
-                self._spaces[name].add(loaded)
+                self._loaded[name].add(loaded)

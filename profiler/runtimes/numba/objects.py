@@ -4,6 +4,9 @@ from bisect import bisect_right, insort
 from dataclasses import dataclass
 from functools import cached_property
 
+from profile_codelet.profiler.isa.registers import HOST, X86_64
+from profile_codelet.profiler.objfile.eh_frame import EhFrame, UnwindTable
+from profile_codelet.profiler.objfile.unwind_rules import UnwindRow
 from profile_codelet.profiler.runtimes.numba.agent.profile_codelet_agent import elf
 from profile_codelet.profiler.runtimes.numba.agent.profile_codelet_agent.origin import (
     Origin,
@@ -27,6 +30,15 @@ class JitFunction:
         """Not relocated, so the same wherever it is loaded."""
         return self.owner.content[self.offset : self.offset + self.size]
 
+    @cached_property
+    def derived_rows(self) -> dict[int, UnwindRow]:
+        """By offset into the function; worked out from its instructions, on x86-64."""
+        if HOST is not X86_64:
+            return {}
+        from profile_codelet.profiler.isa.x86_frames import derive_rows
+
+        return derive_rows(self.code)
+
 
 class JitObject:
     """An ELF object whose section headers hold its load addresses."""
@@ -41,20 +53,20 @@ class JitObject:
         )
 
     @cached_property
-    def eh_frame(self) -> tuple[int, bytes]:
-        """The unwind table's runtime address, and its bytes as relocated for that address."""
-        from profile_codelet.profiler.runtimes.numba.unwind_rules import complete_table
-
-        address, table = self.written_eh_frame
-        return address, complete_table(address, table, {f.address: f.code for f in self.functions})
-
-    @property
-    def written_eh_frame(self) -> tuple[int, bytes]:
-        """The part that LLVM wrote."""
+    def unwind_table(self) -> UnwindTable:
         for section in self._sections:
             if section.name == ".eh_frame" and section.address:
-                return section.address, self.content[section.offset :][: section.size]
-        return 0, b""
+                content = self.content[section.offset : section.offset + section.size]
+                return UnwindTable(EhFrame(section.address, content))
+        return UnwindTable(EhFrame(0, b""))
+
+    def unwind_row(self, address: int) -> UnwindRow | None:
+        """Without line tables LLVM writes no rules for a function that can't throw, which is most
+        of what Numba compiled before it had the agent."""
+        written, function = self.unwind_table.row_at(address), self.function_at(address)
+        if written is not None or function is None:
+            return written
+        return function.derived_rows.get(address - function.address)
 
     @cached_property
     def functions(self) -> tuple[JitFunction, ...]:
@@ -71,7 +83,7 @@ class JitObject:
         return next((f for f in self.functions if 0 <= address - f.address < f.size), None)
 
 
-class AddressSpace:
+class LoadedObjects:
     """The objects of one process, by address. Numba never unloads one."""
 
     def __init__(self) -> None:

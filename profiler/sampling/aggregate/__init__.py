@@ -1,1 +1,1 @@
-"""Folds a stream of events into a Recording of bounded size."""
+"""Aggregators: each adds up one aspect of the samples, in bounded memory, apart from the rest."""

@@ -1,59 +1,50 @@
 """What lies where in one process."""
 
-from bisect import bisect_right
-from operator import itemgetter
+from array import array
+from bisect import bisect_left
 from typing import NamedTuple
-
-from profile_codelet.profiler.sampling.process.code_files import CodeFile
-
-_START, _END = itemgetter(0), itemgetter(1)
 
 
 class Region(NamedTuple):
-    """An address in it less `bias` is an offset into the file. No file: anonymous memory."""
+    """An address in it, less `bias`, is an offset into the file of that number."""
 
     start: int
     end: int
     bias: int
-    file: CodeFile | None
+    file: int
 
 
-class AddressSpace:
-    """`frames` remembers the frame of each address that was hit, until the map changes there."""
+_WORDS = len(Region._fields)
 
-    def __init__(self, pid: int, regions: tuple[Region, ...] = ()) -> None:
-        self.pid = pid
-        self.frames: dict[int, int] = {}
-        self.generation = 0
-        self._regions = list(regions)
 
-    def forked(self, pid: int) -> "AddressSpace":
-        return AddressSpace(pid, tuple(self._regions))
+class AddressSpace(NamedTuple):
+    """In the form that the unwinder's C searches. Where nothing is mapped counts as anonymous."""
+
+    # The words of each region, by falling address: new mappings mostly lie below the old ones.
+    regions: "array[int]"
+    anonymous_file: int
+
+    def forked(self, anonymous_file: int) -> "AddressSpace":
+        """A child's copy, whose anonymous memory is its own."""
+        words = self.regions[:]
+        files = (anonymous_file if it == self.anonymous_file else it for it in words[3::_WORDS])
+        words[3::_WORDS] = array("Q", files)
+        return AddressSpace(words, anonymous_file)
 
     def map(self, region: Region) -> None:
-        first = bisect_right(self._regions, region.start, key=_END)
-        last = bisect_right(self._regions, region.end - 1, key=_START)
-        covered = self._regions[first:last]
-        if covered == [region]:
-            return
+        """Replaces whatever lay there."""
+        words, numbers = self.regions, range(len(self.regions) // _WORDS)
+        first = bisect_left(numbers, True, key=lambda n: words[n * _WORDS] < region.end)
+        last = bisect_left(numbers, True, key=lambda n: words[n * _WORDS + 1] <= region.start)
         pieces = [region]
-        if covered and covered[0].start < region.start:
-            pieces.insert(0, covered[0]._replace(end=region.start))
-        if covered and covered[-1].end > region.end:
-            pieces.append(covered[-1]._replace(start=region.end))
-        self._regions[first:last] = pieces
-        if any(piece.file for piece in (region, *covered)):
-            self.frames.clear()
-            self.generation += 1
+        if first < last:
+            highest, lowest = self._region(first), self._region(last - 1)
+            if highest.end > region.end:
+                pieces.insert(0, highest._replace(start=region.end))
+            if lowest.start < region.start:
+                pieces.append(lowest._replace(end=region.start))
+        new = array("Q", (word % (1 << 64) for piece in pieces for word in piece))
+        words[first * _WORDS : last * _WORDS] = new
 
-    def holds_code_at(self, address: int) -> bool:
-        return self._region_at(address) is not None
-
-    def locate(self, address: int) -> tuple[CodeFile | None, int]:
-        """The file and the offset in it, or None and the address."""
-        region = self._region_at(address)
-        return (region.file, address - region.bias) if region and region.file else (None, address)
-
-    def _region_at(self, address: int) -> Region | None:
-        index = bisect_right(self._regions, address, key=_START) - 1
-        return self._regions[index] if index >= 0 and address < self._regions[index].end else None
+    def _region(self, number: int) -> Region:
+        return Region(*self.regions[number * _WORDS : (number + 1) * _WORDS])

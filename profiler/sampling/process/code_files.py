@@ -9,37 +9,38 @@ import time
 from dataclasses import dataclass, replace
 
 from profile_codelet.profiler.model.recording import Module, ModuleImage
-from profile_codelet.profiler.sampling.elf_headers import read_build_id
+from profile_codelet.profiler.objfile.elf import read_build_id
 from profile_codelet.profiler.sampling.events import Map
 from profile_codelet.profiler.sampling.process import description
 from profile_codelet.profiler.system.descriptors import spare_descriptors
 
 _DELETED = " (deleted)"
 _WITHOUT_FILE = re.compile(r"$|\[|//anon|/memfd:|/dev/zero|/SYSV|/anon_hugepage|anon_inode:")
-_RUNTIME_THAT_SPINS = re.compile(
-    r"lib(gomp|omp|tbb|iomp5|nvomp|mpi|mpich|mpifort|mpi_\w+|open-pal|open-rte|pmix|uc[pst]|fabric)\b"
-    r"|mca_\w+\.so"
-)
 _MOST_HELD_FILES = 512
 _LARGEST_COPY_BYTES = 16 << 20
+
+_Version = tuple[int, int, int]  # Inode, size and time of the last change.
 
 
 @dataclass(eq=False)
 class CodeFile:
     """A module, and the means to read it. `version` is None for a file that could not be had."""
 
+    number: int
     module: Module
-    version: tuple[int, int, int] | None = None
+    version: _Version | None = None
     descriptor: int | None = None
     copy: bytes | None = None
-    sampled: bool = False
-    waits: bool = False
+    is_sampled: bool = False
 
     @property
     def size_bytes(self) -> int:
         return self.version[1] if self.version else len(self.copy or b"")
 
-    def read_at(self, offset: int, size: int) -> bytes:
+    def read_at(self, offset: int, size: int) -> memoryview:
+        return memoryview(self._bytes_at(offset, size))
+
+    def _bytes_at(self, offset: int, size: int) -> bytes:
         if self.copy is not None:
             return self.copy[offset : offset + size]
         size = min(size, self.size_bytes)
@@ -60,22 +61,28 @@ class CodeFile:
         return None if self.copy is None else ModuleImage(self.copy, path)
 
 
-class ModuleStore:
+class CodeFiles:
     """A held descriptor outlasts deletion and renaming; a copy outlasts overwriting, too.
 
-    With `live` False the events come from an earlier run, whose processes are gone.
+    With `is_live` False the events come from an earlier run, whose processes are gone.
     """
 
-    def __init__(self, live: bool = True) -> None:
-        self._live = live
+    def __init__(self, is_live: bool) -> None:
+        self._is_live = is_live
         self._files: dict[object, CodeFile] = {}
+        self._by_number: list[CodeFile] = []
         self._held: list[CodeFile] = []
         self._most_held = spare_descriptors(2 * _MOST_HELD_FILES) // 2
 
+    def __getitem__(self, number: int) -> CodeFile:
+        return self._by_number[number]
+
     def anonymous(self, pid: int) -> CodeFile:
-        if pid not in self._files:
-            self._files[pid] = CodeFile(Module("[anonymous]", "", "anonymous", pid=pid))
-        return self._files[pid]
+        return self.stand_in(Module("[anonymous]", "", "anonymous", pid=pid))
+
+    def stand_in(self, module: Module) -> CodeFile:
+        """For a module that has no file."""
+        return self._files.get(module) or self._add(module, module)
 
     def file_of(self, mapping: Map) -> CodeFile | None:
         """None for memory without a file."""
@@ -88,18 +95,14 @@ class ModuleStore:
         version = None if descriptor is None else _version(os.fstat(descriptor))
         key = (path, version or (mapping.inode, mapping.build_id))
         if key not in self._files:
-            name = os.path.basename(path)
-            module = Module(name, path, "file", mapping.build_id)
-            self._files[key] = CodeFile(
-                module, version, waits=bool(_RUNTIME_THAT_SPINS.match(name))
-            )
+            self._add(key, Module(os.path.basename(path), path, "file", mapping.build_id), version)
         if descriptor is not None:
             self._hold(self._files[key], descriptor)
         return self._files[key]
 
     def secure(self, file: CodeFile) -> None:
         """Called at a file's first sample: only now is it worth reading."""
-        file.sampled = True
+        file.is_sampled = True
         if file.version is None:
             return
         if file.descriptor is None:
@@ -107,7 +110,7 @@ class ModuleStore:
         size = file.size_bytes
         # Package managers replace files by renaming, which a descriptor outlasts.
         if size <= _LARGEST_COPY_BYTES and not file.module.path.startswith(("/usr/lib", "/lib")):
-            content = file.read_at(0, size)
+            content = bytes(file.read_at(0, size))
             file.copy = content if file.image() is not None else None
         if file.image() is not None:
             file.module = replace(file.module, build_id=read_build_id(file.read_at))
@@ -116,11 +119,16 @@ class ModuleStore:
         while self._held:
             self._release(self._held[-1])
 
+    def _add(self, key: object, module: Module, version: _Version | None = None) -> CodeFile:
+        file = self._files[key] = CodeFile(len(self._by_number), module, version)
+        self._by_number.append(file)
+        return file
+
     def _open_mapped_file(self, mapping: Map, path: str) -> int | None:
         process = f"/proc/{mapping.pid}"
         exact = [f"{process}/map_files/{mapping.start:x}-{mapping.end:x}", f"{process}/exe"]
         by_name = [] if path != mapping.path else [path, f"{process}/root{path}"]
-        for candidate in [*by_name, *exact] if self._live else by_name[:1]:
+        for candidate in [*by_name, *exact] if self._is_live else by_name[:1]:
             try:
                 descriptor = os.open(candidate, os.O_RDONLY | os.O_NONBLOCK)
             except OSError:
@@ -135,11 +143,11 @@ class ModuleStore:
         if not stat.S_ISREG(found.st_mode):
             return False
         if mapping.build_id is not None:
-            file = CodeFile(Module("", "", "file"), _version(found), descriptor)
+            file = CodeFile(-1, Module("", "", "file"), _version(found), descriptor)
             return read_build_id(file.read_at) == mapping.build_id
         # An inode's number is used again at once after a deletion, so its age matters too.
         age_ns = time.time_ns() - max(found.st_mtime_ns, found.st_ctime_ns if by_name else 0)
-        if self._live and 0 <= age_ns < time.monotonic_ns() - mapping.time_ns:
+        if self._is_live and 0 <= age_ns < time.monotonic_ns() - mapping.time_ns:
             return False
         # Stacked file systems report one device and inode to stat and another to mmap.
         stacked = by_name and found.st_dev != mapping.device and self._shares_our_root(mapping.pid)
@@ -147,7 +155,7 @@ class ModuleStore:
 
     def _shares_our_root(self, pid: int) -> bool:
         try:
-            return not self._live or os.path.samefile(f"/proc/{pid}/root", "/")
+            return not self._is_live or os.path.samefile(f"/proc/{pid}/root", "/")
         except OSError:
             return True
 
@@ -159,7 +167,7 @@ class ModuleStore:
             os.close(descriptor)
 
     def _reopen(self, file: CodeFile) -> None:
-        unsampled = next((held for held in self._held if not held.sampled), None)
+        unsampled = next((held for held in self._held if not held.is_sampled), None)
         if unsampled is not None:
             self._release(unsampled)
         with contextlib.suppress(OSError):
@@ -174,7 +182,7 @@ class ModuleStore:
     def _vdso(self) -> CodeFile:
         """The kernel maps the same image into every process, this one included."""
         if "vdso" not in self._files:
-            file = self._files["vdso"] = CodeFile(Module("[vdso]", "[vdso]", "vdso"))
+            file = self._add("vdso", Module("[vdso]", "[vdso]", "vdso"))
             for own in description.executable_maps(os.getpid(), os.getpid(), 0):
                 if own.path == "[vdso]":
                     file.copy = ctypes.string_at(own.start, own.end - own.start)
@@ -182,5 +190,5 @@ class ModuleStore:
         return self._files["vdso"]
 
 
-def _version(status: os.stat_result) -> tuple[int, int, int]:
+def _version(status: os.stat_result) -> _Version:
     return status.st_ino, status.st_size, status.st_mtime_ns

@@ -27,7 +27,7 @@ class _Process:
     children_system_ns: int = 0
 
 
-class Ledger:
+class CpuClocks:
     """Follows the processes of one program.
 
     A process that lives for a few milliseconds is never read. Its time turns up in its parent's

@@ -1,14 +1,12 @@
 """The threads of a program, living and ended."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
-from profile_codelet.profiler.sampling.aggregate.accounting import Account
+from profile_codelet.profiler.model.recording import Thread
 
 
 @dataclass(slots=True)
 class ThreadState:
-    """Times count from the start of the recording, and are negative before it."""
-
     index: int
     pid: int
     tid: int
@@ -16,8 +14,15 @@ class ThreadState:
     started_ns: int
     ended_ns: int | None = None
     rank: int | None = None
-    last_hit_ns: float = float("-inf")
-    account: Account = field(default_factory=Account)
+
+    def ended_by(self, time_ns: int) -> bool:
+        return self.ended_ns is not None and self.ended_ns <= time_ns
+
+    def exported(self, start_ns: int, wall_ns: int) -> Thread:
+        """With its times counted from the start of the recording."""
+        ended_ns = wall_ns if self.ended_ns is None else min(self.ended_ns - start_ns, wall_ns)
+        started_ns = min(self.started_ns - start_ns, ended_ns)
+        return Thread(self.pid, self.tid, self.name, started_ns / 1e9, ended_ns / 1e9, self.rank)
 
 
 class ThreadTable:
@@ -30,11 +35,10 @@ class ThreadTable:
 
     def find_or_add(self, pid: int, tid: int, time_ns: int) -> ThreadState:
         known = self.latest.get(tid)
-        return known if known and known.pid == pid else self.add(pid, tid, "", time_ns)
+        return known if known and known.pid == pid else self.add(pid, tid, time_ns)
 
-    def add(self, pid: int, tid: int, name: str, time_ns: int) -> ThreadState:
-        thread = ThreadState(len(self.all), pid, tid, name, time_ns)
-        thread.account.read_at_ns = max(0, time_ns)
+    def add(self, pid: int, tid: int, time_ns: int) -> ThreadState:
+        thread = ThreadState(len(self.all), pid, tid, "", time_ns)
         self.all.append(thread)
         self.latest[tid] = thread
         self.revive(thread)

@@ -1,9 +1,9 @@
 """Opens the best sampler that the machine allows."""
 
 from profile_codelet.profiler.model.errors import UserError
-from profile_codelet.profiler.sampling.events import Sampler, SamplerDeniedError
 from profile_codelet.profiler.sampling.settings import Settings
 from profile_codelet.profiler.sampling.sources.perf.sampler import PerfSampler
+from profile_codelet.profiler.sampling.sources.protocol import Sampler, SamplerDeniedError
 
 
 def open_sampler(pid: int, settings: Settings, at_exec: bool) -> Sampler:

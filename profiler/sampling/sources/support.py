@@ -6,11 +6,11 @@ from contextlib import closing
 from dataclasses import replace
 
 from profile_codelet.profiler.model.check import Check
-from profile_codelet.profiler.sampling.events import Sampler, SamplerDeniedError
 from profile_codelet.profiler.sampling.process.child import HeldChild
 from profile_codelet.profiler.sampling.settings import Settings
 from profile_codelet.profiler.sampling.sources.choice import open_fallback
 from profile_codelet.profiler.sampling.sources.perf.sampler import PerfSampler
+from profile_codelet.profiler.sampling.sources.protocol import Sampler, SamplerDeniedError
 from profile_codelet.profiler.system import procfs
 
 _CAP_SYS_PTRACE = 19

@@ -1,70 +1,117 @@
-"""What is known of each code address in one process: its place, and the step out of it."""
+"""Answers the unwinder's questions about code addresses. It asks about each only once."""
 
 import struct
-from typing import NamedTuple
+from bisect import bisect_right
+from collections.abc import Sequence
+from contextlib import suppress
+from operator import attrgetter
 
-from profile_codelet.profiler.sampling.architecture import Architecture
-from profile_codelet.profiler.sampling.process.address_space import AddressSpace
-from profile_codelet.profiler.sampling.process.code_files import CodeFile
-from profile_codelet.profiler.sampling.settings import JitCode, JitLookup
-from profile_codelet.profiler.sampling.unwinding.rules import Row
-from profile_codelet.profiler.sampling.unwinding.steps import Step
-from profile_codelet.profiler.sampling.unwinding.tables import (
-    FileTable,
-    UnwindTable,
-    table_of_section,
+from profile_codelet.profiler.isa.registers import RegisterSet
+from profile_codelet.profiler.model.addresses import FileOffset
+from profile_codelet.profiler.objfile.eh_frame import UnwindTable
+from profile_codelet.profiler.objfile.elf import ElfHeaders
+from profile_codelet.profiler.objfile.errors import DAMAGE
+from profile_codelet.profiler.objfile.spinning import helps_to_wait, spinning_offsets
+from profile_codelet.profiler.objfile.unwind_rules import RegisterRule, RuleKind, UnwindRow
+from profile_codelet.profiler.runtimes.protocol import Runtime
+from profile_codelet.profiler.sampling.process.code_files import CodeFile, CodeFiles
+from profile_codelet.profiler.sampling.unwinding.steps import compile_step
+
+# As in unwinder.h.
+_IS_OUTERMOST, _IS_SIGNAL_FRAME, _SPINS, _HELPS_TO_WAIT, _IS_STAND_IN, _IS_PROVISIONAL = (
+    1 << bit for bit in range(6)
 )
 
-
-class Site(NamedTuple):
-    """`step` is None for code without unwind rules. climb.c reads `plain_step` by its position."""
-
-    file: CodeFile | None
-    offset: int
-    step: Step | None = None
-    plain_step: bytes | None = None
+# x86-64 encodings.
+_LONGEST_CALL_BYTES = 7
+_INDIRECT_CALL_LENGTHS = (2, 3, 4, 6, 7)
+_DIRECT_CALL = 0xE8
+_JUMP_THROUGH_GOT = b"\xff\x25"
 
 
-class SiteFinder:
-    """Decoded rules are shared by all the processes that map a file."""
+class _SampledFile:
+    """What is read of a file at its first sample."""
 
-    def __init__(self, architecture: Architecture, jit_objects: JitLookup | None) -> None:
-        self._architecture, self._jit_objects = architecture, jit_objects
-        self._file_tables: dict[CodeFile, FileTable | None] = {}
-        self._jit_tables: dict[JitCode, UnwindTable | None] = {}
-        self._sites: dict[tuple[CodeFile, int], Site] = {}
+    def __init__(self, file: CodeFile, has_stacks: bool) -> None:
+        self.spinning = spinning_offsets(file.module, file.image())
+        self.flags = _HELPS_TO_WAIT * helps_to_wait(file.module)
+        self.flags |= _IS_STAND_IN * (file.module.kind in ("kernel", "compiler"))
+        self.unwinding: tuple[ElfHeaders, UnwindTable] | None = None
+        if has_stacks:
+            with suppress(*DAMAGE):  # It costs only the stacks that need this file.
+                elf = ElfHeaders(file.read_at, file.module.path)
+                self.unwinding = elf, UnwindTable(elf)
 
-    def find(self, space: AddressSpace, address: int) -> Site | None:
-        """None where the process has no code."""
-        file, offset = space.locate(address)
-        if file is not None:
-            if (file, offset) not in self._sites:
-                self._sites[file, offset] = self._site(file, file, offset)
-            return self._sites[file, offset]
-        # The JIT is asked first: the fallback is late to see memory that only callers lie in.
-        code = self._jit_objects(space.pid, address) if self._jit_objects else None
-        if code is not None:
-            return self._site(None, code, address)
-        return Site(None, address) if space.holds_code_at(address) else None
+    def spins_at(self, offset: int) -> bool:
+        index = bisect_right(self.spinning, offset, key=attrgetter("start"))
+        return index > 0 and offset in self.spinning[index - 1]
 
-    def _site(self, file: CodeFile | None, code: CodeFile | JitCode, place: int) -> Site:
-        try:
-            row = self._row(code, place)
-            step = None if row is None else Step(row, self._architecture)
-        except (LookupError, struct.error):
-            step = None  # A damaged table costs only the stacks that need it.
-        return Site(file, place, step, None if step is None else step.plain)
+    def row_at(self, offset: int) -> UnwindRow | None:
+        if self.unwinding is None:
+            return None
+        elf, table = self.unwinding
+        address = elf.link_address(FileOffset(offset))
+        return None if address is None else table.row_at(address)
 
-    def _row(self, code: CodeFile | JitCode, place: int) -> Row | None:
-        table: FileTable | UnwindTable | None
-        if isinstance(code, CodeFile):
-            if code not in self._file_tables:
-                self._file_tables[code] = None  # A failure is not tried again.
-                self._file_tables[code] = FileTable(code.read_at)
-            table = self._file_tables[code]
-        else:
-            if code not in self._jit_tables:
-                self._jit_tables[code] = None
-                self._jit_tables[code] = code.eh_frame and table_of_section(*code.eh_frame)
-            table = self._jit_tables[code]
-        return None if table is None else table.row_at(place)
+    def may_lead_to_code_without_rules(self, return_offset: int, distance: int) -> bool:
+        """Of a direct call. One to a PLT stub may lead anywhere."""
+        if self.unwinding is None:
+            return False
+        elf, table = self.unwinding
+        target = (elf.link_address(FileOffset(return_offset)) or 0) + distance
+        return any(start <= target < end for start, end in elf.code_ranges) and (
+            table.row_at(target) is None
+            or _JUMP_THROUGH_GOT in bytes(elf.read(target, _LONGEST_CALL_BYTES))
+        )
+
+
+class SiteDescriber:
+    """A site is a file's number and an offset, which in anonymous memory is the address."""
+
+    def __init__(
+        self,
+        files: CodeFiles,
+        runtimes: Sequence[Runtime],
+        registers: RegisterSet,
+        has_stacks: bool,
+    ) -> None:
+        self._files, self._runtimes, self._has_stacks = files, runtimes, has_stacks
+        self._register_count = len(registers.perf_numbers)
+        self._no_caller = RegisterRule(registers.return_address, RuleKind.UNDEFINED)
+        self._sampled: dict[int, _SampledFile] = {}
+
+    def describe(self, file: int, offset: int) -> tuple[bytes, int]:
+        """The step to the caller, empty if there is none to take, and the site's flags."""
+        if file not in self._sampled:
+            self._files.secure(self._files[file])
+            self._sampled[file] = _SampledFile(self._files[file], self._has_stacks)
+        sampled, pid = self._sampled[file], self._files[file].module.pid
+        flags = sampled.flags | _SPINS * sampled.spins_at(offset)
+        if not self._has_stacks:
+            return b"", flags
+        row = sampled.row_at(offset) if pid is None else self._jit_row(pid, offset)
+        if row is None:
+            # A runtime may report its code a moment after that first ran.
+            return b"", flags | _IS_PROVISIONAL * (pid is not None)
+        flags |= _IS_OUTERMOST * (self._no_caller in row.registers)
+        flags |= _IS_SIGNAL_FRAME * row.is_signal_frame
+        return compile_step(row, self._register_count), flags
+
+    def calls_code_without_rules(self, file: int, offset: int) -> bool:
+        """Whether the x86-64 instruction whose last byte is at this described site may do so."""
+        pid = self._files[file].module.pid
+        if pid is not None:
+            return self._jit_row(pid, offset) is not None
+        before = self._files[file].read_at(offset + 1 - _LONGEST_CALL_BYTES, _LONGEST_CALL_BYTES)
+        code = bytes(before).rjust(_LONGEST_CALL_BYTES, b"\0")
+        if any(code[-n] == 0xFF and code[1 - n] & 0x38 == 0x10 for n in _INDIRECT_CALL_LENGTHS):
+            return True
+        opcode, distance = struct.unpack("<2xBi", code)
+        sampled = self._sampled[file]
+        return opcode == _DIRECT_CALL and sampled.may_lead_to_code_without_rules(
+            offset + 1, distance
+        )
+
+    def _jit_row(self, pid: int, address: int) -> UnwindRow | None:
+        rows = (runtime.unwind_row(pid, address) for runtime in self._runtimes)
+        return next((row for row in rows if row is not None), None)

@@ -6,21 +6,21 @@ that is only partly used. Reading the page from outside maps the shared zero pag
 
 import mmap
 
-from profile_codelet.profiler.sampling.events import StackCopy
+from profile_codelet.profiler.sampling.process.memory import read_memory
 from profile_codelet.profiler.sampling.settings import STACK_BYTES
-from profile_codelet.profiler.sampling.sources.ptrace.requests import read_memory
 
 _MOST_REMEMBERED = 10_000
 
 
 class StackPages:
-    def __init__(self) -> None:
+    def __init__(self, stack_pointer: int) -> None:
+        self._stack_pointer = stack_pointer
         self._tried: set[tuple[int, int]] = set()
 
-    def fill_hole(self, tid: int, stack: StackCopy) -> None:
+    def fill_hole(self, tid: int, registers: bytes, stack: bytes | memoryview) -> None:
         """Only for a stack that was cut short, or it would lengthen the copies for nothing."""
-        end = stack.sp + len(stack.memory)
-        if len(stack.memory) >= STACK_BYTES or end % mmap.PAGESIZE or (tid, end) in self._tried:
+        end = memoryview(registers).cast("Q")[self._stack_pointer] + len(stack)
+        if len(stack) >= STACK_BYTES or end % mmap.PAGESIZE or (tid, end) in self._tried:
             return
         if len(self._tried) > _MOST_REMEMBERED:
             self._tried.clear()

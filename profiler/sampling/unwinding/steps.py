@@ -1,94 +1,78 @@
-"""One step from a frame to its caller, compiled from a row of an unwind table."""
+"""Compiles a row of an unwind table into the program that step.c runs."""
 
-import operator
 import struct
-from collections.abc import Callable, MutableSequence, Sequence
+from collections.abc import Iterator
+from functools import lru_cache
 
-from profile_codelet.profiler.sampling.architecture import Architecture
-from profile_codelet.profiler.sampling.unwinding.operands import Operands
-from profile_codelet.profiler.sampling.unwinding.rules import Kind, Row, Rule
+from profile_codelet.profiler.objfile.cursor import Cursor
+from profile_codelet.profiler.objfile.errors import DAMAGE
+from profile_codelet.profiler.objfile.unwind_rules import RegisterRule, RuleKind, UnwindRow
 
-Load = Callable[[int], int]
-"""Reads the word at an address; raises IndexError outside the copied stack."""
+# As in step.c.
+_CONSTANT, _REGISTER_PLUS, _CFA_PLUS, _LOAD, _DROP, _SET_CFA, _RESTORE_FROM, _RESTORE_TO = range(8)
+_AND, _SUBTRACT, _MULTIPLY, _ADD, _SHIFT_LEFT, _AT_LEAST = range(8, 14)
+_OPERATION = struct.Struct("=IIQ")
 
-_WORD_MASK = (1 << 64) - 1
-_PLACE = struct.Struct("=qq")  # climb.c's Place
-_DEREFERENCE, _DROP, _ADD_CONSTANT = 0x06, 0x13, 0x23
-_FIXED_CONSTANTS, _VARYING_CONSTANTS = range(0x08, 0x10), (0x10, 0x11)
-_LITERALS, _REGISTERS_PLUS = range(0x30, 0x50), range(0x70, 0x90)
-_BINARY_OPERATIONS: dict[int, Callable[[int, int], int]] = {
-    0x1A: operator.and_,
-    0x1C: operator.sub,
-    0x1E: operator.mul,
-    0x22: operator.add,
-    0x24: lambda value, bits: value << min(bits, 64),
-    0x2A: operator.ge,
+# The DW_OP_ codes that compilers and libc use in unwind tables.
+_OP_CONST_FIXED, _OP_CONSTU, _OP_CONSTS, _OP_PLUS_UCONST = range(0x08, 0x10), 0x10, 0x11, 0x23
+_OP_LIT, _OP_BREG = range(0x30, 0x50), range(0x70, 0x90)
+_OPS_WITHOUT_OPERAND = {
+    0x06: _LOAD,
+    0x13: _DROP,
+    0x1A: _AND,
+    0x1C: _SUBTRACT,
+    0x1E: _MULTIPLY,
+    0x22: _ADD,
+    0x24: _SHIFT_LEFT,
+    0x2A: _AT_LEAST,
 }
 
 
-class Step:
-    """`plain` is the step in the form that `_climb` takes, for the usual frame.
-
-    That restores only the registers that compilers base frames on. Frames that realign the stack,
-    PLT stubs and signal frames need expressions, and have None.
-    """
-
-    __slots__ = ("_row", "_rules", "is_outermost", "is_signal_frame", "plain")
-
-    def __init__(self, row: Row, architecture: Architecture) -> None:
-        self._row, self.is_signal_frame = row, row.is_signal_frame
-        self.is_outermost = row.rules.get(architecture.return_address) == Rule(Kind.UNDEFINED)
-        needed = (*architecture.frame_bases, architecture.return_address)
-        self._rules = [(number, row.rules[number]) for number in needed if number in row.rules]
-        self.plain: bytes | None = None
-        if row.expression or any(rule.kind is not Kind.AT_OFFSET for _, rule in self._rules):
-            count = len(architecture.perf_registers)
-            self._rules = [(number, rule) for number, rule in row.rules.items() if number < count]
-        elif not row.is_signal_frame:
-            places = [(row.register, row.offset), *((n, rule.number) for n, rule in self._rules)]
-            self.plain = b"".join(_PLACE.pack(*place) for place in places)
-
-    def apply(self, registers: MutableSequence[int], load: Load, sp: int) -> int:
-        """Restores the caller's registers in place, and returns its stack pointer."""
-        row, old = self._row, tuple(registers)
-        if row.expression:
-            cfa = _evaluate(row.expression, [], old, load)
+@lru_cache(maxsize=4096)
+def compile_step(row: UnwindRow, register_count: int) -> bytes:
+    """Empty for rules that we cannot follow. Those of other registers are left out."""
+    try:
+        if row.cfa.expression:
+            program = list(_expression(row.cfa.expression))
         else:
-            cfa = old[row.register] + row.offset
-        for number, (kind, operand, expression) in self._rules:
-            if kind is Kind.UNDEFINED:
-                continue
-            value = _evaluate(expression, [cfa], old, load) if expression else cfa + operand
-            if kind is Kind.IN_REGISTER:
-                registers[number] = old[operand]
-            elif kind in (Kind.IS_OFFSET, Kind.IS_EXPRESSION):
-                registers[number] = value & _WORD_MASK
-            # Below the stack pointer lies what an epilogue has popped already.
-            elif value >= sp:
-                registers[number] = load(value)
-        return cfa
+            program = [_operation(_REGISTER_PLUS, row.cfa.offset, row.cfa.register)]
+        program.append(_operation(_SET_CFA))
+        for rule in sorted(row.registers):
+            if rule.register < register_count and rule.kind is not RuleKind.UNDEFINED:
+                program += _restoring(rule)
+    except DAMAGE:
+        return b""
+    return b"".join(program)
 
 
-def _evaluate(expression: bytes, stack: list[int], registers: Sequence[int], load: Load) -> int:
-    """Knows the operations that compilers and libc use; any other raises KeyError."""
-    program = Operands(expression)
-    while program:
+def _operation(code: int, value: int = 0, register: int = 0) -> bytes:
+    return _OPERATION.pack(code, register, value % (1 << 64))
+
+
+def _restoring(rule: RegisterRule) -> Iterator[bytes]:
+    if rule.kind is RuleKind.IN_REGISTER:
+        yield _operation(_REGISTER_PLUS, register=rule.operand)
+    else:
+        yield _operation(_CFA_PLUS, rule.operand)
+        yield from _expression(rule.expression)
+    is_saved = rule.kind in (RuleKind.AT_OFFSET, RuleKind.AT_EXPRESSION)
+    yield _operation(_RESTORE_FROM if is_saved else _RESTORE_TO, register=rule.register)
+
+
+def _expression(expression: bytes) -> Iterator[bytes]:
+    program = Cursor(memoryview(expression))
+    while not program.at_end:
         code = program.byte()
-        if code in _REGISTERS_PLUS:
-            stack.append(registers[code - _REGISTERS_PLUS.start] + program.varying(signed=True))
-        elif code in _LITERALS:
-            stack.append(code - _LITERALS.start)
-        elif code in _FIXED_CONSTANTS:
-            stack.append(program.fixed(1 << (code - _FIXED_CONSTANTS.start) // 2, bool(code & 1)))
-        elif code in _VARYING_CONSTANTS:
-            stack.append(program.varying(bool(code & 1)))
-        elif code == _DEREFERENCE:
-            stack.append(load(stack.pop()))
-        elif code == _ADD_CONSTANT:
-            stack.append(stack.pop() + program.varying())
-        elif code == _DROP:
-            stack.pop()
+        if code in _OP_BREG:
+            yield _operation(_REGISTER_PLUS, program.sleb128(), code - _OP_BREG.start)
+        elif code in _OP_LIT:
+            yield _operation(_CONSTANT, code - _OP_LIT.start)
+        elif code in _OP_CONST_FIXED:
+            read = program.signed if code & 1 else program.unsigned
+            yield _operation(_CONSTANT, read(1 << (code - _OP_CONST_FIXED.start) // 2))
+        elif code in (_OP_CONSTU, _OP_CONSTS):
+            yield _operation(_CONSTANT, program.sleb128() if code & 1 else program.uleb128())
+        elif code == _OP_PLUS_UCONST:
+            yield _operation(_CONSTANT, program.uleb128()) + _operation(_ADD)
         else:
-            right = stack.pop() & _WORD_MASK
-            stack.append(_BINARY_OPERATIONS[code](stack.pop(), right) & _WORD_MASK)
-    return stack[-1]
+            yield _operation(_OPS_WITHOUT_OPERAND[code])

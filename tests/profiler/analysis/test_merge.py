@@ -1,11 +1,15 @@
+import os
+
 import pytest
 from pytest import approx
 
+from profile_codelet.drivers import pipeline
 from profile_codelet.profiler.analysis.merge.ranks import merge_ranks
 from profile_codelet.profiler.analysis.merge.repeats import join_repeats
 from profile_codelet.profiler.analysis.rows import single_profile
 from profile_codelet.profiler.model.errors import UserError
 from profile_codelet.profiler.storage.profile_checks import check_profile
+from tests.support.sampled import launched, program
 from tests.support.traces import TraceBuilder, figures, loop, nest_trace
 
 
@@ -65,3 +69,18 @@ def test_repeats_keep_their_thread_count_and_lie_end_to_end():
     inner = figures(profile, "Loop 1")
     assert (inner.threads, inner.samples, inner.timeline_s) == (1, 1800, (0.6, 0.6, 0.6))
     assert profile.runs[0].trace.repeat_slices == (0, 1, 2)
+
+
+@pytest.mark.parametrize("linking", [(), ("-static",)], ids=["shared libgomp", "static libgomp"])
+def test_a_merge_and_the_recorder_agree_on_who_only_spins(linking):
+    binary = program("serial_then_parallel", "-fopenmp", *linking)
+    # Without the count, libgomp soon sleeps where it has fewer CPUs than threads.
+    spinning = {"OMP_WAIT_POLICY": "active", "GOMP_SPINCOUNT": "infinite"}
+    with launched(binary, 0.3, env=os.environ | spinning) as session:
+        session.wait()
+        trace = pipeline.trace_of(session.finish(), pipeline.subject("solver"))
+    direct, merged = single_profile(trace), single_profile(merge_ranks([trace]))
+    alone = figures(direct, "serial")
+    assert direct.runs[0].serial_pct > 0.85 * alone.elapsed_pct
+    assert merged.runs[0].serial_pct == approx(direct.runs[0].serial_pct, abs=2)
+    assert figures(merged, "serial").elapsed_pct == approx(alone.elapsed_pct, abs=2)

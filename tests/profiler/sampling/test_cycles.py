@@ -5,8 +5,8 @@ import threading
 import pytest
 
 from profile_codelet.profiler.sampling.counters import Counts, ThreadCounter, total_counts
-from profile_codelet.profiler.sampling.events import Hit
 from profile_codelet.profiler.sampling.sources.perf import attributes, cycles
+from tests.support.batches import Sample, batch_of
 from tests.support.sampled import program, sample
 
 
@@ -25,10 +25,11 @@ def test_each_kind_of_core_gets_its_own_event(tmp_path):
 
 def test_cycles_become_time_at_the_rate_of_their_core_and_pauses_do_not_count():
     times_ns = [(n + n // 3) * 1_000_000 for n in range(60)]
-    fast = [Hit(time_ns, 1, 1, 0, 4_000_000, source=1) for time_ns in times_ns]
-    slow = [Hit(time_ns, 1, 2, 0, 2_000_000, source=2) for time_ns in times_ns]
-    converted = cycles.CycleClock(lambda source: source).convert(fast + slow)
-    assert {hit.weight_ns for hit in converted} == {1_000_000}
+    fast = [Sample(time_ns, 1, 1, 0, 4_000_000, event_id=1) for time_ns in times_ns]
+    slow = [Sample(time_ns, 1, 2, 0, 2_000_000, event_id=2) for time_ns in times_ns]
+    batch = batch_of(fast + slow)
+    cycles.CycleClock(lambda event_id: event_id).convert(batch)
+    assert set(batch.samples.weight_ns) == {1_000_000}
 
 
 def test_the_path_for_cycles_runs_on_a_software_event_in_their_place(monkeypatch):

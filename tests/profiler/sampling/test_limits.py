@@ -1,18 +1,27 @@
 """The perf sampler when descriptors, locked memory or the reader's attention run short."""
 
+import ctypes
 import os
 import time
 
 import pytest
 from pytest import approx
 
-from profile_codelet.profiler.sampling import backlog
-from profile_codelet.profiler.sampling.events import Hit
-from profile_codelet.profiler.sampling.session import Settings, attach, launch
+from profile_codelet.profiler.sampling.settings import Settings
+from profile_codelet.profiler.sampling.sources.perf import rings
 from profile_codelet.profiler.sampling.sources.perf import sampler as perf
 from profile_codelet.profiler.sampling.sources.perf.rings import LockedMemoryError, Rings
-from profile_codelet.profiler.sampling.unwinding.stacks import StackFolder
-from tests.support.sampled import Totals, assert_adds_up, program, running, wait_for_cpu
+from profile_codelet.profiler.sampling.unwinding.sites import SiteDescriber
+from tests.support.sampled import (
+    Totals,
+    assert_adds_up,
+    attached,
+    launched,
+    program,
+    running,
+    so_far,
+    wait_for_cpu,
+)
 
 
 @pytest.fixture
@@ -20,18 +29,18 @@ def tiny_rings(monkeypatch):
     """Stands in for the limit, whose real allowance all of a user's processes share."""
     real_map = Rings._map
 
-    def limited_map(rings, descriptor):
-        if rings.ring_bytes > os.sysconf("SC_PAGESIZE"):
+    def limited_map(self, descriptor):
+        if self.ring_bytes > os.sysconf("SC_PAGESIZE"):
             raise LockedMemoryError
-        return real_map(rings, descriptor)
+        return real_map(self, descriptor)
 
     monkeypatch.setattr(Rings, "_map", limited_map)
 
 
 @pytest.mark.usefixtures("tiny_rings")
-def test_an_overflowing_ring_loses_samples_but_no_time():
-    with launch([str(program("phases")), "0.6", "0"], Settings(frequency_hz=5000)) as session:
-        session.start()
+def test_an_overflowing_ring_loses_samples_but_no_time(monkeypatch):
+    monkeypatch.setattr(rings, "_MOST_WAITING_BYTES", 10_000)
+    with launched(program("phases"), 0.6, 0, frequency_hz=5000) as session:
         wait_for_cpu(session.pid, 0.4)
         session.wait()
         found = Totals(session.finish())
@@ -42,18 +51,15 @@ def test_an_overflowing_ring_loses_samples_but_no_time():
 
 
 def test_slow_unwinding_loses_no_samples_while_it_catches_up(monkeypatch):
-    """The first 100 stacks take four times as long as the rings hold."""
-    real_fold, delays_s = StackFolder.fold, iter([0.011] * 100)
+    """The first stack takes four times as long as the rings hold, and keeps the GIL."""
+    real_describe, delays_us = SiteDescriber.describe, iter([1_100_000])
 
-    def slow_fold(*arguments):
-        time.sleep(next(delays_s, 0))
-        return real_fold(*arguments)
+    def slow_describe(*arguments):
+        ctypes.PyDLL(None).usleep(next(delays_us, 0))
+        return real_describe(*arguments)
 
-    monkeypatch.setattr(StackFolder, "fold", slow_fold)
-    monkeypatch.setattr(backlog, "_STACKS_PER_BATCH", 2)
-    command = [str(program("phases")), "1", "0"]
-    with launch(command, Settings(calls=True)) as session:
-        session.start()
+    monkeypatch.setattr(SiteDescriber, "describe", slow_describe)
+    with launched(program("phases"), 1, 0, calls=True) as session:
         wait_for_cpu(session.pid, 0.1)
         session.wait()
         recording = session.finish().recording
@@ -69,20 +75,19 @@ def test_a_thread_that_has_two_events_is_not_counted_twice(monkeypatch):
         monkeypatch.setattr(perf.procfs, "thread_ids", lambda pid: next(searches, [pid]))
         monkeypatch.setattr(perf.PerfSampler, "_attach", lambda s, _: real_attach(s, process.pid))
         sampler = perf.PerfSampler(process.pid, Settings(), at_exec=False)
-        assert len(sampler._cpu_of_source) == 2 * len(sampler._cpus)
+        assert len(sampler._cpu_of_event) == 2 * len(sampler._cpus)
         before_ns = perf.procfs.process_cpu_ns(process.pid)
         wait_for_cpu(process.pid, before_ns / 1e9 + 0.3)
-        hits = [event for event in sampler.stop() if isinstance(event, Hit)]
-    assert len(hits) == approx(300, rel=0.3)
+        samples = sampler.stop().samples
+    assert len(samples) == approx(300, rel=0.3)
 
 
 def test_with_a_ring_per_thread_new_processes_are_followed(monkeypatch):
     monkeypatch.setattr(perf, "spare_descriptors", lambda wanted: 0)
     script = f"echo ready; read go; {program('phases')} 0.5 0; read go"
-    with running("sh", "-c", script) as process, attach(process.pid, Settings()) as session:
-        session.start()
+    with running("sh", "-c", script) as process, attached(process.pid) as session:
         print(file=process.stdin, flush=True)
         started_s = time.monotonic()
-        while Totals(session.snapshot()).cpu_s["early"] < 0.3:
+        while Totals(so_far(session)).cpu_s["early"] < 0.3:
             session.wait(0.2)
             assert time.monotonic() - started_s < 30, "the child was not sampled"

@@ -1,5 +1,6 @@
 """Real programs under both samplers. Their own CPU clocks give the expected values."""
 
+import multiprocessing
 import os
 import shutil
 import signal
@@ -11,9 +12,20 @@ from pytest import approx
 
 from profile_codelet.profiler.model.errors import UserError
 from profile_codelet.profiler.sampling.process import survivors
-from profile_codelet.profiler.sampling.session import Settings, attach, launch
+from profile_codelet.profiler.sampling.session import Session
+from profile_codelet.profiler.sampling.settings import Settings
 from profile_codelet.profiler.system import procfs
-from tests.support.sampled import BOTH_SAMPLERS, Totals, assert_adds_up, program, running, sample
+from tests.support.sampled import (
+    BOTH_SAMPLERS,
+    Totals,
+    assert_adds_up,
+    attached,
+    launched,
+    program,
+    running,
+    sample,
+    so_far,
+)
 
 
 @BOTH_SAMPLERS
@@ -48,8 +60,7 @@ def test_a_daemon_does_not_hold_the_recording_open(monkeypatch):
 def test_a_pool_of_short_processes_adds_up(sampler):
     script = f"for i in $(seq 60); do {program('phases')} 0.004 0 >/dev/null & done; wait"
     before = os.times()
-    with launch(["sh", "-c", script], Settings(sampler=sampler)) as session:
-        session.start()
+    with launched("sh", "-c", script, sampler=sampler) as session:
         session.wait()
         after = os.times()
         found = Totals(session.finish())
@@ -82,6 +93,14 @@ def test_code_without_a_file_is_shown_as_such(sampler):
 
 
 @BOTH_SAMPLERS
+def test_work_in_thousands_of_new_mappings_keeps_its_name(sampler, capfd):
+    found = sample(program("many_mappings"), 4000, sampler=sampler)
+    worked_s, total_s = map(float, capfd.readouterr().out.split())
+    assert found.module_s["anonymous"] < 0.02 * total_s
+    assert found.cpu_s["mapped_again"] == approx(worked_s, rel=0.2)
+
+
+@BOTH_SAMPLERS
 def test_a_library_loaded_where_another_was_gets_its_own_time(sampler, capfd):
     one, two = (program("plugin", "-shared", "-fPIC", f"-DNAME={name}") for name in ("one", "two"))
     found = sample(program("reload"), one, "one", two, "two", sampler=sampler)
@@ -93,9 +112,8 @@ def test_a_library_loaded_where_another_was_gets_its_own_time(sampler, capfd):
 @pytest.mark.parametrize("fate", ["deleted", "rebuilt", "overwritten"])
 def test_a_binary_that_changes_during_the_run_keeps_its_own_functions(sampler, fate, tmp_path):
     binary = shutil.copy(program("phases"), tmp_path)
-    with launch([binary, "0.3", "0"], Settings(sampler=sampler)) as session:
-        session.start()
-        while not any(sample.hits > 0 for sample in session.snapshot().recording.samples[5:]):
+    with launched(binary, "0.3", "0", sampler=sampler) as session:
+        while not any(sample.hits > 0 for sample in so_far(session).recording.samples[5:]):
             session.wait(0.02)
         if fate == "overwritten":
             session.wait()  # The kernel refuses to overwrite a program while it runs.
@@ -111,8 +129,7 @@ def test_a_binary_that_changes_during_the_run_keeps_its_own_functions(sampler, f
 
 def test_a_binary_replaced_before_it_was_seen_gets_a_warning_and_no_image(tmp_path):
     binary = shutil.copy(program("phases"), tmp_path)
-    with launch([binary, "0.05", "0"], Settings(sampler="perf")) as session:
-        session.start()
+    with launched(binary, "0.05", "0", sampler="perf") as session:
         os.waitid(os.P_PID, session.pid, os.WEXITED | os.WNOWAIT)
         os.unlink(binary)
         shutil.copy(program("crash"), binary)
@@ -126,8 +143,7 @@ def test_a_binary_replaced_before_it_was_seen_gets_a_warning_and_no_image(tmp_pa
 @BOTH_SAMPLERS
 def test_attaching_follows_old_and_new_threads_and_leaves_the_process_running(sampler):
     with running(program("late_thread"), 3) as process:
-        with attach(process.pid, Settings(sampler=sampler)) as session:
-            session.start()
+        with attached(process.pid, sampler=sampler) as session:
             print(file=process.stdin, flush=True)
             assert not session.wait(100, wake_fd=process.stdout.fileno())
             found = Totals(session.finish())
@@ -150,9 +166,8 @@ def test_threads_older_than_the_recording_keep_their_ages(sampler):
     began_s = time.monotonic()
     with (
         running(sys.executable, "-S", "-c", script) as process,
-        attach(process.pid, Settings(sampler=sampler, delay_s=0.05, seconds=0.01)) as session,
+        attached(process.pid, sampler=sampler, delay_s=0.05, seconds=0.01) as session,
     ):
-        session.start()
         session.wait()
         main, first, second = sorted(t.started_s for t in session.finish().recording.threads)
     assert began_s - time.monotonic() - 0.02 < main <= first < second - 0.28 < -0.6
@@ -163,8 +178,7 @@ def test_attaching_to_user_mode_work_invents_no_other_time(sampler, tmp_path):
     binary = shutil.copy(program("phases"), tmp_path)
     with running(binary, 100, 0) as process:
         os.unlink(binary)
-        with attach(process.pid, Settings(sampler=sampler)) as session:
-            session.start()
+        with attached(process.pid, sampler=sampler) as session:
             before_ns = procfs.process_cpu_ns(process.pid)
             while procfs.process_cpu_ns(process.pid) - before_ns < 1e9:
                 session.wait(0.05)
@@ -176,9 +190,7 @@ def test_attaching_to_user_mode_work_invents_no_other_time(sampler, tmp_path):
 @BOTH_SAMPLERS
 def test_a_window_leaves_out_what_came_before_and_after(sampler):
     script = f"{program('phases')} 0.02 0; sleep 1; exec {program('phases')} 0 100"
-    settings = Settings(sampler=sampler, delay_s=0.9, seconds=1.0)
-    with launch(["sh", "-c", script], settings) as session:
-        session.start()
+    with launched("sh", "-c", script, sampler=sampler, delay_s=0.9, seconds=1.0) as session:
         assert session.wait(100)
         found = Totals(session.finish())
         assert session.exit_status is None
@@ -218,18 +230,31 @@ def test_the_fallback_disturbs_no_system_call_and_no_signal(frequency_hz, capfd)
     assert found.exit_status == 0
 
 
-def test_a_session_that_is_never_started_runs_nothing(tmp_path):
-    with launch(["touch", str(tmp_path / "ran")], Settings()) as session:
-        pass
+def test_a_program_that_cannot_be_sampled_is_never_started(tmp_path):
+    with Session(Settings(sampler="other")) as session, pytest.raises(UserError, match="other"):
+        session.launch(["touch", str(tmp_path / "ran")])
     assert not procfs.is_running(session.pid)
     assert not (tmp_path / "ran").exists()
 
 
 @BOTH_SAMPLERS
+def test_a_fork_can_capture_and_the_recording_goes_on(sampler):
+    """Checkpoints are saved so. A fork lacks the other threads, and must not wait for one."""
+    with launched(program("phases"), 0.4, 0.1, sampler=sampler) as session:
+        while Totals(so_far(session)).cpu_s["early"] < 0.05:
+            session.wait(0.02)
+        saver = multiprocessing.get_context("fork").Process(target=session.capture)
+        saver.start()
+        saver.join(60)
+        assert saver.exitcode == 0
+        session.wait()
+        assert_adds_up(Totals(session.finish()), 0.5)
+
+
+@BOTH_SAMPLERS
 def test_a_session_leaves_no_descriptor_and_no_ring_behind(sampler):
     before = set(os.listdir("/proc/self/fd"))
-    with launch([sys.executable, "-S", "-c", "pass"], Settings(sampler=sampler)) as session:
-        session.start()
+    with launched(sys.executable, "-S", "-c", "pass", sampler=sampler) as session:
         session.wait()
     assert set(os.listdir("/proc/self/fd")) == before
     assert b"[perf_event]" not in procfs.read("/proc/self/maps")
@@ -238,9 +263,8 @@ def test_a_session_leaves_no_descriptor_and_no_ring_behind(sampler):
 def test_a_traced_process_is_refused_by_name():
     with (
         running(program("late_thread"), 0) as process,
-        attach(process.pid, Settings(sampler="fallback")) as first,
-        attach(process.pid, Settings(sampler="fallback")) as second,
+        attached(process.pid, sampler="fallback"),
+        Session(Settings(sampler="fallback")) as second,
+        pytest.raises(UserError, match="already traced"),
     ):
-        first.start()
-        with pytest.raises(UserError, match="already traced"):
-            second.start()
+        second.attach(process.pid)

@@ -8,20 +8,22 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from profile_codelet.profiler.isa.registers import AARCH64, X86_64
 from profile_codelet.profiler.sampling import events
-from profile_codelet.profiler.sampling.architecture import AARCH64, X86_64
 from profile_codelet.profiler.sampling.sources.perf import _ring
 from profile_codelet.profiler.sampling.sources.perf.attributes import Attributes, Field, Option
-from profile_codelet.profiler.sampling.sources.perf.records import RecordParser
+from profile_codelet.profiler.sampling.sources.perf.records import Layout, RecordParser
+from tests.support.batches import Sample, batch_of, contents
 
 FIELDS = Field.IP | Field.TID | Field.TIME | Field.ID | Field.PERIOD
-ATTRIBUTES = Attributes(1, 0, 1000, FIELDS, Option.SAMPLE_ID_ALL)
+LAYOUT = Layout.of(Attributes(1, 0, 1000, FIELDS, Option.SAMPLE_ID_ALL))
 HEAD, TAIL, CAPACITY = 1024, 1032, 1024
 
 word, pid = st.integers(0, 2**62), st.integers(0, 2**22)
 text = st.text(st.characters(codec="utf-8", exclude_characters="\0"), max_size=20)
+any_sample = st.tuples(word, pid, pid, word, st.integers(0, 2**53), word).map(lambda t: Sample(*t))
 any_event = st.one_of(
-    st.builds(events.Hit, word, pid, pid, word, word, word, st.none()),
+    any_sample,
     st.builds(events.Fork, word, pid, pid, pid, pid),
     st.builds(events.Exit, word, pid, pid),
     st.builds(events.Name, word, pid, pid, text, st.just(0)),
@@ -46,8 +48,8 @@ def padded(string):
 def encode(event):
     identity = struct.pack("=IIQQ", 1, 1, event.time_ns, 99)
     match event:
-        case events.Hit(time, pid, tid, address, weight, source):
-            return record(9, struct.pack("=QIIQQQ", address, pid, tid, time, source, weight))
+        case Sample(time, pid, tid, address, weight, event_id):
+            return record(9, struct.pack("=QIIQQQ", address, pid, tid, time, event_id, weight))
         case events.Fork(time, pid, tid, parent_pid, parent_tid):
             return record(
                 7, struct.pack("=IIIIQ", pid, parent_pid, tid, parent_tid, time) + identity
@@ -68,10 +70,26 @@ def encode(event):
             return record(10, place + file + padded(path) + identity)
 
 
+def parse(data, layout=LAYOUT, registers=X86_64):
+    return contents(RecordParser(layout, registers=registers).parse(data))
+
+
+def expected(script):
+    return contents(batch_of(script))
+
+
+def mask_of(registers):
+    return sum(1 << number for number in registers.perf_numbers)
+
+
 class KernelSide:
-    def __init__(self, position):
+    """The reader's thread looks at the ring only when it is asked to."""
+
+    def __init__(self, position, stack_bytes=0):
         self.memory = bytearray(mmap.PAGESIZE + CAPACITY)
         struct.pack_into("=QQ", self.memory, HEAD, position, position)
+        self.reader = _ring.RingReader(3600, stack_bytes, 1 << 20)
+        self.reader.add(self.memory)
 
     def write(self, data):
         """False if there is no room."""
@@ -90,14 +108,15 @@ class KernelSide:
     st.one_of(st.integers(0, 300), st.integers(2**61 - 100, 2**61 - 1)),
 )
 def test_every_record_comes_out_once_and_in_order_wherever_the_ring_wraps(script, start_word):
-    ring, parser, found = KernelSide(8 * start_word), RecordParser(ATTRIBUTES), []
+    ring, taken = KernelSide(8 * start_word), b""
     for event, then_read in script:
         while not ring.write(encode(event)):
-            found += parser.parse(_ring.take(ring.memory))
+            taken += ring.reader.take()
         if then_read:
-            found += parser.parse(_ring.take(ring.memory))
-    found += parser.parse(_ring.take(ring.memory))
-    assert [(type(event), event) for event in found] == [(type(e), e) for e, _ in script]
+            taken += ring.reader.take()
+    taken += ring.reader.take()
+    assert taken == b"".join(encode(event) for event, _ in script)
+    assert parse(taken) == expected([event for event, _ in script])
 
 
 @settings(max_examples=60)
@@ -105,24 +124,23 @@ def test_every_record_comes_out_once_and_in_order_wherever_the_ring_wraps(script
 def test_a_cut_costs_only_the_record_that_it_falls_in(script, data):
     last = encode(script[-1])
     stream = b"".join(map(encode, script[:-1])) + last[: data.draw(st.integers(1, len(last) - 1))]
-    *whole, cut = RecordParser(ATTRIBUTES).parse(stream)
-    assert whole == script[:-1]
-    assert isinstance(cut, events.Lost)
+    *whole, (kind_of_cut, _) = parse(stream)
+    assert whole == expected(script[:-1])
+    assert kind_of_cut is events.Lost
 
 
 @given(st.integers(0, 80), st.integers(0, 2**16 - 1), st.binary(max_size=120), any_event)
 def test_a_record_of_nonsense_does_not_affect_the_next(kind, misc, body, event):
-    found = RecordParser(ATTRIBUTES).parse(record(kind, body, misc) + encode(event))
-    assert found[-1] == event
+    found = parse(record(kind, body, misc) + encode(event))
+    assert (type(event), event) in found
     assert len(found) <= 2
 
 
 @given(st.lists(st.binary(max_size=256) | any_event, max_size=12), st.integers(0, 300))
 def test_leaving_out_the_empty_room_of_stacks_changes_no_event(script, start_word):
     fields = FIELDS | Field.REGS_USER | Field.STACK_USER
-    mask = sum(1 << number for number in X86_64.perf_registers)
-    parser = RecordParser(Attributes(1, 0, 1, fields, Option.SAMPLE_ID_ALL, mask), X86_64)
-    ring = KernelSide(8 * start_word)
+    layout = Layout.of(Attributes(1, 0, 1, fields, Option.SAMPLE_ID_ALL, mask_of(X86_64)))
+    ring = KernelSide(8 * start_word, stack_bytes=256)
     for item in script:
         if isinstance(item, bytes):
             body = struct.pack("=40x18QQ256sQ", 2, *range(17), 256, item, len(item))
@@ -132,38 +150,41 @@ def test_leaving_out_the_empty_room_of_stacks_changes_no_event(script, start_wor
             whole = encode(item)
             expected_size = len(whole)
         assert ring.write(whole)
-        taken = _ring.take(ring.memory, 256)
-        assert (parser.parse(taken), len(taken)) == (parser.parse(whole), expected_size)
+        taken = ring.reader.take()
+        assert (parse(taken, layout), len(taken)) == (parse(whole, layout), expected_size)
 
 
-@given(st.lists(st.builds(events.Hit, word, pid, pid, word, word, word, st.none()), max_size=9))
+@given(st.lists(any_sample, max_size=9))
 def test_a_record_as_long_as_a_sample_is_not_taken_for_one(hits):
     for script in (hits, [*hits, events.Lost(7, 3)], [events.Name(7, 1, 2, "name"), *hits]):
         stream = b"".join(map(encode, script))
         assert len(stream) == 48 * len(script)
-        assert RecordParser(ATTRIBUTES).parse(stream) == script
+        assert parse(stream) == expected(script)
 
 
 def test_a_record_of_size_zero_ends_the_parse():
-    assert RecordParser(ATTRIBUTES).parse(bytes(64)) == [events.Lost(0, 1)]
+    assert parse(bytes(64)) == expected([events.Lost(0, 1)])
 
 
 def test_an_overrun_ring_is_refused():
     ring = KernelSide(0)
     struct.pack_into("=Q", ring.memory, HEAD, CAPACITY + 8)
     with pytest.raises(ValueError, match="overrun"):
-        _ring.take(ring.memory)
+        ring.reader.take()
 
 
 @pytest.mark.parametrize(("architecture", "sp", "pc"), [(X86_64, 7, 8), (AARCH64, 31, 32)])
 def test_registers_come_in_dwarf_order_and_the_stack_is_cut_to_what_was_copied(
     architecture, sp, pc
 ):
-    numbers = sorted(architecture.perf_registers)
+    numbers = sorted(architecture.perf_numbers)
     fields = FIELDS | Field.REGS_USER | Field.STACK_USER
-    attributes = Attributes(1, 0, 1, fields, register_mask=sum(1 << n for n in numbers))
+    attributes = Attributes(1, 0, 1, fields, register_mask=mask_of(architecture))
     registers = struct.pack(f"=Q{len(numbers)}Q", 2, *(1000 + n for n in numbers))
     stack = struct.pack("=Q16sQ", 16, b"12345678garbage!", 8)
-    (hit,) = RecordParser(attributes, architecture).parse(record(9, bytes(40) + registers + stack))
-    assert (hit.stack.sp, hit.stack.registers[-1]) == (1000 + sp, 1000 + pc)
-    assert hit.stack.memory == b"12345678"
+    ((_, sample),) = parse(
+        record(9, bytes(40) + registers + stack), Layout.of(attributes), architecture
+    )
+    values = memoryview(sample.registers).cast("Q")
+    assert (values[architecture.stack_pointer], values[-1]) == (1000 + sp, 1000 + pc)
+    assert sample.stack == b"12345678"

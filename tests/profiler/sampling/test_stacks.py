@@ -8,9 +8,7 @@ import pytest
 from pytest import approx
 
 from profile_codelet.profiler.model.recording import OUTERMOST, UNFOLLOWED
-from profile_codelet.profiler.runtimes.numba import JitCapture
-from profile_codelet.profiler.sampling.session import Settings, launch
-from tests.support.sampled import BOTH_SAMPLERS, Totals, program, sample
+from tests.support.sampled import BOTH_SAMPLERS, program, sample
 
 NO_PROBES = "-fno-stack-clash-protection"
 
@@ -54,6 +52,13 @@ def test_openmp_workers_are_followed_to_their_first_frame(sampler):
     assert len(found.threads_in("parallel")) == 2
 
 
+def test_the_stacks_of_many_busy_threads_are_all_followed():
+    found = sample(program("many_threads"), 100, 0.01, calls=True)
+    assert share_ending(found, OUTERMOST) > 0.95
+    assert found.cpu_s["longer"] / found.under_s("work") == approx(0.75, abs=0.1)
+    assert len(found.threads_in("longer")) > 50
+
+
 @BOTH_SAMPLERS
 def test_blas_kernels_without_unwind_rules_are_followed(sampler):
     script = "import numpy; a = numpy.ones((600, 600)); [a @ a for _ in range(25)]"
@@ -84,13 +89,7 @@ while time.thread_time() - start < 0.5:
 @BOTH_SAMPLERS
 def test_stacks_pass_through_numba_code(sampler, tmp_path):
     (tmp_path / "kernel.py").write_text(NUMBA_SCRIPT)
-    with JitCapture() as jit:
-        settings = Settings(sampler=sampler, calls=True, jit_objects=jit.object_at)
-        command = [sys.executable, str(tmp_path / "kernel.py")]
-        with launch(command, settings, jit.environment(os.environ)) as session:
-            session.start()
-            session.wait()
-            found = Totals(jit.resolve(session.finish()))
+    found = sample(sys.executable, tmp_path / "kernel.py", sampler=sampler, calls=True)
     through = {s: t for s, t in found.stacks().items() if "caller" in s[1:]}
     assert sum(t for s, t in through.items() if s[-1] == OUTERMOST) > 0.3
     in_tan = {s: t for s, t in found.stacks().items() if "tan" in s[0]}

@@ -2,11 +2,14 @@
 
 import os
 import sys
+from array import array
 from collections import defaultdict, deque
 from collections.abc import Callable
+from operator import mul
 from pathlib import Path
 
-from profile_codelet.profiler.sampling.events import Event, Exit, Hit
+from profile_codelet.profiler.sampling.batch import Batch
+from profile_codelet.profiler.sampling.events import Exit
 from profile_codelet.profiler.sampling.sources.perf import _ring
 from profile_codelet.profiler.sampling.sources.perf.attributes import (
     HARDWARE_CYCLES,
@@ -52,39 +55,35 @@ def online_cpus() -> list[int]:
 
 
 class CycleClock:
-    """Converts the weights of hits from cycles to time.
+    """Converts the weights of samples from cycles to time.
 
-    Between two hits of one thread on one CPU lie the second one's cycles and any pause. So the
+    Between two samples of one thread on one CPU lie the second one's cycles and any pause. So the
     lower quartile of recent intervals gives the length of a cycle, for each kind of core.
     """
 
-    def __init__(self, core_kind_of: Callable[[int], int] = lambda source: 0) -> None:
+    def __init__(self, core_kind_of: Callable[[int], int] = lambda event_id: 0) -> None:
         self._core_kind_of = core_kind_of
-        self._previous: dict[int, Hit] = {}
+        self._previous: dict[int, tuple[int, int]] = {}  # Each thread's event id and time.
         self._cycle_ns: defaultdict[int, deque[float]] = defaultdict(
             lambda: deque(maxlen=_REMEMBERED_INTERVALS)
         )
 
-    def convert(self, events: list[Event]) -> list[Event]:
-        for event in events:
-            if isinstance(event, Hit):
-                self._learn(event)
-            elif isinstance(event, Exit):
+    def convert(self, batch: Batch) -> None:
+        samples = batch.samples
+        kinds = {event_id: self._core_kind_of(event_id) for event_id in set(samples.event_id)}
+        for tid, event_id, time_ns, cycles in zip(
+            samples.tid, samples.event_id, samples.time_ns, samples.weight_ns, strict=True
+        ):
+            previous_id, previous_ns = self._previous.get(tid, (None, 0))
+            self._previous[tid] = event_id, time_ns
+            # Outside 0.2 to 10 GHz the interval was a pause, or the kernel's search for the period.
+            if previous_id == event_id and 0.1 * cycles < time_ns - previous_ns <= 5 * cycles:
+                self._cycle_ns[kinds[event_id]].append((time_ns - previous_ns) / cycles)
+        for event in batch.events:
+            if isinstance(event, Exit):
                 self._previous.pop(event.tid, None)
-        cycle_ns = {kind: sorted(seen)[len(seen) // 4] for kind, seen in self._cycle_ns.items()}
-
-        def timed(hit: Hit) -> Hit:
-            length_ns = cycle_ns.get(self._core_kind_of(hit.source), _FIRST_GUESS_NS)
-            return hit._replace(weight_ns=hit.weight_ns * length_ns)
-
-        return [timed(event) if isinstance(event, Hit) else event for event in events]
-
-    def _learn(self, hit: Hit) -> None:
-        previous = self._previous.get(hit.tid)
-        self._previous[hit.tid] = hit
-        if previous is None or previous.source != hit.source or not hit.weight_ns:
-            return
-        cycle_ns = (hit.time_ns - previous.time_ns) / hit.weight_ns
-        # Outside 0.2 to 10 GHz the interval was a pause, or the kernel's search for the period.
-        if 0.1 <= cycle_ns <= 5:
-            self._cycle_ns[self._core_kind_of(hit.source)].append(cycle_ns)
+        by_kind = {kind: sorted(seen)[len(seen) // 4] for kind, seen in self._cycle_ns.items()}
+        by_id = {event_id: by_kind.get(kind, _FIRST_GUESS_NS) for event_id, kind in kinds.items()}
+        samples.weight_ns = array(
+            "d", map(mul, samples.weight_ns, map(by_id.__getitem__, samples.event_id))
+        )

@@ -3,7 +3,7 @@
 import errno
 import os
 
-from profile_codelet.profiler.sampling.events import SamplerDeniedError
+from profile_codelet.profiler.sampling.sources.protocol import SamplerDeniedError
 from profile_codelet.profiler.system import procfs
 
 _LOWER_PARANOIA = "run `sudo sysctl kernel.perf_event_paranoid=2`"

@@ -1,14 +1,16 @@
 """Samples a process, its threads and its future children with perf events."""
 
 import contextlib
+import math
 import mmap
 import time
 from dataclasses import replace
 
-from profile_codelet.profiler.sampling.architecture import HOST
-from profile_codelet.profiler.sampling.events import Event, Exit, Fork, Hit, Method
+from profile_codelet.profiler.isa.registers import HOST
+from profile_codelet.profiler.sampling.batch import Batch
+from profile_codelet.profiler.sampling.events import Event, Exit, Fork
 from profile_codelet.profiler.sampling.process import description
-from profile_codelet.profiler.sampling.settings import STACK_BYTES, Settings
+from profile_codelet.profiler.sampling.settings import STACK_BYTES, Method, Settings
 from profile_codelet.profiler.sampling.sources.perf import attributes as abi
 from profile_codelet.profiler.sampling.sources.perf import cycles
 from profile_codelet.profiler.sampling.sources.perf.attributes import Attributes, Field, Option
@@ -16,7 +18,7 @@ from profile_codelet.profiler.sampling.sources.perf.denial import (
     explain_denial,
     locked_memory_denial,
 )
-from profile_codelet.profiler.sampling.sources.perf.records import RecordParser
+from profile_codelet.profiler.sampling.sources.perf.records import Layout, RecordParser
 from profile_codelet.profiler.sampling.sources.perf.rings import LockedMemoryError, Rings
 from profile_codelet.profiler.system import procfs
 from profile_codelet.profiler.system.descriptors import spare_descriptors
@@ -32,12 +34,14 @@ _OPTIONS = (
     | Option.SAMPLE_ID_ALL
     | Option.USE_CLOCKID
 )
-_HIT_BYTES = 48
+_SAMPLE_BYTES = 48
 _RING_BYTES = 256 << 10
 _STACK_RING_BYTES, _SMALLER_STACK_RING_BYTES = 16 << 20, 4 << 20
 _FEW_CPUS = 8
 _FEWEST_STACKS_PER_RING = 32
 _FASTEST_HZ = 100_000  # The kernel's clock events go no faster.
+_READS_PER_FILL = 4  # Of a ring, so that the reader may be late three times over.
+_SHORTEST_READ_INTERVAL_S = 0.001
 _SEARCHES_FOR_THREADS = 3
 _FOLLOW_INTERVAL_S = 0.01
 
@@ -55,18 +59,17 @@ class PerfSampler:
         wanted = 0 if at_exec else 2 * len(self._cpus) * len(procfs.thread_ids(pid))
         self._per_thread = spare_descriptors(wanted) < wanted
         self._configs = cycles.hybrid_configs()
-        self._cpu_of_source: dict[int, int] = {}
-        self._source_in_use: dict[int, dict[int, int]] | None = None
+        self._cpu_of_event: dict[int, int] = {}
+        self._event_in_use: dict[int, dict[int, int]] | None = None
         self._calls = settings.calls
         fastest_hz = min(procfs.kernel_setting("perf_event_max_sample_rate") or 1, _FASTEST_HZ)
         self._frequency_hz = min(settings.frequency_hz, fastest_hz)
         on_cycles = self._open_best_event()
         self._clock = cycles.CycleClock(self._core_kind_of) if on_cycles else None
-        self._parser = RecordParser(self._attributes)
+        self._parser = RecordParser(Layout.of(self._attributes))
         self._pending = [] if at_exec else description.describe_process(pid, time.monotonic_ns())
 
-        fill_s = self._rings.ring_bytes / (_HIT_BYTES + self._attributes.stack_bytes)
-        self.drain_interval_s = fill_s / self._frequency_hz / 4
+        self.drain_interval_s = _FOLLOW_INTERVAL_S if self._per_thread else math.inf
         self.method = Method(
             "perf", "cycles" if on_cycles else "cpu-clock", self._frequency_hz, settings.calls
         )._replace(estimated_weights=on_cycles)
@@ -77,23 +80,22 @@ class PerfSampler:
                 f"Only {self._attributes.stack_bytes} bytes of each stack were copied, for lack of "
                 "locked memory; raise `ulimit -l` to follow deep stacks."
             )
-        if self._per_thread:
-            self.drain_interval_s = min(self.drain_interval_s, _FOLLOW_INTERVAL_S)
 
-    def drain(self) -> list[Event]:
-        events, self._pending = self._pending, []
-        for records in self._rings.take(self._attributes.stack_bytes):
-            events += self._parser.parse(records)
+    def drain(self) -> Batch:
+        batch = self._parser.parse(self._rings.take())
+        batch.events[:0], self._pending = self._pending, []
         if self._per_thread:
-            events += self._follow_threads(events)
-        if self._source_in_use is not None:
-            events = self._without_doubles(events, self._source_in_use)
-        return self._clock.convert(events) if self._clock else events
+            batch.events += self._follow_threads(batch.events)
+        if self._event_in_use is not None:
+            self._drop_doubles(batch, self._event_in_use)
+        if self._clock is not None:
+            self._clock.convert(batch)
+        return batch
 
-    def stop(self) -> list[Event]:
-        events = self.drain()
+    def stop(self) -> Batch:
+        batch = self.drain()
         self._rings.close()
-        return events
+        return batch
 
     def _open_best_event(self) -> bool:
         """True if that is the cycle counter. It must work on every CPU, or it is not used."""
@@ -125,8 +127,12 @@ class PerfSampler:
             ring_bytes //= 8  # Leaves room for the threads to come.
         ring_bytes = max(ring_bytes, mmap.PAGESIZE)
         while ring_bytes >= mmap.PAGESIZE:
-            self._rings = Rings(ring_bytes, shared=not (self._at_exec or self._per_thread))
             self._attributes = self._completed(event, ring_bytes)
+            stack_bytes = self._attributes.stack_bytes
+            fill_s = ring_bytes / (_SAMPLE_BYTES + stack_bytes) / self._frequency_hz
+            interval_s = max(fill_s / _READS_PER_FILL, _SHORTEST_READ_INTERVAL_S)
+            is_shared = not (self._at_exec or self._per_thread)
+            self._rings = Rings(ring_bytes, is_shared, interval_s, stack_bytes)
             try:
                 self._attach_present_threads()
                 return
@@ -148,7 +154,7 @@ class PerfSampler:
         return replace(
             event,
             fields=event.fields | Field.REGS_USER | Field.STACK_USER,
-            register_mask=sum(1 << number for number in HOST.perf_registers),
+            register_mask=sum(1 << number for number in HOST.perf_numbers),
             stack_bytes=min(STACK_BYTES, ring_bytes // _FEWEST_STACKS_PER_RING),
         )
 
@@ -159,7 +165,7 @@ class PerfSampler:
             if not found:
                 return
             if attached and not self._per_thread:
-                self._source_in_use = {}
+                self._event_in_use = {}
             for tid in sorted(found):
                 with contextlib.suppress(ProcessLookupError):
                     self._attach(tid)
@@ -173,13 +179,13 @@ class PerfSampler:
             event = replace(
                 self._attributes, config=self._configs.get(cpu, self._attributes.config)
             )
-            self._cpu_of_source[self._rings.add(cpu, event, tid, cpu)] = cpu
+            self._cpu_of_event[self._rings.add(cpu, event, tid, cpu)] = cpu
 
     def _follow_threads(self, events: list[Event]) -> list[Event]:
         found: list[Event] = []
         for event in events:
             if isinstance(event, Exit) and event.tid in self._rings:
-                found += self._parser.parse(self._rings.remove(event.tid))
+                self._rings.remove(event.tid)
             elif isinstance(event, Fork):
                 found += self._adopt(event.pid, is_new=event.pid != event.parent_pid)
         return found
@@ -202,23 +208,23 @@ class PerfSampler:
                 found += [Fork(now_ns, child, child, pid, pid), *self._adopt(child, is_new=True)]
         return found
 
-    def _without_doubles(
-        self, events: list[Event], in_use: dict[int, dict[int, int]]
-    ) -> list[Event]:
+    def _drop_doubles(self, batch: Batch, in_use: dict[int, dict[int, int]]) -> None:
         """A thread born while attaching may have inherited events besides getting its own."""
-        kept = []
-        for event in events:
-            if isinstance(event, Hit):
-                cpu = self._cpu_of_source[event.source]
-                if in_use.setdefault(event.tid, {}).setdefault(cpu, event.source) != event.source:
-                    continue
-            elif isinstance(event, Exit):
+        ids = enumerate(zip(batch.samples.tid, batch.samples.event_id, strict=True))
+        batch.samples = batch.samples.take(
+            [
+                row
+                for row, (tid, event_id) in ids
+                if in_use.setdefault(tid, {}).setdefault(self._cpu_of_event[event_id], event_id)
+                == event_id
+            ]
+        )
+        for event in batch.events:
+            if isinstance(event, Exit):
                 in_use.pop(event.tid, None)
-            kept.append(event)
-        return kept
 
-    def _core_kind_of(self, source: int) -> int:
-        return self._configs.get(self._cpu_of_source.get(source, -1), 0)
+    def _core_kind_of(self, event_id: int) -> int:
+        return self._configs.get(self._cpu_of_event.get(event_id, -1), 0)
 
     def _warn(self, warning: str) -> None:
         if warning not in self.method.warnings:

@@ -5,7 +5,8 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from profile_codelet.profiler.model.recording import Capture, Module, ModuleImage
-from profile_codelet.profiler.sampling.elf_headers import read_build_id
+from profile_codelet.profiler.objfile.elf import ElfFile
+from profile_codelet.profiler.objfile.errors import DAMAGE
 
 
 def find_images(
@@ -17,7 +18,7 @@ def find_images(
     for index, module in enumerate(capture.recording.modules):
         if module.kind not in ("file", "vdso"):
             continue
-        # The folder lends this kernel's vDSO, which need not be the recording one's.
+        # The pipeline lends this kernel's vDSO, which need not be the recording one's.
         wanted = build_ids.get(module.path)
         image = capture.images.get(index)
         if wanted and (image is None or module.build_id != wanted):
@@ -43,11 +44,8 @@ def _search(module: Module, build_id: str, folders: Sequence[Path]) -> ModuleIma
 
 def _build_id_of(path: Path) -> str | None:
     try:
-        if not path.is_file():
-            return None
-        with path.open("rb") as file:
-            return read_build_id(lambda offset, size: os.pread(file.fileno(), size, offset))
-    except (OSError, OverflowError, ValueError):
+        return ElfFile(str(path), str(path)).build_id
+    except DAMAGE:
         return None
 
 

@@ -1,11 +1,12 @@
 """The layout of a perf.data file, in its seekable and its piped form."""
 
 import struct
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from dataclasses import dataclass, field
 from mmap import mmap
 from typing import NamedTuple
 
+from profile_codelet.profiler.sampling.sources.perf._records import skip_kernel_records
 from profile_codelet.profiler.sampling.sources.perf.attributes import Attributes, Field, Option
 
 MAGIC = b"PERFILE2"
@@ -24,6 +25,7 @@ _SECTION = struct.Struct("=QQ")
 _MISC_BUILD_ID_SIZE = 1 << 15
 _MOST_UNPACKED_RECORD_BYTES = 256 << 20
 _UNPACK_STEP_BYTES = 256
+_MOST_PIECE_BYTES = 4 << 20
 
 
 class UnreadableError(Exception):
@@ -48,24 +50,27 @@ class Container:
     features: dict[int, bytes] = field(default_factory=dict)
     build_ids: dict[str, str] = field(default_factory=dict)
 
-    def records(self) -> Iterator[Record]:
-        """All of them, unpacked. A recording that was cut off yields those that are whole."""
+    def records(self) -> Iterator[Record | bytes]:
+        """Perf's own records one by one, and between them the kernel's, many at a time.
+
+        All are unpacked. A recording that was cut off yields those that are whole.
+        """
         unpack, pending = None, b""
         for record in _split(self.content, self.start, self.end, self.finished):
-            if record.kind in (_AUXILIARY_TRACE, _TRACING_DATA):
+            if isinstance(record, bytes):
+                yield record
+            elif record.kind in (_AUXILIARY_TRACE, _TRACING_DATA):
                 raise UnreadableError(
                     "it holds a trace (tracepoints, Intel PT, Arm SPE) and not plain samples; "
                     "record with `-e cycles` or `-e cpu-clock`"
                 )
-            if record.kind not in (_COMPRESSED, _COMPRESSED_PADDED):
+            elif record.kind in (_COMPRESSED, _COMPRESSED_PADDED):
+                unpack = unpack or _Unpacker()
+                pending += unpack(record)
+                # A record may begin in one compressed record and end in the next.
+                pending = pending[(yield from _split(pending, 0, len(pending), strict=False)) :]
+            else:
                 yield record
-                continue
-            unpack = unpack or _Unpacker()
-            pending += unpack(record)
-            # A record may begin in one compressed record and end in the next.
-            whole = list(_split(pending, 0, len(pending), strict=False))
-            pending = pending[sum(_RECORD_HEADER.size + len(it.body) for it in whole) :]
-            yield from whole
 
     def texts(self, feature: int) -> list[str]:
         data = self.features.get(feature, b"")
@@ -132,12 +137,17 @@ def _read_header(container: Container) -> None:
     for index, feature in enumerate(present):
         container.features[feature] = _section(content, container.end + index * _SECTION.size)
     listed = container.features.get(BUILD_IDS, b"")
-    container.build_ids.update(map(_build_id, _split(listed, 0, len(listed), strict=False)))
+    position = 0
+    while record := _record_at(listed, position, len(listed), strict=False):
+        container.build_ids.update([_build_id(record)])
+        position += _RECORD_HEADER.size + len(record.body)
 
 
 def _read_piped_header(container: Container) -> None:
     container.finished = False
     for record in container.records():
+        if isinstance(record, bytes):
+            continue
         if record.kind == _ATTRIBUTES:
             (size,) = struct.unpack_from("=I", record.body, 4)
             container.events.append((_attributes(record.body), _words(record.body[size:])))
@@ -147,15 +157,30 @@ def _read_piped_header(container: Container) -> None:
             container.build_ids.update([_build_id(record)])
 
 
-def _split(data: bytes | mmap, start: int, end: int, strict: bool) -> Iterator[Record]:
-    while start + _RECORD_HEADER.size <= end:
-        kind, misc, size = _RECORD_HEADER.unpack_from(data, start)
-        if size < _RECORD_HEADER.size or (strict and start + size > end):
-            raise UnreadableError(f"it is damaged: the record at byte {start} has a wrong size")
-        if start + size > end:
-            return
-        yield Record(kind, misc, data[start + _RECORD_HEADER.size : start + size])
-        start += size
+def _split(
+    data: bytes | mmap, start: int, end: int, strict: bool
+) -> Generator[Record | bytes, None, int]:
+    """Returns where the whole records end."""
+    while True:
+        stop = skip_kernel_records(data, start, min(end, start + _MOST_PIECE_BYTES))
+        if stop > start:
+            yield data[start:stop]
+            start = stop
+        elif record := _record_at(data, start, end, strict):
+            yield record
+            start += _RECORD_HEADER.size + len(record.body)
+        else:
+            return start
+
+
+def _record_at(data: bytes | mmap, start: int, end: int, strict: bool) -> Record | None:
+    if start + _RECORD_HEADER.size > end:
+        return None
+    kind, misc, size = _RECORD_HEADER.unpack_from(data, start)
+    if size < _RECORD_HEADER.size or (strict and start + size > end):
+        raise UnreadableError(f"it is damaged: the record at byte {start} has a wrong size")
+    body = data[start + _RECORD_HEADER.size : start + size]
+    return Record(kind, misc, body) if start + size <= end else None
 
 
 def _section(content: mmap, position: int) -> bytes:

@@ -10,14 +10,15 @@ from pathlib import Path
 
 from profile_codelet.profiler.model.errors import UserError
 from profile_codelet.profiler.model.profile import Subject
-from profile_codelet.profiler.model.recording import Capture, Frame, Module, Recording
-from profile_codelet.profiler.sampling.aggregate.folder import Folder
-from profile_codelet.profiler.sampling.events import Hit, Map, Method
+from profile_codelet.profiler.model.recording import Capture, Recording
+from profile_codelet.profiler.sampling.events import Map
+from profile_codelet.profiler.sampling.pipeline import Pipeline
+from profile_codelet.profiler.sampling.settings import Method
 from profile_codelet.profiler.sampling.sources.perf.attributes import Field, Option
 from profile_codelet.profiler.sampling.sources.perf_data import container as layout
 from profile_codelet.profiler.sampling.sources.perf_data.binaries import find_images
 from profile_codelet.profiler.sampling.sources.perf_data.container import Container, UnreadableError
-from profile_codelet.profiler.sampling.sources.perf_data.stream import KERNEL_ADDRESS, EventStream
+from profile_codelet.profiler.sampling.sources.perf_data.stream import BatchStream
 
 
 def is_perf_data(path: Path) -> bool:
@@ -41,15 +42,14 @@ def open_perf_data(path: Path) -> Iterator[tuple[Capture, Subject]]:
     with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
         with _naming_faults(path):
             container = layout.open_container(content)
-            stream = EventStream(container)
-        with closing(
-            Folder(Method("perf.data", stream.event, stream.frequency_hz), False)
-        ) as folder:
+            stream = BatchStream(container)
+        method = Method("perf.data", stream.event, stream.frequency_hz)
+        with closing(Pipeline(method, is_live=False)) as pipeline:
             with _naming_faults(path):
-                capture, build_ids = _fold(stream, folder)
+                capture, build_ids = _aggregate(stream, pipeline)
             images, doubts = find_images(capture, container.build_ids | build_ids, [path.parent])
             recording = replace(
-                _with_kernel(capture.recording),
+                capture.recording,
                 started_unix_s=os.fstat(file.fileno()).st_mtime - capture.recording.wall_s,
                 warnings=(*_notes(container, stream, capture.recording), *doubts),
             )
@@ -66,29 +66,23 @@ def _naming_faults(path: Path) -> Iterator[None]:
         raise UserError(f"cannot read {path}: it is truncated or damaged") from error
 
 
-def _fold(stream: EventStream, folder: Folder) -> tuple[Capture, dict[str, str]]:
+def _aggregate(stream: BatchStream, pipeline: Pipeline) -> tuple[Capture, dict[str, str]]:
+    """Also returns the build ids that the mappings give, by path."""
     build_ids: dict[str, str] = {}
     end_ns = None
-    for event in stream:
-        if isinstance(event, Hit):
+    for batch in stream:
+        if times_ns := batch.samples.time_ns:
             if end_ns is None:
-                folder.begin(event.time_ns - round(stream.mean_weight_ns), 0.0)
-            end_ns = max(end_ns or 0, event.time_ns)
-        elif isinstance(event, Map) and event.build_id:
-            build_ids[event.path] = event.build_id
-        folder.feed([event])
-    return folder.capture(end_ns or 0), build_ids
+                pipeline.begin(times_ns[0] - round(stream.mean_weight_ns), 0.0)
+            end_ns = max(end_ns or 0, times_ns[-1])
+        build_ids |= {
+            it.path: it.build_id for it in batch.events if isinstance(it, Map) and it.build_id
+        }
+        pipeline.feed(batch)
+    return pipeline.capture(end_ns or 0), build_ids
 
 
-def _with_kernel(recording: Recording) -> Recording:
-    """The folder took kernel addresses for anonymous memory."""
-    kernel = Frame(len(recording.modules), 0)
-    frames = tuple(kernel if it.offset == KERNEL_ADDRESS else it for it in recording.frames)
-    modules = (*recording.modules, Module("[kernel]", "", "kernel"))
-    return replace(recording, frames=frames, modules=modules)
-
-
-def _notes(container: Container, stream: EventStream, recording: Recording) -> Iterator[str]:
+def _notes(container: Container, stream: BatchStream, recording: Recording) -> Iterator[str]:
     if not container.finished and not container.features:
         yield "Perf did not finish this file; it was read as far as it goes."
     if Option.EXCLUDE_KERNEL in stream.attributes.options:

@@ -12,7 +12,8 @@ import struct
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from profile_codelet.profiler.sampling.architecture import HOST, X86_64
+from profile_codelet.profiler.isa.registers import HOST, X86_64
+from profile_codelet.profiler.sampling.process.memory import read_memory
 from profile_codelet.profiler.sampling.sources.ptrace import requests
 from profile_codelet.profiler.sampling.sources.ptrace.registers import (
     R8,
@@ -146,7 +147,7 @@ def _is_normally_whole(tid: int, registers: Sequence[int]) -> bool:
 
 
 def _read_spans(tid: int, address: int, count: int) -> list[tuple[int, int]]:
-    content = requests.read_memory(tid, address, count * _SPAN.size)
+    content = read_memory(tid, address, count * _SPAN.size)
     return [_SPAN.unpack_from(content, index * _SPAN.size) for index in range(count)]
 
 

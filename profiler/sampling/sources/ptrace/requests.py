@@ -1,11 +1,12 @@
-"""ptrace(2) and process_vm_readv(2). A thread can be killed at any moment, so few of them raise."""
+"""ptrace(2). A thread can be killed at any moment, so few of its requests raise."""
 
 import ctypes
 import os
 import struct
 from collections.abc import Sequence
 
-from profile_codelet.profiler.sampling.architecture import HOST, X86_64
+from profile_codelet.profiler.isa.registers import HOST, X86_64
+from profile_codelet.profiler.sampling.process.memory import Iovec
 
 CONTINUE, TO_SYSTEM_CALL, INTERRUPT, LISTEN = 7, 24, 0x4207, 0x4208
 EVENT_FORK, EVENT_VFORK, EVENT_CLONE, EVENT_EXEC, EVENT_EXIT, EVENT_STOP = 1, 2, 3, 4, 6, 128
@@ -17,16 +18,11 @@ _MARK_SYSTEM_CALL_STOPS = 1
 _FOLLOWED = (EVENT_FORK, EVENT_VFORK, EVENT_CLONE, EVENT_EXEC, EVENT_EXIT)
 _GENERAL_REGISTERS = 1  # NT_PRSTATUS
 _LAYOUT = struct.Struct("=27q" if HOST is X86_64 else "=34q")
-_Span = ctypes.c_size_t * 2  # struct iovec
-_SPANS = (ctypes.c_void_p, ctypes.c_ulong)  # An array of them, and its length.
 
 _libc = ctypes.CDLL(None, use_errno=True)
 _libc.ptrace.argtypes = (ctypes.c_long, ctypes.c_int, ctypes.c_void_p, ctypes.c_void_p)
 _libc.ptrace.restype = ctypes.c_long
-_libc.process_vm_readv.argtypes = (ctypes.c_int, *_SPANS, *_SPANS, ctypes.c_ulong)
-_libc.process_vm_readv.restype = ctypes.c_ssize_t
 _registers = ctypes.create_string_buffer(_LAYOUT.size)
-_memory = ctypes.create_string_buffer(64 << 10)
 
 
 def seize(tid: int) -> None:
@@ -48,7 +44,7 @@ def event_message(tid: int) -> int:
 
 def read_registers(tid: int) -> tuple[int, ...] | None:
     """Signed, in the order of `user_regs_struct`. None also for a 32-bit thread."""
-    span = _Span(ctypes.addressof(_registers), _LAYOUT.size)
+    span = Iovec(ctypes.addressof(_registers), _LAYOUT.size)
     if _libc.ptrace(_GET_REGISTERS, tid, _GENERAL_REGISTERS, span) or span[1] != _LAYOUT.size:
         return None
     return _LAYOUT.unpack_from(_registers)
@@ -56,12 +52,5 @@ def read_registers(tid: int) -> tuple[int, ...] | None:
 
 def write_registers(tid: int, registers: Sequence[int]) -> None:
     _LAYOUT.pack_into(_registers, 0, *registers)
-    span = _Span(ctypes.addressof(_registers), _LAYOUT.size)
+    span = Iovec(ctypes.addressof(_registers), _LAYOUT.size)
     _libc.ptrace(_SET_REGISTERS, tid, _GENERAL_REGISTERS, span)
-
-
-def read_memory(tid: int, address: int, size: int) -> bytes:
-    """As much of it as is mapped, up to 64 KiB."""
-    size = min(size, len(_memory))
-    here, there = _Span(ctypes.addressof(_memory), size), _Span(address, size)
-    return ctypes.string_at(_memory, max(0, _libc.process_vm_readv(tid, here, 1, there, 1, 0)))

@@ -7,13 +7,15 @@ import pickle
 import time
 from typing import Any
 
-from profile_codelet.profiler.sampling.architecture import HOST, X86_64
-from profile_codelet.profiler.sampling.events import Event, Method, SamplerDeniedError
+from profile_codelet.profiler.isa.registers import HOST, X86_64
+from profile_codelet.profiler.sampling.batch import Batch
 from profile_codelet.profiler.sampling.settings import (
     DEFAULT_FREQUENCY_HZ,
     STACK_BYTES,
+    Method,
     Settings,
 )
+from profile_codelet.profiler.sampling.sources.protocol import SamplerDeniedError
 from profile_codelet.profiler.sampling.sources.ptrace import service
 from profile_codelet.profiler.system import procfs
 
@@ -48,22 +50,22 @@ class PtraceSampler:
             self._close()
             raise explain_refusal(refusal or errno.EIO, pid)
 
-    def drain(self) -> list[Event]:
+    def drain(self) -> Batch:
         if self._answers.closed:
-            return []
+            return Batch()
         with contextlib.suppress(BrokenPipeError):
             os.write(self._questions, service.DRAIN)
-        events: list[Event] | None = self._receive()
-        if events is None:
+        batch: Batch | None = self._receive()
+        if batch is None:
             self.method = self.method._replace(warnings=(*self.method.warnings, _TRACER_KILLED))
             self._close()
-        return events or []
+        return batch or Batch()
 
-    def stop(self) -> list[Event]:
-        events = self.drain()
+    def stop(self) -> Batch:
+        batch = self.drain()
         if not self._answers.closed:
             self._close()
-        return events
+        return batch
 
     def _receive(self) -> Any:
         try:

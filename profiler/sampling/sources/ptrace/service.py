@@ -1,4 +1,4 @@
-"""The tracer's process. It answers each byte on one pipe with its events on another.
+"""The tracer's process. It answers each byte on one pipe with a batch on another.
 
 It is apart from the profiler so that no thread ever waits for an analysis, a full pipe or a
 profiler that was stopped or killed.
@@ -10,39 +10,12 @@ import os
 import pickle
 import signal
 import threading
-import time
-from collections import deque
 from typing import BinaryIO, NoReturn
 
-from profile_codelet.profiler.sampling.events import Event, Hit, Lost
+from profile_codelet.profiler.sampling.sources.ptrace.outbox import Outbox
 from profile_codelet.profiler.sampling.sources.ptrace.tracer import Tracer
 
 DRAIN, STOP = b"d", b"s"
-
-_BACKLOG_BYTES = 64 << 20
-_EVENT_BYTES = 256
-
-
-class _Outbox:
-    """Bounded, in case the profiler stops asking."""
-
-    def __init__(self, stack_bytes: int) -> None:
-        self._events: deque[Event] = deque()
-        self._most_events = _BACKLOG_BYTES // (_EVENT_BYTES + stack_bytes)
-        self._dropped = self._reported = 0
-
-    def put(self, event: Event) -> None:
-        if len(self._events) >= self._most_events and isinstance(event, Hit):
-            self._dropped += 1
-        else:
-            self._events.append(event)
-
-    def take(self) -> list[Event]:
-        events = [self._events.popleft() for _ in range(len(self._events))]
-        if lost := self._dropped - self._reported:
-            self._reported += lost
-            events.append(Lost(time.monotonic_ns(), lost))
-        return events
 
 
 def serve(
@@ -51,8 +24,8 @@ def serve(
     """Runs in a fresh fork. The first answer, unasked, is 0 or the errno of a refusal."""
     try:
         _leave_the_profiler(keep=(questions, answers))
-        outbox = _Outbox(stack_bytes)
-        tracer = Tracer(outbox.put, period_s, stack_bytes)
+        outbox = Outbox(stack_bytes)
+        tracer = Tracer(outbox, period_s, stack_bytes)
         channel = os.fdopen(answers, "wb")
         try:
             tracer.attach(pid, at_exec)
@@ -78,7 +51,7 @@ def _leave_the_profiler(keep: tuple[int, int]) -> None:
             os.close(descriptor)
 
 
-def _answer(questions: int, channel: BinaryIO, outbox: _Outbox, tracer: Tracer) -> None:
+def _answer(questions: int, channel: BinaryIO, outbox: Outbox, tracer: Tracer) -> None:
     with contextlib.suppress(OSError):
         while os.read(questions, 1) == DRAIN:
             _send(channel, outbox.take())

@@ -58,7 +58,7 @@ class Tracee:
         self._system_ns += taken_ns
 
     def ignores(self, number: int) -> bool:
-        """An ignored signal is dropped unseen, except that it wakes a thread that is traced."""
+        """An ignored signal is dropped silently, except that it wakes a thread that is traced."""
         kind = "SigCgt" if number in _IGNORED_BY_DEFAULT else "SigIgn"
         is_listed = int(procfs.status_field(self.tid, kind) or "0", 16) >> (number - 1) & 1
         return bool(is_listed) != (kind == "SigCgt")

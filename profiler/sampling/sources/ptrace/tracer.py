@@ -1,17 +1,15 @@
 """The tracer's loop: interrupts running threads, and lets every other stop pass unchanged."""
 
+import math
 import os
 import random
 import signal
 import time
-from collections.abc import Callable
 
 from profile_codelet.profiler.sampling.events import (
-    Event,
     Exec,
     Exit,
     Fork,
-    Hit,
     Name,
     ThreadClock,
 )
@@ -19,6 +17,7 @@ from profile_codelet.profiler.sampling.process import description
 from profile_codelet.profiler.sampling.sources.ptrace import registers as cpu
 from profile_codelet.profiler.sampling.sources.ptrace import repair, requests
 from profile_codelet.profiler.sampling.sources.ptrace.maps import MapWatcher
+from profile_codelet.profiler.sampling.sources.ptrace.outbox import Outbox
 from profile_codelet.profiler.sampling.sources.ptrace.tracee import Tracee
 from profile_codelet.profiler.system import procfs
 from profile_codelet.profiler.system.descriptors import spare_descriptors
@@ -32,16 +31,18 @@ _JITTER = 0.25
 class Tracer:
     """When its process ends, however that comes about, the kernel lets all the threads run on."""
 
-    def __init__(self, emit: Callable[[Event], None], period_s: float, stack_bytes: int) -> None:
+    def __init__(self, outbox: Outbox, period_s: float, stack_bytes: int) -> None:
         self.is_sampling = True
-        self._emit, self._period_s, self._stack_bytes = emit, period_s, stack_bytes
+        self._outbox, self._period_s, self._stack_bytes = outbox, period_s, stack_bytes
         self._tracees: dict[int, Tracee] = {}
+        self._watchers: dict[int, MapWatcher] = {}  # By pid.
+        self._outdated: dict[MapWatcher, int] = {}  # Each with the time since when.
         self._most_open = spare_descriptors(2 * _MOST_OPEN_THREADS) // 2
         self._held_pid: int | None = None
 
     def attach(self, pid: int, at_exec: bool) -> None:
         """Raises OSError if no thread can be traced."""
-        maps, tried = MapWatcher(pid), set[int]()
+        tried: set[int] = set()
         refusal: OSError | None = None
         found_new = True
         while found_new:
@@ -53,13 +54,13 @@ class Tracer:
                 except OSError as error:
                     refusal = error  # It has ended, or a traced thread made it, or it is a denial.
                     continue
-                self._add(pid, tid, maps).forget_past_time()
+                self._add(pid, tid).forget_past_time()
                 found_new = True
         if not self._tracees and refusal and procfs.is_running(pid):
             raise refusal
         self._held_pid = pid if at_exec else None
-        for event in [] if at_exec else description.describe_process(pid, time.monotonic_ns()):
-            self._emit(event)
+        if not at_exec:
+            self._outbox.put(*description.describe_process(pid, time.monotonic_ns()))
 
     def run(self) -> None:
         """Returns once sampling is off and no thread is in the middle of a stop or a repair."""
@@ -85,7 +86,9 @@ class Tracer:
             if name and name != tracee.name:
                 tracee.name = name
                 text = name.decode(errors="replace")
-                self._emit(Name(time.monotonic_ns(), tracee.pid, tracee.tid, text))
+                self._outbox.put(Name(time.monotonic_ns(), tracee.pid, tracee.tid, text))
+            if tracee.maps in self._outdated and tracee.maps.can_afford_scan():
+                self._scan(tracee)
             if len(self._tracees) > 1:
                 self._serve_stops()
         pause_s = max(self._period_s, (time.thread_time() - before_s) / _MOST_CPU_SHARE)
@@ -139,16 +142,18 @@ class Tracer:
                 tracee.take_system_time()
             return
         address = cpu.program_counter(registers)
-        stack = cpu.copy_stack(tid, registers, self._stack_bytes) if self._stack_bytes else None
+        state = (
+            cpu.copy_stack(tid, registers, self._stack_bytes) if self._stack_bytes else (b"", b"")
+        )
         mapping = tracee.maps.find(address)
         if mapping is None:
-            self._scan(tracee)
+            self._scan_soon(tracee)
         self._resume(tracee)
         weight_ns = tracee.take_cpu_ns()
         if mapping is not None and not tracee.maps.is_current(tid, mapping):
-            self._scan(tracee)
+            self._scan_soon(tracee)
         if weight_ns:
-            self._emit(Hit(time.monotonic_ns(), tracee.pid, tid, address, weight_ns, 0, stack))
+            self._outbox.put_sample(tracee.pid, tid, address, weight_ns, *state)
 
     def _on_signal(self, tracee: Tracee, number: int) -> None:
         registers = requests.read_registers(tracee.tid)
@@ -171,17 +176,21 @@ class Tracer:
         elif event == requests.EVENT_EXEC:
             if (former_tid := requests.event_message(tid)) != tid:
                 self._forget(former_tid)
-            self._held_pid, tracee.exiting, tracee.maps = None, False, MapWatcher(pid)
+            self._settle(tracee.maps)
+            self._held_pid, tracee.exiting = None, False
+            tracee.maps = self._watchers[pid] = MapWatcher(pid)
             tracee.close()
             tracee.forget_past_time()
-            self._emit(Exec(now_ns, pid, tracee.look()[1].decode(errors="replace")))
+            self._outbox.put(Exec(now_ns, pid, tracee.look()[1].decode(errors="replace")))
             self._scan(tracee)
         elif event == requests.EVENT_EXIT:
             tracee.exiting, tracee.continuation = True, None
+            if tracee.maps in self._outdated and (tid == pid or tracee.maps.can_afford_scan()):
+                self._scan(tracee)
             stat, cpu_ns = procfs.stat(pid, tid), procfs.thread_cpu_ns(pid, tid)
             if stat and cpu_ns:
-                self._emit(ThreadClock(now_ns, tid, cpu_ns, stat.system_ns))
-            self._emit(Exit(now_ns, pid, tid))
+                self._outbox.put(ThreadClock(now_ns, tid, cpu_ns, stat.system_ns))
+            self._outbox.put(Exit(now_ns, pid, tid))
 
     def _resume(self, tracee: Tracee, number: int = 0) -> None:
         kind = requests.TO_SYSTEM_CALL if tracee.continuation else requests.CONTINUE
@@ -192,21 +201,34 @@ class Tracer:
             tracee.continuation.give_up()
             tracee.continuation = None
 
+    def _scan_soon(self, tracee: Tracee) -> None:
+        """Until the scan, the profiler holds back all that is later than this sample."""
+        if tracee.maps.can_afford_scan():
+            self._scan(tracee)
+        else:
+            self._outdated.setdefault(tracee.maps, time.monotonic_ns() - 1)
+            self._outbox.complete_until_ns = next(iter(self._outdated.values()))
+
     def _scan(self, tracee: Tracee) -> None:
-        for mapping in tracee.maps.scan(tracee.tid):
-            self._emit(mapping)
+        since_ns = self._outdated.get(tracee.maps) or time.monotonic_ns()
+        self._outbox.put(*tracee.maps.scan(tracee.tid, since_ns))
+        self._settle(tracee.maps)
+
+    def _settle(self, maps: MapWatcher) -> None:
+        self._outdated.pop(maps, None)
+        self._outbox.complete_until_ns = next(iter(self._outdated.values()), math.inf)
 
     def _adopt(self, tid: int, creator: Tracee | None) -> Tracee:
         pid = int(procfs.status_field(tid, "Tgid") or tid)
         if creator is None:
             parent = pid if pid != tid else int(procfs.status_field(tid, "PPid") or 0)
-            self._emit(Fork(time.monotonic_ns(), pid, tid, parent, parent))
+            self._outbox.put(Fork(time.monotonic_ns(), pid, tid, parent, parent))
         else:
-            self._emit(Fork(time.monotonic_ns(), pid, tid, creator.pid, creator.tid))
-        sibling = next((other for other in self._tracees.values() if other.pid == pid), None)
-        return self._add(pid, tid, sibling.maps if sibling else MapWatcher(pid))
+            self._outbox.put(Fork(time.monotonic_ns(), pid, tid, creator.pid, creator.tid))
+        return self._add(pid, tid)
 
-    def _add(self, pid: int, tid: int, maps: MapWatcher) -> Tracee:
+    def _add(self, pid: int, tid: int) -> Tracee:
+        maps = self._watchers.setdefault(pid, MapWatcher(pid))
         self._tracees[tid] = Tracee(pid, tid, maps, len(self._tracees) < self._most_open)
         return self._tracees[tid]
 
@@ -214,4 +236,7 @@ class Tracer:
         if tracee := self._tracees.pop(tid, None):
             tracee.close()
             tracee.exiting = True
-            self._emit(Exit(time.monotonic_ns(), tracee.pid, tid))
+            if tid == tracee.pid:  # The first thread is reported last.
+                self._settle(tracee.maps)
+                self._watchers.pop(tid, None)
+            self._outbox.put(Exit(time.monotonic_ns(), tracee.pid, tid))

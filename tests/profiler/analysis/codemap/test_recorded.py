@@ -10,9 +10,9 @@ from profile_codelet.profiler.model.code import Function
 from profile_codelet.profiler.model.recording import Module
 from profile_codelet.profiler.objfile import debug_files
 from profile_codelet.profiler.objfile.categories import categorise
-from profile_codelet.profiler.sampling.session import Settings, launch
 from tests.support.binaries import marked_lines
 from tests.support.programs import build
+from tests.support.sampled import launched
 from tests.support.tools import require
 
 LIBRARIES = ("binary/libraries.c", "-O2", "-g", "-fno-builtin", "-lm")
@@ -20,8 +20,7 @@ LIBRARIES = ("binary/libraries.c", "-O2", "-g", "-fno-builtin", "-lm")
 
 def sampled(*command):
     """Each hit's module, sampled function and loop."""
-    with launch(list(map(str, command)), Settings()) as session:
-        session.start()
+    with launched(*command) as session:
         while not session.wait(1.0):
             pass
         capture = session.finish()

@@ -1,14 +1,20 @@
 """Dividing samples between the compiler and the program."""
 
+from collections import Counter
+from contextlib import closing
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from profile_codelet.profiler.model.recording import Frame, Module, Recording, SampleGroup, Thread
-from profile_codelet.profiler.runtimes.numba.compile_time import gather_compile_time
+from profile_codelet.profiler.runtimes.numba.agent.profile_codelet_agent import journal
 from profile_codelet.profiler.runtimes.numba.frames import move_frames
-from profile_codelet.profiler.runtimes.numba.journals import Compilation
+from profile_codelet.profiler.runtimes.registry import Runtimes
+from profile_codelet.profiler.sampling.events import Map
+from tests.support.batches import MS, aggregate, hits
 
+IN_PYTHON, IN_LLVM, IN_BLAS = 0x1010, 0x3010, 0x4010
 MODULES = (
     Module("python3.11", "/bin/python3.11", "file"),
     Module("libllvmlite.so", "/lib/libllvmlite.so", "file"),
@@ -29,48 +35,58 @@ def recording(*samples, frames=None):
     )
 
 
-def hits_by_module(result):
-    totals = {}
+def by_module(samples, compilations_ms, figure="hits"):
+    """Thread 1 compiles from the start to the end of each pair, the start not included."""
+    libraries = [
+        Map(0, 1, 0x3000, 0x4000, 0, "/none/libllvmlite.so"),
+        Map(0, 1, 0x4000, 0x5000, 0, "/none/libopenblas.so"),
+    ]
+    with closing(Runtimes()) as runtimes:
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setattr(journal.os, "getpid", lambda: 1)
+            writer = journal.Journal(str(runtimes.folder))
+        for span_ms in compilations_ms:
+            for time_ms, is_entering in zip(span_ms, (True, False), strict=False):
+                writer.write("compiler", tid=1, time_ns=time_ms * MS + 1, is_entering=is_entering)
+        capture = aggregate([*libraries, *samples], 300, runtimes=runtimes.all)
+        result = runtimes.resolve(capture).recording
+    totals = Counter()
     for sample in result.samples:
-        name = result.modules[result.frames[sample.frame].module].name
-        totals[name] = totals.get(name, 0) + sample.hits
+        totals[result.modules[result.frames[sample.frame].module].name] += getattr(sample, figure)
     return totals
 
 
-def test_a_slice_inside_a_compilation_is_all_the_compilers_but_only_on_its_thread():
-    before = recording((0, 1, PYTHON, 60), (0, 1, BLAS, 40), (1, 1, PYTHON, 7), (0, 2, PYTHON, 5))
-    after = gather_compile_time(before, [Compilation(1, 1, START_S + 0.5, START_S + 2.0, 1.0)])
-    assert hits_by_module(after) == {"[JIT compile]": 100, "python3.11": 12}
+def test_all_within_a_compilation_is_the_compilers_but_only_on_its_thread():
+    samples = hits(1, IN_PYTHON, 0, 60) + hits(1, IN_BLAS, 60, 100) + hits(2, IN_PYTHON, 0, 7)
+    samples += hits(1, IN_PYTHON, 100, 105)
+    assert by_module(samples, [(0, 100)]) == {"[JIT compile]": 100, "solver": 12}
 
 
-def test_part_of_a_slice_takes_llvm_then_the_interpreter_and_never_a_kernel():
-    before = recording((0, 0, PYTHON, 40), (0, 0, LLVM, 20), (0, 0, BLAS, 15), (0, 0, KERNEL, 25))
-    after = gather_compile_time(before, [Compilation(1, 1, START_S + 0.2, START_S + 0.7, 0.5)])
-    expected = {"[JIT compile]": 50, "python3.11": 10, "libopenblas.so": 15, "script.py": 25}
-    assert hits_by_module(after) == expected
+def test_work_between_compilations_stays_the_programs_however_short():
+    samples = hits(1, IN_PYTHON, 0, 40) + hits(1, IN_BLAS, 40, 41) + hits(1, IN_PYTHON, 41, 90)
+    expected = {"[JIT compile]": 30 + 39, "solver": 20, "libopenblas.so": 1}
+    assert by_module(samples, [(10, 40), (41, 80)]) == expected
+
+
+def test_a_compilation_that_has_not_ended_has_all_since_its_start():
+    assert by_module(hits(1, IN_PYTHON, 0, 50), [(20,)]) == {"solver": 20, "[JIT compile]": 30}
 
 
 def test_outside_compilations_only_llvm_is_the_compilers():
-    before = recording((0, 0, PYTHON, 40), (0, 0, LLVM, 3))
-    early, late = (Compilation(1, 1, START_S + at, START_S + at + 1, 1.0) for at in (-2, 5))
-    after = gather_compile_time(before, [early, late])
-    assert hits_by_module(after) == {"python3.11": 40, "[JIT compile]": 3}
+    samples = hits(1, IN_PYTHON, 0, 40) + hits(1, IN_LLVM, 40, 43)
+    assert by_module(samples, [(-20, -10), (500, 600)]) == {"solver": 40, "[JIT compile]": 3}
 
 
 @given(
-    st.lists(st.tuples(*(st.integers(0, most) for most in (1, 2, 3, 50))), max_size=12),
-    st.lists(st.tuples(st.floats(-1, 4), st.floats(0, 3), st.floats(0, 1)), max_size=4),
+    st.lists(st.sampled_from([IN_PYTHON, IN_LLVM, IN_BLAS]), min_size=1, max_size=12),
+    st.lists(st.integers(-5, 130), max_size=8).map(sorted),
+    st.sampled_from(["hits", "cpu_s", "elapsed_s"]),
 )
-def test_no_time_is_lost_or_made(samples, stays):
-    before = recording(*samples)
-    compilations = [
-        Compilation(1, 1, START_S + at, START_S + at + length, length * busy)
-        for at, length, busy in stays
-    ]
-    after = move_frames(gather_compile_time(before, compilations), {})
-    for figure in ("hits", "cpu_s", "elapsed_s"):
-        totals = [sum(getattr(each, figure) for each in r.samples) for r in (before, after)]
-        assert totals[1] == pytest.approx(totals[0])
+def test_no_time_is_lost_or_made(addresses, times_ms, figure):
+    samples = [it for n, at in enumerate(addresses) for it in hits(1, at, 10 * n, 10 * n + 10)]
+    compilations_ms = [times_ms[at : at + 2] for at in range(0, len(times_ms), 2)]
+    total = by_module(samples, compilations_ms, figure).total()
+    assert total == pytest.approx(len(samples) / (1 if figure == "hits" else 1000))
 
 
 def test_moved_frames_merge_with_their_callers_and_unused_ones_go():

@@ -12,7 +12,6 @@ from elftools.elf.elffile import ELFFile
 
 from profile_codelet.profiler.runtimes.numba.agent.profile_codelet_agent import JOURNAL_VARIABLE
 from profile_codelet.profiler.runtimes.numba.journals import Journals
-from profile_codelet.profiler.sampling.unwinding.tables import table_of_section
 from tests.support.cli import record_json
 from tests.support.numba_programs import (
     FEATURE_LOOPS,
@@ -67,7 +66,7 @@ def check_unwind_rules(journal_folder):
     compared = 0
     for loaded in journals.objects():
         code_at = {function.address: function.code for function in loaded.functions}
-        compared += check_derived_rules(code_at, table_of_section(*loaded.written_eh_frame))
+        compared += check_derived_rules(code_at, loaded.unwind_table)
     assert compared > 10_000
 
 

@@ -1,15 +1,12 @@
 """Journals as a killed, forked or newer agent leaves them."""
 
-import multiprocessing
 import os
-import threading
 
 import pytest
 
 from profile_codelet.profiler.model.errors import UserError
 from profile_codelet.profiler.runtimes.numba.agent.profile_codelet_agent import journal
 from profile_codelet.profiler.runtimes.numba.journals import Journals
-from profile_codelet.profiler.runtimes.numba.outside import OutsideReader
 
 
 @pytest.fixture(scope="module")
@@ -46,7 +43,7 @@ def test_a_child_inherits_only_what_was_loaded_before_the_fork(tmp_path, elf_obj
     journals = Journals(tmp_path)
     journals.refresh()
     tails = [
-        [each.content[-6:] for each in space.objects] for space in journals.spaces(os.getpid())
+        [each.content[-6:] for each in space.objects] for space in journals.loaded(os.getpid())
     ]
     assert tails == [[b"before", b"_child"], [b"before", b"parent"]]
 
@@ -59,24 +56,10 @@ def test_a_newer_format_is_refused_by_name(tmp_path, monkeypatch):
         Journals(tmp_path).refresh()
 
 
-def test_a_forked_saver_does_not_wait_for_the_watchers_lock():
-    entered, release = threading.Event(), threading.Event()
-
-    class StuckReader(OutsideReader):
-        def _read(self, pid):
-            entered.set()
-            release.wait()
-
-    reader = StuckReader(lambda pid: False)
-    reader.watch(os.getpid())
-    saver = multiprocessing.get_context("fork").Process(target=reader.refresh, args=(os.getpid(),))
-    try:
-        assert entered.wait(30)
-        saver.start()
-        saver.join(30)
-        assert saver.exitcode == 0
-    finally:
-        release.set()
-        reader.close()
-        if saver.is_alive():
-            saver.kill()
+def test_a_thread_enters_and_leaves_the_compiler_in_turns_whatever_is_repeated(tmp_path):
+    writer = journal.Journal(str(tmp_path))
+    for time_ns, is_entering in enumerate([False, True, True, False, False, True]):
+        writer.write("compiler", tid=7, time_ns=time_ns, is_entering=is_entering)
+    journals = Journals(tmp_path)
+    journals.refresh()
+    assert journals.compiler_times_ns == {(os.getpid(), 7): [1, 3, 5]}

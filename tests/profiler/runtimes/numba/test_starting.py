@@ -4,10 +4,11 @@ import json
 import os
 import subprocess
 import sys
+from contextlib import closing
 
 import pytest
 
-from profile_codelet.profiler.runtimes.numba import JitCapture
+from profile_codelet.profiler.runtimes.registry import Runtimes
 from tests.support.cli import record_json, run_cli
 from tests.support.numba_programs import (
     NUMBA_FIXTURES,
@@ -67,12 +68,12 @@ def test_a_program_without_numba_sees_no_change_and_keeps_its_sitecustomize(has_
     if has_own:
         (tmp_path / "sitecustomize.py").write_text("print('[0]')\nMARK = 7\n")
         base["PYTHONPATH"] = str(tmp_path)
-    with JitCapture() as jit:
-        *printed, state = python_output(REPORT_STATE, jit.environment(base)).splitlines()
+    with closing(Runtimes()) as runtimes:
+        *printed, state = python_output(REPORT_STATE, runtimes.environment(base)).splitlines()
         if has_own:
             code = "import sitecustomize; print(sitecustomize.MARK)"
-            assert python_output(code, jit.environment(base)).split() == ["[0]", "7"]
-        assert list(jit.folder.iterdir()) == []
+            assert python_output(code, runtimes.environment(base)).split() == ["[0]", "7"]
+        assert list(runtimes.folder.iterdir()) == []
     *plain_printed, plain_state = python_output(REPORT_STATE, base).splitlines()
     (path, modules), (plain_path, plain_modules) = json.loads(state), json.loads(plain_state)
     assert (printed, path) == (plain_printed, plain_path)
@@ -80,8 +81,8 @@ def test_a_program_without_numba_sees_no_change_and_keeps_its_sitecustomize(has_
 
 
 def test_a_program_outlives_the_profilers_folder():
-    with JitCapture() as jit:
-        env = jit.environment(environment(PYTHONPATH=str(NUMBA_FIXTURES)))
+    with closing(Runtimes()) as runtimes:
+        env = runtimes.environment(environment(PYTHONPATH=str(NUMBA_FIXTURES)))
     assert python_output("import spinner; print(spinner.spin(1))", env) == "2.0\n"
 
 

@@ -12,7 +12,7 @@ import struct
 import time
 from typing import Any, Iterator
 
-VERSION = 1
+VERSION = 2
 SUFFIX = ".journal"
 _LENGTHS = struct.Struct("<II")
 

@@ -41,7 +41,7 @@ class Recorder:
                 raise LookupError("llvmlite has no symbol __jit_debug_descriptor")
             self._objects = GdbList(descriptors, ctypes.string_at)
         with self.guard("events"):
-            self._hooks.enter_context(events.watching_compiler(self._compiled))
+            self._hooks.enter_context(events.watching_compiler(self._compiling, self._compiled))
         with self.guard("lines"):
             # In this order: code with lines is compiled only while it can't reach the user's cache.
             scratch = os.path.join(self.journal.folder, "cache")
@@ -84,15 +84,13 @@ class Recorder:
     def remember(self, symbol: str, origin: Origin) -> None:
         self._origins[symbol] = origin
 
-    def _compiled(self, started_unix_s: float, started_cpu_s: float) -> None:
+    def _compiling(self, is_entering: bool = True) -> None:
+        tid, time_ns = threading.get_native_id(), time.monotonic_ns()
+        self.write("compiler", tid=tid, time_ns=time_ns, is_entering=is_entering)
+
+    def _compiled(self) -> None:
         self.save_objects()
-        self.write(
-            "compilation",
-            tid=threading.get_native_id(),
-            started_unix_s=started_unix_s,
-            ended_unix_s=time.time(),
-            cpu_s=time.thread_time() - started_cpu_s,
-        )
+        self._compiling(is_entering=False)
 
     def _missed(self) -> None:
         self.write("cache_miss", unix_s=time.time())

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import sys
 import threading
-import time
 from contextlib import contextmanager
 from typing import Any, Callable, Iterator
 
@@ -15,12 +14,11 @@ def numba_version() -> str:
 
 class _Nesting(threading.local):
     depth = 0
-    started = (0.0, 0.0)
 
 
 @contextmanager
-def watching_compiler(finished: Callable[[float, float], None]) -> Iterator[None]:
-    """A thread that leaves the compiler calls `finished` with its wall and CPU time at entry."""
+def watching_compiler(entered: Callable[[], None], left: Callable[[], None]) -> Iterator[None]:
+    """The thread that enters or leaves the compiler makes the call."""
     from numba.core import event
 
     nesting = _Nesting()
@@ -28,12 +26,12 @@ def watching_compiler(finished: Callable[[float, float], None]) -> Iterator[None
     class Listener(event.Listener):  # type: ignore[misc]
         def on_start(self, _: Any) -> None:
             if nesting.depth == 0:
-                nesting.started = time.time(), time.thread_time()
+                entered()
             nesting.depth += 1
 
         def on_end(self, _: Any) -> None:
             if nesting.depth == 1:
-                finished(*nesting.started)
+                left()
             nesting.depth = max(nesting.depth - 1, 0)
 
     with event.install_listener("numba:compiler_lock", Listener()):

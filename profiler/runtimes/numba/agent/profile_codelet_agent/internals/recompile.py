@@ -26,7 +26,7 @@ def compiler_lock() -> Any:
     return global_compiler_lock
 
 
-def compile_twins(symbols: Iterable[str]) -> Iterator[dict[str, str]]:
+def compile_again(symbols: Iterable[str]) -> Iterator[dict[str, str]]:
     """For each function compiled on the way to these symbols, its old and new symbols."""
     wanted = {unwrap(symbol)[0] for symbol in symbols}
     compiled = {id(each.library): each for each in _all_compiled()} if wanted else {}

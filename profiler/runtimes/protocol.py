@@ -1,0 +1,29 @@
+"""What the sampling pipeline asks of a runtime. Times are those of the monotonic clock."""
+
+from collections.abc import Mapping, Set
+from typing import Protocol
+
+from profile_codelet.profiler.model.recording import Capture
+from profile_codelet.profiler.objfile.unwind_rules import UnwindRow
+
+
+class Runtime(Protocol):
+    def environment(self, base: Mapping[str, str]) -> dict[str, str]:
+        """`base`, and what makes a program that is started with it report to us."""
+
+    def catch_up(self, file_names: Mapping[int, Set[str]]) -> None:
+        """Learns what these processes have done. Each pid comes with its libraries' names.
+
+        It is called before their samples are looked at, so the answers below need no reading.
+        """
+
+    def has_compiled_since(self, time_ns: int) -> bool:
+        """False if `was_compiling` would be False for every thread from then on."""
+
+    def was_compiling(self, pid: int, tid: int, time_ns: int) -> bool: ...
+
+    def unwind_row(self, pid: int, address: int) -> UnwindRow | None:
+        """For code without a file."""
+
+    def resolve(self, capture: Capture) -> Capture:
+        """Gives modules, names and lines to the anonymous code that is this runtime's."""

@@ -1,0 +1,40 @@
+from array import array
+
+class Timeline:
+    """Sums by thread, frame and slice of time. It coarsens its slices past `most_cells` sums."""
+
+    @property
+    def slice_ns(self) -> float: ...
+    def __init__(self, most_cells: int, /) -> None: ...
+    def add(
+        self,
+        start_ns: int,
+        time_ns: array[int],
+        thread: array[int],
+        frame: array[int],
+        amount: array[float],
+        /,
+    ) -> None: ...
+    def cells(self) -> list[tuple[int, int, int, int, float, float]]:
+        """The slice, thread, frame, hits, amount and elapsed time of each."""
+
+class ElapsedSweep:
+    """Enters samples into `cells`, and the time when one thread worked alone into `serial`.
+
+    A sample reaches back `longest_ns` at most, so that is how far the sweep stays behind.
+    """
+
+    def __init__(self, cells: Timeline, serial: Timeline, longest_ns: float, /) -> None: ...
+    def add(
+        self,
+        start_ns: int,
+        time_ns: array[int],
+        thread: array[int],
+        frame: array[int],
+        weight_ns: array[float],
+        waits: bytes,
+        /,
+    ) -> None: ...
+    def flush(self) -> None: ...
+    def sampled_ns(self, thread: int, /) -> float:
+        """The weight of all the thread's samples so far."""

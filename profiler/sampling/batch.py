@@ -1,0 +1,110 @@
+"""What a source hands on: samples in columns, and the events that happened among them.
+
+Columns keep the cost of a sample out of Python: they are sorted and cut whole, and C reads them
+as they are. Times are nanoseconds of one monotonic clock.
+"""
+
+import math
+from array import array
+from bisect import bisect_right
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from operator import attrgetter
+from typing import Any, NamedTuple
+
+from profile_codelet.profiler.sampling.events import Event
+
+KERNEL_ADDRESS, COMPILER_ADDRESS = (1 << 64) - 2, (1 << 64) - 3
+"""They stand for every address in the kernel, and for all that a JIT compiler runs."""
+
+_EVENT_TIME = attrgetter("time_ns")
+
+
+@dataclass
+class Samples:
+    """In each row a thread was found at `address`, and that stands for `weight_ns` of CPU time."""
+
+    time_ns: "array[int]" = field(default_factory=partial(array, "q"))
+    pid: "array[int]" = field(default_factory=partial(array, "I"))
+    tid: "array[int]" = field(default_factory=partial(array, "I"))
+    address: "array[int]" = field(default_factory=partial(array, "Q"))
+    # From a counter that is no clock, in the counter's own unit until `CycleClock` converts it.
+    weight_ns: "array[float]" = field(default_factory=lambda: array("d"))
+    # The id of the perf event that fired.
+    event_id: "array[int]" = field(default_factory=partial(array, "Q"))
+    # 64-bit words by DWARF register number; empty where they were not taken.
+    registers: list[bytes] = field(default_factory=list)
+    # From the stack pointer upward.
+    stack: list[bytes | memoryview] = field(default_factory=list)
+
+    @classmethod
+    def from_columns(cls, columns: Iterable[Iterable[Any]]) -> "Samples":
+        """A column of numbers may be given as its bytes."""
+        return cls(*map(_like, vars(cls()).values(), columns))
+
+    @classmethod
+    def from_rows(cls, rows: Iterable[Sequence[Any]]) -> "Samples":
+        return cls.from_columns(zip(*rows, strict=True))
+
+    def __len__(self) -> int:
+        return len(self.time_ns)
+
+    def __getitem__(self, rows: slice) -> "Samples":
+        return Samples(*(column[rows] for column in vars(self).values()))
+
+    def extend(self, other: "Samples") -> None:
+        for name, column in vars(self).items():
+            column.extend(vars(other)[name])
+
+    def take(self, rows: Sequence[int]) -> "Samples":
+        return self.from_columns(map(column.__getitem__, rows) for column in vars(self).values())
+
+
+def _like(model: Any, values: Iterable[Any]) -> Any:
+    return array(model.typecode, values) if isinstance(model, array) else list(values)
+
+
+class LocatedSamples(NamedTuple):
+    """What aggregators get: samples, and three more columns."""
+
+    samples: Samples
+    thread: "array[int]"  # An index into `ThreadTable.all`.
+    frame: "array[int]"  # An index into `Recording.frames`.
+    waits: bytes  # Whether the thread only spins there, in an OpenMP or MPI runtime.
+
+
+@dataclass
+class Batch:
+    """A source may yet report things that happened after `complete_until_ns`, and none before."""
+
+    samples: Samples = field(default_factory=Samples)
+    events: list[Event] = field(default_factory=list)
+    complete_until_ns: float = math.inf
+
+    def extend(self, later: "Batch") -> None:
+        self.samples.extend(later.samples)
+        self.events += later.events
+
+    def take_until(self, horizon_ns: float) -> "Batch":
+        """Removes what happened by then, and returns it in order of time."""
+        samples, times_ns = self.samples, self.samples.time_ns
+        order = sorted(range(len(samples)), key=times_ns.__getitem__)
+        count = bisect_right(order, horizon_ns, key=times_ns.__getitem__)
+        self.samples = samples.take(order[count:])
+        self.events.sort(key=_EVENT_TIME)
+        events = self.events[: bisect_right(self.events, horizon_ns, key=_EVENT_TIME)]
+        del self.events[: len(events)]
+        return Batch(samples.take(order[:count]), events)
+
+    def in_order(self) -> Iterator[Samples | Event]:
+        """Of a sorted batch: each event, and the samples between one and the next."""
+        start = 0
+        for event in self.events:
+            end = bisect_right(self.samples.time_ns, event.time_ns, start)
+            if end > start:
+                yield self.samples[start:end]
+            start = end
+            yield event
+        if start < len(self.samples):
+            yield self.samples[start:]

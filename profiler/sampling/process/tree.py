@@ -1,0 +1,95 @@
+"""The processes of a program, kept up to date from its events."""
+
+from array import array
+from typing import NamedTuple
+
+from profile_codelet.profiler.model.recording import COMPILER, KERNEL
+from profile_codelet.profiler.sampling.batch import COMPILER_ADDRESS, KERNEL_ADDRESS, Samples
+from profile_codelet.profiler.sampling.events import Event, Exec, Exit, Fork, Map, Name
+from profile_codelet.profiler.sampling.process.address_space import AddressSpace, Region
+from profile_codelet.profiler.sampling.process.code_files import CodeFiles
+from profile_codelet.profiler.sampling.process.ranks import rank_of_process
+from profile_codelet.profiler.sampling.process.threads import ThreadTable
+
+_NOT_YET_NS = 1 << 63
+
+
+class Process(NamedTuple):
+    space: AddressSpace
+    file_names: set[str]  # Of all the code that it has mapped.
+
+
+class ProcessTree:
+    """With `is_live` False the events come from a file, and their processes are gone."""
+
+    def __init__(self, is_live: bool) -> None:
+        self.is_live = is_live
+        self.start_ns = _NOT_YET_NS
+        """When the recording began."""
+        self.threads = ThreadTable()
+        self.files = CodeFiles(is_live)
+        self._processes: dict[int, Process] = {}
+
+    def process(self, pid: int) -> Process:
+        if pid not in self._processes:
+            space = AddressSpace(array("Q"), self.files.anonymous(pid).number)
+            for address, module in ((KERNEL_ADDRESS, KERNEL), (COMPILER_ADDRESS, COMPILER)):
+                space.map(Region(address, address + 1, address, self.files.stand_in(module).number))
+            self._processes[pid] = Process(space, set())
+        return self._processes[pid]
+
+    def thread_column(self, samples: Samples) -> "array[int]":
+        ids = list(zip(samples.pid, samples.tid, strict=True))
+        first_seen_ns = dict(zip(reversed(ids), reversed(samples.time_ns), strict=True))
+        indices = {
+            key: self.threads.find_or_add(*key, first_seen_ns[key]).index
+            for key in dict.fromkeys(ids)
+        }
+        return array("i", map(indices.__getitem__, ids))
+
+    def apply(self, event: Event) -> None:
+        match event:
+            case Map() if event.start < event.end < COMPILER_ADDRESS:
+                self._map(event)
+            case Fork() if not self.threads.is_living(event.pid, event.tid):
+                self._fork(event)
+            case Name(time_ns, pid, tid, name, age_ns):
+                self.threads.find_or_add(pid, tid, time_ns - age_ns).name = name
+            case Exec():
+                self._exec(event)
+            case Exit(time_ns, pid, tid):
+                self.threads.end(pid, tid, time_ns)
+                if not self.threads.is_living(pid):
+                    self._processes.pop(pid, None)
+
+    def _map(self, mapping: Map) -> None:
+        space, file_names = self.process(mapping.pid)
+        file = self.files.file_of(mapping)
+        if file is None:
+            space.map(Region(mapping.start, mapping.end, 0, space.anonymous_file))
+        else:
+            space.map(
+                Region(mapping.start, mapping.end, mapping.start - mapping.offset, file.number)
+            )
+            file_names.add(file.module.name)
+
+    def _fork(self, fork: Fork) -> None:
+        creator = self.threads.latest.get(fork.parent_tid)
+        thread = self.threads.add(fork.pid, fork.tid, fork.time_ns)
+        if creator is not None:
+            thread.name, thread.rank = creator.name, creator.rank
+        parent = self._processes.get(fork.parent_pid)
+        if fork.pid != fork.parent_pid and parent is not None:
+            space = parent.space.forked(self.files.anonymous(fork.pid).number)
+            self._processes[fork.pid] = Process(space, parent.file_names.copy())
+
+    def _exec(self, event: Exec) -> None:
+        """Whichever thread called exec goes on alone, under the process's id."""
+        time_ns, pid, name = event
+        for thread in self.threads.of_process(pid):
+            self.threads.end(pid, thread.tid, time_ns)
+        leader = self.threads.find_or_add(pid, pid, time_ns)
+        leader.name = name
+        leader.rank = rank_of_process(pid) if self.is_live else None
+        self.threads.revive(leader)
+        self._processes.pop(pid, None)

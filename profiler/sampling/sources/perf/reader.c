@@ -1,0 +1,255 @@
+/* A thread that only copies records out of the rings, so that they never wait for Python.
+ *
+ * A ring holds the stacks of a fraction of a second. Beside hundreds of busy threads, one that
+ * does real work runs less often than that; one that does next to nothing runs when it wakes.
+ *
+ * A ring is one control page followed by the data, whose size is a power of two. */
+#include "../../native.h"
+#include <linux/perf_event.h>
+#include <pthread.h>
+#include <sched.h>
+#include <signal.h>
+#include <sys/syscall.h>
+
+typedef struct {
+    char *bytes;
+    size_t size, capacity;
+} Buffer;
+
+typedef struct {
+    PyObject_HEAD
+    uint64_t interval_ns, stack_room;
+    Py_ssize_t most_bytes;
+    pthread_t thread;
+    bool has_thread;
+
+    /* Python takes this only to add or remove a ring: it might be preempted while it held it. */
+    pthread_mutex_t rings_lock;
+    Py_buffer *rings;
+    size_t ring_count, ring_capacity;
+    Buffer filling;
+    bool was_overrun;
+
+    pthread_mutex_t request_lock;
+    pthread_cond_t changed;
+    bool wants_records, must_stop;
+    Buffer handed_over;
+} Reader;
+
+typedef struct {
+    const char *bytes;
+    uint64_t capacity;
+} Data;
+
+static void copy_out(void *target, Data data, uint64_t position, uint64_t size) {
+    uint64_t first = position & (data.capacity - 1);
+    uint64_t before_wrap = Py_MIN(size, data.capacity - first);
+    memcpy(target, data.bytes + first, before_wrap);
+    memcpy((char *)target + before_wrap, data.bytes, size - before_wrap);
+}
+
+/* A sample with a stack ends in the size of the room for it, that room, and the size that was
+ * filled. The room is mostly empty, so it is shrunk. Returns the size of the copy. */
+static uint64_t copy_record(char *target, Data data, uint64_t position,
+                            struct perf_event_header header, uint64_t room) {
+    uint64_t filled = room;
+    if (header.type == PERF_RECORD_SAMPLE && header.size >= sizeof header + room + 16)
+        copy_out(&filled, data, position + header.size - 8, 8);
+    if (filled >= room) {
+        copy_out(target, data, position, header.size);
+        return header.size;
+    }
+    uint64_t before_stack = header.size - 8 - room, kept = (filled + 7) & ~7;
+    header.size = before_stack + kept + 8;
+    copy_out(target, data, position, before_stack + kept);
+    memcpy(target, &header, sizeof header);
+    memcpy(target + before_stack - 8, &kept, 8);
+    memcpy(target + before_stack + kept, &filled, 8);
+    return header.size;
+}
+
+/* Not `reserve`: this runs without the GIL, and untouched room costs nothing. */
+static bool make_room(Buffer *buffer, size_t more) {
+    if (buffer->size + more <= buffer->capacity) return true;
+    char *larger = realloc(buffer->bytes, 2 * (buffer->size + more));
+    if (larger) *buffer = (Buffer){larger, buffer->size, 2 * (buffer->size + more)};
+    return larger;
+}
+
+/* What makes no sense is copied as it is, for the parser to report. */
+static void empty_ring(Reader *self, const Py_buffer *ring) {
+    Py_ssize_t page = sysconf(_SC_PAGESIZE);
+    Data data = {(char *)ring->buf + page, ring->len - page};
+    struct perf_event_mmap_page *control = ring->buf;
+    uint64_t head = __atomic_load_n(&control->data_head, __ATOMIC_ACQUIRE);
+    uint64_t tail = control->data_tail;
+    Buffer *out = &self->filling;
+    self->was_overrun |= head - tail > data.capacity;
+    if (head == tail || self->was_overrun || !make_room(out, head - tail)) return;
+    struct perf_event_header header;
+    for (; self->stack_room && head - tail >= sizeof header; tail += header.size) {
+        copy_out(&header, data, tail, sizeof header);
+        if (header.size < sizeof header || header.size > head - tail) break;
+        out->size += copy_record(out->bytes + out->size, data, tail, header, self->stack_room);
+    }
+    copy_out(out->bytes + out->size, data, tail, head - tail);
+    out->size += head - tail;
+    __atomic_store_n(&control->data_tail, head, __ATOMIC_RELEASE);
+}
+
+static void empty_rings(Reader *self, bool hand_over) {
+    pthread_mutex_lock(&self->rings_lock);
+    if (hand_over || (Py_ssize_t)self->filling.size < self->most_bytes)
+        for (size_t index = 0; index < self->ring_count; index++)
+            empty_ring(self, &self->rings[index]);
+    if (hand_over) {
+        Buffer spare = self->handed_over;
+        self->handed_over = self->filling;
+        self->filling = (Buffer){spare.bytes, 0, spare.capacity};
+    }
+    pthread_mutex_unlock(&self->rings_lock);
+}
+
+/* Since Linux 6.12 anyone may ask for a short time slice, which runs a waking thread sooner. It
+ * gets no more CPU time by that. Older kernels ignore the wish. */
+static void ask_for_short_slices(void) {
+    struct {
+        uint32_t size, policy;
+        uint64_t flags;
+        int32_t nice;
+        uint32_t priority;
+        uint64_t runtime_ns, deadline_ns, period_ns;
+    } wish;
+    if (syscall(SYS_sched_getattr, 0, &wish, sizeof wish, 0) || wish.policy != SCHED_OTHER) return;
+    wish.runtime_ns = 100000; /* The shortest. */
+    syscall(SYS_sched_setattr, 0, &wish, 0);
+}
+
+static void *read_rings(void *reader) {
+    Reader *self = reader;
+    ask_for_short_slices();
+    pthread_mutex_lock(&self->request_lock);
+    while (!self->must_stop) {
+        struct timespec due;
+        clock_gettime(CLOCK_MONOTONIC, &due);
+        uint64_t due_ns = due.tv_nsec + self->interval_ns;
+        due = (struct timespec){due.tv_sec + due_ns / 1000000000, due_ns % 1000000000};
+        if (!self->wants_records) pthread_cond_timedwait(&self->changed, &self->request_lock, &due);
+        bool was_asked = self->wants_records;
+        pthread_mutex_unlock(&self->request_lock);
+        empty_rings(self, was_asked);
+        pthread_mutex_lock(&self->request_lock);
+        if (was_asked) {
+            self->wants_records = false;
+            pthread_cond_broadcast(&self->changed);
+        }
+    }
+    pthread_mutex_unlock(&self->request_lock);
+    return NULL;
+}
+
+static PyObject *create(PyTypeObject *type, PyObject *args, PyObject *keywords) {
+    double interval_s;
+    unsigned short stack_bytes;
+    Py_ssize_t most_bytes;
+    if (!PyArg_ParseTuple(args, "dHn", &interval_s, &stack_bytes, &most_bytes)) return NULL;
+    Reader *self = (Reader *)type->tp_alloc(type, 0);
+    if (!self) return NULL;
+    self->interval_ns = interval_s * 1e9;
+    self->stack_room = stack_bytes & ~7;
+    self->most_bytes = most_bytes;
+    pthread_mutex_init(&self->rings_lock, NULL);
+    pthread_mutex_init(&self->request_lock, NULL);
+    pthread_condattr_t monotonic;
+    pthread_condattr_init(&monotonic);
+    pthread_condattr_setclock(&monotonic, CLOCK_MONOTONIC);
+    pthread_cond_init(&self->changed, &monotonic);
+    /* Signals are for the main thread. At the limit of threads, `take` does the copying itself. */
+    sigset_t all, previous;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &previous);
+    self->has_thread = !pthread_create(&self->thread, NULL, read_rings, self);
+    pthread_sigmask(SIG_SETMASK, &previous, NULL);
+    return (PyObject *)self;
+}
+
+static PyObject *add(Reader *self, PyObject *memory) {
+    Py_buffer ring;
+    if (PyObject_GetBuffer(memory, &ring, PyBUF_WRITABLE) < 0) return NULL;
+    Py_ssize_t capacity = ring.len - sysconf(_SC_PAGESIZE);
+    bool is_added = capacity > 0 && !(capacity & (capacity - 1));
+    if (!is_added) PyErr_Format(PyExc_ValueError, "not a page plus a power of two: %zd", ring.len);
+    pthread_mutex_lock(&self->rings_lock);
+    is_added = is_added && reserve(&self->rings, &self->ring_capacity, self->ring_count + 1, sizeof ring);
+    if (is_added) self->rings[self->ring_count++] = ring;
+    pthread_mutex_unlock(&self->rings_lock);
+    if (!is_added) PyBuffer_Release(&ring);
+    return is_added ? Py_NewRef(Py_None) : NULL;
+}
+
+static PyObject *remove_ring(Reader *self, PyObject *memory) {
+    pthread_mutex_lock(&self->rings_lock);
+    for (size_t index = 0; index < self->ring_count; index++) {
+        if (self->rings[index].obj != memory) continue;
+        empty_ring(self, &self->rings[index]);
+        PyBuffer_Release(&self->rings[index]);
+        self->rings[index] = self->rings[--self->ring_count];
+    }
+    pthread_mutex_unlock(&self->rings_lock);
+    Py_RETURN_NONE;
+}
+
+static PyObject *take(Reader *self, PyObject *unused) {
+    if (self->has_thread) {
+        pthread_mutex_lock(&self->request_lock);
+        self->wants_records = true;
+        pthread_mutex_unlock(&self->request_lock);
+        /* Unlocked, since the thread that this wakes is likely to preempt us. */
+        pthread_cond_broadcast(&self->changed);
+        pthread_mutex_lock(&self->request_lock);
+        while (self->wants_records) pthread_cond_wait(&self->changed, &self->request_lock);
+        pthread_mutex_unlock(&self->request_lock);
+    } else {
+        empty_rings(self, true);
+    }
+    if (self->was_overrun) return PyErr_Format(PyExc_ValueError, "a ring was overrun");
+    return PyBytes_FromStringAndSize(self->handed_over.bytes, self->handed_over.size);
+}
+
+static PyObject *close_reader(Reader *self, PyObject *unused) {
+    if (self->has_thread) {
+        pthread_mutex_lock(&self->request_lock);
+        self->must_stop = true;
+        pthread_cond_broadcast(&self->changed);
+        pthread_mutex_unlock(&self->request_lock);
+        pthread_join(self->thread, NULL);
+        self->has_thread = false;
+    }
+    while (self->ring_count) PyBuffer_Release(&self->rings[--self->ring_count]);
+    free(self->filling.bytes);
+    free(self->handed_over.bytes);
+    self->filling = self->handed_over = (Buffer){0};
+    Py_RETURN_NONE;
+}
+
+static void destroy(Reader *self) {
+    Py_DECREF(close_reader(self, NULL));
+    free(self->rings);
+    Py_TYPE(self)->tp_free(self);
+}
+
+static PyMethodDef methods[] = {
+    {"add", (PyCFunction)add, METH_O},
+    {"remove", (PyCFunction)remove_ring, METH_O},
+    {"take", (PyCFunction)take, METH_NOARGS},
+    {"close", (PyCFunction)close_reader, METH_NOARGS},
+    {NULL},
+};
+
+PyTypeObject reader_type = {
+    PyVarObject_HEAD_INIT(NULL, 0).tp_name = "_ring.RingReader",
+    .tp_basicsize = sizeof(Reader),
+    .tp_new = create,
+    .tp_dealloc = (destructor)destroy,
+    .tp_methods = methods,
+};

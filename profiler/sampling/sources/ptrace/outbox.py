@@ -1,0 +1,51 @@
+"""What the tracer has seen and the profiler has not fetched. One thread puts, another takes."""
+
+import math
+import time
+from collections import deque
+from typing import TypeVar
+
+from profile_codelet.profiler.sampling.batch import Batch, Samples
+from profile_codelet.profiler.sampling.events import Event, Lost
+
+_MOST_BYTES = 64 << 20
+_SAMPLE_BYTES = 256  # Without its stack.
+
+_Item = TypeVar("_Item")
+
+
+class Outbox:
+    """Bounded, in case the profiler stops asking."""
+
+    def __init__(self, stack_bytes: int) -> None:
+        self.complete_until_ns = math.inf
+        self._events: deque[Event] = deque()
+        self._rows: deque[tuple[object, ...]] = deque()
+        self._most_rows = _MOST_BYTES // (_SAMPLE_BYTES + stack_bytes)
+        self._dropped = self._reported = 0
+
+    def put(self, *events: Event) -> None:
+        self._events.extend(events)
+
+    def put_sample(
+        self, pid: int, tid: int, address: int, weight_ns: int, registers: bytes, stack: bytes
+    ) -> None:
+        if len(self._rows) < self._most_rows:
+            self._rows.append(
+                (time.monotonic_ns(), pid, tid, address, weight_ns, 0, registers, stack)
+            )
+        else:
+            self._dropped += 1
+
+    def take(self) -> Batch:
+        # In this order, a sample never comes before the mapping that it lies in, nor unannounced.
+        samples, complete_until_ns = Samples.from_rows(_emptied(self._rows)), self.complete_until_ns
+        events = _emptied(self._events)
+        if lost := self._dropped - self._reported:
+            self._reported += lost
+            events.append(Lost(time.monotonic_ns(), lost))
+        return Batch(samples, events, complete_until_ns)
+
+
+def _emptied(items: deque[_Item]) -> list[_Item]:
+    return [items.popleft() for _ in range(len(items))]

@@ -1,0 +1,143 @@
+/* The Python type: columns of samples in, a column of frames out. _unwinder.pyi describes it. */
+#include "unwinder.h"
+
+/* Sites are only a cache, which stacks of garbage would fill without end. */
+enum { MOST_SITES = 1 << 19 };
+
+static PyObject *create(PyTypeObject *type, PyObject *args, PyObject *keywords) {
+    Unwinder *self = (Unwinder *)type->tp_alloc(type, 0);
+    if (!self) return NULL;
+    PyObject *describer;
+    Py_ssize_t most_edges;
+    if (PyArg_ParseTuple(args, "OIIIKn", &describer, &self->register_count, &self->stack_pointer,
+                         &self->return_address, &self->code_address_mask, &most_edges)) {
+        self->describer = Py_NewRef(describer);
+        self->tree.most_edges = most_edges;
+        if (self->register_count > MOST_REGISTERS ||
+            Py_MAX(self->stack_pointer, self->return_address) >= self->register_count)
+            PyErr_SetString(PyExc_ValueError, "there is no such set of registers");
+        else if ((self->steps = PyDict_New()))
+            return (PyObject *)self;
+    }
+    Py_DECREF(self);
+    return NULL;
+}
+
+static void destroy(Unwinder *self) {
+    Py_XDECREF(self->describer);
+    Py_XDECREF(self->steps);
+    free(self->sites);
+    free(self->tree.frames);
+    table_clear(&self->site_indices);
+    table_clear(&self->tree.edges);
+    Py_TYPE(self)->tp_free(self);
+}
+
+/* The sample's frame, or -1 with an exception. */
+static int32_t fold_sample(Unwinder *self, PyObject *process, uint64_t address, PyObject *saved,
+                           PyObject *copy, bool has_stacks, char *is_cut_short) {
+    Py_buffer regions = {0}, words = {0}, memory = {0};
+    AddressSpace space;
+    int32_t frame = -1;
+    if (!PyArg_Parse(process, "(y*I)", &regions, &space.anonymous_file) ||
+        !check_column(&regions, regions.len / sizeof(Region) * 4, 8) ||
+        PyObject_GetBuffer(saved, &words, PyBUF_SIMPLE) < 0 ||
+        PyObject_GetBuffer(copy, &memory, PyBUF_SIMPLE) < 0)
+        goto release;
+    space.regions = regions.buf;
+    space.count = regions.len / sizeof(Region);
+    Registers registers = {0};
+    bool can_walk = has_stacks && (size_t)words.len == 8 * self->register_count;
+    if (can_walk) memcpy(registers.values, words.buf, words.len);
+    Stack stack = {memory.buf, registers.values[self->stack_pointer], memory.len};
+    Outcome outcome = walk_stack(self, &space, address, can_walk ? &registers : NULL, &stack);
+    if (outcome == RAISED) goto release;
+    int32_t root = outcome == FINISHED ? OUTERMOST : UNFOLLOWED;
+    if (!has_stacks || self->walk[0].flags & IS_STAND_IN) root = NO_STACK;
+    *is_cut_short = can_walk && root == UNFOLLOWED;
+    frame = fold_walk(&self->tree, self->walk, self->depth, root);
+release:
+    PyBuffer_Release(&regions);
+    PyBuffer_Release(&words);
+    PyBuffer_Release(&memory);
+    return frame;
+}
+
+static PyObject *fold(Unwinder *self, PyObject *args) {
+    PyObject *processes, *registers, *stacks, *frames = NULL, *waits = NULL, *cut_short = NULL;
+    PyObject *result = NULL;
+    Py_buffer addresses;
+    int has_stacks;
+    if (!PyArg_ParseTuple(args, "O!y*O!O!p", &PyTuple_Type, &processes, &addresses, &PyTuple_Type,
+                          &registers, &PyTuple_Type, &stacks, &has_stacks))
+        return NULL;
+    Py_ssize_t count = PyTuple_GET_SIZE(processes);
+    if (!check_column(&addresses, count, 8) ||
+        !(frames = PyBytes_FromStringAndSize(NULL, 4 * count)) ||
+        !(waits = PyBytes_FromStringAndSize(NULL, count)) ||
+        !(cut_short = PyBytes_FromStringAndSize(NULL, count)))
+        goto release;
+    for (Py_ssize_t row = 0; row < count; row++) {
+        if (self->site_indices.count > MOST_SITES) table_clear(&self->site_indices);
+        PyObject *saved = PyTuple_GetItem(registers, row), *copy = PyTuple_GetItem(stacks, row);
+        if (!saved || !copy) goto release;
+        int32_t frame = fold_sample(self, PyTuple_GET_ITEM(processes, row),
+                                    ((const uint64_t *)addresses.buf)[row], saved, copy, has_stacks,
+                                    PyBytes_AS_STRING(cut_short) + row);
+        if (frame < 0) goto release;
+        memcpy(PyBytes_AS_STRING(frames) + 4 * row, &frame, 4);
+        PyBytes_AS_STRING(waits)[row] = self->tree.frames[frame].waits;
+    }
+    result = PyTuple_Pack(3, frames, waits, cut_short);
+release:
+    PyBuffer_Release(&addresses);
+    Py_XDECREF(frames);
+    Py_XDECREF(waits);
+    Py_XDECREF(cut_short);
+    return result;
+}
+
+static PyObject *frames(Unwinder *self, PyObject *unused) {
+    PyObject *list = PyList_New(self->tree.count);
+    for (size_t index = 0; list && index < self->tree.count; index++) {
+        Frame it = self->tree.frames[index];
+        PyObject *item = Py_BuildValue("IKi", it.file, (unsigned long long)it.offset, it.caller);
+        if (item) PyList_SET_ITEM(list, index, item);
+        else Py_CLEAR(list);
+    }
+    return list;
+}
+
+static PyObject *begin_batch(Unwinder *self, PyObject *unused) {
+    self->batch++;
+    Py_RETURN_NONE;
+}
+
+static PyObject *forget_sites(Unwinder *self, PyObject *unused) {
+    table_clear(&self->site_indices);
+    Py_RETURN_NONE;
+}
+
+static PyMethodDef methods[] = {
+    {"fold", (PyCFunction)fold, METH_VARARGS},
+    {"frames", (PyCFunction)frames, METH_NOARGS},
+    {"begin_batch", (PyCFunction)begin_batch, METH_NOARGS},
+    {"forget_sites", (PyCFunction)forget_sites, METH_NOARGS},
+    {NULL},
+};
+
+static PyTypeObject unwinder_type = {
+    PyVarObject_HEAD_INIT(NULL, 0).tp_name = "_unwinder.Unwinder",
+    .tp_basicsize = sizeof(Unwinder),
+    .tp_new = create,
+    .tp_dealloc = (destructor)destroy,
+    .tp_methods = methods,
+};
+
+static struct PyModuleDef definition = {PyModuleDef_HEAD_INIT, "_unwinder", NULL, -1};
+
+PyMODINIT_FUNC PyInit__unwinder(void) {
+    PyObject *module = PyModule_Create(&definition);
+    if (module && PyModule_AddType(module, &unwinder_type) < 0) Py_CLEAR(module);
+    return module;
+}
