@@ -3,6 +3,7 @@
 import math
 import unicodedata
 from collections.abc import Sequence
+from functools import cached_property
 
 from profile_codelet.profiler.model.errors import UserError
 from profile_codelet.profiler.storage.numerals import DecimalMark, decimal_mark_of, readings
@@ -107,7 +108,7 @@ class TextTable:
         if column not in self._marks:
             self._marks[column] = (
                 decimal_mark_of(each.cells[column] for each in self.rows)
-                or decimal_mark_of(cell for each in self.rows for cell in each.cells)
+                or self._mark_of_all_cells
                 or self._customary_mark(column)
             )
         if mark := self._marks[column]:
@@ -120,6 +121,10 @@ class TextTable:
             f"{_quoted(text)} may be {low:g} or {high:g}; save the numbers without thousands "
             "separators, and with other than three decimals",
         )
+
+    @cached_property
+    def _mark_of_all_cells(self) -> DecimalMark | None:
+        return decimal_mark_of(cell for row in self.rows for cell in row.cells)
 
     def _customary_mark(self, column: int) -> DecimalMark | None:
         numbers = "".join(row.cells[column] for row in self.rows if readings(row.cells[column]))

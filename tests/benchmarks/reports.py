@@ -1,20 +1,23 @@
 """How analysis and reports grow with their input; merging 1,000 ranks; 10,000 rows in a browser.
 
-python -m tests.benchmarks.reports [growth] [merging] [opening]
+python -m tests.benchmarks.reports [growth] [tables] [merging] [opening]
 
-`growth` prints the CPU time of each step at 10n over that at n: about 10 if it is linear.
+`growth` and `tables` print the CPU time of each step at 10n over that at n: about 10 if linear.
 """
 
 import gc
 import io
+import random
 import statistics
 import sys
 import tempfile
 import time
+from contextlib import redirect_stdout
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+from profile_codelet.drivers.cli import main
 from profile_codelet.drivers.formats import PROFILE_FORMATS
 from profile_codelet.profiler.analysis.annotation import instruction_heat
 from profile_codelet.profiler.analysis.compare.changes import compare
@@ -130,9 +133,9 @@ GROWING = {
     "depth of a recursion": (200, lambda n: [large_traces.recursion(n)]),
     "runs compared": (4, lambda n: [large_traces.functions(50)] * n),
     "functions compared": (250, lambda n: [large_traces.functions(n)] * 2),
-    "loops compared, with source": (500, two_builds),
+    "loops compared, with source": (1000, two_builds),
     "loops compared, without debug information": (1000, partial(two_builds, with_lines=False)),
-    "loops compared, inlined in one build": (500, partial(two_builds, inlined=True)),
+    "loops compared, inlined in one build": (1000, partial(two_builds, inlined=True)),
 }
 
 
@@ -143,8 +146,40 @@ def growth(_):
         print(f"{name}, {size} to {10 * size}:\n  {', '.join(ratios)}", flush=True)
 
 
+def random_table(rows, names):
+    rng = random.Random(1)
+    lines = ([row, *(f"{rng.uniform(1, 9):.3f}" for _ in names[1:])] for row in range(rows))
+    return "\n".join(",".join(map(str, line)) for line in (names, *lines))
+
+
+TUNE = "tune --minimize x0 --minimize x1 --minimize x2 --from"
+TABLES = {
+    "apps": (1000, "correlate", lambda n: random_table(n, ["name", "hardware", "model"])),
+    "accesses": (1000, "probe --from", lambda n: random_table(n, ["index", "cycles"])),
+    "points": (1000, TUNE, lambda n: random_table(n, ["tile", "x0", "x1", "x2"])),
+    "columns": (10, TUNE, lambda n: random_table(500, ["tile", *(f"x{i}" for i in range(n))])),
+}
+
+
+def tables(folder):
+    path = folder / "table.csv"
+
+    def command_s(command, text):
+        path.write_text(text)
+        with redirect_stdout(io.StringIO()):
+            seconds, status = cpu_s(partial(main, [*command.split(), str(path)]))
+        assert status == 0
+        return seconds
+
+    for name, (size, command, text_of) in TABLES.items():
+        # The first of the three loads the command's modules.
+        _, small_s, large_s = (command_s(command, text_of(n)) for n in (size, size, 10 * size))
+        ratio = f"{large_s / small_s:.0f}× ({large_s:.2f} s)"
+        print(f"{command.split()[0]}, {size} to {10 * size} {name}: {ratio}", flush=True)
+
+
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (growth, merging, opening)}
+    parts = {part.__name__: part for part in (growth, tables, merging, opening)}
     with tempfile.TemporaryDirectory() as folder:
         for chosen in sys.argv[1:] or parts:
             parts[chosen](Path(folder))
