@@ -4,8 +4,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence, Set
 from typing import Literal
 
-from profile_codelet.profiler.analysis.tree import CodeKey
-from profile_codelet.profiler.model.profile import Call, StackNode, Trace
+from profile_codelet.profiler.model.profile import Call, CodeKey, StackNode, Trace
 from profile_codelet.profiler.model.recording import UNFOLLOWED
 
 _Links = defaultdict[int, dict[int, float]]
@@ -31,7 +30,7 @@ def stack_tree(
         caller = node_of_frame[frame.caller] if frame.caller >= 0 else None
         if frame.caller == UNFOLLOWED:
             caller = nodes.setdefault((None, None), len(nodes))
-        row = row_of.get((place.function, place.loop))
+        row = row_of.get(CodeKey(place.function, place.loop))
         # A frame whose function has no row has no sample at or below it either.
         node_of_frame.append(-1 if row is None else enter(caller, row))
     own_s = [0.0] * len(nodes)
@@ -124,11 +123,14 @@ def _accounts_of_stacks(
 
 
 def functions_in_use(trace: Trace) -> set[int]:
-    """The functions that lie on the stack of some sample."""
+    """The functions that lie on the stack of some sample or amount."""
     frames = trace.recording.frames
     used = [False] * len(frames)
     for sample in trace.recording.samples:
         used[sample.frame] = True
+    for amounts in trace.recording.amounts.values():
+        for amount in amounts:
+            used[amount.frame] = True
     for index in reversed(range(len(frames))):
         if used[index] and frames[index].caller >= 0:
             used[frames[index].caller] = True

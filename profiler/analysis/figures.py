@@ -1,7 +1,7 @@
 """The formulas of the table, for the rows of one run."""
 
 import math
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 
 from profile_codelet.profiler.analysis.balance import Balance
@@ -21,11 +21,13 @@ class RunFigures:
         self.trace = trace
         self._run = run
         by_code = tally_by_code(trace)
+        # A row has 0 of an amount that fell elsewhere. Of one not recorded, `.get` gives None.
+        zero = Tally(amounts=defaultdict(float, dict.fromkeys(trace.recording.amounts, 0.0)))
         self.own: dict[Node, Tally] = {}
         self.inclusive: dict[Node, Tally] = {}
         for node in reversed(list(walk(forest))):
             keys = node.code.get(run, ())
-            own = self.own[node] = total(by_code[key] for key in keys if key in by_code)
+            own = self.own[node] = total([zero, *(by_code[k] for k in keys if k in by_code)])
             self.inclusive[node] = total([own, *(self.inclusive[c] for c in node.children)])
         self.whole = total(self.inclusive[root] for root in forest)
         self.cpu_s = self.whole.cpu_s
@@ -98,7 +100,7 @@ class RunFigures:
 
     def _categories(self, node: Node) -> dict[str, float] | None:
         keys = node.code.get(self._run)
-        return {self.trace.code.functions[keys[0][0]].category: 100.0} if keys else None
+        return {self.trace.code.functions[keys[0].function].category: 100.0} if keys else None
 
 
 def wilson_interval(share: float, count: int) -> tuple[float, float]:

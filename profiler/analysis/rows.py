@@ -26,7 +26,8 @@ def single_profile(trace: Trace) -> Profile:
 def sampled_forest(trace: Trace, run: int = 0) -> list[Node]:
     """A window of a run leaves out the functions that ran only before or after it."""
     used = functions_in_use(trace)
-    return [root for root in forest_of(trace, run) if any(f in used for f, _ in root.code[run])]
+    forest = forest_of(trace, run)
+    return [root for root in forest if any(key.function in used for key in root.code[run])]
 
 
 def static_profile(module_name: str, functions: Sequence[Function]) -> Profile:

@@ -4,8 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from profile_codelet.profiler.analysis.tree import CodeKey
-from profile_codelet.profiler.model.profile import Trace
+from profile_codelet.profiler.model.profile import CodeKey, Trace
 
 
 @dataclass
@@ -42,7 +41,7 @@ def total(tallies: Iterable[Tally]) -> Tally:
 
 def tally_by_code(trace: Trace) -> dict[CodeKey, Tally]:
     tallies: defaultdict[CodeKey, Tally] = defaultdict(Tally)
-    by_frame = [tallies[place.function, place.loop] for place in trace.code.places]
+    by_frame = [tallies[CodeKey(place.function, place.loop)] for place in trace.code.places]
     for sample in trace.recording.samples:
         tally = by_frame[sample.frame]
         tally.hits += sample.hits

@@ -4,10 +4,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
 from profile_codelet.profiler.model.code import Function, Loop
-from profile_codelet.profiler.model.profile import Trace
-
-CodeKey = tuple[int, int | None]
-"""A function's index in a CodeMap, and the id of one of its loops or None for the rest of it."""
+from profile_codelet.profiler.model.profile import CodeKey, Trace
 
 
 @dataclass(eq=False)
@@ -43,10 +40,10 @@ def walk(nodes: Iterable[Node]) -> Iterator[Node]:
 def function_node(module: str, function: Function, run: int, index: int) -> Node:
     def loop_node(loop: Loop) -> Node:
         children = [loop_node(child) for child in loop.children]
-        return Node(module, function, loop, {run: [(index, loop.id)]}, children)
+        return Node(module, function, loop, {run: [CodeKey(index, loop.id)]}, children)
 
     return Node(
-        module, function, None, {run: [(index, None)]}, list(map(loop_node, function.loops))
+        module, function, None, {run: [CodeKey(index, None)]}, list(map(loop_node, function.loops))
     )
 
 

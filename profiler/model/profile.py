@@ -138,22 +138,26 @@ class Call:
     share_pct: float
 
 
+class CodeKey(NamedTuple):
+    """A loop without its inner loops, or a function without its loops."""
+
+    function: int  # An index into `CodeMap.functions`.
+    loop: int | None  # The loop's id.
+
+
 @dataclass(frozen=True)
 class RowRun:
     """A row's figures in one run; docs/table.md has the formulas.
 
-    `code` says what the row stands for in the run's CodeMap: pairs of a function's index and a
-    loop's id, which is None for the function itself. `timeline_s` is inclusive CPU time per slice,
-    and empty without any. Time that belongs to no known thread has no maximum and no deviation.
-    `callers` and `callees` are direct; `calling_loops` are the user's nearest loops on the stack.
+    Saved profiles hold these fields, so a new one needs a default: None, for unknown.
     """
 
-    code: tuple[tuple[int, int | None], ...]
+    code: tuple[CodeKey, ...]  # What the row stands for in the run's CodeMap.
     samples: int
     coverage_pct: float
     inclusive_pct: float
     interval_pct: tuple[float, float] | None
-    max_time_s: float | None
+    max_time_s: float | None  # None for time of no known thread, as is the deviation.
     wall_time_s: float
     threads: int
     deviation_pct: float | None
@@ -161,11 +165,11 @@ class RowRun:
     imbalance: float | None
     categories: Mapping[str, float] | None
     thread_s: Mapping[str, float]
-    timeline_s: tuple[float, ...]
+    timeline_s: tuple[float, ...]  # Inclusive CPU time per slice; empty without any.
     with_calls_pct: float | None = None
-    callees: tuple[Call, ...] = ()
+    callees: tuple[Call, ...] = ()  # Direct ones only, as are the callers.
     callers: tuple[Call, ...] = ()
-    calling_loops: tuple[Call, ...] = ()
+    calling_loops: tuple[Call, ...] = ()  # The user's nearest loops on the stack.
     efficiency_pct: float | None = None
 
 

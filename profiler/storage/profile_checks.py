@@ -66,7 +66,7 @@ def _check_tree(rows: Sequence[Row], runs: int) -> None:
 
 def _check_run(run: Run, figures: Sequence[RowRun]) -> None:
     known = _code_keys(run.trace)
-    named = [key for it in figures for key in it.code]
+    named: list[tuple[int, int | None]] = [key for it in figures for key in it.code]
     diagnosis = run.diagnosis
     named += [(it.function, it.loop) for it in diagnosis.findings if it.function is not None]
     named += [(it.function, it.loop) for it in diagnosis.loops]

@@ -67,9 +67,9 @@ class Annotator:
     def annotate(self, figures: RowRun) -> Annotation:
         """Empty for a row whose instructions the profile does not hold."""
         timed = [
-            (function, entry, self._cpu_s[function].get(entry.address, 0.0))
-            for function, loop_id in figures.code
-            for entry in self._listing(function, loop_id)
+            (key.function, entry, self._cpu_s[key.function].get(entry.address, 0.0))
+            for key in figures.code
+            for entry in self._listing(key.function, key.loop)
         ]
         total_s = sum(cpu_s for _, _, cpu_s in timed)
         instructions = tuple(

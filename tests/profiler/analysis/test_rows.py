@@ -1,13 +1,15 @@
 import random
+from dataclasses import replace
 
 import pytest
 from pytest import approx
 
-from profile_codelet.profiler.analysis.figures import wilson_interval
-from profile_codelet.profiler.analysis.rows import single_profile
+from profile_codelet.profiler.analysis.figures import RunFigures, wilson_interval
+from profile_codelet.profiler.analysis.rows import sampled_forest, single_profile
+from profile_codelet.profiler.analysis.tree import walk
 from profile_codelet.profiler.analysis.window import cut_window
 from profile_codelet.profiler.model.errors import UserError
-from profile_codelet.profiler.model.recording import NO_THREAD
+from profile_codelet.profiler.model.recording import NO_THREAD, Amount
 from tests.support.traces import TraceBuilder, figures, loop, nest_trace, row_named
 
 
@@ -24,6 +26,23 @@ def test_a_loop_covers_its_own_time_and_a_function_includes_its_loops():
         ("Loop 2", 0, 1, approx(0.2), approx(0.2)),
         ("main", None, 0, approx(10), approx(10)),
     ]
+
+
+def test_every_row_has_each_recorded_amount_and_no_other():
+    """`touch` has no sample, as may happen with an event that has a counter of its own."""
+    builder = TraceBuilder().function("solve", loop(0, 10, 20, loop(1, 12)), loop(2, 30))
+    builder.function("touch").spend(0.5, ("solve", 0)).spend(0.5, ("solve", 1)).spend(0, "touch")
+    trace = builder.build()
+    samples = trace.recording.samples
+    faults = [Amount(0, 0, it.frame, n) for it, n in zip(samples, (1, 20, 300), strict=True)]
+    recording = replace(trace.recording, samples=samples[:2], amounts={"faults": faults})
+    trace = replace(trace, recording=recording)
+    forest = sampled_forest(trace)
+    run = RunFigures(trace, 0, forest)
+    assert [run.own[node].amounts.get("faults") for node in walk(forest)] == [0, 1, 20, 0, 300]
+    assert [run.inclusive[it].amounts.get("faults") for it in walk(forest)] == [21, 21, 20, 0, 300]
+    assert run.whole.amounts == {"faults": 321}
+    assert figures(single_profile(trace), "touch").coverage_pct == 0
 
 
 def test_the_figures_of_a_real_maqao_report():
