@@ -23,6 +23,7 @@ lint: $(VENV)/.tools
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	$(BIN)/python tests/module_cycles.py
 
 clean:
 	rm -rf $(VENV) build *.egg-info

@@ -1,5 +1,7 @@
 """What `record` itself costs, beside `perf record -F 997` and `perf report`.
 
+python -m tests.benchmarks.record_cost share [--seconds S]
+                                                   the recorder's CPU time, with every core busy
 python -m tests.benchmarks.record_cost latency     the time added from launch to printed report
 python -m tests.benchmarks.record_cost growth [--program loops|gzip|python] [--calls]
                                                    memory and file size at ten times the length
@@ -9,7 +11,6 @@ python -m tests.benchmarks.record_cost deep        --calls on a script that comp
 import argparse
 import json
 import os
-import resource
 import statistics
 import subprocess
 import sys
@@ -18,13 +19,13 @@ import time
 from collections import defaultdict
 from pathlib import Path
 
-from profile_codelet.profiler.runtimes.numba import JitCapture
-from profile_codelet.profiler.sampling.session import Settings, launch
-from tests.support.cli import COMMAND
-from tests.support.sampled import program
+from profile_codelet.profiler.system import procfs
+from tests.support.cli import COMMAND, UNPRIVILEGED
+from tests.support.sampled import launched, program
 from tests.support.tools import require
 
 TRIES = 5
+SETTLING_S = 1.0
 SHORT_S = 3
 PYTHON_WORK = """
 import json, re
@@ -42,6 +43,47 @@ ENDLESS_PROGRAMS = {
     "gzip": lambda: ["sh", "-c", f'while cat "$0"; do :; done | {require("gzip")}', sys.executable],
     "python": lambda: [sys.executable, "-c", PYTHON_WORK],
 }
+
+
+def recorder_cpu_s(recorder):
+    """With all that it has started but the program, which is a child of another name."""
+    stat, children = procfs.stat(recorder), procfs.child_ids(recorder)
+    helpers = [pid for pid in children if (it := procfs.stat(pid)) and it.name == stat.name]
+    living_ns = sum(procfs.process_cpu_ns(pid) or 0 for pid in (recorder, *helpers))
+    return (living_ns + stat.children_user_ns + stat.children_system_ns) / 1e9
+
+
+def shares_pct(recorder, seconds):
+    """While the program runs, checkpoints included; and in all, with start-up and report."""
+    cores = len(os.sched_getaffinity(0))
+    command = [*UNPRIVILEGED, *recorder, "--", program("many_threads"), cores, seconds]
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
+    with subprocess.Popen([*map(str, command)], **pipes) as process:
+        time.sleep(SETTLING_S)
+        before_s = recorder_cpu_s(process.pid)
+        time.sleep(window_s := seconds - 2 * SETTLING_S)
+        running_s = recorder_cpu_s(process.pid) - before_s
+        program_s = float(process.stdout.read())
+        all_s = sum(os.wait4(process.pid, 0)[2][:2]) - program_s
+    return 100 * running_s / (cores * window_s - running_s), 100 * all_s / program_s, all_s
+
+
+def share(folder, args):
+    perf = [require("perf"), "--buildid-dir", folder, "record", "-F", 997, "-o", folder / "data"]
+    ways = {
+        "record": [*COMMAND, "record"],
+        "record --calls": [*COMMAND, "record", "--calls"],
+        "record --sampler fallback": [*COMMAND, "record", "--sampler", "fallback"],
+        "perf record": perf,
+        "perf record --call-graph dwarf": [*perf, "--call-graph", "dwarf"],
+    }
+    figures = defaultdict(list)
+    for _ in range(3):
+        for name, recorder in ways.items():
+            figures[name].append(shares_pct(recorder, args.seconds))
+    for name, each in figures.items():
+        running_pct, all_pct, all_s = map(statistics.median, zip(*each, strict=True))
+        print(f"{name:<31} {running_pct:.2f}% while it runs; {all_pct:.2f}% ({all_s:.2f} s) in all")
 
 
 def added_s(*commands):
@@ -87,15 +129,11 @@ def growth(folder, args):
 
 
 def deep(folder, args):
-    with JitCapture() as jit:
-        settings = Settings(calls=True, jit_objects=jit.object_at)
-        command = [sys.executable, "-c", COMPILING]
-        with launch(command, settings, jit.environment(os.environ)) as session:
-            before_s = sum(resource.getrusage(resource.RUSAGE_SELF)[:2])
-            session.start()
-            session.wait()
-            own_s = sum(resource.getrusage(resource.RUSAGE_SELF)[:2]) - before_s
-            recording = session.finish().recording
+    with launched(sys.executable, "-c", COMPILING, calls=True) as session:
+        before_s = time.process_time()
+        session.wait()
+        own_s = time.process_time() - before_s
+        recording = session.finish().recording
     hits = sum(sample.hits for sample in recording.samples)
     print(
         f"{hits} samples, {recording.lost} lost; the recorder took {own_s / hits * 1e6:.0f} µs each"
@@ -103,10 +141,11 @@ def deep(folder, args):
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (latency, growth, deep)}
+    parts = {part.__name__: part for part in (share, latency, growth, deep)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", choices=parts)
     parser.add_argument("--program", choices=ENDLESS_PROGRAMS, default="loops")
+    parser.add_argument("--seconds", type=float, default=20)
     parser.add_argument("--calls", action="store_true")
     parser.add_argument("--frequency", type=int, default=997)
     args = parser.parse_args()

@@ -3,17 +3,25 @@
 from __future__ import annotations
 
 from contextlib import ExitStack, contextmanager
-from typing import TYPE_CHECKING, Any, Iterator
+from typing import Any, ContextManager, Iterator, Protocol
 
 from ..line_table import LineTable, check_line_tables, note_origin
 from ..origin import Origin
+from ..sources import Sources
 from ..symbols import unwrap
 from . import replaced
 from .call_sites import keeping_call_sites
 from .positions import FunctionPositions, stencil_origin
 
-if TYPE_CHECKING:
-    from ..recorder import Recorder
+
+class Recorder(Protocol):
+    """What the hooks need of the agent."""
+
+    sources: Sources
+
+    def guard(self, feature: str) -> ContextManager[None]: ...
+    def origin_of(self, symbol: str) -> Origin | None: ...
+    def remember(self, symbol: str, origin: Origin) -> None: ...
 
 
 @contextmanager
