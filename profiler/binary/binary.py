@@ -8,7 +8,7 @@ from typing import TypeVar
 from profile_codelet.profiler.binary.cold_parts import ColdParts
 from profile_codelet.profiler.binary.control_flow import FlowGraphs
 from profile_codelet.profiler.binary.extents import Extents
-from profile_codelet.profiler.binary.forest import Cycle, find_cycles
+from profile_codelet.profiler.binary.forest import Cycle
 from profile_codelet.profiler.binary.function_source import FunctionSource, SourceLine
 from profile_codelet.profiler.binary.jump_tables import JumpTables
 from profile_codelet.profiler.binary.loop_source import LoopLocator
@@ -75,7 +75,7 @@ class Binary:
             JumpTables(elf, self._isa, self._linkage),
             NoReturn(self._extents, self._isa, self._linkage),
         )
-        self._numbering = LoopNumbering(elf.code_ranges, self._count_loops)
+        self._numbering = LoopNumbering(elf.code_ranges, self._cold_parts, self._graphs)
         self._functions: dict[Extent, Function] = {}
         self._sources: dict[int, FunctionSource | None] = {}
 
@@ -99,7 +99,7 @@ class Binary:
 
     def functions(self, among: Container[Extent] | None = None) -> Iterator[Function]:
         """In address order."""
-        for parts in self._parts_of_functions(among):
+        for parts in self._cold_parts.whole_functions(among):
             yield self._analyse(parts)
             del self._sources[parts[0].start]
 
@@ -162,19 +162,6 @@ class Binary:
 
         ids = (self._first_loop_id + number for number in self._numbering.ids(parts))
         return loop_nests(graph, ids, source_of)
-
-    def _count_loops(self) -> Iterator[tuple[int, int]]:
-        for parts in self._parts_of_functions():
-            graph = self._graphs.build(parts)
-            cycles = find_cycles(graph.successors, graph.roots)
-            yield parts[0].start, sum(cycle.count() for cycle in cycles)
-
-    def _parts_of_functions(self, among: Container[Extent] | None = None) -> Iterator[list[Extent]]:
-        for extent in self._extents.all():
-            if among is None or extent in among:
-                parts = self._cold_parts.whole_function(extent)
-                if parts[0] == extent:
-                    yield parts
 
     @cached_property
     def _debug_info(self) -> DebugInfo:

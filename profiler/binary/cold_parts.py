@@ -1,7 +1,7 @@
 """Joins functions with the rarely run parts that the compiler moved away from them."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
@@ -36,6 +36,14 @@ class ColdParts:
         main = self._owner(extent) or extent
         parts = self._named_parts(main) if self._has_named_parts else self._nameless_parts(main)
         return [main, *sorted(set(parts))]
+
+    def whole_functions(self, among: Container[Extent] | None = None) -> Iterator[list[Extent]]:
+        """The parts of every function, in address order."""
+        for extent in self._extents.all():
+            if among is None or extent in among:
+                parts = self.whole_function(extent)
+                if parts[0] == extent:
+                    yield parts
 
     def _owner(self, part: Extent) -> Extent | None:
         if part.symbol is None:

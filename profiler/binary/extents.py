@@ -3,20 +3,18 @@
 Pieces never overlap, and an address gets the same piece whatever was looked up before it.
 """
 
-from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from functools import cached_property
-from operator import itemgetter
 
+from profile_codelet.profiler.binary.plt import Plt
 from profile_codelet.profiler.isa.branches import Branch, Code
 from profile_codelet.profiler.isa.protocol import InstructionSet
-from profile_codelet.profiler.objfile.code_symbols import CodeSymbols, Extent, plainest, plainness
+from profile_codelet.profiler.objfile.code_symbols import CodeSymbols, Extent, plainness
 from profile_codelet.profiler.objfile.eh_frame import UnwindTable
 from profile_codelet.profiler.objfile.elf import ElfFile
 from profile_codelet.profiler.objfile.linkage import Linkage
 from profile_codelet.profiler.objfile.symbols import SymbolTable
 
-_PLT_SECTIONS = (".plt", ".plt.sec", ".plt.got", ".iplt")
 _DECODED_EXTENTS_KEPT = 16
 
 
@@ -28,14 +26,10 @@ class Extents:
         tables: Sequence[SymbolTable],
         linkage: Linkage,
     ) -> None:
-        self._elf, self._isa, self._linkage = elf, isa, linkage
+        self._elf, self._isa = elf, isa
         self.unwind = UnwindTable(elf)
         self.symbols = CodeSymbols(elf, tables, self.unwind)
-        self._plts = [
-            (section.address, section.address + section.size)
-            for section in map(elf.section, _PLT_SECTIONS)
-            if section
-        ]
+        self._plt = Plt(elf, isa, linkage, self.symbols)
         self._found: dict[int, Extent | None] = {}
         self._branches: dict[Extent, list[Branch]] = {}
 
@@ -57,11 +51,7 @@ class Extents:
 
     def all(self) -> Iterator[Extent]:
         """In address order."""
-        starts = {
-            *self.symbols.addresses,
-            *self.unwind.starts(),
-            *(stub.start for stub in self._stubs),
-        }
+        starts = {*self.symbols.addresses, *self.unwind.starts(), *self._plt.starts()}
         return iter(dict.fromkeys(filter(None, map(self._find, sorted(starts)))))
 
     def aliases_at(self, address: int) -> list[str]:
@@ -71,9 +61,8 @@ class Extents:
         piece = self.symbols.piece_at(address)
         if piece is None:
             return None
-        if any(start <= address < end for start, end in self._plts):
-            stub = bisect_right(self._stubs, address, key=itemgetter(0)) - 1
-            return self._stubs[stub] if stub >= 0 and address < self._stubs[stub].end else None
+        if stub := self._plt.stub_at(address):
+            return stub
         if piece.symbol is not None:
             return piece if piece.symbol else piece._replace(symbol=None)
         entry = self.unwind.entry_at(address)
@@ -81,18 +70,6 @@ class Extents:
             return None
         start = max(entry.start, piece.start)
         return Extent(start, min(entry.end, piece.end), self._variant_names.get(start))
-
-    @cached_property
-    def _stubs(self) -> list[Extent]:
-        stubs = []
-        for start, end in sorted(self._plts):
-            slots = {start: 0} | dict(self._isa.stub_slots(self.code(start, end)))
-            for (stub, slot), stub_end in zip(slots.items(), [*list(slots)[1:], end], strict=True):
-                name = self._linkage.symbol_in_slot(slot)
-                if name is None and (resolver := self._linkage.resolver_of_slot(slot)):
-                    name = plainest(self.aliases_at(resolver))
-                stubs.append(Extent(stub, stub_end, f"{name}@plt" if name else "[plt]"))
-        return stubs
 
     @cached_property
     def _variant_names(self) -> dict[int, str]:

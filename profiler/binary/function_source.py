@@ -2,7 +2,7 @@
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Sequence
-from functools import cached_property
+from functools import cache, cached_property
 from itertools import islice
 from typing import NamedTuple
 
@@ -34,13 +34,16 @@ class SourcePosition(NamedTuple):
     calls: tuple[InlinedCall, ...]
     line: SourceLine
 
-    def in_frame(self, frame: int) -> SourceLine | None:
-        return self.calls[frame].site if frame < len(self.calls) else self.line
-
     def users_line(self) -> SourceLine:
         """In the innermost frame that is the user's code; if none is, in the innermost."""
-        outward = (self.line, *(call.site for call in reversed(self.calls)))
-        return next((at for at in outward if at and not is_library_source(at.file)), self.line)
+        if not is_library_source(self.line.file):
+            return self.line
+        sites = (call.site for call in reversed(self.calls))
+        return next((at for at in sites if at and not is_library_source(at.file)), self.line)
+
+
+SourceRun = tuple[int, int, SourcePosition]
+"""The start and end of a stretch of code that has one position."""
 
 
 class FunctionSource:
@@ -96,12 +99,13 @@ class FunctionSource:
         index = bisect_right(starts, address) - 1
         return positions[index] if index >= 0 else None
 
-    def runs(self, start: int, end: int) -> Iterator[tuple[int, int, SourcePosition]]:
-        """The stretches of code between two addresses that have a position."""
+    def runs(self, start: int, end: int) -> list[SourceRun]:
+        """Those between two addresses. Code without a position is left out."""
         starts, positions = self._runs
-        for index in range(max(bisect_right(starts, start) - 1, 0), bisect_left(starts, end)):
-            if position := positions[index]:
-                yield max(start, starts[index]), min(end, starts[index + 1]), position
+        first, last = max(bisect_right(starts, start) - 1, 0), bisect_left(starts, end)
+        edges = [max(start, starts[first]), *starts[first + 1 : last], end]
+        runs = zip(edges, edges[1:], positions[first:last], strict=False)
+        return [(low, high, position) for low, high, position in runs if position]
 
     @cached_property
     def _origins(self) -> list[Entry]:
@@ -111,9 +115,10 @@ class FunctionSource:
     def _runs(self) -> tuple[list[int], list[SourcePosition | None]]:
         """Where each run starts, and its position. The last one has none."""
         rows: dict[int, SourceLine | None] = {part.end: None for part in self._parts}
+        line_of = cache(self._line)
         for part in self._parts:
             for address, file, line in self._lines.rows(part.start, part.end):
-                rows[address] = self._line(file, line)
+                rows[address] = line_of(file, line)
         inlined = list(self._inlined_ranges())
         starts = sorted({*rows, *(edge for start, end, _ in inlined for edge in (start, end))})
         stacks: list[tuple[InlinedCall, ...]] = [()] * len(starts)

@@ -4,8 +4,8 @@ Its line is that of the branch that closes or leaves it, in the innermost inline
 the whole loop, moving outward while that frame is a library's.
 """
 
-from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections import defaultdict
+from collections.abc import Callable, Iterable
 from itertools import pairwise
 
 from profile_codelet.profiler.binary.control_flow import FlowGraph
@@ -15,6 +15,7 @@ from profile_codelet.profiler.binary.function_source import (
     FunctionSource,
     InlinedCall,
     SourcePosition,
+    SourceRun,
 )
 from profile_codelet.profiler.isa.branches import JUMPS, Flow
 from profile_codelet.profiler.isa.protocol import InstructionSet
@@ -24,7 +25,8 @@ from profile_codelet.profiler.objfile.source_files import is_library_source
 _REGION_GAP_LINES = 10
 """Comments and blank lines leave smaller gaps within one region."""
 
-_Code = dict[SourcePosition, list[tuple[int, int]]]
+_Code = dict[SourcePosition, list[SourceRun]]
+_Lines = dict[int, list[SourcePosition]]
 _Calls = tuple[InlinedCall, ...]
 
 
@@ -45,26 +47,27 @@ class LoopLocator:
     ) -> None:
         self._graph, self._source, self._extents, self._isa = graph, source, extents, isa
         self._short_name = short_name
+        self._runs: dict[int, list[SourceRun]] = {}
 
     def locate(self, cycle: Cycle, directive: SourcePosition | None) -> SourceRange | None:
         """A `directive` stands for the statement of a loop whose branches have no line."""
         code: _Code = defaultdict(list)
         for node in sorted(cycle.nodes):
-            for start, end, position in self._source.runs(*self._graph.blocks[node][:2]):
-                code[position].append((start, end))
+            for run in self._runs_of(node):
+                code[run[2]].append(run)
         if not code:
             return None
         deciding, jumping = self._controlling_branches(cycle)
         holder = self._holder(code, [directive] if directive else deciding or jumping or list(code))
-        while holder and is_library_source(_main_file(code, holder)):
+        file, lines = _main_file(code, holder)
+        while holder and is_library_source(file):
             holder = holder[:-1]
-        file = _main_file(code, holder)
-        lines = _lines(code, holder, file)
+            file, lines = _main_file(code, holder)
         if not lines:
             return None
         # A loop's statement comes before the `break`s in its body.
-        statement = min(_lines(deciding, holder, file) or _lines(jumping, holder, file) or lines)
-        statement = min([statement, *_lines([directive] if directive else [], holder, file)])
+        statement = min(_lines(deciding, holder)[file] or _lines(jumping, holder)[file] or lines)
+        statement = min([statement, *_lines([directive] if directive else [], holder)[file]])
         lines.setdefault(statement, [])
         numbers = sorted(
             number
@@ -86,14 +89,14 @@ class LoopLocator:
         deciding: list[SourcePosition] = []
         jumping: list[SourcePosition] = []
         for node in cycle.own_nodes():
-            start, end, branch = self._graph.blocks[node]
+            branch = self._graph.blocks[node].branch
             following = self._graph.successors[node]
             if branch is None or branch.flow not in JUMPS:
                 continue
             exits = (to for to in following if to not in cycle.nodes)
             if cycle.header in following or not all(map(self._is_dead_end, exits)):
                 # A branch without a line takes that of the comparison before it.
-                last = [position for _, _, position in self._source.runs(start, end)][-1:]
+                last = [position for _, _, position in self._runs_of(node)[-1:]]
                 (deciding if branch.flow is Flow.CONDITIONAL else jumping).extend(last)
         return deciding, jumping
 
@@ -105,13 +108,19 @@ class LoopLocator:
         holder = branches[0].calls
         for position in branches:
             holder = _common_calls(holder, position.calls)
-        for position, ranges in code.items():
-            if position.calls[: len(holder)] != holder and self._does_work(ranges):
+        for position, runs in code.items():
+            if position.calls[: len(holder)] != holder and self._does_work(runs):
                 holder = _common_calls(holder, position.calls)
         return holder
 
-    def _does_work(self, ranges: list[tuple[int, int]]) -> bool:
-        return not all(self._isa.only_moves(self._extents.code(*span)) for span in ranges)
+    def _does_work(self, runs: list[SourceRun]) -> bool:
+        return not all(self._isa.only_moves(self._extents.code(*run[:2])) for run in runs)
+
+    def _runs_of(self, node: int) -> list[SourceRun]:
+        """Kept, because every loop around a block asks for it."""
+        if node not in self._runs:
+            self._runs[node] = self._source.runs(*self._graph.blocks[node][:2])
+        return self._runs[node]
 
 
 def _common_calls(first: _Calls, second: _Calls) -> _Calls:
@@ -120,29 +129,24 @@ def _common_calls(first: _Calls, second: _Calls) -> _Calls:
     return first
 
 
-def _seen_from(
-    positions: Iterable[SourcePosition], holder: _Calls
-) -> Iterator[tuple[str, int, SourcePosition]]:
+def _lines(positions: Iterable[SourcePosition], holder: _Calls) -> dict[str, _Lines]:
+    """The positions by the file and line at which they stand in the holder's frame."""
     frame = len(holder)
+    files: dict[str, _Lines] = defaultdict(lambda: defaultdict(list))
     for position in positions:
-        if position.calls[:frame] == holder and (line := position.in_frame(frame)):
-            yield line.file, line.number, position
+        calls, own_line = position
+        line = calls[frame].site if frame < len(calls) else own_line
+        if line and calls[:frame] == holder:
+            files[line.file][line.number].append(position)
+    return files
 
 
-def _lines(
-    positions: Iterable[SourcePosition], holder: _Calls, file: str
-) -> dict[int, list[SourcePosition]]:
-    lines = defaultdict(list)
-    for path, number, position in _seen_from(positions, holder):
-        if path == file:
-            lines[number].append(position)
-    return lines
-
-
-def _main_file(code: _Code, holder: _Calls) -> str:
+def _main_file(code: _Code, holder: _Calls) -> tuple[str, _Lines]:
     """A frame's lines can lie in several files: by `#include`, or where DWARF omits inlining."""
-    counts = Counter(file for file, _, _ in _seen_from(code, holder))
-    files = [file for file, _ in counts.most_common()]
-    if not holder:
-        files.sort(key=is_library_source)
-    return files[0] if files else ""
+    files = _lines(code, holder)
+
+    def rank(file: str) -> tuple[bool, int]:
+        return not holder and is_library_source(file), -sum(map(len, files[file].values()))
+
+    file = min(files, key=rank, default="")
+    return file, files[file]

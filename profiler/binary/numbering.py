@@ -4,9 +4,12 @@ A small module's loops are counted from 0 in address order, which takes the grap
 functions. In a larger one each function owns the ids that its place in the code gives it.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 
+from profile_codelet.profiler.binary.cold_parts import ColdParts
+from profile_codelet.profiler.binary.control_flow import FlowGraphs
+from profile_codelet.profiler.binary.forest import find_cycles
 from profile_codelet.profiler.objfile.code_symbols import Extent
 
 DENSE_UP_TO_BYTES = 128 << 10
@@ -14,14 +17,10 @@ _BYTES_PER_ID = 16
 
 
 class LoopNumbering:
-    """`count_loops` gives each function's entry and number of loops, in address order."""
-
     def __init__(
-        self,
-        code_ranges: Sequence[tuple[int, int]],
-        count_loops: Callable[[], Iterator[tuple[int, int]]],
+        self, code_ranges: Sequence[tuple[int, int]], cold_parts: ColdParts, graphs: FlowGraphs
     ) -> None:
-        self._code_ranges, self._count_loops = code_ranges, count_loops
+        self._code_ranges, self._cold_parts, self._graphs = code_ranges, cold_parts, graphs
         self._code_bytes = sum(end - start for start, end in code_ranges)
 
     def ids(self, parts: Sequence[Extent]) -> Iterator[int]:
@@ -45,8 +44,10 @@ class LoopNumbering:
     @cached_property
     def _dense_ids(self) -> dict[int, range]:
         ids, total = {}, 0
-        for entry, loops in self._count_loops():
-            ids[entry] = range(total, total + loops)
+        for parts in self._cold_parts.whole_functions():
+            graph = self._graphs.build(parts)
+            loops = sum(cycle.count() for cycle in find_cycles(graph.successors, graph.roots))
+            ids[parts[0].start] = range(total, total + loops)
             total += loops
         return ids
 

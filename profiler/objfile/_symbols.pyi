@@ -10,6 +10,9 @@ def code_symbols(
 def sorted_functions(records: bytes, /) -> bytes:
     """The records in address order, without local labels and symbols inside another's size."""
 
+def sorted_relocations(table: bytes, /) -> bytes:
+    """The entries of a RELA table, in the order of their places."""
+
 def with_prefix(entries: memoryview, names: memoryview, prefixes: bytes, /) -> list[int]:
     """The indices of the defined functions whose names start with one of the prefixes.
 

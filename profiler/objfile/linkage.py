@@ -1,8 +1,10 @@
 """What the dynamic linker will put in a module's pointers: GOT slots and tables of addresses."""
 
+from bisect import bisect_right
 from collections.abc import Mapping
 from functools import cached_property
 
+from profile_codelet.profiler.objfile import _symbols
 from profile_codelet.profiler.objfile.elf import ET_REL, SHF_ALLOC, SHT_RELA, ElfFile
 from profile_codelet.profiler.objfile.relocation import RELA
 from profile_codelet.profiler.objfile.symbols import dynamic_symbol_table
@@ -35,20 +37,18 @@ class Linkage:
         return addend if kind == _RELATIVE[self._elf.architecture] else 0
 
     def _relocation(self, place: int) -> tuple[int, int, int]:
-        for table, numbers in self._tables:
-            if place in numbers:
-                _, kind, symbol, addend = RELA.unpack_from(table, numbers[place] * RELA.size)
-                return kind, symbol, addend
-        return 0, 0, 0
+        places = self._relocations.cast("Q")[:: RELA.size // 8]
+        number = bisect_right(places, place) - 1
+        if number < 0 or places[number] != place:
+            return 0, 0, 0
+        return RELA.unpack_from(self._relocations, number * RELA.size)[1:]
 
     @cached_property
-    def _tables(self) -> list[tuple[memoryview, dict[int, int]]]:
-        """Each table of dynamic relocations, with the number of the entry for each place."""
-        tables = []
-        for section in self._elf.sections:
-            if section.type == SHT_RELA and section.flags & SHF_ALLOC and self._elf.type != ET_REL:
-                table = self._elf.stored(section)
-                count = len(table) // RELA.size
-                places = table[: count * RELA.size].cast("Q")[::3]
-                tables.append((table, dict(zip(places, range(count), strict=True))))
-        return tables
+    def _relocations(self) -> memoryview:
+        """The dynamic ones, sorted by place. They stay packed: a library may have a million."""
+        tables = (
+            self._elf.stored(section)[: section.size - section.size % RELA.size]
+            for section in self._elf.sections
+            if section.type == SHT_RELA and section.flags & SHF_ALLOC and self._elf.type != ET_REL
+        )
+        return memoryview(_symbols.sorted_relocations(b"".join(tables)))

@@ -1,5 +1,6 @@
-/* The walks over every symbol of a table, which may hold a million. See _symbols.pyi.
- * Input is untrusted and need not be aligned. File and host are both little-endian. */
+/* The walks over every symbol or relocation of a table, which may hold a million.
+ * See _symbols.pyi. Input is untrusted and need not be aligned.
+ * File and host are both little-endian. */
 #define PY_SSIZE_T_CLEAN
 #include <Python.h>
 #include <elf.h>
@@ -126,7 +127,7 @@ static size_t drop_labels(Record *records, size_t count) {
     return kept;
 }
 
-static PyObject *sorted_functions(PyObject *module, PyObject *arguments) {
+static PyObject *sorted_records(PyObject *arguments, bool keeps_labels) {
     Py_buffer given;
     if (!PyArg_ParseTuple(arguments, "y*", &given)) return NULL;
     size_t count = given.len / sizeof(Record);
@@ -135,10 +136,19 @@ static PyObject *sorted_functions(PyObject *module, PyObject *arguments) {
     PyBuffer_Release(&given);
     if (!records) return PyErr_NoMemory();
     Record *sorted = sort_by_address(records, records + count, count);
-    size_t kept = drop_labels(sorted, count);
+    size_t kept = keeps_labels ? count : drop_labels(sorted, count);
     PyObject *result = PyBytes_FromStringAndSize((const char *)sorted, kept * sizeof(Record));
     PyMem_Free(records);
     return result;
+}
+
+static PyObject *sorted_functions(PyObject *module, PyObject *arguments) {
+    return sorted_records(arguments, false);
+}
+
+static PyObject *sorted_relocations(PyObject *module, PyObject *arguments) {
+    _Static_assert(sizeof(Elf64_Rela) == sizeof(Record), "both also start with their address");
+    return sorted_records(arguments, true);
 }
 
 static bool starts_with_any(Text name, Text prefixes) {
@@ -239,6 +249,7 @@ static PyObject *index_families(PyObject *module, PyObject *arguments) {
 static PyMethodDef methods[] = {
     {"code_symbols", code_symbols, METH_VARARGS, NULL},
     {"sorted_functions", sorted_functions, METH_VARARGS, NULL},
+    {"sorted_relocations", sorted_relocations, METH_VARARGS, NULL},
     {"with_prefix", with_prefix, METH_VARARGS, NULL},
     {"family_hash", family_hash, METH_VARARGS, NULL},
     {"index_families", index_families, METH_VARARGS, NULL},
