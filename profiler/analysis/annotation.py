@@ -5,12 +5,15 @@ time is moved back to the instructions that can come just before it. It never le
 the shares of a row's instructions add up to the row's coverage.
 """
 
+import io
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
-from profile_codelet.profiler.isa.branches import Code, next_addresses
+from profile_codelet.profiler.binary.blocks import joined
+from profile_codelet.profiler.isa.branches import Branch, Code, next_addresses
 from profile_codelet.profiler.isa.instruction_sets import instruction_set
-from profile_codelet.profiler.model.code import SampledFunction
+from profile_codelet.profiler.isa.protocol import InstructionSet
+from profile_codelet.profiler.model.code import Instruction, SampledFunction
 from profile_codelet.profiler.model.diagnosis import Heat
 from profile_codelet.profiler.model.listing import instructions_in
 from profile_codelet.profiler.model.profile import Trace
@@ -51,15 +54,24 @@ def undo_skid(function: SampledFunction, cpu_s: Mapping[int, float]) -> dict[int
 def _predecessors(function: SampledFunction) -> dict[int, list[int]]:
     if function.architecture is None:
         return {}
-    isa = instruction_set(function.architecture)
     loops = _loop_by_address(function)
+    branches = _branches(function.listing, instruction_set(function.architecture))
     before: dict[int, list[int]] = defaultdict(list)
-    for instruction in function.listing:
-        code = Code(instruction.address, instruction.code)
-        for address in set(next_addresses(next(isa.branches(code), None), code.end)):
-            if loops.get(address) == loops.get(instruction.address):
-                before[address].append(instruction.address)
+    for start, code, *_ in function.listing:
+        for address in set(next_addresses(branches.get(start), start + len(code))):
+            if loops.get(address) == loops.get(start):
+                before[address].append(start)
     return before
+
+
+def _branches(listing: Sequence[Instruction], isa: InstructionSet) -> dict[int, Branch]:
+    """By address. Whole stretches of code are far quicker to decode than single instructions."""
+    data = io.BytesIO(b"".join(one.code for one in listing))
+    return {
+        branch.address: branch
+        for start, end in joined((one.address, one.address + len(one.code)) for one in listing)
+        for branch in isa.branches(Code(start, data.read(end - start)))
+    }
 
 
 def _loop_by_address(function: SampledFunction) -> dict[int, int]:

@@ -105,13 +105,14 @@ class ColdParts:
         if name not in self._families:
             owners, parts = self._families[name] = _Family({}, {})
             for table in self._tables:
+                for index, found in table.family(name + b".cold"):
+                    cold = b".cold" in found and _COLD_NAME.fullmatch(found)
+                    if cold and cold[1] == name and (part := self._extent_of(table, index)):
+                        parts.setdefault(part, index)
+            for table in self._tables if parts else ():
                 for index, found in table.family(name):
                     if found == name and (main := self._extent_of(table, index)):
                         owners.setdefault(main, index)
-                for index, found in table.family(name + b".cold"):
-                    cold = _COLD_NAME.fullmatch(found)
-                    if cold and cold[1] == name and (part := self._extent_of(table, index)):
-                        parts.setdefault(part, index)
         return self._families[name]
 
     def _extent_of(self, table: SymbolTable, index: int) -> Extent | None:

@@ -61,8 +61,8 @@ class FunctionSource:
             file = file or self._file(entry.unit.lines, entry.number(dw.AT_DECL_FILE))
         if file and line:
             return SourceLine(file, line)
-        rows = islice(self._lines.rows(self._parts[0].start, self._parts[0].end), 8)
-        return next(filter(None, (self._line(file, line) for _, file, line in rows)), None)
+        rows = islice(self._lines.rows(self._parts[0].start, self._parts[0].end).values(), 8)
+        return next(filter(None, (self._line(file, line) for file, line in rows)), None)
 
     def producer(self) -> str | None:
         """After link-time optimisation, the unit of the function's origin has the real flags."""
@@ -114,21 +114,25 @@ class FunctionSource:
     @cached_property
     def _runs(self) -> tuple[list[int], list[SourcePosition | None]]:
         """Where each run starts, and its position. The last one has none."""
-        rows: dict[int, SourceLine | None] = {part.end: None for part in self._parts}
-        line_of = cache(self._line)
+        rows = {part.end: (0, 0) for part in self._parts}
         for part in self._parts:
-            for address, file, line in self._lines.rows(part.start, part.end):
-                rows[address] = line_of(file, line)
+            rows |= self._lines.rows(part.start, part.end)
         inlined = list(self._inlined_ranges())
-        starts = sorted({*rows, *(edge for start, end, _ in inlined for edge in (start, end))})
-        stacks: list[tuple[InlinedCall, ...]] = [()] * len(starts)
+        edges = sorted({*rows, *(edge for start, end, _ in inlined for edge in (start, end))})
+        stacks: list[tuple[InlinedCall, ...]] = [()] * len(edges)
         for start, end, calls in inlined:
-            first, last = bisect_left(starts, start), bisect_left(starts, end)
+            first, last = bisect_left(edges, start), bisect_left(edges, end)
             stacks[first:last] = [calls] * (last - first)
-        positions, current = [], None
-        for address, calls in zip(starts, stacks, strict=True):
-            current = rows.get(address, current)
-            positions.append(SourcePosition(calls, current) if current else None)
+        starts: list[int] = []
+        positions: list[SourcePosition | None] = []
+        line_of, row, previous = cache(self._line), (0, 0), None
+        for address, calls in zip(edges, stacks, strict=True):
+            row = rows.get(address, row)
+            # Compilers start a row at each column, so most rows only continue the last run.
+            if (row, calls) != previous:
+                previous, line = (row, calls), line_of(*row)
+                starts.append(address)
+                positions.append(SourcePosition(calls, line) if line else None)
         return starts, positions
 
     def _inlined_ranges(self) -> Iterator[tuple[int, int, tuple[InlinedCall, ...]]]:

@@ -8,6 +8,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable
 from itertools import pairwise
 
+from profile_codelet.profiler.binary.blocks import joined
 from profile_codelet.profiler.binary.control_flow import FlowGraph
 from profile_codelet.profiler.binary.extents import Extents
 from profile_codelet.profiler.binary.forest import Cycle
@@ -47,13 +48,12 @@ class LoopLocator:
     ) -> None:
         self._graph, self._source, self._extents, self._isa = graph, source, extents, isa
         self._short_name = short_name
-        self._runs: dict[int, list[SourceRun]] = {}
 
     def locate(self, cycle: Cycle, directive: SourcePosition | None) -> SourceRange | None:
         """A `directive` stands for the statement of a loop whose branches have no line."""
         code: _Code = defaultdict(list)
-        for node in sorted(cycle.nodes):
-            for run in self._runs_of(node):
+        for span in joined(self._graph.blocks[node][:2] for node in sorted(cycle.nodes)):
+            for run in self._source.runs(*span):
                 code[run[2]].append(run)
         if not code:
             return None
@@ -89,14 +89,14 @@ class LoopLocator:
         deciding: list[SourcePosition] = []
         jumping: list[SourcePosition] = []
         for node in cycle.own_nodes():
-            branch = self._graph.blocks[node].branch
+            start, end, branch = self._graph.blocks[node]
             following = self._graph.successors[node]
             if branch is None or branch.flow not in JUMPS:
                 continue
             exits = (to for to in following if to not in cycle.nodes)
             if cycle.header in following or not all(map(self._is_dead_end, exits)):
                 # A branch without a line takes that of the comparison before it.
-                last = [position for _, _, position in self._runs_of(node)[-1:]]
+                last = [position for _, _, position in self._source.runs(start, end)[-1:]]
                 (deciding if branch.flow is Flow.CONDITIONAL else jumping).extend(last)
         return deciding, jumping
 
@@ -115,12 +115,6 @@ class LoopLocator:
 
     def _does_work(self, runs: list[SourceRun]) -> bool:
         return not all(self._isa.only_moves(self._extents.code(*run[:2])) for run in runs)
-
-    def _runs_of(self, node: int) -> list[SourceRun]:
-        """Kept, because every loop around a block asks for it."""
-        if node not in self._runs:
-            self._runs[node] = self._source.runs(*self._graph.blocks[node][:2])
-        return self._runs[node]
 
 
 def _common_calls(first: _Calls, second: _Calls) -> _Calls:

@@ -1,7 +1,7 @@
 """One compilation unit's table of source lines."""
 
 import os
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
 from functools import cached_property
 from operator import itemgetter
@@ -45,19 +45,24 @@ class LineTable:
         self._operand_counts = header.take(header.unsigned(1) - 1)
         self._names = Cursor(header.data[:program_at], header.position)
 
-    def rows(self, start: int, end: int) -> Iterator[tuple[int, int, int]]:
-        """The address, file number and line at which each run of code begins; line 0 is none."""
+    def rows(self, start: int, end: int) -> dict[int, tuple[int, int]]:
+        """The file number and line of each run of code, by its address. Line 0 is none."""
         addresses, files, lines, sequences = self._decoded
         first = max(bisect_right(sequences, start, key=itemgetter(0)) - 1, 0)
+        rows: dict[int, tuple[int, int]] = {}
         for sequence in sequences[first : bisect_right(sequences, end - 1, key=itemgetter(0))]:
-            row = bisect_right(addresses, start, sequence.first_row, sequence.last_row)
-            row = max(row - 1, sequence.first_row)
-            while row < sequence.last_row and addresses[row] < end:
-                if addresses[row + 1] > max(start, addresses[row]):
-                    yield max(start, addresses[row]), files[row], lines[row]
-                row += 1
-            if start < sequence.end < end:
-                yield sequence.end, 0, 0
+            if sequence.end <= start:
+                continue
+            low = bisect_right(addresses, start, sequence.first_row, sequence.last_row)
+            high = bisect_left(addresses, end, low, sequence.last_row)
+            if low > sequence.first_row:
+                rows[start] = files[low - 1], lines[low - 1]
+            # Of several rows at one address, the last holds.
+            places = zip(files[low:high], lines[low:high], strict=True)
+            rows.update(zip(addresses[low:high], places, strict=True))
+            if sequence.end < end:
+                rows[sequence.end] = 0, 0
+        return rows
 
     def ranges(self) -> list[tuple[int, int]]:
         return [(sequence.start, sequence.end) for sequence in self._decoded[3]]
