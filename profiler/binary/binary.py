@@ -76,6 +76,7 @@ class Binary:
             NoReturn(self._extents, self._isa, self._linkage),
         )
         self._numbering = LoopNumbering(elf.code_ranges, self._cold_parts, self._graphs)
+        self._is_dwarf_damaged = False
         self._functions: dict[Extent, Function] = {}
         self._sources: dict[int, FunctionSource | None] = {}
 
@@ -178,13 +179,15 @@ class Binary:
 
     def _read_dwarf(self, read: Callable[..., _Result], *arguments: object) -> _Result | None:
         """After the first damage, nothing that the file's DWARF says is trusted."""
-        warning = f"The debug information in {self._debug_elf.name} is damaged: lines are missing."
-        if warning in self.warnings:
+        if self._is_dwarf_damaged:
             return None
         try:
             return read(*arguments)
         except DAMAGE:
-            self.warnings.append(warning)
+            self._is_dwarf_damaged = True
+            self.warnings.append(
+                f"The debug information in {self._debug_elf.name} is damaged: lines are missing."
+            )
             return None
 
     def _texts(self, start: int, end: int) -> Iterator[str]:

@@ -1,11 +1,12 @@
 """Loop ids: unique in a module, and the same whichever functions are analysed.
 
-A small module's loops are counted from 0 in address order, which takes the graphs of all its
+A small module's loops are counted from 0 in address order, which takes the graphs of all earlier
 functions. In a larger one each function owns the ids that its place in the code gives it.
 """
 
+from bisect import bisect_right
 from collections.abc import Iterator, Sequence
-from functools import cached_property
+from itertools import accumulate
 
 from profile_codelet.profiler.binary.cold_parts import ColdParts
 from profile_codelet.profiler.binary.control_flow import FlowGraphs
@@ -20,12 +21,17 @@ class LoopNumbering:
     def __init__(
         self, code_ranges: Sequence[tuple[int, int]], cold_parts: ColdParts, graphs: FlowGraphs
     ) -> None:
-        self._code_ranges, self._cold_parts, self._graphs = code_ranges, cold_parts, graphs
-        self._code_bytes = sum(end - start for start, end in code_ranges)
+        self._starts = [start for start, _ in code_ranges]
+        self._bytes_before = [0, *accumulate(end - start for start, end in code_ranges)]
+        self._code_bytes = self._bytes_before[-1]
+        self._uncounted = _loop_counts(cold_parts, graphs)
+        self._dense_ids: dict[int, range] = {}
+        self._counted_loops = 0
 
     def ids(self, parts: Sequence[Extent]) -> Iterator[int]:
         """At least as many as the function has loops."""
         if self._code_bytes <= DENSE_UP_TO_BYTES:
+            self._count_up_to(parts[0].start)
             yield from self._dense_ids.get(parts[0].start, ())
         spans = [(self._code_before(part.start), part.end - part.start) for part in parts]
         for start, size in spans:
@@ -37,22 +43,29 @@ class LoopNumbering:
     @property
     def limit(self) -> int:
         """All ids are lower."""
-        if self._code_bytes <= DENSE_UP_TO_BYTES:
-            return sum(map(len, self._dense_ids.values()))
-        return 2 * self._code_bytes
+        if self._code_bytes > DENSE_UP_TO_BYTES:
+            return 2 * self._code_bytes
+        self._count_up_to(None)
+        return self._counted_loops
 
-    @cached_property
-    def _dense_ids(self) -> dict[int, range]:
-        ids, total = {}, 0
-        for parts in self._cold_parts.whole_functions():
-            graph = self._graphs.build(parts)
-            loops = sum(cycle.count() for cycle in find_cycles(graph.successors, graph.roots))
-            ids[parts[0].start] = range(total, total + loops)
-            total += loops
-        return ids
+    def _count_up_to(self, entry: int | None) -> None:
+        """A function's ids do not depend on the functions after it."""
+        while entry not in self._dense_ids and (counted := next(self._uncounted, None)):
+            start, loops = counted
+            self._dense_ids[start] = range(self._counted_loops, self._counted_loops + loops)
+            self._counted_loops += loops
 
     def _code_before(self, address: int) -> int:
-        return sum(min(end, address) - start for start, end in self._code_ranges if start < address)
+        holder = bisect_right(self._starts, address) - 1
+        return self._bytes_before[holder] + address - self._starts[holder]
+
+
+def _loop_counts(cold_parts: ColdParts, graphs: FlowGraphs) -> Iterator[tuple[int, int]]:
+    """Each function's entry and number of loops, in address order."""
+    for parts in cold_parts.whole_functions():
+        graph = graphs.build(parts)
+        cycles = find_cycles(graph.successors, graph.roots)
+        yield parts[0].start, sum(cycle.count() for cycle in cycles)
 
 
 def _slot(offset: int) -> int:

@@ -31,6 +31,7 @@ def is_library_source(path: str) -> bool:
     return bool(_LIBRARY_SOURCE.search(path)) and not is_own_file(path)
 
 
+@cache
 def is_own_file(path: str) -> bool:
     """Part of this package, whose codelets count as the user's code wherever it is installed."""
     return os.path.isabs(path) and os.path.realpath(path).startswith(_PACKAGE_LAYERS)

@@ -2,13 +2,13 @@
 
     python -m tests.benchmarks.large_binaries [--keep FOLDER] [--rounds N] [CASE...]
 
-Added time is from launch to printed report, less the time of the program itself. Memory is the
-peak of the largest process. Fails if a median is over its limit.
+Added time is from launch to printed report, less a plain run made just before. Memory is the peak
+of the largest process. Fails if a median is over its limit. The case `torch` takes PyTorch from
+the interpreter that $PYTHON names, or else from this one.
 """
 
 import argparse
 import os
-import re
 import shutil
 import statistics
 import subprocess
@@ -17,10 +17,12 @@ import tempfile
 import time
 from pathlib import Path
 
+import pytest
+
 from tests.support.binaries import binary_at, function_named, tool
 from tests.support.cli import COMMAND
 from tests.support.random_programs import random_program
-from tests.support.tools import FIXTURES
+from tests.support.tools import FIXTURES, missing
 
 LIBRARY_BYTES = 100 << 20
 INSTRUCTIONS = 200_000
@@ -30,6 +32,26 @@ MAIN = """
 {}
 int main(void) {{ while (clock() < CLOCKS_PER_SEC) {}; }}
 """
+TORCH_SCRIPT = """
+import torch
+from torch import nn
+
+torch.set_num_threads(1)
+model = nn.Sequential(nn.Conv2d(3, 32, 3), nn.GELU(), nn.Conv2d(32, 64, 3), nn.MaxPool2d(2)).eval()
+images = torch.randn(8, 3, 128, 128)
+with torch.no_grad():
+    for _ in range(25):
+        model(images)
+"""
+
+
+def torch(folder):
+    """A small network: PyTorch's library has 430 MB, 500,000 symbols and 85,000 cold parts."""
+    python = os.environ.get("PYTHON", sys.executable)
+    if subprocess.run([python, "-c", "import torch"], capture_output=True).returncode:
+        missing(f"{python} has no PyTorch; name an interpreter that has it in $PYTHON")
+    (folder / "network.py").write_text(TORCH_SCRIPT)
+    return [python, folder / "network.py"]
 
 
 def llvm(folder, functions=120):
@@ -105,14 +127,20 @@ def switch(folder):
     return generated(folder, "switch", "case #: x = x * 69069 + 2 * # + i; break;", count, frame)
 
 
-CASES = {"llvm": (llvm, 3), "llvm_long": (llvm_long, 3), "dwarf": (dwarf, 3)} | {
-    case.__name__: (case, 10) for case in (straight, loops, switch)
+CASES = {
+    case.__name__: (case, limit_s)
+    for limit_s, cases in (
+        (2, [torch]),
+        (3, [llvm, llvm_long, dwarf]),
+        (10, [straight, loops, switch]),
+    )
+    for case in cases
 }
 """How to make each case's command, and the most seconds that may be added to it."""
 
 
 def cost(commands, folder):
-    """The seconds around the program, which the first command runs, and the peak megabytes."""
+    """The seconds that the commands take one after another, and their peak megabytes."""
     started_s, megabytes = time.perf_counter(), 0
     with open(folder / "log", "w+") as log:
         for command in commands:
@@ -121,21 +149,22 @@ def cost(commands, folder):
             process.returncode = os.waitstatus_to_exitcode(status)
             assert process.returncode == 0, (folder / "log").read_text()
             megabytes = max(megabytes, usage.ru_maxrss * 1024 / 1e6)
-    elapsed_s = time.perf_counter() - started_s
-    program_s = float(re.search(r"^real (\S+)", (folder / "log").read_text(), re.MULTILINE)[1])
-    return elapsed_s - program_s, megabytes
+    return time.perf_counter() - started_s, megabytes
 
 
 def measure(program, folder, rounds):
-    timed = ["bash", "-c", 'time -p "$@"', "bash", *program]
-    ours = [[*COMMAND, "record", "--", *timed]]
-    perf = [["perf", "record", "-N", "-F", "997", "--", *timed], ["perf", "report", "--stdio"]]
-    profilers = [ours, perf] if shutil.which("perf") else [ours]
-    results = [[cost(commands, folder) for commands in profilers] for _ in range(rounds)]
-    return [
-        [statistics.median(figures) for figures in zip(*runs, strict=True)]
-        for runs in zip(*results, strict=True)
-    ]
+    """Median seconds and megabytes. A profiler's seconds are those that it adds."""
+    ways = {"plain": [program], "record": [[*COMMAND, "record", "--", *program]]}
+    if shutil.which("perf"):
+        sampling = ["perf", "record", "-N", "-F", "997", "--", *program]
+        ways["perf"] = [sampling, ["perf", "report", "--stdio"]]
+    runs = {name: [] for name in ways}
+    for _ in range(rounds):
+        for name, commands in ways.items():
+            seconds, megabytes = cost(commands, folder)
+            plain_s = 0 if name == "plain" else runs["plain"][-1][0]
+            runs[name].append((seconds - plain_s, megabytes))
+    return {name: tuple(map(statistics.median, zip(*runs[name], strict=True))) for name in ways}
 
 
 def main():
@@ -148,18 +177,24 @@ def main():
     args, missed = parser.parse_args(), False
     with tempfile.TemporaryDirectory() as scratch:
         os.environ["XDG_CACHE_HOME"] = scratch
+        # An installed package is compiled once, not on every run.
+        os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
         folder = Path(args.keep or scratch).resolve()
         folder.mkdir(exist_ok=True)
         for name in args.cases or CASES:
             make, limit_s = CASES[name]
-            program = make(folder)
+            try:
+                program = make(folder)
+            except pytest.skip.Exception as skipped:
+                print(f"{name:9} skipped: {skipped}")
+                continue
             if args.rounds:
                 results = measure(program, folder, args.rounds)
-                figures = (
-                    f"{added_s:5.2f} s {megabytes:4.0f} MB" for added_s, megabytes in results
-                )
-                print(f"{name:9} record", "   perf ".join(figures), flush=True)
-                missed |= results[0][0] > limit_s or results[0][1] > MAX_MEGABYTES
+                figures = (f"{way} {s:5.2f} s {mb:4.0f} MB" for way, (s, mb) in results.items())
+                print(f"{name:9}", "   ".join(figures), flush=True)
+                added_s, megabytes = results["record"]
+                limit_megabytes = max(MAX_MEGABYTES, 1.1 * results["plain"][1])
+                missed |= added_s > limit_s or megabytes > limit_megabytes
     return int(missed)
 
 

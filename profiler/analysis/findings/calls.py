@@ -168,9 +168,9 @@ def _calling_loops(program: Program) -> Iterator[tuple[Measured, set[str]]]:
     ):
         index, loop_id = entry.place
         if program.can_be_changed(index):
-            sampled = program.code.functions[index]
-            own = (loop.ranges for loop in sampled.function.all_loops() if loop.id == loop_id)
-            calls = (_CALL.fullmatch(one.text) for one in instructions_in(sampled, next(own, ())))
+            loop = program.loop(index, loop_id)
+            own = instructions_in(program.code.functions[index], loop.ranges if loop else ())
+            calls = (_CALL.fullmatch(one.text) for one in own)
             yield entry, {call[1] or "" for call in calls if call}
 
 

@@ -135,7 +135,7 @@ def _candidates(
         copies = []
         for index, loop_id in entry.figures.code:
             function = program.code.functions[index]
-            loop = next((one for one in function.function.all_loops() if one.id == loop_id), None)
+            loop = program.loop(index, loop_id)
             instructions = (
                 instructions_in(function, loop.ranges) if loop and not loop.children else ()
             )

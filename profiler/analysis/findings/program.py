@@ -2,10 +2,10 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
-from profile_codelet.profiler.model.code import CodeMap
+from profile_codelet.profiler.model.code import CodeMap, Loop
 from profile_codelet.profiler.model.diagnosis import Processor
 from profile_codelet.profiler.model.machine import Machine
 from profile_codelet.profiler.model.profile import Profile, Row, RowRun, Run
@@ -37,6 +37,7 @@ class Program:
     profile: Profile
     machine: Machine | None
     processor: Processor
+    _loops: dict[int, dict[int | None, Loop]] = field(default_factory=dict, init=False)
 
     @property
     def run(self) -> Run:
@@ -57,6 +58,12 @@ class Program:
             figures = row.runs[0]
             if figures is not None and figures.code and kind in (None, row.kind):
                 yield Measured(row, figures)
+
+    def loop(self, function_index: int, loop_id: int | None) -> Loop | None:
+        if function_index not in self._loops:
+            loops = self.code.functions[function_index].function.all_loops()
+            self._loops[function_index] = {loop.id: loop for loop in loops}
+        return self._loops[function_index].get(loop_id)
 
     def functions_in(self, category: str) -> list[Measured]:
         return [entry for entry in self.rows("function") if self.category(entry) == category]

@@ -56,8 +56,10 @@ def waiting(program: Program) -> Iterator[Finding]:
 def _imbalance(program: Program) -> Iterator[Finding]:
     """One finding for each outermost loop whose threads finish at different times."""
     for entry in program.rows("loop"):
-        ratio, seconds = entry.figures.imbalance, _inclusive_seconds(program, entry)
-        if entry.row.depth != 1 or ratio is None or ratio < _LEAST_IMBALANCE or not seconds:
+        ratio = entry.figures.imbalance
+        if entry.row.depth != 1 or ratio is None or ratio < _LEAST_IMBALANCE:
+            continue
+        if not (seconds := _inclusive_seconds(program, entry)):
             continue
         # The user shares out the work of ranks, but not that of a library's threads.
         is_shared_by_user = _has_ranks(program) or program.can_be_changed(entry.place[0])
@@ -166,7 +168,8 @@ def _chance_s(program: Program, seconds: float) -> float:
 
 def _inclusive_seconds(program: Program, entry: Measured) -> dict[str, float]:
     seconds = dict(entry.figures.thread_s)
-    for row in program.profile.rows[entry.row.id + 1 :]:
+    rows = program.profile.rows
+    for row in map(rows.__getitem__, range(entry.row.id + 1, len(rows))):
         if row.depth <= entry.row.depth:
             break
         for thread, own_s in (row.runs[0].thread_s if row.runs[0] else {}).items():

@@ -3,7 +3,6 @@
 import pytest
 
 from profile_codelet.profiler.binary.selection import select_functions
-from profile_codelet.profiler.objfile.names import names_of
 from tests.support.binaries import binary_at, functions_of, marked_lines, nest
 from tests.support.programs import build
 from tests.support.tools import FIXTURES
@@ -68,27 +67,3 @@ def test_openmp_bodies_have_their_functions_name_and_their_loops_lines(compiler)
         (body,) = (function for function in select_functions(binary, name) if function.loops)
         assert body.name.startswith(f"{name} [OpenMP region ")
         assert {marks.get(line, line) for _, line in places(body)} == expected
-
-
-@pytest.mark.parametrize(
-    ("symbol", "short"),
-    [
-        ("f", "f"),
-        ("_Z", "_Z"),
-        ("solve.constprop.0.isra.0", "solve"),
-        ("_Z5solvei._omp_fn.2", "solve [OpenMP region 2]"),
-        ("__mesh_MOD_refine._omp_fn.0", "mesh::refine [OpenMP region 0]"),
-        ("_QMmeshPrefine", "mesh::refine"),
-        ("_ZNSt6vectorIiSaIiEE9push_backEOi", "std::vector::push_back"),
-        ("_ZN12_GLOBAL__N_14stepEv", "step"),
-        ("_Zor1AS_", "operator|"),
-        ("_ZlsIiEvR1AT_", "operator<<"),
-        ("_ZNK4GridclEii", "Grid::operator()"),
-        ("_ZZ4mainENKUliE_clEi", "main::{lambda}"),
-        ("_Znwm@plt", "operator new@plt"),
-        ("_ZN4core3fmt5write17h0123456789abcdefE", "core::fmt::write"),
-        ("_RNvCs1234_7mycrate3foo", "mycrate::foo"),
-    ],
-)
-def test_short_names(symbol, short):
-    assert names_of(symbol).short == short

@@ -160,6 +160,13 @@ def test_samples_pick_the_path(hot, divides, calls):
     assert (mix.divides, mix.calls) == (divides, calls)
 
 
+def test_the_path_goes_through_a_jump_table_to_the_hot_case():
+    instructions = assemble("jmp *%rax; divss %xmm1, %xmm0; jmp top; addss %xmm1, %xmm0; jmp top")
+    addresses = [entry.address for entry in instructions]
+    cost = analyse_loops([LoopBody(instructions, heat={addresses[3]: 1.0})], "x86_64")[0]
+    assert list(cost.path) == addresses[:1] + addresses[3:]
+
+
 def test_path_starts_at_a_header_in_the_middle():
     instructions = assemble("inc %rax; addss %xmm1, %xmm0; cmp %rax, %rsi; jne top")
     addresses = [entry.address for entry in instructions]
