@@ -5,7 +5,7 @@ from difflib import get_close_matches
 
 from profile_codelet.profiler.analysis.annotation import instruction_heat
 from profile_codelet.profiler.analysis.findings.hot_loops import loops_of
-from profile_codelet.profiler.analysis.findings.program import Measured, Program
+from profile_codelet.profiler.analysis.findings.program import MeasuredRow, Program
 from profile_codelet.profiler.model.diagnosis import Processor
 from profile_codelet.profiler.model.errors import UserError
 from profile_codelet.profiler.model.profile import Profile, Row, Run
@@ -17,11 +17,11 @@ _NAMED_IN_ERRORS = 5
 
 def select_rows(
     profile: Profile, loop_id: int | None, function: str | None, module: str | None
-) -> list[Measured]:
+) -> list[MeasuredRow]:
     """Hottest first. Loop ids are per module, so one id can name several loops: all are given."""
     if not profile.runs:
         raise UserError("this profile has loops but no samples; record a run to annotate")
-    rows = [Measured(row, figures) for row in profile.rows if (figures := row.runs[0])]
+    rows = [MeasuredRow(row, figures) for row in profile.rows if (figures := row.runs[0])]
     rows = _named(rows, "module", module)
     rows = _named(rows, "function", function)
     rows.sort(key=lambda entry: -entry.figures.coverage_pct)
@@ -38,7 +38,7 @@ def select_rows(
     if not sampled:
         raise UserError("there are no samples to annotate; record a longer run")
     least_pct = _LEAST_SHARE_OF_HOTTEST * sampled[0].figures.coverage_pct
-    chosen: list[Measured] = []
+    chosen: list[MeasuredRow] = []
     for entry in sampled:
         # An outer loop's listing holds its inner loops: don't show them twice.
         nested = any(_nested(profile, entry.row, other.row) for other in chosen)
@@ -56,7 +56,7 @@ def _nested(profile: Profile, one: Row, other: Row) -> bool:
     return inner is outer
 
 
-def with_analyses(profile: Profile, rows: list[Measured]) -> Run:
+def with_analyses(profile: Profile, rows: list[MeasuredRow]) -> Run:
     """The first run, with the analysis of rows that were too cold to get one when recorded."""
     run = profile.runs[0]
     diagnosis = run.diagnosis
@@ -68,7 +68,7 @@ def with_analyses(profile: Profile, rows: list[Measured]) -> Run:
     return replace(run, diagnosis=replace(diagnosis, heat=heat, loops=diagnosis.loops + added))
 
 
-def _named(rows: list[Measured], field: str, name: str | None) -> list[Measured]:
+def _named(rows: list[MeasuredRow], field: str, name: str | None) -> list[MeasuredRow]:
     if name is None:
         return rows
     names = list(dict.fromkeys(getattr(entry.row, field) for entry in rows))
@@ -79,6 +79,6 @@ def _named(rows: list[Measured], field: str, name: str | None) -> list[Measured]
     return [entry for entry in rows if getattr(entry.row, field) in wanted]
 
 
-def _hottest(loops: list[Measured]) -> str:
+def _hottest(loops: list[MeasuredRow]) -> str:
     names = (f"{entry.row.loop_id} ({entry.row.module})" for entry in loops[:_NAMED_IN_ERRORS])
     return f"the hottest are {', '.join(names)}" if loops else "no loop has samples"

@@ -3,8 +3,8 @@
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from profile_codelet.profiler.analysis.cost.address_trace import ITERATIONS, AccessTrace
-from profile_codelet.profiler.analysis.cost.timing import Timing
+from profile_codelet.profiler.analysis.cost.addresses import ITERATIONS, AddressHistory
+from profile_codelet.profiler.analysis.cost.timing import OperationTiming
 from profile_codelet.profiler.isa.operation import FLOAT_KINDS, MEMORY, Operation
 from profile_codelet.profiler.model.cost import Chain, ChainKind
 
@@ -27,10 +27,12 @@ class _Link(NamedTuple):
 
 
 def find_chain(
-    path: Sequence[Operation], traces: Mapping[int, AccessTrace], timings: Sequence[Timing]
+    path: Sequence[Operation],
+    histories: Mapping[int, AddressHistory],
+    timings: Sequence[OperationTiming],
 ) -> Chain | None:
     """Run the loop on a core with endless units: what still slows it down is the chain."""
-    rounds = _schedule(path, traces, timings)
+    rounds = _schedule(path, histories, timings)
     late, early = rounds[-1], rounds[ITERATIONS // 2 - 1]
     slowest = max(late, key=lambda key: late[key].ready - early[key].ready, default=None)
     links = _cycle(late[slowest]) if slowest is not None else []
@@ -42,7 +44,7 @@ def find_chain(
         return None
     chased = [link for link in links if link.via == _ADDRESS and path[link.operation].loads]
     return Chain(
-        kind="chase" if chased else _kind(path, traces, links),
+        kind="chase" if chased else _kind(path, histories, links),
         cycles=cycles,
         addresses=tuple(path[link.operation].address for link in reversed(links)),
         through_memory=any(link.via == _STORED for link in links),
@@ -52,7 +54,9 @@ def find_chain(
 
 
 def _schedule(
-    path: Sequence[Operation], traces: Mapping[int, AccessTrace], timings: Sequence[Timing]
+    path: Sequence[Operation],
+    histories: Mapping[int, AddressHistory],
+    timings: Sequence[OperationTiming],
 ) -> list[dict[tuple[int, bool], _Link]]:
     """Each iteration's results, by the operation's index and whether it is an address's step."""
     latest: dict[str | int, _Link] = {}
@@ -66,7 +70,7 @@ def _schedule(
                 (name, name, 0.0) for name in sorted(operation.reads)
             ]
             waits += [(name, _ADDRESS, timing.load_latency) for name in address_registers[index]]
-            place = traces[index].addresses[iteration] if index in traces else None
+            place = histories[index].addresses[iteration] if index in histories else None
             if place is not None and operation.loads:
                 waits.append((place, _STORED, timing.load_latency))
             result = _Link(timing.latency, iteration, index, "", None)
@@ -103,7 +107,7 @@ def _cycle(last: _Link) -> list[_Link]:
 
 
 def _kind(
-    path: Sequence[Operation], traces: Mapping[int, AccessTrace], links: Sequence[_Link]
+    path: Sequence[Operation], histories: Mapping[int, AddressHistory], links: Sequence[_Link]
 ) -> ChainKind:
     working = [link for link in links if path[link.operation].kind != "move" or link.via == _STEP]
     kinds = {path[link.operation].kind for link in working}
@@ -117,7 +121,7 @@ def _kind(
             for link in working
         )
     )
-    if kinds <= FLOAT_KINDS and accumulates and not _escapes(path, traces, links):
+    if kinds <= FLOAT_KINDS and accumulates and not _escapes(path, histories, links):
         return "reduction"
     return "recurrence"
 
@@ -130,14 +134,14 @@ def _only_steps(operation: Operation, via: str) -> bool:
 
 
 def _escapes(
-    path: Sequence[Operation], traces: Mapping[int, AccessTrace], links: Sequence[_Link]
+    path: Sequence[Operation], histories: Mapping[int, AddressHistory], links: Sequence[_Link]
 ) -> bool:
     """Whether partial results are put to use, as in a prefix sum or Kahan's: then order matters."""
     members = {link.operation for link in links}
     holding: set[str] = set()
     for index, operation in [*enumerate(path)] * 2:
         uses = index in members or not holding.isdisjoint(operation.reads)
-        if uses and operation.stores and traces[index].step_bytes != 0:
+        if uses and operation.stores and histories[index].step_bytes != 0:
             return True
         if len(holding & operation.reads) > 1:
             return True

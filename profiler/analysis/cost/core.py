@@ -1,13 +1,13 @@
-"""Turns llvm-mca's view of a loop into timings, and mends the known faults of its models."""
+"""Turns llvm-mca's view of a loop into timings, and corrects the known faults of its models."""
 
 import re
 from collections.abc import Mapping, Sequence
 
-from profile_codelet.profiler.analysis.cost.mca import Scheduled, Simulation
+from profile_codelet.profiler.analysis.cost.mca import ScheduledInstruction, Simulation
 from profile_codelet.profiler.analysis.cost.timing import (
     DISPATCH,
     GATHERS,
-    Timing,
+    OperationTiming,
     generic_timing,
     uses_vector_unit,
 )
@@ -36,35 +36,39 @@ _ZEN_FLOAT_PIPES = re.compile(r"Zn\dFPP?[0-3]")
 
 def modelled_timings(
     path: Sequence[Operation], simulation: Simulation, reference: Simulation | None
-) -> tuple[list[Timing], bool]:
-    """Also says whether the model had to be mended, which makes its own total wrong."""
+) -> tuple[list[OperationTiming], bool]:
+    """Also says whether the model had to be corrected, which makes its own total wrong."""
     pairs = list(zip(path, simulation.instructions, strict=True))
     timings = [_timing(operation, scheduled, reference) for operation, scheduled in pairs]
-    mended = [
-        _mend(operation, scheduled, timing, simulation.model)
+    corrected = [
+        _correct(operation, scheduled, timing, simulation.model)
         for (operation, scheduled), timing in zip(pairs, timings, strict=True)
     ]
-    return mended, mended != timings
+    return corrected, corrected != timings
 
 
-def _timing(operation: Operation, scheduled: Scheduled, reference: Simulation | None) -> Timing:
+def _timing(
+    operation: Operation, scheduled: ScheduledInstruction, reference: Simulation | None
+) -> OperationTiming:
     pressure = {**scheduled.pressure, DISPATCH: scheduled.dispatch_cycles}
     generic = generic_timing(operation)
     if operation.kind in ("call", "gather"):
         return generic._replace(pressure=pressure)
     if not operation.loads:
-        return Timing(scheduled.latency, 0, pressure)
+        return OperationTiming(scheduled.latency, 0, pressure)
     if operation.kind == "move":
-        return Timing(0, scheduled.latency, pressure)
+        return OperationTiming(0, scheduled.latency, pressure)
     load_cycles = generic.load_latency
     if reference is not None and len(reference.instructions) > 1:
         first = 2 * (1 + min(2, operation.vector_bits // 128)) if uses_vector_unit(operation) else 0
         with_load, without = reference.instructions[first : first + 2]
         load_cycles = with_load.latency - without.latency
-    return Timing(max(1, scheduled.latency - load_cycles), load_cycles, pressure)
+    return OperationTiming(max(1, scheduled.latency - load_cycles), load_cycles, pressure)
 
 
-def _mend(operation: Operation, scheduled: Scheduled, timing: Timing, model: str) -> Timing:
+def _correct(
+    operation: Operation, scheduled: ScheduledInstruction, timing: OperationTiming, model: str
+) -> OperationTiming:
     if operation.kind == "gather" and scheduled.reciprocal_throughput < operation.lanes / 4:
         # Some models take a gather for one plain load, but it makes one for each lane.
         return timing._replace(pressure={**timing.pressure, GATHERS: operation.lanes})
@@ -74,7 +78,7 @@ def _mend(operation: Operation, scheduled: Scheduled, timing: Timing, model: str
 
 
 def _zen_pressure(
-    operation: Operation, scheduled: Scheduled, timing: Timing
+    operation: Operation, scheduled: ScheduledInstruction, timing: OperationTiming
 ) -> Mapping[str, float]:
     if operation.kind == "fma" and scheduled.reciprocal_throughput >= 1:
         # Zen does two FMAs per cycle; older LLVMs allow one.

@@ -4,12 +4,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from profile_codelet.profiler.analysis.cost import core, mca, timing
-from profile_codelet.profiler.analysis.cost.address_trace import AccessTrace, trace_accesses
+from profile_codelet.profiler.analysis.cost.addresses import AddressHistory, address_histories
 from profile_codelet.profiler.analysis.cost.chain import find_chain
 from profile_codelet.profiler.analysis.cost.mix import instruction_mix
 from profile_codelet.profiler.analysis.cost.path import hot_path
 from profile_codelet.profiler.analysis.cost.streams import find_spills, find_streams
-from profile_codelet.profiler.analysis.cost.timing import Timing
+from profile_codelet.profiler.analysis.cost.timing import OperationTiming
 from profile_codelet.profiler.isa.branches import Code
 from profile_codelet.profiler.isa.instruction_sets import instruction_set
 from profile_codelet.profiler.isa.operation import DIVIDE_KINDS, Kind, Operation
@@ -72,12 +72,12 @@ def _cost(
 ) -> LoopCost:
     timings, simulated_cycles = list(map(timing.generic_timing, path)), 0.0
     if simulation is not None:
-        timings, mended = core.modelled_timings(path, simulation, reference)
-        simulated_cycles = 0.0 if mended else simulation.cycles
-    traces = trace_accesses(path)
-    chain = find_chain(path, traces, timings)
-    spills = find_spills(path, traces, architecture)
-    streams = find_streams(path, traces, chain)
+        timings, corrected = core.modelled_timings(path, simulation, reference)
+        simulated_cycles = 0.0 if corrected else simulation.cycles
+    histories = address_histories(path)
+    chain = find_chain(path, histories, timings)
+    spills = find_spills(path, histories, architecture)
+    streams = find_streams(path, histories, chain)
     cycles, limit = _bound(timings, chain), _limit(path, timings, chain)
     # llvm-mca's total has the conflicts between ports, but it can put a load's latency into a
     # chain that does not wait for the load.
@@ -92,18 +92,20 @@ def _cost(
         cycles=cycles,
         limit=limit,
         throughput_cycles=_bound(timings, None),
-        unspilled_cycles=_unspilled_cycles(path, traces, timings, spills) or cycles,
-        undivided_cycles=_cycles_if(_MULTIPLIES, path, traces, timings) or cycles,
-        ungathered_cycles=_cycles_if({"gather": "move"}, path, traces, timings) or cycles,
+        unspilled_cycles=_unspilled_cycles(path, histories, timings, spills) or cycles,
+        undivided_cycles=_cycles_if(_MULTIPLIES, path, histories, timings) or cycles,
+        ungathered_cycles=_cycles_if({"gather": "move"}, path, histories, timings) or cycles,
         mca=simulation and _own_answer(simulation),
     )
 
 
-def _bound(timings: Sequence[Timing], chain: Chain | None) -> float:
+def _bound(timings: Sequence[OperationTiming], chain: Chain | None) -> float:
     return max(_LEAST_CYCLES, timing.busiest(timings)[1], chain.cycles if chain else 0.0)
 
 
-def _limit(path: Sequence[Operation], timings: Sequence[Timing], chain: Chain | None) -> str:
+def _limit(
+    path: Sequence[Operation], timings: Sequence[OperationTiming], chain: Chain | None
+) -> str:
     resource, cycles = timing.busiest(timings)
     if chain and chain.cycles > max(cycles, _LEAST_CYCLES):
         return CHAIN_LIMIT
@@ -114,8 +116,8 @@ def _limit(path: Sequence[Operation], timings: Sequence[Timing], chain: Chain | 
 
 def _unspilled_cycles(
     path: Sequence[Operation],
-    traces: Mapping[int, AccessTrace],
-    timings: Sequence[Timing],
+    histories: Mapping[int, AddressHistory],
+    timings: Sequence[OperationTiming],
     spills: frozenset[int],
 ) -> float | None:
     """Each stack slot becomes a register; arithmetic on one is still to be done."""
@@ -125,18 +127,18 @@ def _unspilled_cycles(
     in_registers = {
         op.kind: entry for op, entry in zip(path, timings, strict=True) if not op.access
     }
-    in_registers["move"] = Timing(0, 0, {})
+    in_registers["move"] = OperationTiming(0, 0, {})
     for index in spills:
         generic = timing.generic_timing(replace(path[index], access=None))
         changed[index] = in_registers.get(path[index].kind, generic)
-    return _bound(changed, find_chain(path, traces, changed))
+    return _bound(changed, find_chain(path, histories, changed))
 
 
 def _cycles_if(
     swaps: Mapping[Kind, Kind],
     path: Sequence[Operation],
-    traces: Mapping[int, AccessTrace],
-    timings: Sequence[Timing],
+    histories: Mapping[int, AddressHistory],
+    timings: Sequence[OperationTiming],
 ) -> float | None:
     """With some kinds of operation swapped for others; None if the loop has none of them."""
     changed = [
@@ -145,12 +147,12 @@ def _cycles_if(
         else entry
         for operation, entry in zip(path, timings, strict=True)
     ]
-    return None if changed == timings else _bound(changed, find_chain(path, traces, changed))
+    return None if changed == timings else _bound(changed, find_chain(path, histories, changed))
 
 
 def _own_answer(simulation: mca.Simulation) -> McaCost:
     resource, _ = timing.busiest(
-        Timing(0, 0, {**entry.pressure, timing.DISPATCH: entry.dispatch_cycles})
+        OperationTiming(0, 0, {**entry.pressure, timing.DISPATCH: entry.dispatch_cycles})
         for entry in simulation.instructions
     )
     return McaCost(simulation.model, simulation.cycles, resource)

@@ -17,7 +17,7 @@ _TIMEOUT_S = 10
 _ITERATIONS = (20, 2000)
 
 
-class Scheduled(NamedTuple):
+class ScheduledInstruction(NamedTuple):
     """One instruction in llvm-mca's model. Its latency includes that of its load."""
 
     latency: float
@@ -29,7 +29,7 @@ class Scheduled(NamedTuple):
 class Simulation(NamedTuple):
     model: str
     cycles: float
-    instructions: list[Scheduled]
+    instructions: list[ScheduledInstruction]
 
 
 def find_mca() -> str | None:
@@ -101,7 +101,7 @@ def _read_region(region: Any, target: Any, length: int) -> Simulation | None:
         return None
     summary = region["SummaryView"]
     instructions = [
-        Scheduled(
+        ScheduledInstruction(
             entry["Latency"],
             entry["RThroughput"] or 0.0,
             entry["NumMicroOpcodes"] / summary["DispatchWidth"],

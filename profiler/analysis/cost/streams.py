@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from profile_codelet.profiler.analysis.cost.address_trace import NEAR_BYTES, AccessTrace, distance
+from profile_codelet.profiler.analysis.cost.addresses import NEAR_BYTES, AddressHistory, distance
 from profile_codelet.profiler.isa.operation import (
     FRAME_POINTER,
     STACK_POINTER,
@@ -22,17 +22,17 @@ class _Member(NamedTuple):
     start: int
     access: Access
     operation: Operation
-    trace: AccessTrace
+    history: AddressHistory
 
 
 def find_spills(
-    path: Sequence[Operation], traces: Mapping[int, AccessTrace], architecture: Architecture
+    path: Sequence[Operation], histories: Mapping[int, AddressHistory], architecture: Architecture
 ) -> frozenset[int]:
     """The indices of the operations that touch a fixed place on the stack."""
     spills = set()
-    for index, trace in traces.items():
+    for index, history in histories.items():
         access = path[index].access
-        if access is None or trace.step_bytes != 0:
+        if access is None or history.step_bytes != 0:
             continue
         # x86 code often uses rbp as an ordinary pointer; only a frame's slots lie below it.
         offset = distance(0, sum(term for term, names in access.address if not names))
@@ -43,13 +43,13 @@ def find_spills(
 
 
 def find_streams(
-    path: Sequence[Operation], traces: Mapping[int, AccessTrace], chain: Chain | None
+    path: Sequence[Operation], histories: Mapping[int, AddressHistory], chain: Chain | None
 ) -> tuple[Stream, ...]:
     by_step: dict[int | None, list[_Member]] = {}
-    for index, trace in traces.items():
-        operation, step = path[index], trace.step_bytes
+    for index, history in histories.items():
+        operation, step = path[index], history.step_bytes
         if operation.access is not None and (step != 0 or operation.kind == "gather"):
-            member = _Member(trace.addresses[-1], operation.access, operation, trace)
+            member = _Member(history.addresses[-1], operation.access, operation, history)
             by_step.setdefault(None if operation.kind == "gather" else step, []).append(member)
     streams = [
         _stream(step, group, chain)
@@ -108,5 +108,5 @@ def _pattern(
     chased = chain.addresses if chain and chain.kind == "chase" else ()
     if any(member.operation.address in chased for member in group):
         return "chase"
-    indirect = any(member.trace.loaded or member.operation.kind == "gather" for member in group)
+    indirect = any(member.history.loaded or member.operation.kind == "gather" for member in group)
     return "indirect" if indirect else "irregular"

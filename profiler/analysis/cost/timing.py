@@ -54,7 +54,7 @@ _USES: dict[Kind, str] = {
 }
 
 
-class Timing(NamedTuple):
+class OperationTiming(NamedTuple):
     """`latency` counts from the moment the operands are there, `load_latency` comes before it.
 
     `pressure` holds the cycles for which each resource is taken.
@@ -65,7 +65,7 @@ class Timing(NamedTuple):
     pressure: Mapping[str, float]
 
 
-def generic_timing(operation: Operation) -> Timing:
+def generic_timing(operation: Operation) -> OperationTiming:
     latency, unit, cycles = _GENERIC[operation.kind]
     pressure = {unit: cycles, DISPATCH: 1 / _GENERIC_WIDTH}
     if operation.loads:
@@ -74,14 +74,14 @@ def generic_timing(operation: Operation) -> Timing:
         pressure[_STORES] = operation.lanes if operation.kind == "gather" else 1
         latency += 1
     load_cycles = _VECTOR_LOAD_CYCLES if uses_vector_unit(operation) else _INTEGER_LOAD_CYCLES
-    return Timing(latency, load_cycles if operation.loads else 0, pressure)
+    return OperationTiming(latency, load_cycles if operation.loads else 0, pressure)
 
 
 def uses_vector_unit(operation: Operation) -> bool:
     return any(name.startswith(("zmm", "v")) for name in operation.reads | operation.writes)
 
 
-def total_pressure(timings: Iterable[Timing]) -> dict[str, float]:
+def total_pressure(timings: Iterable[OperationTiming]) -> dict[str, float]:
     totals: dict[str, float] = defaultdict(float)
     for timing in timings:
         for resource, cycles in timing.pressure.items():
@@ -89,12 +89,14 @@ def total_pressure(timings: Iterable[Timing]) -> dict[str, float]:
     return totals
 
 
-def busiest(timings: Iterable[Timing]) -> tuple[str, float]:
+def busiest(timings: Iterable[OperationTiming]) -> tuple[str, float]:
     """The resource that limits throughput, and the cycles that it needs."""
     return max(total_pressure(timings).items(), key=lambda item: item[1], default=(DISPATCH, 0.0))
 
 
-def describe_resource(resource: str, path: Sequence[Operation], timings: Sequence[Timing]) -> str:
+def describe_resource(
+    resource: str, path: Sequence[Operation], timings: Sequence[OperationTiming]
+) -> str:
     """llvm-mca's name for a unit means little, so say what keeps the unit busy."""
     if resource in _GENERIC_RESOURCES:
         return resource

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 
 from profile_codelet.profiler.analysis.findings.hot_loops import Advice
-from profile_codelet.profiler.analysis.findings.program import Measured, Program
+from profile_codelet.profiler.analysis.findings.program import MeasuredRow, Program
 from profile_codelet.profiler.model.code import SampledFunction
 from profile_codelet.profiler.model.diagnosis import Finding
 from profile_codelet.profiler.model.listing import instructions_in
@@ -145,8 +145,8 @@ def jit_compilation(program: Program) -> Iterator[Finding]:
 
 
 def _hottest_caller(
-    program: Program, callees: Sequence[Measured], name: re.Pattern[str]
-) -> Measured | None:
+    program: Program, callees: Sequence[MeasuredRow], name: re.Pattern[str]
+) -> MeasuredRow | None:
     """By the stacks where there are any, and by the names that the loops' code calls."""
     calling = {call.row for entry in callees for call in entry.figures.callers}
     callers = (
@@ -160,7 +160,7 @@ def _hottest_caller(
     return next(callers, None)
 
 
-def _calling_loops(program: Program) -> Iterator[tuple[Measured, set[str]]]:
+def _calling_loops(program: Program) -> Iterator[tuple[MeasuredRow, set[str]]]:
     """The user's sampled loops, hottest first, with the names that they call: empty if unknown."""
     loops = (entry for entry in program.rows("loop") if entry.figures.samples)
     for entry in sorted(

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from profile_codelet.profiler.analysis.cost.loop import LoopBody, analyse_loops
 from profile_codelet.profiler.analysis.cost.prediction import traffic_cycles
-from profile_codelet.profiler.analysis.findings.program import Language, Measured, Program
+from profile_codelet.profiler.analysis.findings.program import Language, MeasuredRow, Program
 from profile_codelet.profiler.model.code import Loop, SampledFunction
 from profile_codelet.profiler.model.cost import LoopCost
 from profile_codelet.profiler.model.diagnosis import Finding, Heat, LoopAnalysis
@@ -26,14 +26,14 @@ class _Candidate(NamedTuple):
     elapsed_pct: float
     function: int
     loop: Loop
-    entry: Measured
+    entry: MeasuredRow
     body: LoopBody
 
 
 @dataclass(frozen=True)
 class HotLoop:
     program: Program
-    entry: Measured
+    entry: MeasuredRow
     loop: Loop
     body: LoopBody
     analysis: LoopAnalysis
@@ -121,13 +121,15 @@ def hot_loops(program: Program, heat: Iterable[Heat]) -> list[HotLoop]:
     return _analysed(program, found[:MOST_LOOPS])
 
 
-def loops_of(program: Program, entries: Iterable[Measured], heat: Iterable[Heat]) -> list[HotLoop]:
+def loops_of(
+    program: Program, entries: Iterable[MeasuredRow], heat: Iterable[Heat]
+) -> list[HotLoop]:
     """The analysis of any rows that are innermost loops, hot or not."""
     return _analysed(program, list(_candidates(program, entries, heat)))
 
 
 def _candidates(
-    program: Program, entries: Iterable[Measured], heat: Iterable[Heat]
+    program: Program, entries: Iterable[MeasuredRow], heat: Iterable[Heat]
 ) -> Iterator[_Candidate]:
     heats = {entry.function: dict(zip(entry.addresses, entry.cpu_s, strict=True)) for entry in heat}
     for entry in entries:

@@ -20,7 +20,7 @@ _INSTALLED = re.compile(
 _FORTRAN_FILE = re.compile(r"\.f(or|\d\d)?$", re.IGNORECASE)
 
 
-class Measured(NamedTuple):
+class MeasuredRow(NamedTuple):
     """A row with its figures in the run."""
 
     row: Row
@@ -53,11 +53,11 @@ class Program:
         wall_s = self.run.trace.recording.wall_s
         return 1 - self.run.idle_s / wall_s if wall_s else 1.0
 
-    def rows(self, kind: str | None = None) -> Iterator[Measured]:
+    def rows(self, kind: str | None = None) -> Iterator[MeasuredRow]:
         for row in self.profile.rows:
             figures = row.runs[0]
             if figures is not None and figures.code and kind in (None, row.kind):
-                yield Measured(row, figures)
+                yield MeasuredRow(row, figures)
 
     def loop(self, function_index: int, loop_id: int | None) -> Loop | None:
         if function_index not in self._loops:
@@ -65,10 +65,10 @@ class Program:
             self._loops[function_index] = {loop.id: loop for loop in loops}
         return self._loops[function_index].get(loop_id)
 
-    def functions_in(self, category: str) -> list[Measured]:
+    def functions_in(self, category: str) -> list[MeasuredRow]:
         return [entry for entry in self.rows("function") if self.category(entry) == category]
 
-    def category(self, entry: Measured) -> str:
+    def category(self, entry: MeasuredRow) -> str:
         return self.code.functions[entry.place[0]].category
 
     def can_be_changed(self, function_index: int) -> bool:

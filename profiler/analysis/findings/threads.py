@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 
 from profile_codelet.profiler.analysis.findings.hot_loops import Advice
-from profile_codelet.profiler.analysis.findings.program import Measured, Program
+from profile_codelet.profiler.analysis.findings.program import MeasuredRow, Program
 from profile_codelet.profiler.model.diagnosis import Finding
 
 SPIN_KINDS = {"openmp_spin": "OMP", "mpi_wait": "MPI"}
@@ -166,7 +166,7 @@ def _chance_s(program: Program, seconds: float) -> float:
     return _CHANCE_DEVIATIONS * math.sqrt(seconds / program.run.trace.recording.frequency_hz)
 
 
-def _inclusive_seconds(program: Program, entry: Measured) -> dict[str, float]:
+def _inclusive_seconds(program: Program, entry: MeasuredRow) -> dict[str, float]:
     seconds = dict(entry.figures.thread_s)
     rows = program.profile.rows
     for row in map(rows.__getitem__, range(entry.row.id + 1, len(rows))):
@@ -177,7 +177,7 @@ def _inclusive_seconds(program: Program, entry: Measured) -> dict[str, float]:
     return seconds
 
 
-def _threads_running(program: Program, entry: Measured) -> float:
+def _threads_running(program: Program, entry: MeasuredRow) -> float:
     """How many threads were at work, on average, while this row was."""
     elapsed_s = entry.figures.elapsed_pct * program.run.trace.recording.wall_s
     return entry.figures.inclusive_pct * program.run.cpu_s / elapsed_s if elapsed_s else 0.0

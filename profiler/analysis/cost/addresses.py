@@ -16,7 +16,7 @@ NEAR_BYTES = 2**31
 _MODULUS = 2**64
 
 
-class AccessTrace(NamedTuple):
+class AddressHistory(NamedTuple):
     """One access in each iteration. `loaded`: its address comes from array data."""
 
     addresses: tuple[int, ...]
@@ -43,7 +43,7 @@ def _initial_value(name: str) -> int:
     return _mix(int.from_bytes(name.encode()))
 
 
-def trace_accesses(path: Sequence[Operation]) -> dict[int, AccessTrace]:
+def address_histories(path: Sequence[Operation]) -> dict[int, AddressHistory]:
     """The accesses of a path, by their operation's index."""
     emulator = _Emulator()
     seen: dict[int, list[_Value]] = {}
@@ -53,7 +53,7 @@ def trace_accesses(path: Sequence[Operation]) -> dict[int, AccessTrace]:
             if address is not None:
                 seen.setdefault(index, []).append(address)
     return {
-        index: AccessTrace(tuple(value.number for value in values), values[-1].loaded)
+        index: AddressHistory(tuple(value.number for value in values), values[-1].loaded)
         for index, values in seen.items()
     }
 
