@@ -48,7 +48,7 @@ def test_names_that_are_not_utf8_are_saved(tmp_path):
         (SAVED.replace(b"profile 1\n", b"profile 2\n"), "version 2, from a newer"),
         (SAVED.replace(b"\n", b"\r\n"), "line ends"),
         (SAVED[:-8] + bytes(8), "damaged"),
-        (FIRST_LINE + gzip.compress(b'{"x":' + b"[" * 100_000), "nested"),
+        (FIRST_LINE + gzip.compress(b'{"x":' + b"[" * 1_000_000), "nested"),
         (FIRST_LINE + gzip.compress(b'{"runs": 3}'), "damaged"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
