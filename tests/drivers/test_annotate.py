@@ -86,8 +86,6 @@ def test_mistakes_get_a_remedy(saved, arguments, words):
     ],
 )
 def test_skid_follows_branches_and_stays_in_the_loop(architecture, text):
-    if architecture == "x86_64":
-        pytest.importorskip("iced_x86", reason="iced-x86 is installed on x86-64 only")
     listing = tuple(assemble(text, architecture))
     _, head, even, jump, odd, join, after = (entry.address for entry in listing)
     function = Function("f", "f", "f", ((0, after + 4),), (Loop(1, head, ((head, after),)),))

@@ -6,7 +6,7 @@ import tempfile
 
 from profile_codelet.profiler.analysis.cost.loop import LoopBody, analyse_loops
 from profile_codelet.profiler.model.code import Instruction
-from tests.support.tools import require
+from tests.support.tools import require, require_decoder
 
 _FEATURES = {"x86_64": [], "aarch64": ["--mattr=+sve"]}
 _LINE = re.compile(r"^\s*([0-9a-f]+):\s((?:[0-9a-f]{2,8} )+)\s*(\S.*)$", re.MULTILINE)
@@ -14,6 +14,7 @@ _LINE = re.compile(r"^\s*([0-9a-f]+):\s((?:[0-9a-f]{2,8} )+)\s*(\S.*)$", re.MULT
 
 def assemble(text, architecture="x86_64"):
     """Instructions are parted by `;` or new lines. The label `top` stands before the first."""
+    require_decoder(architecture)
     with tempfile.NamedTemporaryFile(suffix=".o") as output:
         options = [f"-triple={architecture}", *_FEATURES[architecture], "-filetype=obj"]
         source = "top:\n" + text.replace(";", "\n") + "\n"

@@ -21,6 +21,11 @@ def require(program):
     return shutil.which(program) or missing(f"{program} is not installed")
 
 
+def require_decoder(architecture):
+    if architecture == "x86_64":
+        pytest.importorskip("iced_x86", reason="iced-x86 is installed on x86-64 only")
+
+
 def shared_data(name):
     path = ROOT.parent / "shared" / "data" / name
     if not path.exists():

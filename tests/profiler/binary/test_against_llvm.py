@@ -7,6 +7,7 @@ import pytest
 from tests.support.binaries import binary_at, loop_holding, symbol_addresses, tool
 from tests.support.programs import run_compiler
 from tests.support.random_programs import random_program
+from tests.support.tools import require_decoder
 
 FUNCTIONS = 60
 BLOCK = re.compile(r"^\.L(BB\d+_\d+):(.*(?:\n\s+(?:#|//).*)*)", re.MULTILINE)
@@ -55,6 +56,7 @@ def compile_with_labels(folder, seed, target, flags):
     ("seed", "flags"), [(1, ["-O1", "-fPIC"]), (2, ["-O2", "-fno-pic"]), (3, ["-O3", "-fPIC"])]
 )
 def test_nests_match_llvms_comments(tmp_path, target, seed, flags):
+    require_decoder(target)
     assembly, library = compile_with_labels(tmp_path, seed, target, flags)
     addresses, binary = symbol_addresses(library), binary_at(library)
     expected = llvm_blocks(assembly)

@@ -7,6 +7,7 @@ import pytest
 
 from tests.support.binaries import binary_at, symbol_addresses, tool
 from tests.support.programs import run_compiler
+from tests.support.tools import require_decoder
 
 FEW, MANY = 2_000, 20_000
 # A loop that leaves through a cold part, where it calls a function of another library.
@@ -29,6 +30,7 @@ FUNCTION = """
 
 @pytest.fixture(scope="module", params=LOOPS)
 def libraries(request, tmp_path_factory):
+    require_decoder(request.param)
     folder, paths = tmp_path_factory.mktemp("scale"), {}
     for count in (FEW, MANY):
         source, paths[count] = folder / f"lib{count}.s", folder / f"lib{count}.so"

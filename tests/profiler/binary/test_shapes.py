@@ -4,6 +4,7 @@ import pytest
 
 from tests.support.binaries import binary_at, functions_of, nest, shape, symbol_addresses, tool
 from tests.support.programs import build
+from tests.support.tools import require_decoder
 
 TARGETS = {
     "x86_64": ("binary/shapes_x86.S", "x86_64-linux-gnu-gcc"),
@@ -27,6 +28,7 @@ NESTS = {
 
 @pytest.fixture(params=TARGETS)
 def assemble(request):
+    require_decoder(request.param)
     source, compiler = TARGETS[request.param]
     return lambda *flags: build(source, *flags, compiler=compiler)
 

@@ -10,8 +10,6 @@ from profile_codelet.profiler.model.machine import Cpu, Level, Machine
 from tests.support.assembly import assemble, cost_of
 from tests.support.tools import require
 
-pytest.importorskip("iced_x86", reason="iced-x86 is installed on x86-64 only")
-
 SUM = "addss (%rdi), %xmm0; add $4, %rdi; cmp %rdi, %rsi; jne top"
 TILE = "".join(f"vfmadd231ps %ymm14, %ymm15, %ymm{n};" for n in range(12)) + "dec %rax; jne top"
 MACHINE = Machine(
