@@ -8,7 +8,7 @@ from profile_codelet.profiler.model.profile import Call, CodeKey, StackNode, Tra
 from profile_codelet.profiler.model.recording import UNFOLLOWED
 
 _Links = defaultdict[int, dict[int, float]]
-_Account = tuple[Literal["row", "call", "calling_loop"], int | None, int | None]
+_CallAccount = tuple[Literal["row", "call", "calling_loop"], int | None, int | None]
 """What time is charged to: a row; a function and its caller; or a function and a user's loop."""
 _AccountList = tuple[int, "_AccountList"] | None
 """A linked list of the indices of accounts, whose tail a stack shares with its parent."""
@@ -90,12 +90,12 @@ class CallGraph:
 
 def _accounts_of_stacks(
     stacks: Sequence[StackNode], parents: Sequence[int | None], users_loops: Set[int]
-) -> tuple[list[_Account], list[_AccountList]]:
+) -> tuple[list[_CallAccount], list[_AccountList]]:
     """All accounts, and for each stack those that it is charged to. Recursion adds none."""
     children: defaultdict[int | None, list[int]] = defaultdict(list)
     for index, node in enumerate(stacks):
         children[node.parent].append(index)
-    accounts: dict[_Account, int] = {}
+    accounts: dict[_CallAccount, int] = {}
     chains: list[_AccountList] = [None] * len(stacks)
     on_path: dict[object, None] = {}  # Ordered, so that leaving a node takes off what it added.
     pending: list[tuple[int, int, int | None]] = [(root, 0, None) for root in children[None]]
@@ -105,7 +105,7 @@ def _accounts_of_stacks(
             on_path.popitem()
         row, above = stacks[index].row, stacks[index].parent
         caller, chain = (None, None) if above is None else (stacks[above].row, chains[above])
-        found: list[_Account] = [("row", row, None)]
+        found: list[_CallAccount] = [("row", row, None)]
         if row in users_loops:
             loop = row
         elif row is not None and parents[row] is None:
