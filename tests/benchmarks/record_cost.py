@@ -56,7 +56,7 @@ def recorder_cpu_s(recorder):
 def shares_pct(recorder, seconds):
     """While the program runs, checkpoints included; and in all, with start-up and report."""
     cores = len(os.sched_getaffinity(0))
-    command = [*UNPRIVILEGED, *recorder, "--", program("many_threads"), cores, seconds]
+    command = [*recorder, "--", program("many_threads"), cores, seconds]
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
     with subprocess.Popen([*map(str, command)], **pipes) as process:
         time.sleep(SETTLING_S)
@@ -71,9 +71,9 @@ def shares_pct(recorder, seconds):
 def share(folder, args):
     perf = [require("perf"), "--buildid-dir", folder, "record", "-F", 997, "-o", folder / "data"]
     ways = {
-        "record": [*COMMAND, "record"],
-        "record --calls": [*COMMAND, "record", "--calls"],
-        "record --sampler fallback": [*COMMAND, "record", "--sampler", "fallback"],
+        "record": [*UNPRIVILEGED, *COMMAND, "record"],
+        "record --calls": [*UNPRIVILEGED, *COMMAND, "record", "--calls"],
+        "record --sampler fallback": [*UNPRIVILEGED, *COMMAND, "record", "--sampler", "fallback"],
         "perf record": perf,
         "perf record --call-graph dwarf": [*perf, "--call-graph", "dwarf"],
     }

@@ -2,7 +2,7 @@
 
 python -m tests.benchmarks.record_scale [losses|perf_data|mappings|threads|processes|lives]...
 
-Each job runs at one size and at ten times that, unprivileged.
+Each job runs at one size and at ten times that. `record` runs without privileges.
 """
 
 import argparse
@@ -24,7 +24,7 @@ def run(*command):
     """Its output, and the wall and CPU time of all its processes."""
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL, "text": True}
     began_s = time.monotonic()
-    with subprocess.Popen([*UNPRIVILEGED, *map(str, command)], **pipes) as process:
+    with subprocess.Popen([*map(str, command)], **pipes) as process:
         output = process.stdout.read()
         _, status, usage = os.wait4(process.pid, 0)
     assert status == 0, command
@@ -33,7 +33,8 @@ def run(*command):
 
 def record(folder, options, *command):
     """The run as exported, the shares of its functions, and the recorder's own CPU time."""
-    output, _, cpu_s = run(*COMMAND, "record", *options, "-o", folder / "r.json", "--", *command)
+    recorder = [*UNPRIVILEGED, *COMMAND, "record", *options, "-o", folder / "r.json"]
+    output, _, cpu_s = run(*recorder, "--", *command)
     export = json.loads((folder / "r.json").read_text())
     shares = {row["name"]: row["runs"][0]["coverage_pct"] for row in export["rows"][::-1]}
     program_s = sum(float(line.split()[-1]) for line in output.splitlines())
