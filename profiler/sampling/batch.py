@@ -35,8 +35,9 @@ class Samples:
     event_id: "array[int]" = field(default_factory=partial(array, "Q"))
     # 64-bit words by DWARF register number; empty where they were not taken.
     registers: list[bytes] = field(default_factory=list)
-    # From the stack pointer upward.
-    stack: list[bytes | memoryview] = field(default_factory=list)
+    # From the stack pointer upward, and what follows that. Rows share the rest where it is equal.
+    stack: list[bytes] = field(default_factory=list)
+    stack_rest: list[bytes] = field(default_factory=list)
 
     @classmethod
     def from_columns(cls, columns: Iterable[Iterable[Any]]) -> "Samples":

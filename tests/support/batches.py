@@ -9,7 +9,7 @@ from profile_codelet.profiler.sampling.pipeline import Pipeline
 from profile_codelet.profiler.sampling.settings import Method
 
 MS = 1_000_000
-Sample = namedtuple("Sample", vars(Samples()), defaults=(0, b"", b""))
+Sample = namedtuple("Sample", vars(Samples()), defaults=(0, b"", b"", b""))
 
 
 def batch_of(items):

@@ -1,4 +1,5 @@
 from array import array
+from collections.abc import Iterator
 
 from profile_codelet.profiler.sampling.process.address_space import AddressSpace
 from profile_codelet.profiler.sampling.unwinding.sites import SiteDescriber
@@ -16,14 +17,15 @@ class Unwinder:
     ) -> None: ...
     def fold(
         self,
-        spaces: tuple[AddressSpace, ...],
         addresses: array[int],
-        registers: tuple[bytes, ...],
-        stacks: tuple[bytes | memoryview, ...],
+        states: Iterator[tuple[AddressSpace, bytes, bytes, bytes]],
         has_stacks: bool,
         /,
     ) -> tuple[bytes, bytes, bytes]:
-        """For each sample: its frame in four bytes, whether it waits, whether it was cut short."""
+        """A state is a sample's address space, registers, and the two pieces of its stack.
+
+        Gives for each: its frame in four bytes, whether it waits, and whether it was cut short.
+        """
 
     def frames(self) -> list[tuple[int, int, int]]:
         """The file, the offset and the caller of each."""

@@ -51,16 +51,13 @@ class FrameTree:
     def fold(self, samples: Samples) -> tuple["array[int]", bytes]:
         """Each sample's frame, and whether its thread only waits there."""
         spaces = {pid: self._processes.process(pid).space for pid in set(samples.pid)}
-        frames, waits, cut_short = self._unwinder.fold(
-            tuple(map(spaces.__getitem__, samples.pid)),
-            samples.address,
-            tuple(samples.registers),
-            tuple(samples.stack),
-            self._has_stacks,
-        )
+        by_row = map(spaces.__getitem__, samples.pid)
+        states = zip(by_row, samples.registers, samples.stack, samples.stack_rest, strict=True)
+        frames, waits, cut_short = self._unwinder.fold(samples.address, states, self._has_stacks)
         if self._pages is not None and any(cut_short):
             for row in compress(range(len(samples)), cut_short):
-                self._pages.fill_hole(samples.tid[row], samples.registers[row], samples.stack[row])
+                copied_bytes = len(samples.stack[row]) + len(samples.stack_rest[row])
+                self._pages.fill_hole(samples.tid[row], samples.registers[row], copied_bytes)
         return array("i", frames), waits
 
     def export(self) -> tuple[list[CodeFile], tuple[Frame, ...]]:

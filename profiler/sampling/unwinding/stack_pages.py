@@ -17,10 +17,10 @@ class StackPages:
         self._stack_pointer = stack_pointer
         self._tried: set[tuple[int, int]] = set()
 
-    def fill_hole(self, tid: int, registers: bytes, stack: bytes | memoryview) -> None:
+    def fill_hole(self, tid: int, registers: bytes, copied_bytes: int) -> None:
         """Only for a stack that was cut short, or it would lengthen the copies for nothing."""
-        end = memoryview(registers).cast("Q")[self._stack_pointer] + len(stack)
-        if len(stack) >= STACK_BYTES or end % mmap.PAGESIZE or (tid, end) in self._tried:
+        end = memoryview(registers).cast("Q")[self._stack_pointer] + copied_bytes
+        if copied_bytes >= STACK_BYTES or end % mmap.PAGESIZE or (tid, end) in self._tried:
             return
         if len(self._tried) > _MOST_REMEMBERED:
             self._tried.clear()

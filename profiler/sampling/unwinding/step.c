@@ -14,9 +14,12 @@ typedef struct {
 
 enum { MOST_VALUES = 16 };
 
-static bool load(const Stack *stack, uint64_t address, uint64_t *word) {
-    if (stack->size < 8 || address - stack->start > stack->size - 8) return false;
-    memcpy(word, stack->memory + (address - stack->start), 8);
+bool load_word(const Stack *stack, uint64_t address, uint64_t *word) {
+    uint64_t offset = address - stack->start;
+    if (stack->size < 8 || offset > stack->size - 8) return false;
+    char *byte = (char *)word;
+    for (uint64_t at = offset; at < offset + 8; at++)
+        *byte++ = at < stack->near_size ? stack->near[at] : stack->rest[at - stack->near_size];
     return true;
 }
 
@@ -51,13 +54,13 @@ Outcome take_step(PyObject *step, const Stack *stack, unsigned register_count, R
         case REGISTER_PLUS: values[depth++] = callee.values[next.number] + next.value; break;
         case CFA_PLUS: values[depth++] = *cfa + next.value; break;
         case LOAD:
-            if (!load(stack, top, &values[depth++])) return RAN_OUT;
+            if (!load_word(stack, top, &values[depth++])) return RAN_OUT;
             break;
         case DROP: break;
         case SET_CFA: *cfa = top, depth = 0; break;
         case RESTORE_FROM:
             /* Below the stack pointer lies what an epilogue has popped already. */
-            if (top >= stack->start && !load(stack, top, &registers->values[next.number]))
+            if (top >= stack->start && !load_word(stack, top, &registers->values[next.number]))
                 return RAN_OUT;
             depth = 0;
             break;

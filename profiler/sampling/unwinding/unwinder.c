@@ -34,22 +34,23 @@ static void destroy(Unwinder *self) {
 }
 
 /* The sample's frame, or -1 with an exception. */
-static int32_t fold_sample(Unwinder *self, PyObject *process, uint64_t address, PyObject *saved,
-                           PyObject *copy, bool has_stacks, char *is_cut_short) {
-    Py_buffer regions = {0}, words = {0}, memory = {0};
+static int32_t fold_sample(Unwinder *self, PyObject *row, uint64_t address, bool has_stacks,
+                           char *is_cut_short) {
+    Py_buffer regions;
     AddressSpace space;
+    const char *saved, *near, *rest;
+    Py_ssize_t saved_size, near_size, rest_size;
+    if (!PyArg_Parse(row, "((y*I)y#y#y#)", &regions, &space.anonymous_file, &saved, &saved_size, &near,
+                     &near_size, &rest, &rest_size))
+        return -1;
     int32_t frame = -1;
-    if (!PyArg_Parse(process, "(y*I)", &regions, &space.anonymous_file) ||
-        !check_column(&regions, regions.len / sizeof(Region) * 4, 8) ||
-        PyObject_GetBuffer(saved, &words, PyBUF_SIMPLE) < 0 ||
-        PyObject_GetBuffer(copy, &memory, PyBUF_SIMPLE) < 0)
-        goto release;
+    if (!check_column(&regions, regions.len / sizeof(Region) * 4, 8)) goto release;
     space.regions = regions.buf;
     space.count = regions.len / sizeof(Region);
     Registers registers = {0};
-    bool can_walk = has_stacks && (size_t)words.len == 8 * self->register_count;
-    if (can_walk) memcpy(registers.values, words.buf, words.len);
-    Stack stack = {memory.buf, registers.values[self->stack_pointer], memory.len};
+    bool can_walk = has_stacks && (size_t)saved_size == 8 * self->register_count;
+    if (can_walk) memcpy(registers.values, saved, saved_size);
+    Stack stack = {near, rest, registers.values[self->stack_pointer], near_size, near_size + rest_size};
     Outcome outcome = walk_stack(self, &space, address, can_walk ? &registers : NULL, &stack);
     if (outcome == RAISED) goto release;
     int32_t root = outcome == FINISHED ? OUTERMOST : UNFOLLOWED;
@@ -58,32 +59,29 @@ static int32_t fold_sample(Unwinder *self, PyObject *process, uint64_t address, 
     frame = fold_walk(&self->tree, self->walk, self->depth, root);
 release:
     PyBuffer_Release(&regions);
-    PyBuffer_Release(&words);
-    PyBuffer_Release(&memory);
     return frame;
 }
 
 static PyObject *fold(Unwinder *self, PyObject *args) {
-    PyObject *processes, *registers, *stacks, *frames = NULL, *waits = NULL, *cut_short = NULL;
-    PyObject *result = NULL;
+    PyObject *rows, *frames = NULL, *waits = NULL, *cut_short = NULL, *result = NULL;
     Py_buffer addresses;
     int has_stacks;
-    if (!PyArg_ParseTuple(args, "O!y*O!O!p", &PyTuple_Type, &processes, &addresses, &PyTuple_Type,
-                          &registers, &PyTuple_Type, &stacks, &has_stacks))
-        return NULL;
-    Py_ssize_t count = PyTuple_GET_SIZE(processes);
+    if (!PyArg_ParseTuple(args, "y*Op", &addresses, &rows, &has_stacks)) return NULL;
+    Py_ssize_t count = addresses.len / 8;
     if (!check_column(&addresses, count, 8) ||
+        !(PyIter_Check(rows) || PyErr_BadArgument()) ||
         !(frames = PyBytes_FromStringAndSize(NULL, 4 * count)) ||
         !(waits = PyBytes_FromStringAndSize(NULL, count)) ||
         !(cut_short = PyBytes_FromStringAndSize(NULL, count)))
         goto release;
     for (Py_ssize_t row = 0; row < count; row++) {
         if (self->site_indices.count > MOST_SITES) table_clear(&self->site_indices);
-        PyObject *saved = PyTuple_GetItem(registers, row), *copy = PyTuple_GetItem(stacks, row);
-        if (!saved || !copy) goto release;
-        int32_t frame = fold_sample(self, PyTuple_GET_ITEM(processes, row),
-                                    ((const uint64_t *)addresses.buf)[row], saved, copy, has_stacks,
+        PyObject *state = PyIter_Next(rows);
+        if (!state && !PyErr_Occurred()) PyErr_SetString(PyExc_ValueError, "a column is too short");
+        if (!state) goto release;
+        int32_t frame = fold_sample(self, state, ((const uint64_t *)addresses.buf)[row], has_stacks,
                                     PyBytes_AS_STRING(cut_short) + row);
+        Py_DECREF(state);
         if (frame < 0) goto release;
         memcpy(PyBytes_AS_STRING(frames) + 4 * row, &frame, 4);
         PyBytes_AS_STRING(waits)[row] = self->tree.frames[frame].waits;

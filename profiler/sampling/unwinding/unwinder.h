@@ -37,8 +37,8 @@ typedef struct {
 } AddressSpace;
 
 typedef struct {
-    const char *memory;
-    uint64_t start, size;
+    const char *near, *rest; /* The copy is in two pieces. */
+    uint64_t start, near_size, size;
 } Stack;
 
 typedef struct {
@@ -80,6 +80,7 @@ typedef enum {
     FINISHED, /* A step found the caller; a walk, the thread's first frame. */
 } Outcome;
 
+bool load_word(const Stack *stack, uint64_t address, uint64_t *word);
 Outcome take_step(PyObject *step, const Stack *stack, unsigned register_count, Registers *registers,
                   uint64_t *cfa);
 /* Without `registers` the walk has only its leaf. */

@@ -128,7 +128,7 @@ static Outcome search_stack(Unwinder *self, const AddressSpace *space, const Reg
         if (first >= words) continue;
         for (index = Py_MAX(index, first); index < Py_MIN(words, first + SEARCHED_WORDS); index++) {
             uint64_t word;
-            memcpy(&word, stack->memory + 8 * index, 8);
+            load_word(stack, stack->start + 8 * index, &word);
             int is_candidate = may_return_here(self, space, word);
             if (is_candidate < 0) return RAISED;
             if (!is_candidate) continue;

@@ -9,6 +9,7 @@ import os
 import random
 import struct
 import subprocess
+from array import array
 
 import pytest
 from elftools.elf.elffile import ELFFile
@@ -55,7 +56,7 @@ def damaged(data, rng):
 
 @pytest.fixture(scope="module")
 def real_records():
-    """With stacks, as the kernel wrote them, and their layout."""
+    """With stacks, as they come from the rings, and their layout."""
     with running(program("phases"), 100, 0) as process:
         sampler = PerfSampler(process.pid, Settings(calls=True), at_exec=False)
         wait_for_cpu(process.pid, 0.05)
@@ -79,10 +80,12 @@ def split_records(data):
 
 def damaged_records(records, rng):
     """A stack is most of a sample's bytes, so the damage goes to the two ends."""
-    return b"".join(
-        damaged(it[:200], rng) + it[200:-16] + damaged(it[-16:], rng) if rng.random() < 0.6 else it
-        for it in rng.choices(records, k=3)
-    )
+
+    def damaged_ends(record):
+        return damaged(record[:-16][:200], rng) + record[200:-16] + damaged(record[-16:], rng)
+
+    chosen = [records[0], *rng.choices(records, k=2)]  # Later samples refer to the first's stack.
+    return b"".join(damaged_ends(it) if rng.random() < 0.6 else it for it in chosen)
 
 
 def test_damaged_records_of_any_layout_are_parsed_and_aggregated(real_records, rng):
@@ -100,16 +103,18 @@ def test_damaged_records_of_any_layout_are_parsed_and_aggregated(real_records, r
     assert hits == parsed > ROUNDS / 10
 
 
-def test_a_damaged_ring_is_emptied_wherever_it_wraps(real_records, rng):
-    capacity, (records, _) = 1 << 18, real_records
+def test_a_damaged_ring_is_emptied_wherever_it_wraps(rng):
+    capacity, room = 1 << 12, 512
+    size = 8 + 48 + room + 8
+    records = [struct.pack("=IHH40xQ512xQ", 9, 2, size, room, n) for n in (0, 8, 203, 400, room)]
     for _ in range(ROUNDS):
-        data, tail = damaged_records(records, rng), capacity - 8 * rng.randrange(1000)
+        data, tail = damaged_records(records, rng), capacity - 8 * rng.randrange(300)
         ring = bytearray(mmap.PAGESIZE + capacity)
         before_wrap = min(len(data), capacity - tail)
         ring[mmap.PAGESIZE + tail : mmap.PAGESIZE + tail + before_wrap] = data[:before_wrap]
         ring[mmap.PAGESIZE : mmap.PAGESIZE + len(data) - before_wrap] = data[before_wrap:]
         struct.pack_into("=QQ", ring, 1024, tail + len(data), tail)
-        reader = _ring.RingReader(3600, rng.choice((0, 8, 64, 1024)), capacity)
+        reader = _ring.RingReader(3600, rng.choice((0, 8, room, room, room + 32)), capacity)
         reader.add(ring)
         assert len(reader.take()) <= len(data)
         assert struct.unpack_from("=Q", ring, 1032) == (tail + len(data),)
@@ -137,7 +142,8 @@ def noise(rng, addresses, registers):
     values = rng.choices(choices, k=len(registers.perf_numbers))
     values[registers.stack_pointer] = SP
     stack = struct.pack("=40Q", *rng.choices(choices, k=40))
-    return struct.pack(f"={len(values)}Q", *values), stack[: rng.choice((0, 7, 9, 319, 320, 320))]
+    stack, cut = stack[: rng.choice((0, 7, 9, 319, 320, 320))], rng.randrange(400)
+    return struct.pack(f"={len(values)}Q", *values), stack[:cut], stack[cut:]
 
 
 class RuntimeWithRules:
@@ -198,9 +204,8 @@ def test_steps_of_noise_stay_within_the_stack_and_the_tree_stays_bounded(rng, re
     for _ in range(ROUNDS // 10):
         leaves = rng.choices(addresses, k=50)
         rows = [Sample(0, 1, 1, at, 1, 0, *noise(rng, addresses[:400], registers)) for at in leaves]
-        samples, spaces = batch_of(rows).samples, (processes.process(1).space,) * len(rows)
-        state = tuple(samples.registers), tuple(samples.stack)
-        indices, _, _ = unwinder.fold(spaces, samples.address, *state, True)
+        states = ((processes.process(1).space, *row[-3:]) for row in rows)
+        indices, _, _ = unwinder.fold(array("Q", leaves), states, True)
         frames = unwinder.frames()
         assert [frames[index][1] for index in memoryview(indices).cast("i")] == leaves
         rng.choice((unwinder.begin_batch, unwinder.forget_sites))()

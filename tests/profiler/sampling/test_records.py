@@ -2,10 +2,11 @@
 
 import mmap
 import os
+import random
 import struct
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from profile_codelet.profiler.isa.registers import AARCH64, X86_64
@@ -152,6 +153,25 @@ def test_leaving_out_the_empty_room_of_stacks_changes_no_event(script, start_wor
         assert ring.write(whole)
         taken = ring.reader.take()
         assert (parse(taken, layout), len(taken)) == (parse(whole, layout), expected_size)
+
+
+@given(st.lists(st.tuples(st.integers(1, 3), st.binary(max_size=40), st.integers(0, 600))))
+@example([(1, b"first", 400), (2, b"", 9), (1, b"second", 400)])
+def test_stacks_that_end_alike_are_stored_once_and_come_out_whole(script):
+    fields = FIELDS | Field.REGS_USER | Field.STACK_USER
+    layout = Layout.of(Attributes(1, 0, 1, fields, Option.SAMPLE_ID_ALL, mask_of(X86_64)))
+    far_end, ring, stacks = random.Random(0).randbytes(600), KernelSide(0, stack_bytes=640), []
+    for tid, near_end, start in script:
+        stacks.append(near_end + far_end[600 - start :])
+        state = struct.pack("=Q136xQ640sQ", 2, 640, stacks[-1], len(stacks[-1]))
+        assert ring.write(record(9, struct.pack("=QII24x", 0, 1, tid) + state))
+        # Removing a ring empties it, and leaves its records with the reader.
+        ring.reader.remove(ring.memory)
+        ring.reader.add(ring.memory)
+    samples = RecordParser(layout, registers=X86_64).parse(ring.reader.take()).samples
+    assert list(map(bytes.__add__, samples.stack, samples.stack_rest)) == stacks
+    if script[:1] == [(1, b"first", 400)]:
+        assert list(map(len, samples.stack_rest)) == [0, 0, 384]
 
 
 @given(st.lists(any_sample, max_size=9))

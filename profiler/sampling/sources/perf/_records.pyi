@@ -10,7 +10,7 @@ def parse(
     latest_ns: int,
     /,
 ) -> tuple[
-    tuple[bytes | list[bytes] | list[bytes | memoryview], ...],
+    tuple[bytes | list[bytes], ...],
     list[tuple[int, int, int, bytes]],
     int,
 ]:

@@ -5,6 +5,7 @@
  *
  * A ring is one control page followed by the data, whose size is a power of two. */
 #include "../../native.h"
+#include "shared_stack.h"
 #include <linux/perf_event.h>
 #include <pthread.h>
 #include <sched.h>
@@ -15,6 +16,13 @@ typedef struct {
     char *bytes;
     size_t size, capacity;
 } Buffer;
+
+/* Where a thread's latest whole stack ends in the buffer. Threads may share a slot. */
+typedef struct {
+    uint32_t end, size;
+} WholeStack;
+
+enum { STACK_SLOTS = 4096, TID_OFFSET = 20, COMPARED_BYTES = 64 };
 
 typedef struct {
     PyObject_HEAD
@@ -28,6 +36,7 @@ typedef struct {
     Py_buffer *rings;
     size_t ring_count, ring_capacity;
     Buffer filling;
+    WholeStack whole_stacks[STACK_SLOTS];
     bool was_overrun;
 
     pthread_mutex_t request_lock;
@@ -48,24 +57,48 @@ static void copy_out(void *target, Data data, uint64_t position, uint64_t size) 
     memcpy((char *)target + before_wrap, data.bytes, size - before_wrap);
 }
 
-/* A sample with a stack ends in the size of the room for it, that room, and the size that was
- * filled. The room is mostly empty, so it is shrunk. Returns the size of the copy. */
-static uint64_t copy_record(char *target, Data data, uint64_t position,
-                            struct perf_event_header header, uint64_t room) {
-    uint64_t filled = room;
-    if (header.type == PERF_RECORD_SAMPLE && header.size >= sizeof header + room + 16)
-        copy_out(&filled, data, position + header.size - 8, 8);
-    if (filled >= room) {
-        copy_out(target, data, position, header.size);
-        return header.size;
+/* Most of a stack is what it was at the thread's last sample. Storing that again would take fresh
+ * pages while Python is behind, and a page fault costs more than all else that is done here. */
+static SharedStack find_shared(Reader *self, const char *record, const char *stack, uint32_t size) {
+    uint32_t tid, shared = 0;
+    memcpy(&tid, record + TID_OFFSET, sizeof tid);
+    WholeStack *whole = &self->whole_stacks[tid % STACK_SLOTS];
+    const char *earlier_end = self->filling.bytes + whole->end;
+    for (uint32_t more = COMPARED_BYTES; more <= Py_MIN(size, whole->size); more += COMPARED_BYTES) {
+        if (memcmp(stack + size - more, earlier_end - more, COMPARED_BYTES)) break;
+        shared = more;
     }
-    uint64_t before_stack = header.size - 8 - room, kept = (filled + 7) & ~7;
-    header.size = before_stack + kept + 8;
-    copy_out(target, data, position, before_stack + kept);
+    if (shared > size / 2) return (SharedStack){whole->end - shared, shared};
+    *whole = (WholeStack){stack + size - self->filling.bytes, size};
+    return (SharedStack){0};
+}
+
+/* A sample with a stack ends in the size of the room for it, that room, and the size that was
+ * filled. The room is mostly empty, so it is shrunk. The copy is never longer than the record. */
+static void copy_record(Reader *self, Data data, uint64_t position, struct perf_event_header header) {
+    char *target = self->filling.bytes + self->filling.size;
+    uint64_t room = self->stack_room, filled = UINT64_MAX;
+    if (header.type == PERF_RECORD_SAMPLE && header.size >= TID_OFFSET + 4 + room + 16)
+        copy_out(&filled, data, position + header.size - 8, 8);
+    if (filled > room) {
+        copy_out(target, data, position, header.size);
+        self->filling.size += header.size;
+        return;
+    }
+    char *stack = target + header.size - 8 - room;
+    copy_out(target, data, position, stack - target + ((filled + 7) & ~7));
+    SharedStack shared = find_shared(self, target, stack, filled);
+    filled -= shared.size;
+    room = (filled + 7) & ~7;
+    memcpy(stack - 8, &room, 8);
+    memcpy(stack + room, &filled, 8);
+    header.size = stack - target + room + 8;
+    if (shared.size) {
+        memcpy(target + header.size, &shared, sizeof shared);
+        header.type = SAMPLE_WITH_SHARED_STACK, header.size += sizeof shared;
+    }
     memcpy(target, &header, sizeof header);
-    memcpy(target + before_stack - 8, &kept, 8);
-    memcpy(target + before_stack + kept, &filled, 8);
-    return header.size;
+    self->filling.size += header.size;
 }
 
 /* Not `reserve`: this runs without the GIL, and untouched room costs nothing. */
@@ -90,7 +123,7 @@ static void empty_ring(Reader *self, const Py_buffer *ring) {
     for (; self->stack_room && head - tail >= sizeof header; tail += header.size) {
         copy_out(&header, data, tail, sizeof header);
         if (header.size < sizeof header || header.size > head - tail) break;
-        out->size += copy_record(out->bytes + out->size, data, tail, header, self->stack_room);
+        copy_record(self, data, tail, header);
     }
     copy_out(out->bytes + out->size, data, tail, head - tail);
     out->size += head - tail;
@@ -106,6 +139,7 @@ static void empty_rings(Reader *self, bool hand_over) {
         Buffer spare = self->handed_over;
         self->handed_over = self->filling;
         self->filling = (Buffer){spare.bytes, 0, spare.capacity};
+        if (self->stack_room) memset(self->whole_stacks, 0, sizeof self->whole_stacks);
     }
     pthread_mutex_unlock(&self->rings_lock);
 }

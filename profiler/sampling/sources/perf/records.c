@@ -1,6 +1,7 @@
 /* Splits perf's records into columns of samples and a list of the other, rare records.
  * The bytes may come from anyone's file. */
 #include "../../native.h"
+#include "shared_stack.h"
 #include <linux/perf_event.h>
 
 enum { DAMAGED = 0, FIRST_OF_PERFS_OWN = 64, MOST_REGISTERS = 64 };
@@ -20,10 +21,11 @@ typedef struct {
 
 /* In the order of batch.py's columns. */
 enum { TIME, PID, TID, ADDRESS, WEIGHT, EVENT_ID, NUMBER_COLUMNS };
+enum { REGISTERS, STACK, STACK_REST, BYTES_COLUMNS };
 static const size_t ITEM_BYTES[NUMBER_COLUMNS] = {8, 4, 4, 8, 8, 8};
 
 typedef struct {
-    PyObject *view, *layouts_by_id;
+    PyObject *layouts_by_id;
     const char *start;
     Layout layout;
     const uint8_t *perf_numbers;
@@ -31,7 +33,8 @@ typedef struct {
     long long latest_ns;
     char *columns[NUMBER_COLUMNS];
     size_t count, capacities[NUMBER_COLUMNS];
-    PyObject *registers, *stacks, *others;
+    PyObject *lists[BYTES_COLUMNS], *others;
+    Table row_of_rest; /* So that a shared stack is one object. */
 } Parser;
 
 static const char *skip(Cursor *cursor, uint64_t size) {
@@ -95,23 +98,27 @@ static bool find_layout(Parser *parser, bool is_sample, Cursor body, Layout *lay
     return !found || read_layout(found, layout);
 }
 
-/* Appends the registers in DWARF's order, and a view of the part of the stack that was filled. */
-static bool add_state(Parser *parser, uint64_t mask, const char *saved, const char *stack,
-                      uint64_t filled) {
+static bool add_rest(Parser *parser, SharedStack shared) {
+    PyObject *column = parser->lists[STACK_REST];
+    Py_ssize_t row = table_get(&parser->row_of_rest, shared.offset, shared.size);
+    if (row >= 0) return PyList_Append(column, PyList_GET_ITEM(column, row)) == 0;
+    return append_new(column, PyBytes_FromStringAndSize(parser->start + shared.offset, shared.size)) &&
+           table_add(&parser->row_of_rest, shared.offset, shared.size, PyList_GET_SIZE(column) - 1);
+}
+
+/* In DWARF's order. */
+static bool add_registers(Parser *parser, uint64_t mask, const char *saved) {
     uint64_t ordered[MOST_REGISTERS] = {0};
     Py_ssize_t count = saved ? parser->register_count : 0;
     for (Py_ssize_t number = 0; number < count; number++) {
         uint64_t bit = UINT64_C(1) << parser->perf_numbers[number] % 64;
         if (mask & bit) memcpy(&ordered[number], saved + 8 * __builtin_popcountll(mask & (bit - 1)), 8);
     }
-    PyObject *copy = filled ? PySequence_GetSlice(parser->view, stack - parser->start,
-                                                  stack - parser->start + filled)
-                            : PyBytes_FromStringAndSize(NULL, 0);
-    return append_new(parser->stacks, copy) &&
-           append_new(parser->registers, PyBytes_FromStringAndSize((char *)ordered, 8 * count));
+    return append_new(parser->lists[REGISTERS], PyBytes_FromStringAndSize((char *)ordered, 8 * count));
 }
 
-static bool add_sample(Parser *parser, const Layout *layout, uint16_t misc, Cursor body) {
+static bool add_sample(Parser *parser, const Layout *layout, struct perf_event_header header,
+                       Cursor body) {
     const uint64_t fields = layout->fields;
 #define FIELD(name, otherwise) (fields & PERF_SAMPLE_##name ? next_word(&body) : (otherwise))
     uint64_t id = FIELD(IDENTIFIER, 0), address = FIELD(IP, 0), both_ids = FIELD(TID, 0);
@@ -131,9 +138,16 @@ static bool add_sample(Parser *parser, const Layout *layout, uint16_t misc, Curs
         filled = room ? next_word(&body) : 0;
         filled = Py_MIN(filled, room);
     }
+    SharedStack shared = {0};
+    if (header.type == SAMPLE_WITH_SHARED_STACK) {
+        uint64_t word = next_word(&body);
+        memcpy(&shared, &word, sizeof shared);
+        body.overran |= !layout->register_mask || shared.size > UINT16_MAX ||
+                        (int64_t)shared.offset + shared.size > body.end - parser->start;
+    }
     if (body.overran) return add_damage(parser);
 
-    int mode = misc & PERF_RECORD_MISC_CPUMODE_MASK;
+    int mode = header.misc & PERF_RECORD_MISC_CPUMODE_MASK;
     if (mode != PERF_RECORD_MISC_USER && mode != PERF_RECORD_MISC_CPUMODE_UNKNOWN)
         address = KERNEL_ADDRESS;
     parser->latest_ns = time_ns;
@@ -145,14 +159,15 @@ static bool add_sample(Parser *parser, const Layout *layout, uint16_t misc, Curs
         memcpy(parser->columns[column] + parser->count * size, values[column], size);
     }
     parser->count++;
-    return add_state(parser, layout->register_mask, saved, stack, filled);
+    return add_registers(parser, layout->register_mask, saved) && add_rest(parser, shared) &&
+           append_new(parser->lists[STACK], PyBytes_FromStringAndSize(stack, filled));
 }
 
 static bool add_record(Parser *parser, struct perf_event_header header, Cursor body) {
     Layout layout;
-    if (!find_layout(parser, header.type == PERF_RECORD_SAMPLE, body, &layout)) return false;
-    if (header.type == PERF_RECORD_SAMPLE)
-        return !layout.is_wanted || add_sample(parser, &layout, header.misc, body);
+    bool is_sample = header.type == PERF_RECORD_SAMPLE || header.type == SAMPLE_WITH_SHARED_STACK;
+    if (!find_layout(parser, is_sample, body, &layout)) return false;
+    if (is_sample) return !layout.is_wanted || add_sample(parser, &layout, header, body);
     if (layout.others_are_timed && layout.fields & PERF_SAMPLE_TIME) {
         uint64_t after = PERF_SAMPLE_ID | PERF_SAMPLE_STREAM_ID | PERF_SAMPLE_CPU | PERF_SAMPLE_IDENTIFIER;
         int64_t time_ns = word_from_end(&body, 1 + __builtin_popcountll(layout.fields & after));
@@ -178,12 +193,12 @@ static PyObject *parse_all(Parser *parser, Cursor data) {
     for (Cursor body; next_record(&data, &header, &body);)
         if (!add_record(parser, header, body)) return NULL;
     if (data.at < data.end && !add_damage(parser)) return NULL;
-    PyObject *columns = PyTuple_New(NUMBER_COLUMNS + 2);
-    for (int column = 0; columns && column < NUMBER_COLUMNS + 2; column++) {
+    PyObject *columns = PyTuple_New(NUMBER_COLUMNS + BYTES_COLUMNS);
+    for (int column = 0; columns && column < NUMBER_COLUMNS + BYTES_COLUMNS; column++) {
         PyObject *item =
             column < NUMBER_COLUMNS
                 ? PyBytes_FromStringAndSize(parser->columns[column], parser->count * ITEM_BYTES[column])
-                : Py_NewRef(column == NUMBER_COLUMNS ? parser->registers : parser->stacks);
+                : Py_NewRef(parser->lists[column - NUMBER_COLUMNS]);
         if (item) PyTuple_SET_ITEM(columns, column, item);
         else Py_CLEAR(columns);
     }
@@ -199,14 +214,13 @@ static PyObject *parse(PyObject *module, PyObject *args) {
         return NULL;
     parser.start = data.buf;
     parser.register_count = Py_MIN(parser.register_count, MOST_REGISTERS);
-    if (read_layout(layout, &parser.layout) && (parser.view = PyMemoryView_FromObject(data.obj)) &&
-        (parser.registers = PyList_New(0)) && (parser.stacks = PyList_New(0)) &&
-        (parser.others = PyList_New(0)))
-        result = parse_all(&parser, (Cursor){parser.start, parser.start + data.len});
+    bool is_ready = read_layout(layout, &parser.layout) && (parser.others = PyList_New(0));
+    for (int column = 0; is_ready && column < BYTES_COLUMNS; column++)
+        is_ready = (parser.lists[column] = PyList_New(0));
+    if (is_ready) result = parse_all(&parser, (Cursor){parser.start, parser.start + data.len});
     for (int column = 0; column < NUMBER_COLUMNS; column++) free(parser.columns[column]);
-    Py_XDECREF(parser.view);
-    Py_XDECREF(parser.registers);
-    Py_XDECREF(parser.stacks);
+    for (int column = 0; column < BYTES_COLUMNS; column++) Py_XDECREF(parser.lists[column]);
+    table_clear(&parser.row_of_rest);
     Py_XDECREF(parser.others);
     PyBuffer_Release(&data);
     return result;

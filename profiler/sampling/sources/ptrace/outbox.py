@@ -32,7 +32,7 @@ class Outbox:
     ) -> None:
         if len(self._rows) < self._most_rows:
             self._rows.append(
-                (time.monotonic_ns(), pid, tid, address, weight_ns, 0, registers, stack)
+                (time.monotonic_ns(), pid, tid, address, weight_ns, 0, registers, stack, b"")
             )
         else:
             self._dropped += 1
