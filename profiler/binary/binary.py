@@ -121,22 +121,23 @@ class Binary:
         for span in ranges:
             code = self._extents.code(*span)
             for address, size, text in self._isa.disassemble(code, self._callee_name):
-                file, line = self._read_dwarf(_users_line, source, address) or (None, None)
+                line = self._read_dwarf(_users_line, source, address)
+                file, number = (line.file, line.number) if line else (None, None)
                 data = code.cut(address, address + size).data
-                yield Instruction(LinkAddress(address), data, text, file, line)
+                yield Instruction(LinkAddress(address), data, text, file, number)
 
     def _analyse(self, parts: list[Extent]) -> Function:
         symbol, source = _symbol(parts[0]), self._source(parts)
         names = self._names(symbol, source)
-        file, line = (source and self._read_dwarf(source.declaration)) or (None, None)
+        declared = self._read_dwarf(source.declaration) if source else None
         return Function(
             name=names.short,
             full_name=names.full,
             symbol=symbol,
             ranges=tuple((LinkAddress(part.start), LinkAddress(part.end)) for part in parts),
             loops=self._loops(parts, source),
-            file=file,
-            line=line,
+            file=declared.file if declared else None,
+            line=declared.number if declared else None,
             producer=self._read_dwarf(source.producer) if source else None,
         )
 

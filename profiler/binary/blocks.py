@@ -2,16 +2,17 @@
 
 from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Container, Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping, Sequence
 from itertools import pairwise
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from profile_codelet.profiler.isa.branches import DIRECT_JUMPS, Branch, Flow, next_addresses
 
 _JUMPS_OF_A_DISPATCHER = 5
 
 
-class Block(NamedTuple):
+class Block(Struct, frozen=True, gc=False):
     """Straight-line code. An empty one is a junction that many indirect jumps go through."""
 
     start: int
@@ -20,7 +21,7 @@ class Block(NamedTuple):
 
 
 def jump_targets(branches: Iterable[Branch]) -> set[int]:
-    return {to for _, _, flow, to in branches if flow in DIRECT_JUMPS and to is not None}
+    return {b.target for b in branches if b.flow in DIRECT_JUMPS and b.target is not None}
 
 
 def joined(spans: Iterable[tuple[int, int]]) -> list[tuple[int, int]]:
@@ -32,6 +33,11 @@ def joined(spans: Iterable[tuple[int, int]]) -> list[tuple[int, int]]:
         if start < end:
             result.append((start, end))
     return result
+
+
+def spans_of(blocks: Sequence[Block], indices: Iterable[int]) -> list[tuple[int, int]]:
+    """The addresses that some blocks cover, in the order of the function's parts."""
+    return joined((blocks[index].start, blocks[index].end) for index in sorted(indices))
 
 
 def cut_blocks(
@@ -55,13 +61,16 @@ def link_blocks(
     number = {block.start: index for index, block in enumerate(blocks)}
     successors: list[list[int]] = []
     jumps_by_table = defaultdict(list)
-    for index, (_, end, branch) in enumerate(blocks):
-        addresses = next_addresses(branch, end)
-        if branch and branch.address in landing_pads:
-            addresses.append(landing_pads[branch.address])
+    for index, block in enumerate(blocks):
+        following: list[int] = []
+        successors.append(following)
+        for address in next_addresses(branch := block.branch, block.end):
+            if address in number:
+                following.append(number[address])
+        if branch and (pad := landing_pads.get(branch.address)) in number:
+            following.append(number[pad])
         if branch and branch.address in cases:
             jumps_by_table[cases[branch.address]].append(index)
-        successors.append([number[address] for address in addresses if address in number])
     for table, jumps in jumps_by_table.items():
         _connect(blocks, successors, jumps, [number[address] for address in table])
     return successors
@@ -73,8 +82,8 @@ def link_unresolved_jumps(
     """A jump whose table is not known presumably leads to the blocks that nothing else does."""
     jumps = [
         index
-        for index, (_, _, branch) in enumerate(blocks)
-        if branch
+        for index, block in enumerate(blocks)
+        if (branch := block.branch)
         and branch.flow is Flow.INDIRECT_JUMP
         and branch.target is None
         and branch.address not in resolved

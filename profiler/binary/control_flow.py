@@ -72,7 +72,7 @@ class FlowGraphs:
             if branch.flow not in CALLS:
                 yield branch
             elif self._is_dead_end(branch, codes, targets):
-                yield branch._replace(flow=Flow.TRAP)
+                yield Branch(branch.address, branch.end, Flow.TRAP, branch.target)
             elif branch.address in pads:
                 yield branch
 

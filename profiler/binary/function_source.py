@@ -4,7 +4,8 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Sequence
 from functools import cache, cached_property
 from itertools import islice
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from profile_codelet.profiler.objfile.code_symbols import Extent
 from profile_codelet.profiler.objfile.dwarf import constants as dw
@@ -16,19 +17,19 @@ from profile_codelet.profiler.objfile.source_files import SourcePaths, is_librar
 _MAX_ORIGINS = 4
 
 
-class SourceLine(NamedTuple):
+class SourceLine(Struct, frozen=True, gc=False):
     file: str
     number: int
 
 
-class InlinedCall(NamedTuple):
+class InlinedCall(Struct, frozen=True, gc=False):
     """One copy of an inlined function. `site` is where it was called."""
 
     identity: int
     site: SourceLine | None
 
 
-class SourcePosition(NamedTuple):
+class SourcePosition(Struct, frozen=True, gc=False):
     """`calls` lead from the function itself, frame 0, to the frame in which `line` stands."""
 
     calls: tuple[InlinedCall, ...]

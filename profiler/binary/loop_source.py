@@ -8,7 +8,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable
 from itertools import pairwise
 
-from profile_codelet.profiler.binary.blocks import joined
+from profile_codelet.profiler.binary.blocks import spans_of
 from profile_codelet.profiler.binary.control_flow import FlowGraph
 from profile_codelet.profiler.binary.extents import Extents
 from profile_codelet.profiler.binary.forest import Cycle
@@ -52,7 +52,7 @@ class LoopLocator:
     def locate(self, cycle: Cycle, directive: SourcePosition | None) -> SourceRange | None:
         """A `directive` stands for the statement of a loop whose branches have no line."""
         code: _Code = defaultdict(list)
-        for span in joined(self._graph.blocks[node][:2] for node in sorted(cycle.nodes)):
+        for span in spans_of(self._graph.blocks, cycle.nodes):
             for run in self._source.runs(*span):
                 code[run[2]].append(run)
         if not code:
@@ -89,14 +89,15 @@ class LoopLocator:
         deciding: list[SourcePosition] = []
         jumping: list[SourcePosition] = []
         for node in cycle.own_nodes():
-            start, end, branch = self._graph.blocks[node]
-            following = self._graph.successors[node]
-            if branch is None or branch.flow not in JUMPS:
+            block, following = self._graph.blocks[node], self._graph.successors[node]
+            if (branch := block.branch) is None or branch.flow not in JUMPS:
                 continue
             exits = (to for to in following if to not in cycle.nodes)
             if cycle.header in following or not all(map(self._is_dead_end, exits)):
                 # A branch without a line takes that of the comparison before it.
-                last = [position for _, _, position in self._source.runs(start, end)[-1:]]
+                last = [
+                    position for _, _, position in self._source.runs(block.start, block.end)[-1:]
+                ]
                 (deciding if branch.flow is Flow.CONDITIONAL else jumping).extend(last)
         return deciding, jumping
 
@@ -128,8 +129,8 @@ def _lines(positions: Iterable[SourcePosition], holder: _Calls) -> dict[str, _Li
     frame = len(holder)
     files: dict[str, _Lines] = defaultdict(lambda: defaultdict(list))
     for position in positions:
-        calls, own_line = position
-        line = calls[frame].site if frame < len(calls) else own_line
+        calls = position.calls
+        line = calls[frame].site if frame < len(calls) else position.line
         if line and calls[:frame] == holder:
             files[line.file][line.number].append(position)
     return files

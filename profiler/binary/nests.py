@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 
-from profile_codelet.profiler.binary.blocks import joined
+from profile_codelet.profiler.binary.blocks import joined, spans_of
 from profile_codelet.profiler.binary.control_flow import FlowGraph
 from profile_codelet.profiler.binary.forest import Cycle, find_cycles
 from profile_codelet.profiler.model.addresses import LinkAddress
@@ -31,5 +31,5 @@ def _loop(
 
 
 def _own_ranges(cycle: Cycle, graph: FlowGraph) -> tuple[AddressRange, ...]:
-    spans = joined(sorted(graph.blocks[node][:2] for node in cycle.own_nodes()))
+    spans = joined(sorted(spans_of(graph.blocks, cycle.own_nodes())))
     return tuple((LinkAddress(start), LinkAddress(end)) for start, end in spans)

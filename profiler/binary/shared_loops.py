@@ -51,7 +51,8 @@ class SharedLoops:
             node, before = previous, self._predecessors[previous]
 
     def _has(self, node: int, pattern: re.Pattern[str]) -> bool:
-        return any(map(pattern.search, self._texts(*self._graph.blocks[node][:2])))
+        block = self._graph.blocks[node]
+        return any(map(pattern.search, self._texts(block.start, block.end)))
 
     @cached_property
     def _dividing_positions(self) -> set[SourcePosition]:

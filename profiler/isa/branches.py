@@ -1,10 +1,15 @@
-"""Machine code, and the instructions in it that decide where control goes."""
+"""Machine code, and the instructions in it that decide where control goes.
+
+Types that are made for each branch or block are msgspec's structs, which take a sixth of a named
+tuple's time to make.
+"""
 
 from enum import IntEnum
-from typing import NamedTuple
+
+from msgspec import Struct
 
 
-class Code(NamedTuple):
+class Code(Struct, frozen=True, gc=False):
     """A run of whole instructions."""
 
     address: int
@@ -34,7 +39,7 @@ JUMPS = DIRECT_JUMPS | {Flow.INDIRECT_JUMP}
 _FALLING_THROUGH = CALLS | {Flow.CONDITIONAL}
 
 
-class Branch(NamedTuple):
+class Branch(Struct, frozen=True, gc=False):
     """An instruction after which the next one need not run.
 
     The `target` of an indirect one is the address of the pointer that it goes through, if fixed.
@@ -50,8 +55,7 @@ def next_addresses(branch: Branch | None, end: int) -> list[int]:
     """Where the function is known to go on after the instruction that ends at `end`."""
     if branch is None:
         return [end]
-    _, _, flow, target = branch
-    addresses = [end] if flow in _FALLING_THROUGH else []
-    if flow in DIRECT_JUMPS and target is not None:
-        addresses.append(target)
+    addresses = [end] if branch.flow in _FALLING_THROUGH else []
+    if branch.flow in DIRECT_JUMPS and branch.target is not None:
+        addresses.append(branch.target)
     return addresses

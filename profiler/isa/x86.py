@@ -93,7 +93,10 @@ class X86:
                 yield branch.address - (branch.address - code.address) % 8, branch.target
 
     def skip_padding(self, code: Code) -> int:
-        return next((i.ip for i in _decode(code) if i.mnemonic not in _FILLER), code.end)
+        for instruction in _decode(code):
+            if instruction.mnemonic not in _FILLER:
+                return instruction.ip
+        return code.end
 
     def only_moves(self, code: Code) -> bool:
         return all(map(_is_move, _decode(code)))

@@ -27,8 +27,8 @@ def hot_path(
     blocks, successors = _graph(operations, header)
     addresses = [operation.address for operation in operations]
     bodies = [
-        operations[bisect_left(addresses, start) : bisect_left(addresses, end)]
-        for start, end, _ in blocks
+        operations[bisect_left(addresses, block.start) : bisect_left(addresses, block.end)]
+        for block in blocks
     ]
     first = next((index for index, block in enumerate(blocks) if block.start == header), None)
     way = [] if first is None else _best_way(successors, first, _scores(bodies, heat))
