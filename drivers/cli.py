@@ -2,7 +2,9 @@
 """The command line: picks a command, and turns its errors into a message and a status."""
 
 import argparse
+import atexit
 import difflib
+import gc
 import importlib
 import io
 import os
@@ -37,6 +39,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if argv is None else argv)
     if "_ARGCOMPLETE" in os.environ:
         _complete()
+    # Searching for cycles while modules load, and again at exit, took a sixth of a short run.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="replace")

@@ -19,6 +19,7 @@ from profile_codelet.profiler.system.cpu import describe_cpu
 __all__ = [
     "join_repeats",
     "last_run_path",
+    "load_analysis",
     "open_profile",
     "open_traces",
     "profile_like",
@@ -34,6 +35,16 @@ _LAST_RUN = "last.profile"
 def subject(title: str, **fields: Any) -> Subject:
     """A subject that ran on this machine; `fields` are Subject's optional ones."""
     return Subject(title, platform.node(), describe_cpu().summary, **fields)
+
+
+def load_analysis() -> None:
+    """Imports what `trace_of` and `profile_of` would, for this machine's code."""
+    import profile_codelet.profiler.analysis.codemap.mapping
+    import profile_codelet.profiler.analysis.findings.diagnosis
+    import profile_codelet.profiler.machine.store  # noqa: F401
+    from profile_codelet.profiler.isa.instruction_sets import instruction_set
+
+    instruction_set("aarch64" if platform.machine() == "aarch64" else "x86_64")
 
 
 def trace_of(capture: Capture, subject: Subject, with_source: bool = True) -> Trace:

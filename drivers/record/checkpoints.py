@@ -1,8 +1,10 @@
 """Saves a long run as it goes, in a process of its own so that sampling is not held up."""
 
+import contextlib
 import os
 import signal
 import sys
+import threading
 import time
 from collections.abc import Callable
 from typing import NoReturn, Self
@@ -14,9 +16,14 @@ _NICENESS = 10
 
 
 class Checkpoints:
-    """The pauses double, up to a minute or until saving takes half a percent of one core."""
+    """The pauses double, up to a minute or until saving takes half a percent of one core.
 
-    def __init__(self) -> None:
+    `prepare` loads what each saver would otherwise load anew. It runs once, in a thread, so that
+    the end of the program is still noticed at once.
+    """
+
+    def __init__(self, prepare: Callable[[], None]) -> None:
+        self._preparation = threading.Thread(target=prepare)
         self._pause_s = _FIRST_PAUSE_S
         self._due_s = time.monotonic() + self._pause_s
         self._cost_s = 0.0
@@ -30,13 +37,20 @@ class Checkpoints:
         if self._saver is not None:
             os.kill(self._saver, signal.SIGTERM)
             os.waitpid(self._saver, 0)
+        if self._preparation.is_alive():
+            self._preparation.join()  # No fork may follow in the middle of an import.
 
     def is_due(self) -> bool:
         if self._saver is not None:
             ended, _, usage = os.wait4(self._saver, os.WNOHANG)
             if ended:
                 self._saver, self._cost_s = None, usage.ru_utime + usage.ru_stime
-        return self._saver is None and time.monotonic() >= self._due_s
+        if self._saver is not None or time.monotonic() < self._due_s:
+            return False
+        if self._preparation.ident is None:
+            with contextlib.suppress(RuntimeError):  # At the limit of threads.
+                self._preparation.start()
+        return not self._preparation.is_alive()
 
     def save(self, work: Callable[[], None]) -> None:
         self._pause_s = min(2 * self._pause_s, max(_LONGEST_PAUSE_S, self._cost_s / _CPU_SHARE))

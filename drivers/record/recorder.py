@@ -68,7 +68,7 @@ class _Recorder:
 
     def _record_once(self, session: Session) -> Trace:
         give_up_s = None
-        with Checkpoints() as checkpoints:
+        with Checkpoints(_load_analysis) as checkpoints:
             while not session.wait(_SIGNAL_CHECK_S):
                 self._poll_signals(session)
                 if self._interruptions.received:
@@ -132,6 +132,13 @@ class _Recorder:
         if self._request.destination.rank is None:
             with contextlib.suppress(OSError):
                 print(message, file=sys.stderr, flush=True)
+
+
+def _load_analysis() -> None:
+    """It takes several times as long as analysing a small program."""
+    from profile_codelet.drivers import pipeline
+
+    pipeline.load_analysis()
 
 
 def _programs_environment() -> dict[str, str]:

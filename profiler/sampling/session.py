@@ -123,7 +123,7 @@ class Session:
         if self._ended_ns is None:
             self._read_clocks()
             self._collect(everything=True)
-        self._caught_up_ns = self._ended_ns or time.monotonic_ns()
+            self._caught_up_ns = time.monotonic_ns()
 
     def stop(self) -> None:
         """Ends the sampling."""
@@ -177,8 +177,13 @@ class Session:
         self._collect(everything=self._root_ended)
         if not self._recording and now_s >= self._opens_s:
             self._open_window()
-        if now_s >= self._closes_s or (self._root_ended and not self._survivors.still_work()):
+        if now_s >= self._closes_s:
             self.stop()
+        elif self._root_ended and not self._survivors.still_work():
+            self.stop()
+            # Taking in a backlog is no part of the program's time.
+            exits_ns = (it.ended_ns or math.inf for it in self._pipeline.processes.threads.all)
+            self._caught_up_ns = int(min(self._caught_up_ns, max([now_s * 1e9, *exits_ns])))
         elif now_s >= self._next_reading_s:
             self._read_clocks()
 

@@ -67,6 +67,22 @@ def test_slow_unwinding_loses_no_samples_while_it_catches_up(monkeypatch):
     assert sum(sample.hits for sample in recording.samples) > 800
 
 
+def test_a_backlog_at_the_end_does_not_lengthen_the_run(monkeypatch):
+    real_describe, delays_s = SiteDescriber.describe, iter([2])
+
+    def slow_describe(*arguments):
+        time.sleep(next(delays_s, 0))
+        return real_describe(*arguments)
+
+    monkeypatch.setattr(SiteDescriber, "describe", slow_describe)
+    began_s = time.monotonic()
+    with launched(program("phases"), 0.1, 0) as session:
+        os.waitid(os.P_PID, session.pid, os.WEXITED | os.WNOWAIT)
+        lived_s = time.monotonic() - began_s
+        session.wait()
+        assert 0.1 < session.finish().recording.wall_s < lived_s + 1
+
+
 def test_a_thread_that_has_two_events_is_not_counted_twice(monkeypatch):
     with running(program("phases"), 100, 0) as process:
         # The second search finds what looks like a thread born while attaching.
