@@ -39,6 +39,8 @@ def subject(title: str, **fields: Any) -> Subject:
 
 def load_analysis() -> None:
     """Imports what `trace_of` and `profile_of` would, for this machine's code."""
+    import charset_normalizer  # noqa: F401
+
     import profile_codelet.profiler.analysis.codemap.mapping
     import profile_codelet.profiler.analysis.findings.diagnosis
     import profile_codelet.profiler.machine.store  # noqa: F401

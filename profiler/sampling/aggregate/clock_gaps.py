@@ -5,7 +5,7 @@ from collections.abc import Mapping, Set
 
 from profile_codelet.profiler.model.recording import NO_THREAD
 from profile_codelet.profiler.sampling.aggregate.accounting import Settlement
-from profile_codelet.profiler.sampling.aggregate.slices import Cell, Slice
+from profile_codelet.profiler.sampling.aggregate.slices import Slice, TimeCell
 
 KERNEL_FRAME, UNSAMPLED_FRAME = -1, -2
 """Stand-ins, until the recording is put together."""
@@ -60,8 +60,8 @@ def share_elapsed(cells: Slice, length_ns: float, waiting_frames: Set[int]) -> f
     """
     waited_less_worked_ns: defaultdict[int, float] = defaultdict(float)
     # Both by whether the thread waits.
-    sampled: dict[bool, list[Cell]] = {False: [], True: []}
-    accounted: dict[bool, list[Cell]] = {False: [], True: []}
+    sampled: dict[bool, list[TimeCell]] = {False: [], True: []}
+    accounted: dict[bool, list[TimeCell]] = {False: [], True: []}
     for (thread, frame), cell in cells.items():
         if cell.hits:
             waits = frame in waiting_frames
@@ -83,7 +83,7 @@ def share_elapsed(cells: Slice, length_ns: float, waiting_frames: Set[int]) -> f
     return accounted_ns - 2 * overlap_ns if accounted_ns else 0.0
 
 
-def _fit(sampled: list[Cell], accounted: list[Cell], room_ns: float) -> float:
+def _fit(sampled: list[TimeCell], accounted: list[TimeCell], room_ns: float) -> float:
     """Returns the elapsed time that the cells then have."""
     sampled_ns = sum(cell.elapsed_ns for cell in sampled)
     accounted_cpu_ns = accounted_ns = sum(cell.cpu_ns for cell in accounted)

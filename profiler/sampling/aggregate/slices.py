@@ -16,7 +16,7 @@ _SLICES = 50
 
 
 @dataclass(slots=True)
-class Cell:
+class TimeCell:
     """The time of one thread at one frame in one slice. Without hits, it was not sampled."""
 
     hits: int = 0
@@ -24,7 +24,7 @@ class Cell:
     elapsed_ns: float = 0.0
 
 
-Slice = defaultdict[tuple[int, int], Cell]
+Slice = defaultdict[tuple[int, int], TimeCell]
 """By thread and frame."""
 
 
@@ -34,7 +34,7 @@ def time_slices(timeline: Timeline, wall_ns: int) -> list[Slice]:
     Hits stay whole: what rounding takes from one cell it gives to the thread's next.
     """
     count = max(1, min(_SLICES, int(wall_ns // timeline.slice_ns)))
-    slices: list[Slice] = [defaultdict(Cell) for _ in range(count)]
+    slices: list[Slice] = [defaultdict(TimeCell) for _ in range(count)]
     owed: defaultdict[tuple[int, int], float] = defaultdict(float)
     for index, thread, frame, hits, cpu_ns, elapsed_ns in timeline.cells():
         (first, share), *_ = _overlaps(index, timeline.slice_ns * count / wall_ns, count)
