@@ -14,7 +14,7 @@ def catalogue(
 ) -> Document:
     parameters = {it.name: _parameters(it, request, strict=len(codelets) == 1) for it in codelets}
     summaries = [(it.name, f"{it.summary} ({', '.join(it.impls)})") for it in codelets]
-    columns = [Column(name) for name in ("Parameter", "Meaning", "Default", "Worth trying")]
+    columns = ["Parameter", "Meaning", "Default", "Worth trying"]
     blocks: list[Block] = [Facts(summaries)]
     records: list[list[Cell]] = []
     for name, own in parameters.items():
@@ -36,7 +36,7 @@ def catalogue(
         "layers": [{"name": name, **asdict(shape)} for name, shape in layers.items()],
     }
     blocks += [_layer_table(layers)] if layers else []
-    return Document("Codelets", blocks, data, Table([Column("Codelet"), *columns], records))
+    return Document("Codelets", blocks, data, Table(["Codelet", *columns], records))
 
 
 def _parameters(codelet: Codelet, request: Request, strict: bool) -> tuple[Parameter, ...]:
@@ -50,9 +50,9 @@ def _parameters(codelet: Codelet, request: Request, strict: bool) -> tuple[Param
 
 
 def _layer_table(layers: Mapping[str, ConvShape]) -> Table:
-    columns = [Column(name) for name in ("Layer", "N,C,K,H,W,R,S", "Stride", "Pad")]
+    columns = ("Layer", "N,C,K,H,W,R,S", "Stride", "Pad", Column("GFLOP", ".2f"))
     rows: list[list[Cell]] = [
         [name, ",".join(map(str, astuple(shape)[:7])), shape.stride, shape.pad, shape.flops / 1e9]
         for name, shape in layers.items()
     ]
-    return Table([*columns, Column("GFLOP", ".2f")], rows, "Layers")
+    return Table(columns, rows, "Layers")

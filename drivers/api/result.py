@@ -63,11 +63,11 @@ class Result:
         from profile_codelet.reports.csv.profile import flat_table
 
         table = flat_table(self.profile)
-        frame = pandas.DataFrame(list(table.rows), columns=[each.name for each in table.columns])
-        for index, column in enumerate(table.columns):
+        frame = pandas.DataFrame(list(table.rows), columns=table.names)
+        for index, name in enumerate(table.names):
             cells = [row[index] for row in table.rows]
             if {type(cell) for cell in cells} == {int, type(None)}:
-                frame[column.name] = frame[column.name].astype("Int64")
+                frame[name] = frame[name].astype("Int64")
         return frame
 
     def to_dict(self) -> dict[str, Any]:

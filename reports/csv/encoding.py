@@ -13,7 +13,7 @@ FORMULA_STARTS = ("=", "+", "-", "@")
 def csv_text(table: Table) -> str:
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
-    writer.writerow(_inert(column.name) for column in table.columns)
+    writer.writerow(map(_inert, table.names))
     writer.writerows(map(_inert, row) for row in table.rows)
     return text.getvalue()
 

@@ -1,7 +1,7 @@
 """The rows of a profile, flat."""
 
 from profile_codelet.profiler.model.profile import Profile
-from profile_codelet.reports.blocks import Cell, Column, Table
+from profile_codelet.reports.blocks import Cell, Table
 from profile_codelet.reports.columns.figure import RowFigure, RowInRun, row_in_runs
 from profile_codelet.reports.columns.registry import row_fields
 from profile_codelet.reports.columns.selection import flat_figures
@@ -10,7 +10,7 @@ from profile_codelet.reports.columns.selection import flat_figures
 def flat_table(profile: Profile) -> Table:
     """With several runs, the names of the figures end in `_run_0`, `_run_1` and so on."""
     if not profile.rows:
-        return Table([Column(name) for name in ("id", "parent", "kind", "name")], [])
+        return Table(["id", "parent", "kind", "name"], [])
     figures = [figure for figure in flat_figures(profile) if figure.csv]
     columns = [
         (f"{figure.name}_{run.name}" if len(profile.runs) > 1 else figure.name, figure, index)
@@ -23,7 +23,7 @@ def flat_table(profile: Profile) -> Table:
     for row in profile.rows:
         runs = row_in_runs(profile, row)
         rows.append([*row_fields(row).values(), *(_cell(it, runs[i]) for _, it, i in columns)])
-    return Table([Column(name) for name in names], rows)
+    return Table(names, rows)
 
 
 def _cell(figure: RowFigure, at: RowInRun) -> Cell:

@@ -3,7 +3,6 @@
 from profile_codelet.profiler.model.latency import AccessTrace, MissPattern
 from profile_codelet.reports.blocks import (
     Block,
-    Column,
     Document,
     Facts,
     Paragraph,
@@ -54,7 +53,7 @@ def trace_document(trace: AccessTrace, pattern: MissPattern) -> Document:
     }
     blocks: list[Block] = [Facts(facts), _plot(trace)]
     blocks += (Paragraph(text, "warning") for text in warnings)
-    return Document("Access trace", blocks, data, Table([*map(Column, _FIELDS)], rows))
+    return Document("Access trace", blocks, data, Table(_FIELDS, rows))
 
 
 def _latency_text(cycles: float | None, ns: float | None) -> str:
@@ -64,7 +63,7 @@ def _latency_text(cycles: float | None, ns: float | None) -> str:
 
 def _plot(trace: AccessTrace) -> Plot:
     points = list(zip(trace.steps, trace.latencies, strict=True))[:_PLOTTED_ACCESSES]
-    spacing = 1 << max((points[-1][0] // 8).bit_length(), 0)
+    spacing = 1 << (points[-1][0] // 8).bit_length()
     ticks = [(step, str(step)) for step in range(0, points[-1][0] + 1, spacing)]
     which = (
         "each access" if len(points) == len(trace.steps) else f"the first {len(points)} accesses"

@@ -8,22 +8,13 @@ from textwrap import dedent
 
 from profile_codelet.profiler.model.diagnosis import Finding, LoopAnalysis
 from profile_codelet.profiler.model.profile import Row, RowRun, Run
-from profile_codelet.reports.blocks import (
-    Block,
-    Cell,
-    Column,
-    Document,
-    Paragraph,
-    Table,
-    Verbatim,
-)
+from profile_codelet.reports.blocks import Block, Cell, Document, Paragraph, Table, Verbatim
 from profile_codelet.reports.sections.annotation import Annotation, Annotator
 from profile_codelet.reports.sections.diagnosis import analysis_data, finding_data, finding_facts
 from profile_codelet.reports.sections.loop_cost import cost_facts
-from profile_codelet.reports.text import counted
+from profile_codelet.reports.text import BAR_CELLS, counted
 from profile_codelet.reports.view import row_label
 
-_BAR_CELLS = 8
 _SKID_NOTE = (
     "A sample lands just after the instruction that held it up, so each is charged to the one "
     "before. An instruction that waits for a load may be charged in the load's place."
@@ -44,7 +35,7 @@ def annotation_document(run: Run, rows: Sequence[tuple[Row, RowRun]]) -> Documen
         run.trace.subject.title,
         [*blocks, Paragraph(_SKID_NOTE, "quiet")],
         {"schema": 1, "rows": data},
-        Table([Column(name) for name in (*_RECORD_COLUMNS, "text")], records),
+        Table((*_RECORD_COLUMNS, "text"), records),
     )
 
 
@@ -80,8 +71,8 @@ def _blocks(run: Run, row: Row, figures: RowRun, annotation: Annotation) -> Iter
 
 def _share(share_pct: float | None) -> str:
     if not share_pct:
-        return " " * (7 + _BAR_CELLS)
-    return f"{share_pct:5.1f}% {'█' * round(share_pct / 100 * _BAR_CELLS):<{_BAR_CELLS}}"
+        return " " * (7 + BAR_CELLS)
+    return f"{share_pct:5.1f}% {'█' * round(share_pct / 100 * BAR_CELLS):<{BAR_CELLS}}"
 
 
 def _source_listing(annotation: Annotation) -> Iterator[str]:

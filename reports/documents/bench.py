@@ -77,8 +77,7 @@ def _codelet_table(results: Sequence[BenchResult], benchmark: Benchmark) -> Tabl
         for result in benchmark.results
         if result.entrant.impl is None and result.entrant.threads == 1
     }
-    columns = [Column("Layer"), Column("GFLOP/s", ".1f"), Column("± %", ".1f")]
-    columns += [Column("% peak", ".1f"), *(Column(name, ".1f") for name in peers)]
+    columns = [Column(name, ".1f") for name in ("GFLOP/s", "± %", "% peak", *peers)]
     columns += [Column(f"× {against}", ".2f") for against in rivals]
     rows: list[list[Cell]] = [
         [
@@ -91,7 +90,7 @@ def _codelet_table(results: Sequence[BenchResult], benchmark: Benchmark) -> Tabl
         ]
         for result in results
     ]
-    return Table(columns, rows, _label(entrant))
+    return Table(["Layer", *columns], rows, _label(entrant))
 
 
 def _ratio(result: BenchResult, against: str, scale: float = 1) -> float | None:
@@ -120,8 +119,7 @@ def _plots(benchmark: Benchmark, by_codelet: Sequence[Sequence[BenchResult]]) ->
 
 
 def _summary_table(benchmark: Benchmark) -> Table:
-    columns = [Column("Codelet"), Column("Against"), Column("Layers"), Column("Mean ×", ".2f")]
-    columns += [Column("Lowest ×", ".2f")]
+    columns = ("Codelet", "Against", "Layers", Column("Mean ×", ".2f"), Column("Lowest ×", ".2f"))
     rows: list[list[Cell]] = [
         [_label(mean.entrant), mean.against, mean.layers, mean.geometric_mean, mean.lowest]
         for mean in benchmark.summaries
@@ -147,4 +145,4 @@ def _records(results: Sequence[BenchResult]) -> Table:
         }
         for result in results
     ]
-    return Table([Column(name) for name in records[0]], [list(row.values()) for row in records])
+    return Table.of(records)

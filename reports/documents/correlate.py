@@ -6,7 +6,6 @@ from dataclasses import asdict
 from profile_codelet.profiler.model.correlation import App, Build
 from profile_codelet.reports.blocks import (
     Block,
-    Column,
     Document,
     Paragraph,
     Plot,
@@ -18,7 +17,6 @@ from profile_codelet.reports.blocks import (
 from profile_codelet.reports.text import printable
 
 _LOGARITHMIC_SPAN = 30
-_RECORD_FIELDS = ("name", "kernels", "hardware", "model", "error_pct", "mean_kernel_error_pct")
 
 
 def correlation_document(
@@ -30,16 +28,9 @@ def correlation_document(
         *(Paragraph(warning, "warning") for warning in warnings),
         _scatter(builds, unit),
     ]
-    records = Table(
-        [Column(name) for name in ("build", *_RECORD_FIELDS)],
-        [
-            [build.name, *(getattr(app, field) for field in _RECORD_FIELDS)]
-            for build in builds
-            for app in build.apps
-        ],
-    )
+    records = [{"build": build.name, **asdict(app)} for build in builds for app in build.apps]
     data = {"schema": 1, "builds": [asdict(build) for build in builds], "warnings": warnings}
-    return Document("Model against hardware", blocks, data, records)
+    return Document("Model against hardware", blocks, data, Table.of(records))
 
 
 def _build_text(build: Build) -> str:

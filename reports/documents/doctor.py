@@ -1,10 +1,10 @@
 """What `doctor` found."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, astuple
+from dataclasses import asdict
 
 from profile_codelet.profiler.model.check import Check
-from profile_codelet.reports.blocks import Column, Document, Facts, Table
+from profile_codelet.reports.blocks import Document, Facts, Table
 
 
 def checkup_document(checks: Sequence[Check]) -> Document:
@@ -13,10 +13,6 @@ def checkup_document(checks: Sequence[Check]) -> Document:
         items.append((check.name, f"{'yes' if check.works else 'no'}: {check.detail}"))
         if check.remedy:
             items.append(("", f"To fix: {check.remedy}"))
-    columns = [Column(name) for name in ("name", "works", "detail", "remedy")]
-    return Document(
-        "What this machine allows",
-        [Facts(items)],
-        {"checks": [asdict(check) for check in checks]},
-        Table(columns, [astuple(check) for check in checks]),
-    )
+    records = [asdict(check) for check in checks]
+    data = {"checks": records}
+    return Document("What this machine allows", [Facts(items)], data, Table.of(records))

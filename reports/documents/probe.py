@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import asdict
+from typing import NamedTuple
 
 from profile_codelet.profiler.model.latency import Hierarchy, LatencyOrigin, Plateau, Sweep
 from profile_codelet.profiler.model.machine import Curve, Machine
@@ -22,17 +23,27 @@ from profile_codelet.reports.text import format_bytes
 SCHEMA = 1
 _SMALLER_THAN_REPORTED = 0.6
 _POINT_FIELDS = ("size_bytes", "latency_cycles", "latency_ns")
-_LEVEL_COLUMNS = (
-    Column("Level"),
-    Column("Size"),
-    Column("Reported"),
-    Column("Latency (cycles)", ".1f"),
-    Column("Latency (ns)", ".2f"),
-)
+_LATENCY_COLUMNS = (Column("Latency (cycles)", ".1f"), Column("Latency (ns)", ".2f"))
+_LEVEL_COLUMNS = ("Level", "Size", "Reported", *_LATENCY_COLUMNS)
+
+
+class _Level(NamedTuple):
+    """The fields are those of the JSON export."""
+
+    name: str
+    size_bytes: int | None
+    latency_cycles: float | None
+    latency_ns: float | None
+    reported_size_bytes: int | None
+
+    @property
+    def cells(self) -> list[Cell]:
+        sizes = (it and format_bytes(it) for it in (self.size_bytes, self.reported_size_bytes))
+        return [self.name, *sizes, self.latency_cycles, self.latency_ns]
 
 
 def sweep_document(sweep: Sweep, hierarchy: Hierarchy) -> Document:
-    levels = _level_data(sweep, hierarchy.plateaus)
+    levels = [_level(sweep, plateau) for plateau in hierarchy.plateaus]
     facts = [("Source", sweep.origin.name), ("Sweep", _extent(sweep.curve))]
     if sweep.origin.clock_ghz:
         facts.append(("Clock", f"{sweep.origin.clock_ghz:.2f} GHz"))
@@ -40,11 +51,11 @@ def sweep_document(sweep: Sweep, hierarchy: Hierarchy) -> Document:
     blocks: list[Block] = [
         Facts(facts),
         _plot(sweep.curve, hierarchy.plateaus),
-        Table(_LEVEL_COLUMNS, _level_rows(sweep, hierarchy.plateaus)),
+        Table(_LEVEL_COLUMNS, [level.cells for level in levels]),
         *(Paragraph(warning, "warning") for warning in warnings),
     ]
-    data = _data(sweep, levels, None, warnings)
-    return Document("Memory levels", blocks, data, _records(sweep, hierarchy.plateaus))
+    data = _data(sweep, [level._asdict() for level in levels], None, warnings)
+    return Document("Memory levels", blocks, data, _records(sweep, levels))
 
 
 def machine_document(machine: Machine, footnotes: Sequence[Paragraph] = ()) -> Document:
@@ -53,28 +64,31 @@ def machine_document(machine: Machine, footnotes: Sequence[Paragraph] = ()) -> D
         LatencyOrigin(cpu.name, clock_ghz, cpu.caches), machine.curve or Curve((), (), "cycles")
     )
     plateaus = [Plateau(each.name, each.size_bytes, each.latency_cycles) for each in machine.levels]
-    levels, rows = _level_data(sweep, plateaus), _level_rows(sweep, plateaus)
-    for level, data, row in zip(machine.levels, levels, rows, strict=True):
-        read, write = level.read_bytes_per_cycle, level.write_bytes_per_cycle
-        data |= asdict(level) | {"read_gb_per_s": read * clock_ghz}
-        data["write_gb_per_s"] = write * clock_ghz
-        row += [read * clock_ghz, write * clock_ghz]
+    levels = [_level(sweep, plateau) for plateau in plateaus]
+    rows, data = [], []
+    for level, measured in zip(levels, machine.levels, strict=True):
+        rates = {
+            "read_gb_per_s": measured.read_bytes_per_cycle * clock_ghz,
+            "write_gb_per_s": measured.write_bytes_per_cycle * clock_ghz,
+        }
+        rows.append([*level.cells, *rates.values()])
+        data.append(level._asdict() | asdict(measured) | rates)
     bandwidth = (Column("Read (GB/s)", ".1f"), Column("Write (GB/s)", ".1f"))
     blocks: list[Block] = [
         _machine_facts(machine),
         _plot(sweep.curve, plateaus),
         Table((*_LEVEL_COLUMNS, *bandwidth), rows, "Memory levels, for one thread"),
-        *_small_cache_notes(sweep.origin, plateaus),
+        *_small_cache_notes(levels),
         _peak_table(machine),
         *(Paragraph(warning, "warning") for warning in machine.warnings),
         *footnotes,
     ]
-    export = _data(sweep, levels, machine.line_bytes, machine.warnings) | {
+    export = _data(sweep, data, machine.line_bytes, machine.warnings) | {
         "huge_pages": machine.huge_pages,
         "peaks": [asdict(peak) for peak in machine.peaks],
         "cpu": asdict(cpu),
     }
-    return Document("Machine probe", blocks, export, _records(sweep, plateaus))
+    return Document("Machine probe", blocks, export, _records(sweep, levels))
 
 
 def in_both_units(
@@ -108,51 +122,27 @@ def _extent(curve: Curve) -> str:
     return f"{len(curve.sizes_bytes)} working sets, {first} to {last}"
 
 
-def _reported_bytes(origin: LatencyOrigin, plateau: Plateau) -> int | None:
-    named = (cache for cache in origin.caches if f"L{cache.level}" == plateau.name)
-    return next((cache.size_bytes for cache in named), None)
+def _level(sweep: Sweep, plateau: Plateau) -> _Level:
+    cycles, ns = in_both_units(plateau.latency, sweep.curve.unit, sweep.origin.clock_ghz)
+    reported = (it.size_bytes for it in sweep.origin.caches if f"L{it.level}" == plateau.name)
+    return _Level(plateau.name, plateau.size_bytes, cycles, ns, next(reported, None))
 
 
-def _level_data(sweep: Sweep, plateaus: Sequence[Plateau]) -> list[dict[str, object]]:
-    levels: list[dict[str, object]] = []
-    for plateau in plateaus:
-        cycles, ns = in_both_units(plateau.latency, sweep.curve.unit, sweep.origin.clock_ghz)
-        levels.append(
-            {
-                "name": plateau.name,
-                "size_bytes": plateau.size_bytes,
-                "latency_cycles": cycles,
-                "latency_ns": ns,
-                "reported_size_bytes": _reported_bytes(sweep.origin, plateau),
-            }
-        )
-    return levels
-
-
-def _level_rows(sweep: Sweep, plateaus: Sequence[Plateau]) -> list[list[Cell]]:
-    rows: list[list[Cell]] = []
-    for plateau in plateaus:
-        sizes = (plateau.size_bytes, _reported_bytes(sweep.origin, plateau))
-        latencies = in_both_units(plateau.latency, sweep.curve.unit, sweep.origin.clock_ghz)
-        rows.append([plateau.name, *(size and format_bytes(size) for size in sizes), *latencies])
-    return rows
-
-
-def _small_cache_notes(origin: LatencyOrigin, plateaus: Sequence[Plateau]) -> list[Paragraph]:
+def _small_cache_notes(levels: Sequence[_Level]) -> list[Paragraph]:
     return [
         Paragraph(
-            f"{plateau.name} holds less for this program than the system reports: most likely "
+            f"{level.name} holds less for this program than the system reports: most likely "
             "other cores or other virtual machines are using the rest.",
             "quiet",
         )
-        for plateau in plateaus
-        if plateau.size_bytes
-        and plateau.size_bytes < _SMALLER_THAN_REPORTED * (_reported_bytes(origin, plateau) or 0)
+        for level in levels
+        if level.size_bytes
+        and level.size_bytes < _SMALLER_THAN_REPORTED * (level.reported_size_bytes or 0)
     ]
 
 
 def _peak_table(machine: Machine) -> Table:
-    columns = (Column("Vector width"), Column("GFLOP/s", ".1f"), Column("FLOPs per cycle", ".1f"))
+    columns = ("Vector width", Column("GFLOP/s", ".1f"), Column("FLOPs per cycle", ".1f"))
     rows = [
         (
             "scalar" if peak.vector_bits == 32 else f"{peak.vector_bits} bits",
@@ -189,18 +179,13 @@ def _points(sweep: Sweep) -> list[tuple[int, float | None, float | None]]:
     ]
 
 
-def _records(sweep: Sweep, plateaus: Sequence[Plateau]) -> Table:
+def _records(sweep: Sweep, levels: Sequence[_Level]) -> Table:
     """The curve, in a form that `probe --from` reads back."""
     rows = [
-        (
-            size,
-            cycles,
-            ns,
-            next(each.name for each in plateaus if size <= (each.size_bytes or size)),
-        )
+        (size, cycles, ns, next(it.name for it in levels if size <= (it.size_bytes or size)))
         for size, cycles, ns in _points(sweep)
     ]
-    return Table([*map(Column, (*_POINT_FIELDS, "level"))], rows)
+    return Table((*_POINT_FIELDS, "level"), rows)
 
 
 def _data(

@@ -67,12 +67,11 @@ def _group_tables(
     exploration: Exploration, varying: Sequence[str], most_rows: int | None
 ) -> list[Block]:
     points = _ranked(exploration)
-    failed = [point for point in points if point.status != OK]
     groups = {
         "Default": [point for point in points if point.default],
         "Explored": [point for point in points if not point.default and point.status == OK],
         "Pareto front": [point for point in points if point.pareto],
-        "Failed": failed,
+        "Failed": [point for point in points if point.status != OK],
     }
     blocks: list[Block] = []
     for label, members in groups.items():
@@ -102,9 +101,9 @@ def _table(
     metrics = [name for name in metrics if any(name in point.metrics for point in points)]
     has_failure = any(point.status != OK for point in points)
     has_ids = any(map(_has_given_id, points))
-    columns = [Column("point")] * has_ids
+    columns: list[str | Column] = ["point"] * has_ids
     columns += [Column(name.removeprefix(prefix), ".12g") for name in choices]
-    columns += [Column(name) for name in (*metrics, *["status", "detail"] * has_failure)]
+    columns += [*metrics, *["status", "detail"] * has_failure]
     rows: list[list[Cell]] = [
         [
             *[point.uid] * has_ids,

@@ -15,7 +15,7 @@ from profile_codelet.profiler.model.tuning import (
     Point,
     uid_of,
 )
-from profile_codelet.reports.blocks import Column, Table
+from profile_codelet.reports.blocks import Table
 
 
 def tuning_data(exploration: Exploration) -> dict[str, object]:
@@ -40,7 +40,7 @@ def tuning_records(exploration: Exploration) -> Table:
         ]
         for point in exploration.points
     ]
-    return Table([Column(name) for name in names], rows)
+    return Table(names, rows)
 
 
 def ck_data(exploration: Exploration) -> dict[str, object]:

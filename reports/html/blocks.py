@@ -2,15 +2,7 @@
 
 from collections.abc import Iterable
 
-from profile_codelet.reports.blocks import (
-    Block,
-    Document,
-    Facts,
-    Paragraph,
-    Plot,
-    Table,
-    Verbatim,
-)
+from profile_codelet.reports.blocks import Block, Document, Facts, Paragraph, Plot, Table, Verbatim
 from profile_codelet.reports.html.page import escape, page
 
 
@@ -27,8 +19,7 @@ def _block_html(block: Block) -> str:
         case Paragraph():
             return f'<p class="{block.tone}">{escape(block.text)}</p>'
         case Verbatim():
-            lines = (escape(line.expandtabs()) for line in block.text.split("\n"))
-            return '<pre tabindex="0">' + "\n".join(lines) + "</pre>"
+            return '<pre tabindex="0">' + "\n".join(map(escape, block.lines)) + "</pre>"
         case Facts():
             items = (
                 f"<dt>{escape(label)}</dt><dd>{escape(text)}</dd>" for label, text in block.items
@@ -48,14 +39,11 @@ def _block_html(block: Block) -> str:
 
 def _table_html(table: Table) -> str:
     kinds = [' class="number"' * table.is_numeric(index) for index in range(len(table.columns))]
-    columns = list(zip(table.columns, kinds, strict=True))
-    head = "".join(f'<th scope="col"{kind}>{escape(column.name)}</th>' for column, kind in columns)
+    names = zip(kinds, table.names, strict=True)
+    head = "".join(f'<th scope="col"{kind}>{escape(name)}</th>' for kind, name in names)
     rows = (
-        "".join(
-            f"<td{kind}>{escape(column.show(cell))}</td>"
-            for (column, kind), cell in zip(columns, row, strict=True)
-        )
-        for row in table.rows
+        "".join(f"<td{kind}>{escape(cell)}</td>" for kind, cell in zip(kinds, row, strict=True))
+        for row in table.texts
     )
     title = f"<h2>{escape(table.title)}</h2>" if table.title else ""
     body = "\n".join(f"<tr>{row}</tr>" for row in rows)

@@ -6,9 +6,7 @@ from profile_codelet.reports.html.blocks import blocks_html
 from profile_codelet.reports.html.details import details_data
 from profile_codelet.reports.html.page import asset, data_element, page
 from profile_codelet.reports.html.table import table_data
-from profile_codelet.reports.sections.comparison import (
-    difference_blocks,
-)
+from profile_codelet.reports.sections.comparison import difference_blocks
 from profile_codelet.reports.sections.diagnosis import roofline_plot
 from profile_codelet.reports.sections.heading import heading_blocks, profile_title
 from profile_codelet.reports.sections.notes import closing_blocks

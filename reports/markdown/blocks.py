@@ -18,19 +18,12 @@ def escape(text: str) -> str:
 
 
 def document_markdown(document: Document) -> str:
-    return join_sections([title_markdown(document.title), *blocks_markdown(document.blocks)])
+    return page_markdown(document.title, document.blocks)
 
 
-def join_sections(sections: Iterable[str]) -> str:
+def page_markdown(title: str, blocks: Iterable[Block]) -> str:
+    sections = [f"## {escape(title)}" if title else "", *map(_block_markdown, blocks)]
     return "\n\n".join(filter(None, sections)) + "\n"
-
-
-def title_markdown(title: str) -> str:
-    return f"## {escape(title)}" if title else ""
-
-
-def blocks_markdown(blocks: Iterable[Block]) -> list[str]:
-    return [_block_markdown(block) for block in blocks]
 
 
 def _block_markdown(block: Block) -> str:
@@ -40,8 +33,7 @@ def _block_markdown(block: Block) -> str:
         case Verbatim():
             longest = max(map(len, re.findall("`+", block.text)), default=0)
             fence = "`" * max(3, longest + 1)
-            lines = (printable(line.expandtabs()) for line in block.text.split("\n"))
-            return "\n".join([fence, *lines, fence])
+            return "\n".join([fence, *block.lines, fence])
         case Facts():
             return "\n".join(
                 f"- **{escape(label)}:** {escape(value)}" if label else f"  {escape(value)}"
@@ -53,13 +45,9 @@ def _block_markdown(block: Block) -> str:
 
 
 def _table_markdown(table: Table) -> str:
-    lines = [f"### {escape(table.title)}", ""] if table.title else []
-    lines.append(_table_line(column.name for column in table.columns))
-    lines.append("|---" * len(table.columns) + "|")
-    for row in table.rows:
-        cells = zip(table.columns, row, strict=True)
-        lines.append(_table_line(column.show(cell) for column, cell in cells))
-    return "\n".join(lines)
+    title = [f"### {escape(table.title)}", ""] if table.title else []
+    rule = "|---" * len(table.columns) + "|"
+    return "\n".join([*title, _table_line(table.names), rule, *map(_table_line, table.texts)])
 
 
 def _table_line(cells: Iterable[str]) -> str:

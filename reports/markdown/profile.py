@@ -1,7 +1,7 @@
 """The table in Markdown: MAQAO's nine columns, and what they hide in tables of its own."""
 
 from profile_codelet.profiler.model.profile import Profile
-from profile_codelet.reports.blocks import Column, Table
+from profile_codelet.reports.blocks import Table
 from profile_codelet.reports.columns.figure import (
     MAIN_TABLE,
     InMarkdown,
@@ -10,10 +10,8 @@ from profile_codelet.reports.columns.figure import (
     row_in_runs,
 )
 from profile_codelet.reports.columns.selection import shown_figures
-from profile_codelet.reports.markdown.blocks import blocks_markdown, join_sections, title_markdown
-from profile_codelet.reports.sections.comparison import (
-    difference_blocks,
-)
+from profile_codelet.reports.markdown.blocks import page_markdown
+from profile_codelet.reports.sections.comparison import difference_blocks
 from profile_codelet.reports.sections.heading import heading_blocks, profile_title
 from profile_codelet.reports.sections.notes import closing_blocks, hidden_blocks
 from profile_codelet.reports.view import Outline, View, row_label
@@ -35,7 +33,7 @@ def profile_markdown(profile: Profile, view: View) -> str:
         *(_further_table(outline, title, columns) for title, columns in tables.items()),
         *closing_blocks(outline),
     ]
-    return join_sections([title_markdown(profile_title(profile)), *blocks_markdown(blocks)])
+    return page_markdown(profile_title(profile), blocks)
 
 
 def _columns_by_table(outline: Outline) -> dict[str, list[FigureColumn]]:
@@ -59,7 +57,7 @@ def _main_table(outline: Outline, columns: list[FigureColumn]) -> Table:
         ]
         for row in outline.shown
     ]
-    return Table([Column(name) for name in names], rows)
+    return Table(names, rows)
 
 
 def _further_table(outline: Outline, title: str, columns: list[FigureColumn]) -> Table:
@@ -72,7 +70,7 @@ def _further_table(outline: Outline, title: str, columns: list[FigureColumn]) ->
         for callee, call_pct in outline.callees(row) if lists_callees else ():
             name = f"{INDENT * (row.depth + 1)}→ {callee.name}"
             rows.append([name, *_cells(columns, row_in_runs(profile, callee, call_pct))])
-    return Table([Column(name) for name in ("Row", *_titles(profile, columns))], rows, title)
+    return Table(["Row", *_titles(profile, columns)], rows, title)
 
 
 def _titles(profile: Profile, columns: list[FigureColumn]) -> list[str]:

@@ -93,11 +93,11 @@ def _changes_table(outline: Outline) -> Table | None:
         if change and change.verdict != "same"
     ]
     names = ("Run", "Row", "CPU time in run_0", "CPU time", "Change", "95% interval")
-    return Table([Column(name) for name in names], rows, "Changes") if rows else None
+    return Table(names, rows, "Changes") if rows else None
 
 
 def _scaling_table(outline: Outline) -> Table:
-    columns = [Column("Row")]
+    columns: list[str | Column] = ["Row"]
     for run in outline.profile.runs:
         threads = run.trace.subject.codelet.threads if run.trace.subject.codelet else None
         columns.append(Column(f"Efficiency {run.name}, threads: {threads} (%)", ".1f"))

@@ -31,27 +31,27 @@ def closing_blocks(outline: Outline) -> list[Block]:
         return []
     blocks: list[Block] = list(filter(None, [_callers_table(outline)]))
     if outline.view.per_thread:
-        blocks += [table for i in range(len(profile.runs)) for table in thread_tables(profile, i)]
-    return [*blocks, *diagnosis_blocks(profile.runs[-1]), *warning_blocks(profile)]
+        blocks += [table for i in range(len(profile.runs)) for table in _thread_tables(profile, i)]
+    blocks += diagnosis_blocks(profile.runs[-1])
+    return [*blocks, *_warnings(profile), *_calls_hint(profile)]
 
 
-def warning_blocks(profile: Profile) -> list[Block]:
+def _warnings(profile: Profile) -> list[Block]:
     runs_by_warning: dict[str, list[str]] = {}
     for run in profile.runs:
         partial = [] if run.trace.subject.complete else ["Saved while the program still ran."]
         for warning in (*partial, *run.warnings):
             runs_by_warning.setdefault(warning, []).append(run.name)
-    blocks: list[Block] = [
+    return [
         Paragraph(
             text if len(runs) == len(profile.runs) else f"{', '.join(runs)}: {text}", "warning"
         )
         for text, runs in runs_by_warning.items()
     ]
-    return blocks + _calls_hint(profile)
 
 
 def _calls_hint(profile: Profile) -> list[Block]:
-    if not profile.runs or profile.runs[-1].trace.recording.has_stacks:
+    if profile.runs[-1].trace.recording.has_stacks:
         return []
     library_pct = sum(
         figures.coverage_pct
@@ -82,32 +82,24 @@ def _callers_table(outline: Outline) -> Table | None:
             for call in callers[:MOST_CALLERS]
             if call.share_pct >= least_pct
         ]
-    columns = [Column("Function"), Column("Called from"), Column("Share (%)", ".2f")]
+    columns = ("Function", "Called from", Column("Share (%)", ".2f"))
     return Table(columns, lines, "Callers") if lines else None
 
 
-def thread_tables(profile: Profile, index: int) -> list[Table]:
+def _thread_tables(profile: Profile, index: int) -> list[Table]:
     run = profile.runs[index]
     suffix = f" of {run.name}" if len(profile.runs) > 1 else ""
     hottest = _hottest_rows(profile, index)
-    columns = [
-        *(Column(name) for name in ("Thread", "Name", "Process", "Rank")),
-        Column("CPU (s)", ".3f"),
-        Column("Samples"),
-        Column("Hottest row"),
-        Column("Its share (%)", ".1f"),
-    ]
+    ranks = _rank_table(run, f"Ranks{suffix}")
+    identity = ["Thread", "Name", "Process", *(["Rank"] if ranks.rows else [])]
+    figures = (Column("CPU (s)", ".3f"), "Samples", "Hottest row", Column("Its share (%)", ".1f"))
     lines: list[list[Cell]] = []
     for it in run.threads:
         seconds, title = hottest.get(it.key, (0.0, None))
         share_pct = 100 * seconds / it.cpu_s if it.cpu_s else None
-        lines.append([it.key, it.name, it.pid, it.rank, it.cpu_s, it.samples, title, share_pct])
-    ranks = _rank_table(run, f"Ranks{suffix}")
-    if not ranks.rows:
-        del columns[3]
-        for line in lines:
-            del line[3]
-    threads = Table(columns, lines, f"Threads{suffix}")
+        rank = [it.rank] if ranks.rows else []
+        lines.append([it.key, it.name, it.pid, *rank, it.cpu_s, it.samples, title, share_pct])
+    threads = Table([*identity, *figures], lines, f"Threads{suffix}")
     return [ranks, threads] if ranks.rows else [threads]
 
 
@@ -134,4 +126,4 @@ def _rank_table(run: Run, title: str) -> Table:
         if thread.rank is not None:
             by_rank.setdefault(thread.rank, []).append(thread.cpu_s)
     rows: list[list[Cell]] = [[rank, len(s), sum(s)] for rank, s in sorted(by_rank.items())]
-    return Table([Column("Rank"), Column("Threads"), Column("CPU (s)", ".3f")], rows, title)
+    return Table(["Rank", "Threads", Column("CPU (s)", ".3f")], rows, title)

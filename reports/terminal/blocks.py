@@ -3,18 +3,10 @@
 from collections.abc import Iterable
 
 from rich.cells import cell_len
-from rich.console import Console
+from rich.console import Console, JustifyMethod
 from rich.text import Text
 
-from profile_codelet.reports.blocks import (
-    Block,
-    Document,
-    Facts,
-    Paragraph,
-    Plot,
-    Table,
-    Verbatim,
-)
+from profile_codelet.reports.blocks import Block, Document, Facts, Paragraph, Plot, Table, Verbatim
 from profile_codelet.reports.text import printable
 
 TONES = {"plain": "", "quiet": "dim", "good": "green", "warning": "yellow"}
@@ -45,8 +37,7 @@ def _print_block(console: Console, block: Block) -> None:
         case Paragraph():
             _print_hanging(console, Text(), Text(printable(block.text), TONES[block.tone]))
         case Verbatim():
-            lines = (printable(line.expandtabs()) for line in block.text.split("\n"))
-            console.print(Text("\n".join(lines)), soft_wrap=True)
+            console.print(Text("\n".join(block.lines)), soft_wrap=True)
         case Facts():
             labels = [printable(label) for label, _ in block.items]
             width = max(map(cell_len, labels), default=0) + 2
@@ -79,12 +70,9 @@ def _print_table(console: Console, table: Table) -> None:
     if table.title:
         print_title(console, table.title)
     grid = Grid(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
-    for index, column in enumerate(table.columns):
-        numeric = table.is_numeric(index)
-        grid.add_column(
-            Text(printable(column.name)), justify="right" if numeric else "left", overflow="fold"
-        )
-    for row in table.rows:
-        cells = (column.show(cell) for column, cell in zip(table.columns, row, strict=True))
-        grid.add_row(*(Text(printable(cell)) for cell in cells))
+    for index, name in enumerate(table.names):
+        justify: JustifyMethod = "right" if table.is_numeric(index) else "left"
+        grid.add_column(Text(printable(name)), justify=justify, overflow="fold")
+    for row in table.texts:
+        grid.add_row(*(Text(printable(cell)) for cell in row))
     console.print(grid)

@@ -137,7 +137,7 @@ def test_of_ten_thousand_rows_only_those_in_sight_are_drawn(visit):
 
 def test_a_document_has_its_plot_and_keeps_labels_as_text(visit):
     series = [Series(HOSTILE, "line", [(1, 1), (10, 5), (0, 2)]), Series("_x", "points", [(3, 3)])]
-    table = Table([Column(HOSTILE), Column("n", ".1f")], [[HOSTILE, 0.25]])
+    table = Table([HOSTILE, Column("n", ".1f")], [[HOSTILE, 0.25]])
     plot = Plot("Curve", PlotAxis(HOSTILE, logarithmic=True), PlotAxis("cycles"), series)
     page = visit(document_html(Document(HOSTILE, [plot, table], {}, table)))
     labels = page.locator("svg text").all_text_contents()
