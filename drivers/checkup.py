@@ -39,9 +39,7 @@ def checkup() -> list[Check]:
 
 def _cpu() -> Check:
     cpu = describe_cpu()
-    detail = (
-        f"{cpu.summary}, {counted(cpu.cores, 'usable CPU')}; --isa {', '.join(supported_isas())}"
-    )
+    detail = f"{cpu.name}, {counted(cpu.cores, 'usable CPU')}; --isa {', '.join(supported_isas())}"
     return Check("C codelets", True, detail)
 
 

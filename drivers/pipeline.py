@@ -34,7 +34,7 @@ _LAST_RUN = "last.profile"
 
 def subject(title: str, **fields: Any) -> Subject:
     """A subject that ran on this machine; `fields` are Subject's optional ones."""
-    return Subject(title, platform.node(), describe_cpu().summary, **fields)
+    return Subject(title, platform.node(), describe_cpu().name, **fields)
 
 
 def load_analysis() -> None:
@@ -69,7 +69,7 @@ def _diagnosed(profile: Profile, processor: Processor | None) -> Profile:
     from profile_codelet.profiler.analysis.findings.diagnosis import diagnose
     from profile_codelet.profiler.machine.store import load_machine
 
-    ran_here = profile.runs[0].trace.subject.cpu == describe_cpu().summary
+    ran_here = profile.runs[0].trace.subject.cpu == describe_cpu().name
     diagnosis = diagnose(profile, load_machine() if ran_here else None, processor=processor)
     return replace(profile, runs=(replace(profile.runs[0], diagnosis=diagnosis),))
 

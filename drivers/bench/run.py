@@ -71,7 +71,7 @@ def run_lineups(
         advance(1)
     _, first_plan = next(iter(lineups[0].plans.values()))
     return Benchmark(
-        cpu=describe_cpu().summary,
+        cpu=describe_cpu().name,
         isa=first_plan.request.isa,
         peers={peer.name: peer.version for peer in peers},
         peak_gflops=spread_of(log.peak_gflops),

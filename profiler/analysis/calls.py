@@ -7,7 +7,7 @@ from typing import Literal
 from profile_codelet.profiler.model.profile import Call, CodeKey, StackNode, Trace
 from profile_codelet.profiler.model.recording import UNFOLLOWED
 
-_Links = defaultdict[int, dict[int, float]]
+Relation = Literal["callees", "callers", "calling_loops"]
 _CallAccount = tuple[Literal["row", "call", "calling_loop"], int | None, int | None]
 """What time is charged to: a row; a function and its caller; or a function and a user's loop."""
 _AccountList = tuple[int, "_AccountList"] | None
@@ -54,16 +54,15 @@ class CallGraph:
                     account, chain = chain
                     charged_s[account] += own_s
         self._with_calls_s: defaultdict[int | None, float] = defaultdict(float)
-        self._callees_s: _Links = defaultdict(dict)
-        self._callers_s: _Links = defaultdict(dict)
-        self._calling_loops_s: _Links = defaultdict(dict)
+        self._calls_s: defaultdict[tuple[Relation, int], dict[int, float]] = defaultdict(dict)
         for (kind, row, other), seconds in zip(accounts, charged_s, strict=True):
             if row is None or other is None:
                 self._with_calls_s[row] = seconds
             elif seconds and kind == "call":
-                self._callees_s[other][row] = self._callers_s[row][other] = seconds
+                self._calls_s["callees", other][row] = seconds
+                self._calls_s["callers", row][other] = seconds
             elif seconds:
-                self._calling_loops_s[row][other] = seconds
+                self._calls_s["calling_loops", row][other] = seconds
 
     def with_calls_pct(self, row: int) -> float:
         return self._share_pct(self._with_calls_s[row])
@@ -71,18 +70,11 @@ class CallGraph:
     def unfollowed_pct(self) -> float:
         return self._share_pct(self._with_calls_s[None])
 
-    def callees(self, row: int) -> tuple[Call, ...]:
-        return self._largest_first(self._callees_s.get(row, {}))
-
-    def callers(self, row: int) -> tuple[Call, ...]:
-        return self._largest_first(self._callers_s.get(row, {}))
-
-    def calling_loops(self, row: int) -> tuple[Call, ...]:
-        return self._largest_first(self._calling_loops_s.get(row, {}))
-
-    def _largest_first(self, seconds: Mapping[int, float]) -> tuple[Call, ...]:
-        rows = sorted(seconds, key=lambda row: (-seconds[row], row))
-        return tuple(Call(row, self._share_pct(seconds[row])) for row in rows)
+    def calls(self, relation: Relation, row: int) -> tuple[Call, ...]:
+        """The largest first."""
+        seconds = self._calls_s.get((relation, row), {})
+        others = sorted(seconds, key=lambda other: (-seconds[other], other))
+        return tuple(Call(other, self._share_pct(seconds[other])) for other in others)
 
     def _share_pct(self, seconds: float) -> float:
         return 100 * seconds / self._cpu_s if self._cpu_s else 0.0

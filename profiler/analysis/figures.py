@@ -44,7 +44,7 @@ class RunFigures:
             )
         )
 
-    def of(self, node: Node, root: Node, row: int, calls: CallGraph | None) -> RowRun | None:
+    def of(self, node: Node, root: Node, row: int, graph: CallGraph | None) -> RowRun | None:
         """None where the run lacks the node's code."""
         inclusive = self.inclusive[node]
         if self._run not in node.code and not inclusive.by_thread:
@@ -70,10 +70,10 @@ class RunFigures:
             categories=self._categories(node) if node is root else None,
             thread_s={self._keys[thread]: s for thread, s in seconds.items()},
             timeline_s=tuple(inclusive.by_slice.get(index, 0.0) for index in slices),
-            with_calls_pct=calls.with_calls_pct(row) if calls else None,
-            callees=calls.callees(row) if calls else (),
-            callers=calls.callers(row) if calls else (),
-            calling_loops=calls.calling_loops(row) if calls else (),
+            with_calls_pct=graph.with_calls_pct(row) if graph else None,
+            callees=graph.calls("callees", row) if graph else (),
+            callers=graph.calls("callers", row) if graph else (),
+            calling_loops=graph.calls("calling_loops", row) if graph else (),
         )
 
     def is_users_loop(self, node: Node) -> bool:

@@ -17,14 +17,6 @@ class Node:
     code: dict[int, list[CodeKey]]
     children: list["Node"] = field(default_factory=list)
 
-    def walk(self) -> Iterator["Node"]:
-        """This node and all below it, in tree order."""
-        pending = [self]
-        while pending:
-            node = pending.pop()
-            yield node
-            pending.extend(reversed(node.children))
-
     def absorb(self, other: "Node") -> None:
         """Takes over the other's code and children."""
         for run, keys in other.code.items():
@@ -33,8 +25,12 @@ class Node:
 
 
 def walk(nodes: Iterable[Node]) -> Iterator[Node]:
-    for node in nodes:
-        yield from node.walk()
+    """These nodes and all below them, in tree order."""
+    pending = list(nodes)[::-1]
+    while pending:
+        node = pending.pop()
+        yield node
+        pending.extend(reversed(node.children))
 
 
 def function_node(module: str, function: Function, run: int, index: int) -> Node:

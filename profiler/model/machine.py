@@ -35,10 +35,6 @@ class Cpu:
     """Vendor, family and model: tells CPUs apart that a hypervisor gives one name."""
 
     @property
-    def summary(self) -> str:
-        return self.name
-
-    @property
     def line_bytes(self) -> int:
         return next((cache.line_bytes for cache in self.caches if cache.line_bytes), 64)
 

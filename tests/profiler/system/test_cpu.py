@@ -34,7 +34,7 @@ def test_an_avx_512_cpu_is_described_by_its_first_usable_core(tmp_path):
         files |= dict(zip(names, fields, strict=True))
     write_tree(tmp_path, files | {f"{cache}0/shared_cpu_map": "00,0c", f"{cache}2/level": "2"})
     cpu = read_cpu(tmp_path, "x86_64", {2, 3, 5})
-    assert (cpu.summary, cpu.vector_bits, cpu.has_fma, cpu.cores) == ("Big Core", 512, True, 3)
+    assert (cpu.name, cpu.vector_bits, cpu.has_fma, cpu.cores) == ("Big Core", 512, True, 3)
     assert cpu.caches == (ReportedCache(1, 48 << 10, None, 2),)
 
 
@@ -55,7 +55,7 @@ def test_the_stored_key_keeps_the_spaces_that_the_name_loses(tmp_path):
     cpuinfo = "vendor_id\t: V\ncpu family\t: 6\nmodel\t\t: 44\nmodel name\t: Xeon  CPU   E5620"
     write_tree(tmp_path, {"proc/cpuinfo": cpuinfo})
     cpu = read_cpu(tmp_path, "x86_64", {0})
-    assert (cpu.summary, cpu.signature) == ("Xeon CPU E5620", "V 6 44")
+    assert (cpu.name, cpu.signature) == ("Xeon CPU E5620", "V 6 44")
     assert cpu_key(tmp_path) == f"{os.uname().machine} Xeon  CPU   E5620 6 44"
 
 
