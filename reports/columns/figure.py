@@ -56,12 +56,6 @@ class InMarkdown(NamedTuple):
     lists_callees: bool = False
 
 
-class InHtml(NamedTuple):
-    # In a comparison: a column for `each` run, `none`, or `one` that all runs share.
-    compared: Literal["each", "none", "one"] = "each"
-    sort_key: Callable[[Any], float] | None = None
-
-
 class RowFigure(NamedTuple):
     """By default a figure shows in every format. None or False leaves it out of one."""
 
@@ -85,7 +79,8 @@ class RowFigure(NamedTuple):
     terminal: InTerminal | None = InTerminal()
     terminal_compared: InTerminal | None = InTerminal()
     markdown: InMarkdown | None = InMarkdown()
-    html: InHtml | None = InHtml()
+    # In a comparison: a column for `each` run, `none`, or `one` that all runs share.
+    html: Literal["each", "none", "one"] | None = "each"
     json: bool = True
     # A function makes one cell of a value that has parts.
     csv: bool | Callable[[Any], str] = True

@@ -7,7 +7,6 @@ from profile_codelet.reports.blocks import Cell
 from profile_codelet.reports.columns.figure import (
     MAIN_TABLE,
     NEVER_DROPPED,
-    InHtml,
     InMarkdown,
     InTerminal,
     RowFigure,
@@ -77,6 +76,9 @@ def _collection(name: str, empty: object = ()) -> RowFigure:
 
 _exported = partial(RowFigure, terminal=None, terminal_compared=None, markdown=None, html=None)
 _in_terminal = partial(RowFigure, shown=_always, markdown=None, html=None, json=False, csv=False)
+# Always shown, except that the terminal has no room for it in a comparison.
+_standard = partial(RowFigure, shown=_always, terminal_compared=None)
+_of_change = partial(_exported, against_first_run=True, json=False)
 
 ROW_FIGURES: tuple[RowFigure, ...] = (
     _exported("present", read=lambda at: at.figures is not None, csv=False),
@@ -92,59 +94,49 @@ ROW_FIGURES: tuple[RowFigure, ...] = (
         terminal_compared=InTerminal("Cov. %", lambda it: 2 if it.is_scaling else 1),
         markdown=InMarkdown(MAIN_TABLE),
     ),
-    RowFigure(
+    _standard(
         "inclusive_pct",
         "Inclusive",
         "%",
         "CPU time with inner loops",
         kind="bar",
-        shown=_always,
         position=10,
         terminal=InTerminal("Incl.", NEVER_DROPPED),
-        terminal_compared=None,
         markdown=None,
     ),
-    RowFigure(
+    _standard(
         "max_time_s",
         "Max",
         "s",
         "The most that one thread spent",
-        shown=_always,
         terminal=InTerminal(drop_rank=2),
-        terminal_compared=None,
         markdown=InMarkdown(MAIN_TABLE, "Max Time Over Threads"),
     ),
-    RowFigure(
+    _standard(
         "wall_time_s",
         "Wall",
         "s",
         "Coverage × wall time",
-        shown=_always,
         terminal=InTerminal(drop_rank=7),
-        terminal_compared=None,
         markdown=InMarkdown(MAIN_TABLE, "Time w.r.t. Wall Time"),
-        html=InHtml(compared="none"),
+        html="none",
     ),
-    RowFigure(
+    _standard(
         "threads",
         "Threads",
         meaning="Threads with a sample",
         kind="count",
-        shown=_always,
         terminal=InTerminal("Thr", lambda it: 1 if it.is_threaded else 4),
-        terminal_compared=None,
         markdown=InMarkdown(MAIN_TABLE, "Nb Threads"),
-        html=InHtml(compared="none"),
+        html="none",
     ),
-    RowFigure(
+    _standard(
         "deviation_pct",
         "Deviation",
         meaning="Of its share between threads",
-        shown=_always,
         terminal=InTerminal("Dev.", lambda it: 3 if it.is_threaded else 5),
-        terminal_compared=None,
         markdown=InMarkdown(MAIN_TABLE, "Deviation (coverage)"),
-        html=InHtml(compared="none"),
+        html="none",
     ),
     RowFigure(
         "elapsed_pct",
@@ -192,19 +184,17 @@ ROW_FIGURES: tuple[RowFigure, ...] = (
     ),
     _exported("coverage_low_pct", read=partial(_interval_end_pct, 0)),
     _exported("coverage_high_pct", read=partial(_interval_end_pct, 1)),
-    RowFigure(
+    _standard(
         "categories",
         "Category",
         meaning="The kind of code",
         kind="text",
         text=" ".join,
         read=_categories,
-        shown=_always,
         position=70,
         terminal=InTerminal(drop_rank=9),
-        terminal_compared=None,
         markdown=InMarkdown(MAIN_TABLE, "Categories", categories_text),
-        html=InHtml(compared="one"),
+        html="one",
         csv=categories_text,
     ),
     _collection("thread_s", empty={}),
@@ -224,21 +214,10 @@ ROW_FIGURES: tuple[RowFigure, ...] = (
         position=60,
         terminal_compared=InTerminal(drop_rank=NEVER_DROPPED),
         markdown=None,
-        html=InHtml(sort_key=lambda change: change.after_s - change.before_s),
         csv=False,
     ),
-    _exported(
-        "verdict",
-        read=lambda at: at.change and at.change.verdict,
-        against_first_run=True,
-        json=False,
-    ),
-    _exported(
-        "change_pct",
-        read=lambda at: at.change and at.change.change_pct,
-        against_first_run=True,
-        json=False,
-    ),
+    _of_change("verdict", read=lambda at: at.change and at.change.verdict),
+    _of_change("change_pct", read=lambda at: at.change and at.change.change_pct),
     _in_terminal(
         "bar",
         kind="text",

@@ -1,9 +1,9 @@
 """What the page needs at once: the tree's columns and rows, and each run's graphs."""
 
-from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NamedTuple, cast
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple, cast
 
-from profile_codelet.profiler.model.profile import Row, Run
+from profile_codelet.profiler.model.profile import Run
 from profile_codelet.reports.columns.figure import FigureKind, RowFigure, RowInRun, row_in_runs
 from profile_codelet.reports.columns.selection import shown_figures
 from profile_codelet.reports.stacks.paths import UNFOLLOWED_NAME
@@ -18,7 +18,7 @@ class PageColumn(NamedTuple):
     title: str
     kind: FigureKind
     meaning: str
-    value: Callable[[Row, list[RowInRun]], PageCell]
+    cells: list[PageCell]
 
 
 def table_data(outline: Outline) -> dict[str, object]:
@@ -29,13 +29,8 @@ def table_data(outline: Outline) -> dict[str, object]:
     return {
         "columns": [(column.title, column.kind, column.meaning) for column in columns],
         "rows": [
-            (
-                row.parent,
-                printable(row_label(row, False)),
-                row.id in open_rows,
-                [it.value(row, runs) for it in columns],
-            )
-            for row, runs in ((row, row_in_runs(profile, row)) for row in profile.rows)
+            (row.parent, printable(row_label(row, False)), row.id in open_rows, cells)
+            for row, *cells in zip(profile.rows, *(it.cells for it in columns), strict=True)
         ],
         "hotPath": sorted(outline.hot_path),
         "unfollowedName": UNFOLLOWED_NAME,
@@ -69,41 +64,38 @@ def _run_data(run: Run) -> dict[str, object]:
 
 def _columns(outline: Outline) -> Iterator[PageColumn]:
     """The search box looks in the names and in the first column."""
-    yield PageColumn("Module", "text", "The file of code", _module)
-    runs = outline.profile.runs
+    profile, runs = outline.profile, outline.profile.runs
+    modules: list[PageCell] = [
+        printable(row.module) if row.kind == "function" else None for row in profile.rows
+    ]
+    yield PageColumn("Module", "text", "The file of code", modules)
+    rows = [row_in_runs(profile, row) for row in profile.rows]
     figures = sorted(shown_figures(outline), key=lambda figure: figure.position)
+    wanted = ("each",) if len(runs) > 1 else ("each", "none")
     for index, run in enumerate(runs):
-        wanted = ("each",) if len(runs) > 1 else ("each", "none")
         for figure in figures:
-            if figure.html and figure.html.compared in wanted and figure.has_column_in(index):
-                yield _column(figure, [index], run.name if len(runs) > 1 else "")
+            if figure.html in wanted and figure.has_column_in(index):
+                cells = [_cell(figure, [row[index]]) for row in rows]
+                yield _column(figure, cells, run.name if len(runs) > 1 else "")
     for figure in figures:
-        if runs and figure.html and figure.html.compared == "one":
-            yield _column(figure, range(len(runs)), "")
+        if runs and figure.html == "one":
+            yield _column(figure, [_cell(figure, row) for row in rows], "")
 
 
-def _module(row: Row, _: list[RowInRun]) -> PageCell:
-    return printable(row.module) if row.kind == "function" else None
-
-
-def _column(figure: RowFigure, indices: Sequence[int], run_name: str) -> PageColumn:
-    """Its value is that of the first of these runs to have one."""
-
-    def value(_: Row, runs: list[RowInRun]) -> PageCell:
-        for index in indices:
-            if (found := figure.value(runs[index])) is not None:
-                return _cell(figure, found)
-        return None
-
+def _column(figure: RowFigure, cells: list[PageCell], run_name: str) -> PageColumn:
     title = " ".join(filter(None, [figure.title, figure.unit, run_name]))
-    return PageColumn(printable(title), figure.kind, figure.meaning, value)
+    return PageColumn(printable(title), figure.kind, figure.meaning, cells)
 
 
-def _cell(figure: RowFigure, value: Any) -> PageCell:
-    """A number in its kind's usual format is left to the script, which keeps the page small."""
+def _cell(figure: RowFigure, runs: Sequence[RowInRun]) -> PageCell:
+    """The value in the first of these runs to have one."""
+    value = next((it for it in map(figure.value, runs) if it is not None), None)
+    if value is None:
+        return None
     if figure.kind == "text":
         return printable(figure.show(value))
     if figure.text is None:
+        # The script formats it, which keeps the page small.
         return round(cast(float, value), 4)
-    sort_key = figure.html.sort_key if figure.html else None
-    return sort_key(value) if sort_key else value, printable(figure.show(value))
+    order = value.after_s - value.before_s if figure.kind == "change" else value
+    return order, printable(figure.show(value))

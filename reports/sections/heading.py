@@ -16,10 +16,10 @@ def profile_title(profile: Profile) -> str:
 def heading_blocks(profile: Profile) -> list[Block]:
     if len(profile.runs) > 1:
         return comparison_blocks(profile)
-    return [Facts(run_facts(run)) for run in profile.runs]
+    return [Facts(_run_facts(run)) for run in profile.runs]
 
 
-def run_facts(run: Run) -> list[tuple[str, str]]:
+def _run_facts(run: Run) -> list[tuple[str, str]]:
     subject = run.trace.subject
     facts = _codelet_facts(subject.codelet) if subject.codelet else []
     if subject.exit_status:

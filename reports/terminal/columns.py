@@ -1,8 +1,9 @@
 """The registry's figures as columns of the tree, with two-line titles and a rank for dropping."""
 
-from collections.abc import Callable, Iterator
-from itertools import count
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
+
+from rich.cells import cell_len, set_cell_size
 
 from profile_codelet.profiler.model.profile import Row
 from profile_codelet.reports.columns.figure import FigureKind, InTerminal, RowFigure, RowInRun
@@ -12,49 +13,49 @@ from profile_codelet.reports.text import printable
 from profile_codelet.reports.view import Outline, short_module
 
 FIRST_DEFAULT_RANK = 100
+MOST_CELL_WIDTH = 28
+MODULE_TITLE = ("", "Module")
 
 
 class TreeLine(NamedTuple):
     guide: str
+    label: str
     row: Row
     is_callee: bool  # Shown beneath the row that calls it.
     runs: list[RowInRun]
 
 
-class TreeColumn(NamedTuple):
-    title: tuple[str, str]
-    drop_rank: int
-    text: Callable[[TreeLine], str]
-    kind: FigureKind
-    style: str
+class TreeColumn:
+    def __init__(
+        self, title: tuple[str, str], texts: list[str], drop_rank: int, kind: FigureKind, style: str
+    ) -> None:
+        self.title = tuple(map(printable, title))
+        self.cells = [shortened(printable(text), MOST_CELL_WIDTH) for text in texts]
+        self.width = max(map(cell_len, [*self.cells, *self.title]))
+        self.drop_rank, self.kind, self.style = drop_rank, kind, style
+
+    def aligned(self, cell: str) -> str:
+        padding = " " * (self.width - cell_len(cell))
+        return cell + padding if self.kind == "text" else padding + cell
 
 
-MODULE_COLUMN = TreeColumn(
-    ("", "Module"),
-    MODULE_DROP_RANK,
-    lambda line: short_module(line.row) if line.row.kind == "function" else "",
-    "text",
-    "dim",
-)
-
-
-def tree_columns(outline: Outline) -> Iterator[TreeColumn]:
+def tree_columns(outline: Outline, lines: Sequence[TreeLine]) -> Iterator[TreeColumn]:
     runs = outline.profile.runs
     compared = len(runs) > 1
     if not compared:
-        yield MODULE_COLUMN
-    ranked = zip(shown_figures(outline), count(FIRST_DEFAULT_RANK))
-    figures = sorted(ranked, key=lambda it: it[0].position)
+        modules = [short_module(it.row) if it.row.kind == "function" else "" for it in lines]
+        yield TreeColumn(MODULE_TITLE, modules, MODULE_DROP_RANK, "text", "dim")
+    ranked = enumerate(shown_figures(outline), FIRST_DEFAULT_RANK)
+    figures = sorted(ranked, key=lambda it: it[1].position)
     for index, run in enumerate(runs):
-        for figure, default_rank in figures:
+        for default_rank, figure in figures:
             look = figure.terminal_compared if compared else figure.terminal
             if look and figure.has_column_in(index):
                 rank = look.drop_rank(outline) if callable(look.drop_rank) else look.drop_rank
-                top, bottom = _title(figure, look, run.name if compared else None)
                 yield TreeColumn(
-                    (printable(top), printable(bottom)),
+                    _title(figure, look, run.name if compared else None),
+                    [figure.show(figure.value(line.runs[index]), look.text) for line in lines],
                     default_rank if rank is None else rank,
-                    _text_of(figure, look, index),
                     figure.kind,
                     look.style,
                 )
@@ -69,5 +70,9 @@ def _title(figure: RowFigure, look: InTerminal, run_name: str | None) -> tuple[s
     return (title, figure.unit) if figure.unit else ("", title)
 
 
-def _text_of(figure: RowFigure, look: InTerminal, run: int) -> Callable[[TreeLine], str]:
-    return lambda line: figure.show(figure.value(line.runs[run]), look.text)
+def shortened(text: str, width: int) -> str:
+    """Cuts the middle: names differ at both ends, and a loop's lines stand last."""
+    if cell_len(text) <= width:
+        return text
+    tail = set_cell_size(text[::-1], (width - 1) // 2)[::-1]
+    return set_cell_size(text, width - 1 - cell_len(tail)) + "…" + tail

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from rich.cells import cell_len, set_cell_size
 from rich.text import Text
 
-from profile_codelet.reports.terminal.tree import shortened
+from profile_codelet.reports.terminal.columns import shortened
 from profile_codelet.reports.text import printable
 from profile_codelet.reports.view import Outline, row_title
 
