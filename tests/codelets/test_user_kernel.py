@@ -5,6 +5,7 @@ import json
 import os
 import sys
 
+import numba
 import pytest
 
 from profile_codelet.codelets import tuned
@@ -13,7 +14,13 @@ from profile_codelet.codelets.protocol import Request
 from profile_codelet.codelets.registry import find_codelet
 from profile_codelet.codelets.team import Team
 from tests.support.cli import run_cli
-from tests.support.numba_programs import NUMBA_FIXTURES, environment, function_row, tagged_loops
+from tests.support.numba_programs import (
+    NUMBA_FIXTURES,
+    environment,
+    function_row,
+    tagged_line,
+    tagged_loops,
+)
 
 KERNELS = NUMBA_FIXTURES / "my_kernels.py"
 SERIALS = itertools.count()
@@ -56,7 +63,11 @@ def test_a_kernel_gets_the_heading_and_the_tree(tmp_path):
     export, printed = profile_kernel(tmp_path, "blur", "--param", "size=700")
     assert function_row(export, "blur")["runs"][0]["coverage_pct"] > 80
     assert tagged_loops(export, KERNELS, "rows")
-    assert sum(r["runs"][0]["coverage_pct"] for r in tagged_loops(export, KERNELS, "columns")) > 60
+    line = tagged_line(KERNELS, "columns")
+    # Before Numba 0.66 and its LLVM, a vectorised loop keeps only the line of its body.
+    lines = {line} if numba.version_info.short >= (0, 66) else {line, line + 1}
+    columns = [row for row in export["rows"] if row["kind"] == "loop" and row["line"] in lines]
+    assert sum(row["runs"][0]["coverage_pct"] for row in columns) > 60
     assert "[JIT compile]" not in printed
     assert export["runs"][0]["gflops"] > 0
     assert all(word in printed for word in ("size=700", "GFLOP/s", "passed"))
