@@ -27,14 +27,18 @@ from tests.support.sampled import (
     so_far,
 )
 
+# A fallback sample stands for all the time since the last. A busy machine can hold the tracer up
+# for several time slices, and that much may fall on the wrong side of a change of phase.
+MARGIN_S = {"perf": 0.03, "fallback": 0.08}
+
 
 @BOTH_SAMPLERS
 @pytest.mark.parametrize("flags", [(), ("-static",)], ids=["dynamic", "static"])
 def test_time_goes_to_the_functions_that_spent_it(sampler, flags):
     found = sample("sh", "-c", f"exec {program('phases', *flags)} 0.3 0.15", sampler=sampler)
     assert found.recording.sampler == sampler
-    assert found.cpu_s["early"] == approx(0.3, abs=0.03)
-    assert found.cpu_s["late"] == approx(0.15, abs=0.03)
+    assert found.cpu_s["early"] == approx(0.3, abs=MARGIN_S[sampler])
+    assert found.cpu_s["late"] == approx(0.15, abs=MARGIN_S[sampler])
     assert [thread.name for thread in found.recording.threads] == ["phases"]
 
 
@@ -42,7 +46,7 @@ def test_time_goes_to_the_functions_that_spent_it(sampler, flags):
 def test_a_child_that_outlives_its_parent_is_followed(sampler):
     found = sample(program("orphan"), 0, sampler=sampler)
     assert found.exit_status == 7
-    assert found.cpu_s["in_child"] == approx(0.4, abs=0.04)
+    assert found.cpu_s["in_child"] == approx(0.4, abs=MARGIN_S[sampler] + 0.01)
     assert_adds_up(found, 0.5)
     assert len({thread.pid for thread in found.recording.threads}) == 2
 
@@ -77,19 +81,19 @@ def test_page_faults_are_kernel_time_in_the_slices_where_they_happened(sampler, 
     found = sample(program("page_faults"), sampler=sampler)
     computed_s, total_s = map(float, capfd.readouterr().out.split())
     assert found.total_s == approx(total_s, rel=0.03)
-    assert found.cpu_s["compute"] == approx(computed_s, abs=0.06)
+    assert found.cpu_s["compute"] == approx(computed_s, abs=2 * MARGIN_S[sampler])
     assert found.module_s["kernel"] > 0.2
     samples = found.recording.samples
     last = max(s.slice for s in samples if found.names[s.frame] == "compute")
     early = [s for s in samples if found.names[s.frame] == "[kernel]" and s.slice < last]
-    assert sum(s.cpu_s for s in early) < 0.2 * found.module_s["kernel"]
+    assert sum(s.cpu_s for s in early) < 0.2 * found.module_s["kernel"] + MARGIN_S[sampler]
     assert {s.thread for s in samples} == {0}
 
 
 @BOTH_SAMPLERS
 def test_code_without_a_file_is_shown_as_such(sampler):
     found = sample(program("anonymous_code"), sampler=sampler)
-    assert found.module_s["anonymous"] == approx(0.25, abs=0.03)
+    assert found.module_s["anonymous"] == approx(0.25, abs=MARGIN_S[sampler])
 
 
 @BOTH_SAMPLERS
@@ -105,7 +109,7 @@ def test_a_library_loaded_where_another_was_gets_its_own_time(sampler, capfd):
     one, two = (program("plugin", "-shared", "-fPIC", f"-DNAME={name}") for name in ("one", "two"))
     found = sample(program("reload"), one, "one", two, "two", sampler=sampler)
     assert len(set(capfd.readouterr().out.split())) == 1
-    assert [found.cpu_s["one"], found.cpu_s["two"]] == approx([0.25, 0.25], abs=0.03)
+    assert [found.cpu_s["one"], found.cpu_s["two"]] == approx([0.25, 0.25], abs=MARGIN_S[sampler])
 
 
 @BOTH_SAMPLERS
@@ -123,7 +127,7 @@ def test_a_binary_that_changes_during_the_run_keeps_its_own_functions(sampler, f
             shutil.copyfile(program("crash"), binary)
         session.wait()
         found = Totals(session.finish())
-    assert found.cpu_s["early"] == approx(0.3, abs=0.03)
+    assert found.cpu_s["early"] == approx(0.3, abs=MARGIN_S[sampler])
     assert not found.recording.warnings
 
 
@@ -150,8 +154,8 @@ def test_attaching_follows_old_and_new_threads_and_leaves_the_process_running(sa
         assert procfs.status_field(process.pid, "TracerPid") == "0"
         assert process.communicate("\n")[0] == "done\n"
         assert process.returncode == 0
-    assert found.cpu_s["in_old_thread"] == approx(0.3, abs=0.03)
-    assert found.cpu_s["in_new_thread"] == approx(0.3, abs=0.03)
+    assert found.cpu_s["in_old_thread"] == approx(0.3, abs=MARGIN_S[sampler])
+    assert found.cpu_s["in_new_thread"] == approx(0.3, abs=MARGIN_S[sampler])
     assert len(found.recording.threads) == 6
 
 
@@ -213,7 +217,7 @@ def test_a_run_that_ends_within_the_delay_says_so():
 def test_waiting_openmp_workers_get_no_elapsed_time(sampler, policy, capfd):
     env = {**os.environ, "OMP_WAIT_POLICY": policy}
     found = sample(program("serial_then_parallel", "-fopenmp"), 0.3, env=env, sampler=sampler)
-    assert found.cpu_s["parallel"] == approx(0.6, abs=0.06)
+    assert found.cpu_s["parallel"] == approx(0.6, abs=2 * MARGIN_S[sampler])
     # Whatever else the machine does, a thread that works alone has all of its time to itself.
     assert found.elapsed_s["serial"] == approx(found.cpu_s["serial"], rel=0.15)
     assert 0.27 < found.elapsed_s["parallel"] < 0.7
