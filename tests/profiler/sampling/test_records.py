@@ -146,7 +146,7 @@ def test_leaving_out_the_empty_room_of_stacks_changes_no_event(script, start_wor
         if isinstance(item, bytes):
             body = struct.pack("=40x18QQ256sQ", 2, *range(17), 256, item, len(item))
             whole = record(9, body)
-            expected_size = len(whole) - (256 - len(item)) // 8 * 8
+            expected_size = len(whole) - (256 - len(item)) // 8 * 8 - (0 if item else 8)
         else:
             whole = encode(item)
             expected_size = len(whole)
@@ -157,6 +157,7 @@ def test_leaving_out_the_empty_room_of_stacks_changes_no_event(script, start_wor
 
 @given(st.lists(st.tuples(st.integers(1, 3), st.binary(max_size=40), st.integers(0, 600))))
 @example([(1, b"first", 400), (2, b"", 9), (1, b"second", 400)])
+@example([(1, b"", 512), (1, b"", 512)])
 def test_stacks_that_end_alike_are_stored_once_and_come_out_whole(script):
     fields = FIELDS | Field.REGS_USER | Field.STACK_USER
     layout = Layout.of(Attributes(1, 0, 1, fields, Option.SAMPLE_ID_ALL, mask_of(X86_64)))

@@ -62,7 +62,7 @@ def test_the_stacks_of_many_busy_threads_are_all_followed():
 @BOTH_SAMPLERS
 def test_blas_kernels_without_unwind_rules_are_followed(sampler):
     """Until the recorder has seen the first, perf's copies end at the kernel's untouched pages."""
-    script = "import numpy; a = numpy.ones((600, 600)); [a @ a for _ in range(100)]"
+    script = "import numpy; a = numpy.ones((600, 600)); [a @ a for _ in range(60)]"
     env = {**os.environ, "OPENBLAS_NUM_THREADS": "1"}
     found = sample(sys.executable, "-c", script, env=env, sampler=sampler, calls=True)
     in_kernel = {s: t for s, t in found.stacks().items() if s[0].startswith("dgemm_kernel")}

@@ -92,7 +92,7 @@ static void copy_record(Reader *self, Data data, uint64_t position, struct perf_
     room = (filled + 7) & ~7;
     memcpy(stack - 8, &room, 8);
     memcpy(stack + room, &filled, 8);
-    header.size = stack - target + room + 8;
+    header.size = stack - target + room + (room ? 8 : 0); /* As the kernel writes no room. */
     if (shared.size) {
         memcpy(target + header.size, &shared, sizeof shared);
         header.type = SAMPLE_WITH_SHARED_STACK, header.size += sizeof shared;
