@@ -6,7 +6,7 @@ from pathlib import Path
 
 from rich.console import Console
 
-from profile_codelet.drivers.pipeline import open_profile
+from profile_codelet.drivers.profiles import open_profile
 from profile_codelet.reports.terminal.profile import print_profile
 from profile_codelet.reports.view import View
 

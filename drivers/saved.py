@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from profile_codelet.drivers import pipeline
+from profile_codelet.drivers import profiles
 from profile_codelet.profiler.analysis.compare.changes import compare
 from profile_codelet.profiler.analysis.merge.ranks import merge_ranks
 from profile_codelet.profiler.analysis.window import cut_window
@@ -19,12 +19,12 @@ def combined_profile(paths: Sequence[Path], merge: bool, window: Window | None) 
         # Ranks run on like machines, so the first one's stands for all.
         like = _runs_of(paths[0])[0]
         merged = merge_ranks(_rank_traces(paths))
-        return pipeline.profile_like(cut_window(merged, *window) if window else merged, like)
+        return profiles.profile_like(cut_window(merged, *window) if window else merged, like)
     if len(paths) == 1 and window is None:
-        return pipeline.open_profile(paths[0])
+        return profiles.open_profile(paths[0])
     runs = [replace(run, file=str(path)) for path in paths for run in _runs_of(path)]
     if window:
-        cut = [pipeline.profile_like(cut_window(run.trace, *window), run) for run in runs]
+        cut = [profiles.profile_like(cut_window(run.trace, *window), run) for run in runs]
         if len(cut) == 1:
             return cut[0]
         runs = [replace(new.runs[0], file=old.file) for new, old in zip(cut, runs, strict=True)]
@@ -32,7 +32,7 @@ def combined_profile(paths: Sequence[Path], merge: bool, window: Window | None) 
 
 
 def _runs_of(path: Path) -> tuple[Run, ...]:
-    runs = pipeline.open_profile(path).runs
+    runs = profiles.open_profile(path).runs
     if not runs:
         raise UserError(f"{path} holds loops but no run; record one with `record -o`")
     return runs
@@ -40,7 +40,7 @@ def _runs_of(path: Path) -> tuple[Run, ...]:
 
 def _rank_traces(paths: Sequence[Path]) -> Iterator[Trace]:
     for path in paths:
-        traces = pipeline.open_traces(path)
+        traces = profiles.open_traces(path)
         if len(traces) != 1:
             raise UserError(f"{path} holds {len(traces)} runs; --merge takes one rank's per file")
         yield traces[0]

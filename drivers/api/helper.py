@@ -117,7 +117,7 @@ def _receive(connection: Connection) -> Any:
 
 
 def _serve(connection: Connection) -> None:
-    from profile_codelet.drivers import pipeline
+    from profile_codelet.drivers import profiles
     from profile_codelet.profiler.sampling.session import Session
 
     request: BlockRequest = _receive(connection)
@@ -131,8 +131,8 @@ def _serve(connection: Connection) -> None:
         _receive(connection)
         capture = session.capture(resolve=False)
         connection.send(session.runtimes.numba.shares_without_lines(capture))
-        subject = pipeline.subject(request.title, notes=_receive(connection))
-        trace = pipeline.trace_of(session.runtimes.resolve(capture), subject, request.with_source)
-        profile = pipeline.profile_of(trace)
-        pipeline.remember(profile)
+        subject = profiles.subject(request.title, notes=_receive(connection))
+        trace = profiles.trace_of(session.runtimes.resolve(capture), subject, request.with_source)
+        profile = profiles.profile_of(trace)
+        profiles.remember(profile)
         connection.send(profile)

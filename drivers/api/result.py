@@ -21,7 +21,7 @@ _HTML_FRAME = (
 
 def load(path: str | os.PathLike[str] | None = None) -> "Result":
     """Read a saved `.profile`; without a path, the last run."""
-    from profile_codelet.drivers.pipeline import open_profile
+    from profile_codelet.drivers.profiles import open_profile
 
     return Result(open_profile(None if path is None else Path(path)))
 

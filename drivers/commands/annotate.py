@@ -35,7 +35,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from profile_codelet.drivers.pipeline import open_profile
+    from profile_codelet.drivers.profiles import open_profile
     from profile_codelet.profiler.analysis.selection import select_rows, with_analyses
     from profile_codelet.reports.documents.annotate import annotation_document
 

@@ -53,7 +53,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     from profile_codelet.codelets.registry import find_codelet
-    from profile_codelet.drivers import pipeline
+    from profile_codelet.drivers import profiles
     from profile_codelet.drivers.harness.messages import SampledTask
     from profile_codelet.drivers.harness.resources import check_memory, choose_cpus
     from profile_codelet.drivers.harness.run import run_codelet
@@ -78,9 +78,9 @@ def run(args: argparse.Namespace) -> int:
         [run_codelet(task, plan, settings, not args.no_source) for task, plan in tasks]
         for _ in range(args.repeat)
     ]
-    traces = [pipeline.join_repeats(repeats) for repeats in zip(*rounds, strict=True)]
-    profile = scaling(traces) if len(traces) > 1 else pipeline.profile_of(traces[0])
-    pipeline.remember(profile)
+    traces = [profiles.join_repeats(repeats) for repeats in zip(*rounds, strict=True)]
+    profile = scaling(traces) if len(traces) > 1 else profiles.profile_of(traces[0])
+    profiles.remember(profile)
     output.deliver_profile(profile, args.output, output.view_of(args), sys.stdout)
     return 0
 

@@ -40,7 +40,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from profile_codelet.drivers.pipeline import last_run_path
+    from profile_codelet.drivers.profiles import last_run_path
     from profile_codelet.drivers.saved import combined_profile
     from profile_codelet.profiler.analysis.compare.changes import regressions
     from profile_codelet.reports.sections.comparison import regression_text

@@ -4,7 +4,7 @@ import os
 import time
 
 from profile_codelet.codelets.protocol import Plan
-from profile_codelet.drivers import pipeline
+from profile_codelet.drivers import profiles
 from profile_codelet.drivers.harness.launch import Worker, started_worker, worker_environment
 from profile_codelet.drivers.harness.messages import (
     GO,
@@ -40,7 +40,7 @@ def run_codelet(
         worker.receive(Stopped)
         worker.connection.send(GO)
         subject = _subject(task, plan, ready, worker.receive(Timings))
-        return pipeline.trace_of(session.capture(), subject, with_source)
+        return profiles.trace_of(session.capture(), subject, with_source)
 
 
 def _sample(session: Session, worker: Worker, seconds: float) -> None:
@@ -80,4 +80,4 @@ def _subject(task: SampledTask, plan: Plan, ready: Ready, timings: Timings) -> S
     )
     cpus = len(os.sched_getaffinity(0))
     crowded = f"{threads} threads share {cpus} CPUs, so they wait for one another's turn."
-    return pipeline.subject(task.codelet, codelet=codelet, notes=(crowded,) * (threads > cpus))
+    return profiles.subject(task.codelet, codelet=codelet, notes=(crowded,) * (threads > cpus))

@@ -40,7 +40,7 @@ class Destination:
         deliver_profile(profile, self.paths, self.view, sys.stderr if self.rank is None else None)
 
     def _remember(self, profile: Profile) -> None:
-        from profile_codelet.drivers.pipeline import remember
+        from profile_codelet.drivers.profiles import remember
 
         if self.rank is None:
             remember(profile)

@@ -110,23 +110,23 @@ class _Recorder:
         self._request.destination.save_partial(self._profile([*self._traces, trace]))
 
     def _trace(self, capture: Capture, exit_status: int | None, complete: bool) -> Trace:
-        from profile_codelet.drivers import pipeline
+        from profile_codelet.drivers import profiles
 
         notes = [
             f"The recording was ended by {signal.Signals(number).name}."
             for number in self._interruptions.received[:1]
             if self._request.pid is None
         ]
-        subject = pipeline.subject(
+        subject = profiles.subject(
             self._title, exit_status=exit_status, complete=complete, notes=tuple(notes)
         )
         labelled = self._request.destination.label(capture)
-        return pipeline.trace_of(labelled, subject, self._request.with_source)
+        return profiles.trace_of(labelled, subject, self._request.with_source)
 
     def _profile(self, traces: list[Trace]) -> Profile:
-        from profile_codelet.drivers import pipeline
+        from profile_codelet.drivers import profiles
 
-        return pipeline.profile_of(pipeline.join_repeats(traces) if traces[1:] else traces[0])
+        return profiles.profile_of(profiles.join_repeats(traces) if traces[1:] else traces[0])
 
     def _tell(self, message: str) -> None:
         if self._request.destination.rank is None:
@@ -136,9 +136,9 @@ class _Recorder:
 
 def _load_analysis() -> None:
     """It takes several times as long as analysing a small program."""
-    from profile_codelet.drivers import pipeline
+    from profile_codelet.drivers import profiles
 
-    pipeline.load_analysis()
+    profiles.load_analysis()
 
 
 def _programs_environment() -> dict[str, str]:

@@ -1,7 +1,7 @@
 """Predicts each codelet from its hottest loop."""
 
 from profile_codelet.codelets.protocol import Codelet, Request
-from profile_codelet.drivers import pipeline
+from profile_codelet.drivers import profiles
 from profile_codelet.drivers.harness.messages import SampledTask
 from profile_codelet.drivers.harness.run import run_codelet
 from profile_codelet.drivers.validation.case import Case
@@ -22,7 +22,7 @@ def codelet_case(codelet: Codelet, machine: Machine) -> Case:
     trace = run_codelet(
         SampledTask(codelet.name, plan.request, _SAMPLED_S), plan, Settings(), False
     )
-    loops = pipeline.profile_of(trace).runs[0].diagnosis.loops
+    loops = profiles.profile_of(trace).runs[0].diagnosis.loops
     cost = next((loop.cost for loop in loops if loop.cost.mix.flops), None)
     if not (cost and plan.executed_flops and plan.data_bytes):
         raise UserError("no sample fell in an arithmetic loop")

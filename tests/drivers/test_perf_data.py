@@ -8,7 +8,7 @@ import subprocess
 import pytest
 from pytest import approx
 
-from profile_codelet.drivers.pipeline import open_profile
+from profile_codelet.drivers.profiles import open_profile
 from profile_codelet.profiler.model.errors import UserError
 from tests.support.exports import function_shares, report_json
 from tests.support.programs import build

@@ -3,7 +3,7 @@ import os
 import pytest
 from pytest import approx
 
-from profile_codelet.drivers import pipeline
+from profile_codelet.drivers import profiles
 from profile_codelet.profiler.analysis.merge.ranks import merge_ranks
 from profile_codelet.profiler.analysis.merge.repeats import join_repeats
 from profile_codelet.profiler.analysis.rows import single_profile
@@ -78,7 +78,7 @@ def test_a_merge_and_the_recorder_agree_on_who_only_spins(linking):
     spinning = {"OMP_WAIT_POLICY": "active", "GOMP_SPINCOUNT": "infinite"}
     with launched(binary, 0.3, env=os.environ | spinning) as session:
         session.wait()
-        trace = pipeline.trace_of(session.finish(), pipeline.subject("solver"))
+        trace = profiles.trace_of(session.finish(), profiles.subject("solver"))
     direct, merged = single_profile(trace), single_profile(merge_ranks([trace]))
     alone = figures(direct, "serial")
     assert direct.runs[0].serial_pct > 0.85 * alone.elapsed_pct

@@ -6,7 +6,7 @@ from dataclasses import replace
 import pytest
 from pytest import approx
 
-from profile_codelet.drivers import pipeline
+from profile_codelet.drivers import profiles
 from profile_codelet.profiler.analysis.merge.ranks import merge_ranks
 from profile_codelet.profiler.analysis.merge.repeats import join_repeats
 from profile_codelet.profiler.analysis.tally import tally_by_code
@@ -39,7 +39,7 @@ def trace():
         patch.setattr(sampling, "AGGREGATORS", [*sampling.AGGREGATORS, TwoPerSample])
         with launched(program("phases"), 0.2, 0.1, calls=True) as session:
             session.wait()
-            return pipeline.trace_of(session.finish(), pipeline.subject("phases"))
+            return profiles.trace_of(session.finish(), profiles.subject("phases"))
 
 
 def assert_twice_the_hits(trace, **margin):
@@ -54,7 +54,7 @@ def test_its_sums_reach_each_function_and_loop(trace):
 
 
 def test_they_are_saved(trace, tmp_path):
-    (tmp_path / "saved.profile").write_bytes(encode_profile(pipeline.profile_of(trace, False)))
+    (tmp_path / "saved.profile").write_bytes(encode_profile(profiles.profile_of(trace, False)))
     assert_twice_the_hits(*load_traces(tmp_path / "saved.profile"), rel=1e-3)
 
 
