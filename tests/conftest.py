@@ -4,6 +4,8 @@ import signal
 import pytest
 from hypothesis import settings
 
+from tests.support.permissions import require_perf_events
+
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
@@ -21,6 +23,11 @@ os.environ.update(
 for number in (signal.SIGINT, signal.SIGQUIT, signal.SIGHUP):
     if signal.getsignal(number) is signal.SIG_IGN:
         signal.signal(number, signal.SIG_DFL)
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("perf_events"):
+        require_perf_events()
 
 
 @pytest.fixture(autouse=True, scope="session")

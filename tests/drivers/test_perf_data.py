@@ -11,6 +11,7 @@ from pytest import approx
 from profile_codelet.drivers.profiles import open_profile
 from profile_codelet.profiler.model.errors import UserError
 from tests.support.exports import function_shares, report_json
+from tests.support.permissions import require_perf_events
 from tests.support.programs import build
 from tests.support.tools import require
 
@@ -24,9 +25,8 @@ def own_home(tmp_path, monkeypatch):
 
 
 def perf(*args, **options):
+    require_perf_events()
     done = subprocess.run([require("perf"), *map(str, args)], stderr=subprocess.PIPE, **options)
-    if done.returncode and b"perf_event_paranoid" in done.stderr:
-        pytest.skip("this machine denies perf_event_open")
     assert done.returncode == 0, done.stderr
     return done.stdout
 

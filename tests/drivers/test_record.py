@@ -28,6 +28,13 @@ def run(*words, **options):
     return subprocess.run([*map(str, words)], capture_output=True, text=True, **options)
 
 
+OPEN_AND_LOCKED_DOWN = pytest.mark.parametrize(
+    "prefix",
+    [pytest.param([], marks=pytest.mark.perf_events), WITHOUT_PERF],
+    ids=["perf", "locked down"],
+)
+
+
 def limited(limit):
     return ["sh", "-c", f'ulimit {limit} && exec "$@"', "sh", *UNPRIVILEGED]
 
@@ -45,7 +52,7 @@ def child_named(pid, name):
     return next((c for c in procfs.child_ids(pid) if procfs.stat(c).name == name), None)
 
 
-@pytest.mark.parametrize("prefix", [[], WITHOUT_PERF], ids=["perf", "locked down"])
+@OPEN_AND_LOCKED_DOWN
 def test_loops_match_their_own_timing_without_privileges(prefix, tmp_path):
     command = ["record", *FAST, "-o", tmp_path / "r.json", "--", program("three_loops"), 60]
     done = run(*UNPRIVILEGED, *prefix, *COMMAND, *command)
@@ -81,7 +88,7 @@ def test_a_pool_of_forked_python_workers_adds_up(sampler, tmp_path):
     assert max(row["runs"][0]["threads"] for row in in_zlib) == 3
 
 
-@pytest.mark.parametrize("prefix", [[], WITHOUT_PERF], ids=["perf", "locked down"])
+@OPEN_AND_LOCKED_DOWN
 def test_loops_are_charged_with_what_they_call_without_privileges(prefix, tmp_path):
     binary = program("callers", "-fomit-frame-pointer", "-lm")
     command = ["record", *FAST, "--calls", "-o", tmp_path / "r.json", binary, 50]
@@ -114,6 +121,7 @@ def test_a_source_file_edited_since_the_build_is_flagged(tmp_path):
     assert "phases.c" in warning
 
 
+@pytest.mark.perf_events
 def test_attaching_to_hundreds_of_threads_needs_few_descriptors(tmp_path):
     with running(*UNPRIVILEGED, program("late_thread"), 200) as target:
         command = ["record", "--pid", target.pid, "-o", tmp_path / "r.json"]
@@ -131,6 +139,7 @@ def test_attaching_to_hundreds_of_threads_needs_few_descriptors(tmp_path):
     assert seconds_in(export, "in_new_thread") > 0.15
 
 
+@pytest.mark.perf_events
 def test_rings_shrink_to_the_locked_memory_limit(tmp_path):
     command = ["record", "--calls", "-o", tmp_path / "r.json", program("phases"), 0.3, 0]
     run(*limited("-l 1024"), *COMMAND, *command)

@@ -118,6 +118,7 @@ def baseline(tmp_path_factory):
 
 
 @pytest.mark.parametrize(("compiler", "level"), [("gcc", "-O3"), ("clang", "-O2")])
+@pytest.mark.perf_events
 def test_loops_match_across_edits_compilers_and_levels(baseline, tmp_path, compiler, level):
     program = build(AFTER, level, "-g", compiler=compiler)
     after = recorded(tmp_path / "after.profile", program, "250000")

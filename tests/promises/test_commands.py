@@ -231,12 +231,12 @@ def test_annotate_writes_documents(stored, tmp_path):
     assert_documents(tmp_path, "grid[y][x]")
 
 
+@pytest.mark.perf_events
 def test_report_reads_perf_data_with_binaries_from_perf_s_cache(solver, tmp_path):
     cache = tmp_path / "builds"
     command = [require("perf"), "--buildid-dir", cache, "record", "--no-bpf-event"]
     command += ["-o", "perf.data", solver, "0.2"]
-    if subprocess.run(command, cwd=tmp_path, capture_output=True).returncode:
-        pytest.skip("perf cannot record on this machine")
+    subprocess.run(command, cwd=tmp_path, capture_output=True, check=True)
     solver.unlink()
     result = export("report perf.data", tmp_path, PERF_BUILDID_DIR=cache)
     assert loop_lines(result, "columns") == {15, 16}

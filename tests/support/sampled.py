@@ -13,7 +13,9 @@ from profile_codelet.profiler.sampling.settings import Settings
 from profile_codelet.profiler.system import procfs
 from tests.support.programs import build
 
-BOTH_SAMPLERS = pytest.mark.parametrize("sampler", ["perf", "fallback"])
+BOTH_SAMPLERS = pytest.mark.parametrize(
+    "sampler", [pytest.param("perf", marks=pytest.mark.perf_events), "fallback"]
+)
 
 
 def program(name, *flags, **options):

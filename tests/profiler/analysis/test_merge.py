@@ -72,6 +72,7 @@ def test_repeats_keep_their_thread_count_and_lie_end_to_end():
 
 
 @pytest.mark.parametrize("linking", [(), ("-static",)], ids=["shared libgomp", "static libgomp"])
+@pytest.mark.perf_events
 def test_a_merge_and_the_recorder_agree_on_who_only_spins(linking):
     binary = program("serial_then_parallel", "-fopenmp", *linking)
     # Without the count, libgomp soon sleeps where it has fewer CPUs than threads.

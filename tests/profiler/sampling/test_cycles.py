@@ -32,6 +32,7 @@ def test_cycles_become_time_at_the_rate_of_their_core_and_pauses_do_not_count():
     assert set(batch.samples.weight_ns) == {1_000_000}
 
 
+@pytest.mark.perf_events
 def test_the_path_for_cycles_runs_on_a_software_event_in_their_place(monkeypatch):
     """The CPU clock has the same number among software events, and acts as a 1 GHz counter."""
     monkeypatch.setattr(cycles, "counts_cycles", lambda: True)
@@ -42,6 +43,7 @@ def test_the_path_for_cycles_runs_on_a_software_event_in_their_place(monkeypatch
     assert [found.cpu_s["early"], found.cpu_s["late"]] == pytest.approx([0.3, 0.15], abs=0.03)
 
 
+@pytest.mark.perf_events
 def test_a_counter_that_cannot_be_opened_gives_way_to_the_cpu_clock(monkeypatch):
     monkeypatch.setattr(cycles, "counts_cycles", lambda: True)
     monkeypatch.setattr(attributes, "HARDWARE_CYCLES", 999)

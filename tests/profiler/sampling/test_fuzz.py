@@ -88,6 +88,7 @@ def damaged_records(records, rng):
     return b"".join(damaged_ends(it) if rng.random() < 0.6 else it for it in chosen)
 
 
+@pytest.mark.perf_events
 def test_damaged_records_of_any_layout_are_parsed_and_aggregated(real_records, rng):
     records, layout = real_records
     pipeline, parsed = Pipeline(Method("perf", "cpu-clock", 997, stacks=True), is_live=False), 0
@@ -121,6 +122,7 @@ def test_a_damaged_ring_is_emptied_wherever_it_wraps(rng):
 
 
 @pytest.mark.parametrize("options", [(), ("-z",), ("-g", "-e", "cpu-clock,page-faults")], ids=str)
+@pytest.mark.perf_events
 def test_a_damaged_perf_data_is_read_or_refused_with_a_message(tmp_path, rng, options):
     path = tmp_path / "perf.data"
     command = [require("perf"), "record", "-qN", "--no-bpf-event", *options, "-o", path]

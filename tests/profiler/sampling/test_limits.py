@@ -38,6 +38,7 @@ def tiny_rings(monkeypatch):
 
 
 @pytest.mark.usefixtures("tiny_rings")
+@pytest.mark.perf_events
 def test_an_overflowing_ring_loses_samples_but_no_time(monkeypatch):
     monkeypatch.setattr(rings, "_MOST_WAITING_BYTES", 10_000)
     with launched(program("phases"), 0.6, 0, frequency_hz=5000) as session:
@@ -50,6 +51,7 @@ def test_an_overflowing_ring_loses_samples_but_no_time(monkeypatch):
     assert_adds_up(found, 0.6)
 
 
+@pytest.mark.perf_events
 def test_slow_unwinding_loses_no_samples_while_it_catches_up(monkeypatch):
     """The first stack takes four times as long as the rings hold, and keeps the GIL."""
     real_describe, delays_us = SiteDescriber.describe, iter([1_100_000])
@@ -83,6 +85,7 @@ def test_a_backlog_at_the_end_does_not_lengthen_the_run(monkeypatch):
         assert 0.1 < session.finish().recording.wall_s < lived_s + 1
 
 
+@pytest.mark.perf_events
 def test_a_thread_that_has_two_events_is_not_counted_twice(monkeypatch):
     with running(program("phases"), 100, 0) as process:
         # The second search finds what looks like a thread born while attaching.

@@ -37,7 +37,7 @@ class TwoPerSample(Aggregator):
 def trace():
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(sampling, "AGGREGATORS", [*sampling.AGGREGATORS, TwoPerSample])
-        with launched(program("phases"), 0.2, 0.1, calls=True) as session:
+        with launched(program("phases"), 0.2, 0.1, calls=True, frequency_hz=1009) as session:
             session.wait()
             return profiles.trace_of(session.finish(), profiles.subject("phases"))
 

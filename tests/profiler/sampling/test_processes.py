@@ -57,7 +57,7 @@ def test_a_daemon_does_not_hold_the_recording_open(monkeypatch):
     (daemon,) = found.threads_in("in_child")
     assert procfs.is_running(daemon.pid)
     os.kill(daemon.pid, signal.SIGKILL)
-    assert str(daemon.pid) in found.recording.warnings[0]
+    assert str(daemon.pid) in found.recording.warnings[-1]
 
 
 @BOTH_SAMPLERS
@@ -131,6 +131,7 @@ def test_a_binary_that_changes_during_the_run_keeps_its_own_functions(sampler, f
     assert not found.recording.warnings
 
 
+@pytest.mark.perf_events
 def test_a_binary_replaced_before_it_was_seen_gets_a_warning_and_no_image(tmp_path):
     binary = shutil.copy(program("phases"), tmp_path)
     with launched(binary, "0.05", "0", sampler="perf") as session:
@@ -209,7 +210,7 @@ def test_a_window_leaves_out_what_came_before_and_after(sampler):
 def test_a_run_that_ends_within_the_delay_says_so():
     found = sample("true", delay_s=50)
     assert not found.recording.samples
-    assert "before the delay" in found.recording.warnings[0]
+    assert "before the delay" in found.recording.warnings[-1]
 
 
 @BOTH_SAMPLERS

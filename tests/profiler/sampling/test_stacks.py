@@ -52,6 +52,7 @@ def test_openmp_workers_are_followed_to_their_first_frame(sampler):
     assert len(found.threads_in("parallel")) == 2
 
 
+@pytest.mark.perf_events
 def test_the_stacks_of_many_busy_threads_are_all_followed():
     found = sample(program("many_threads"), 100, 0.01, calls=True)
     assert share_ending(found, OUTERMOST) > 0.95

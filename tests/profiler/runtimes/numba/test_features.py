@@ -102,6 +102,7 @@ def warm_features(tmp_path):
 
 
 # One test for each Numba: compiling it all takes seconds, and xdist would repeat a fixture.
+@pytest.mark.perf_events
 def test_every_kind_of_function_keeps_its_code_and_has_lines_when_recorded_or_warm(tmp_path):
     profiled, plain = record_features(sys.executable, tmp_path), warm_features(tmp_path)
     assert len(machine_code(plain)) > len(FEATURE_LOOPS)
@@ -110,6 +111,7 @@ def test_every_kind_of_function_keeps_its_code_and_has_lines_when_recorded_or_wa
         check_unwind_rules(profiled)
 
 
+@pytest.mark.perf_events
 def test_every_kind_of_function_has_lines_under_an_older_numba(tmp_path):
     record_features(old_python(), tmp_path)
 
