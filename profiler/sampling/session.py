@@ -37,6 +37,10 @@ _IN_FLIGHT_NS = 2_000_000  # A record may reach its ring this long after its tim
 _PAUSE_SHARE, _SHORTEST_PAUSE_S, _LONGEST_PAUSE_S = 0.1, 0.01, 0.1
 # With many threads the clocks are read less often, to keep to this share of a core.
 _CLOCKS_CPU_SHARE, _LONGEST_CLOCK_PAUSE_S = 0.005, 2.0
+# A small batch costs nearly as much as a large one, as each finds the caches cold. So samples and
+# clocks wait for this share of the time since the program's last event, such as a fork or mapping.
+# That is at most one slice of the recording, so the kernel's time keeps its place in the timeline.
+_CALM_WAIT_SHARE, _LONGEST_CALM_WAIT_S = 0.02, 1.0
 
 
 class Session:
@@ -57,6 +61,7 @@ class Session:
         self._recording = self._root_ended = self._maps_may_be_missing = False
         self._ended_ns: int | None = None
         self._caught_up_ns = 0
+        self._last_event_s = self._last_batch_s = time.monotonic()
         self._pacer = Pacer()
         self._running_thread: tuple[int, int] | None = None
         self._notes: tuple[str, ...] = ()
@@ -131,7 +136,8 @@ class Session:
             return
         self._read_clocks()
         self._caught_up_ns = self._ended_ns = time.monotonic_ns()
-        self._feed(self._sampler.stop(), self._ended_ns)
+        self._add_to_backlog(self._sampler.stop())
+        self._feed(self._ended_ns)
         if not self._recording:
             delay_s = self._settings.delay_s
             self._notes += (f"The run ended before the delay of {delay_s:g} s had passed.",)
@@ -174,7 +180,10 @@ class Session:
         now_s = time.monotonic()
         if may_have_ended and not self._root_ended:
             self._notice_root_end()
-        self._collect(everything=self._root_ended)
+        horizon_ns = self._drain(everything=self._root_ended)
+        is_due = self._root_ended or now_s >= self._last_batch_s + self._calm_wait_s(now_s)
+        if is_due:
+            self._feed(horizon_ns)
         if not self._recording and now_s >= self._opens_s:
             self._open_window()
         if now_s >= self._closes_s:
@@ -184,8 +193,14 @@ class Session:
             # Taking in a backlog is no part of the program's time.
             exits_ns = (it.ended_ns or math.inf for it in self._pipeline.processes.threads.all)
             self._caught_up_ns = int(min(self._caught_up_ns, max([now_s * 1e9, *exits_ns])))
-        elif now_s >= self._next_reading_s:
+        elif is_due and now_s >= self._next_reading_s:
             self._read_clocks()
+
+    def _calm_wait_s(self, now_s: float) -> float:
+        """Stacks don't wait: they are large, and a hole in one spoils all until it is seen."""
+        if self._sampler.method.stacks:
+            return 0.0
+        return min(_CALM_WAIT_SHARE * (now_s - self._last_event_s), _LONGEST_CALM_WAIT_S)
 
     def _pause(self, deadline_s: float, wake_fd: int | None) -> list[int]:
         if self._recording and self._running_thread is not None:
@@ -222,15 +237,27 @@ class Session:
         self._closes_s = start_ns / 1e9 + (self._settings.seconds or math.inf)
 
     def _collect(self, everything: bool) -> None:
+        self._feed(self._drain(everything))
+
+    def _drain(self, everything: bool) -> float:
+        """Returns the time up to which the backlog is complete."""
         horizon_ns = math.inf if everything else time.monotonic_ns() - _IN_FLIGHT_NS
         latest = self._sampler.drain()
-        self._feed(latest, min(horizon_ns, latest.complete_until_ns))
+        self._add_to_backlog(latest)
+        return min(horizon_ns, latest.complete_until_ns)
 
-    def _feed(self, latest: Batch, horizon_ns: float) -> None:
+    def _add_to_backlog(self, latest: Batch) -> None:
         self._backlog.extend(latest)
+        if samples := latest.samples:
+            last = samples.time_ns.index(max(samples.time_ns))
+            self._running_thread = samples.pid[last], samples.tid[last]
+        if latest.events:
+            self._last_event_s = time.monotonic()
+
+    def _feed(self, horizon_ns: float) -> None:
         batch = self._backlog.take_until(horizon_ns)
-        if batch.samples:
-            self._running_thread = batch.samples.pid[-1], batch.samples.tid[-1]
+        # An event that is left beyond the horizon makes the next batch due at once.
+        self._last_batch_s = -math.inf if self._backlog.events else time.monotonic()
         for event in batch.events:
             if isinstance(event, Fork):
                 self._clocks.note_fork(event)
