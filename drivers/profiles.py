@@ -4,7 +4,7 @@ import contextlib
 import platform
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from profile_codelet.profiler.analysis.merge.repeats import join_repeats
 from profile_codelet.profiler.analysis.rows import single_profile
@@ -15,6 +15,9 @@ from profile_codelet.profiler.model.recording import Capture
 from profile_codelet.profiler.storage.profile_file import encode_profile, load_profile, load_traces
 from profile_codelet.profiler.system.cache import cache_path, write_to_cache
 from profile_codelet.profiler.system.cpu import describe_cpu
+
+if TYPE_CHECKING:
+    from profile_codelet.profiler.analysis.codemap.mapping import KnownCode
 
 __all__ = [
     "join_repeats",
@@ -49,10 +52,12 @@ def load_analysis() -> None:
     instruction_set("aarch64" if platform.machine() == "aarch64" else "x86_64")
 
 
-def trace_of(capture: Capture, subject: Subject, with_source: bool = True) -> Trace:
+def trace_of(
+    capture: Capture, subject: Subject, with_source: bool = True, known: "KnownCode | None" = None
+) -> Trace:
     from profile_codelet.profiler.analysis.codemap.mapping import map_code
 
-    return Trace(subject, capture.recording, map_code(capture, with_source))
+    return Trace(subject, capture.recording, map_code(capture, with_source, known))
 
 
 def profile_of(trace: Trace, diagnose: bool = True) -> Profile:

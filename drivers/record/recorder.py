@@ -1,16 +1,17 @@
 """Runs `record`: samples, saves as it goes, reports, and sees the program to its end."""
 
-import contextlib
 import os
 import shlex
 import signal
 import sys
 import time
+from contextlib import closing, suppress
 from dataclasses import dataclass
 from functools import partial
 
 from profile_codelet.drivers.record.checkpoints import Checkpoints
 from profile_codelet.drivers.record.destination import Destination
+from profile_codelet.drivers.record.known_code import KnownCodeFile
 from profile_codelet.drivers.record.signals import Interruptions
 from profile_codelet.profiler.model.profile import Profile, Trace
 from profile_codelet.profiler.model.recording import Capture
@@ -50,9 +51,9 @@ class _Recorder:
 
     def run(self) -> int:
         while True:
-            with Session(self._request.settings) as session:
+            with closing(KnownCodeFile()) as known, Session(self._request.settings) as session:
                 self._start(session)
-                self._traces.append(self._record_once(session))
+                self._traces.append(self._record_once(session, known))
                 is_last = len(self._traces) == self._request.repeats or self._interruptions.received
                 if is_last or self._see_out(session) or self._is_over():
                     self._request.destination.deliver(self._profile(self._traces))
@@ -66,7 +67,7 @@ class _Recorder:
         if self._request.settings.seconds is None:
             self._tell(f"Sampling process {session.pid} until it ends; Ctrl-C stops and reports.")
 
-    def _record_once(self, session: Session) -> Trace:
+    def _record_once(self, session: Session, known: KnownCodeFile) -> Trace:
         give_up_s = None
         with Checkpoints(_load_analysis) as checkpoints:
             while not session.wait(_SIGNAL_CHECK_S):
@@ -77,10 +78,10 @@ class _Recorder:
                         break
                 elif session.is_recording and checkpoints.is_due():
                     session.catch_up()
-                    checkpoints.save(partial(self._save_partial, session))
+                    checkpoints.save(partial(self._save_partial, session, known))
             capture = session.finish()
         self._poll_signals(session)
-        return self._trace(capture, session.wait_for_exit(0), complete=True)
+        return self._trace(capture, known, session.wait_for_exit(0), complete=True)
 
     def _see_out(self, session: Session) -> int:
         """Waits for a program that outlasts the sampling, or for one more signal."""
@@ -105,11 +106,13 @@ class _Recorder:
         is_ours = self._request.pid is None and session.exit_status is None
         self._interruptions.poll(session.pid if is_ours else None)
 
-    def _save_partial(self, session: Session) -> None:
-        trace = self._trace(session.capture(), None, complete=False)
+    def _save_partial(self, session: Session, known: KnownCodeFile) -> None:
+        trace = self._trace(session.capture(), known, None, complete=False)
         self._request.destination.save_partial(self._profile([*self._traces, trace]))
 
-    def _trace(self, capture: Capture, exit_status: int | None, complete: bool) -> Trace:
+    def _trace(
+        self, capture: Capture, known: KnownCodeFile, exit_status: int | None, complete: bool
+    ) -> Trace:
         from profile_codelet.drivers import profiles
 
         notes = [
@@ -121,7 +124,11 @@ class _Recorder:
             self._title, exit_status=exit_status, complete=complete, notes=tuple(notes)
         )
         labelled = self._request.destination.label(capture)
-        return profiles.trace_of(labelled, subject, self._request.with_source)
+        known_code = known.read()
+        trace = profiles.trace_of(labelled, subject, self._request.with_source, known_code)
+        if not complete:
+            known.write(known_code)
+        return trace
 
     def _profile(self, traces: list[Trace]) -> Profile:
         from profile_codelet.drivers import profiles
@@ -130,7 +137,7 @@ class _Recorder:
 
     def _tell(self, message: str) -> None:
         if self._request.destination.rank is None:
-            with contextlib.suppress(OSError):
+            with suppress(OSError):
                 print(message, file=sys.stderr, flush=True)
 
 

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Container, Iterable, Iterator
 from functools import cached_property
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 from profile_codelet.profiler.binary.cold_parts import ColdParts
 from profile_codelet.profiler.binary.control_flow import FlowGraphs
@@ -43,6 +43,13 @@ from profile_codelet.profiler.objfile.source_files import SourcePaths
 from profile_codelet.profiler.objfile.symbols import symbol_tables
 
 _Result = TypeVar("_Result")
+
+
+class AnalysedCode(NamedTuple):
+    """What a Binary has found so far, in a form that another process can take over."""
+
+    functions: dict[Extent, Function]
+    source_checksums: dict[str, bytes]
 
 
 def open_binary(image: ModuleImage, first_loop_id: int = 0) -> "Binary":
@@ -88,6 +95,15 @@ class Binary:
     def next_loop_id(self) -> int:
         """Where another object's ids may start, if both are to pass for one module."""
         return self._first_loop_id + self._numbering.limit
+
+    @property
+    def analysed(self) -> AnalysedCode:
+        return AnalysedCode(self._functions, self.source_paths.checksums)
+
+    def take_over(self, earlier: AnalysedCode) -> None:
+        """From a Binary of the same file, which had no warnings."""
+        self._functions.update(earlier.functions)
+        self.source_paths.checksums.update(earlier.source_checksums)
 
     def function_at(self, address: LinkAddress) -> Function | None:
         extent = self._extents.at(address)

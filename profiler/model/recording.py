@@ -167,6 +167,8 @@ class ModuleImage:
     function_names: Mapping[str, str] = field(default_factory=dict)
     function_files: Mapping[str, str] = field(default_factory=dict)
     sources: Mapping[str, str] = field(default_factory=dict)
+    # Tells this file from all others that have been at its path; empty where that is not known.
+    version: tuple[int, ...] = ()
 
 
 @dataclass(frozen=True)

@@ -40,7 +40,7 @@ for kind in ("f4", "f8", "i8"):
 """
 ENDLESS_PROGRAMS = {
     "loops": lambda: [program("three_loops"), 10**6],
-    "gzip": lambda: ["sh", "-c", f'while cat "$0"; do :; done | {require("gzip")}', sys.executable],
+    "gzip": lambda: ["sh", "-c", f"{require('gzip')} < /dev/urandom"],
     "python": lambda: [sys.executable, "-c", PYTHON_WORK],
 }
 

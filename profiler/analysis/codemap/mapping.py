@@ -8,7 +8,7 @@ from operator import itemgetter
 
 from profile_codelet.profiler.analysis.codemap.listings import sampled_listing
 from profile_codelet.profiler.analysis.codemap.sources import SourceCollector
-from profile_codelet.profiler.binary.binary import Binary, open_binary
+from profile_codelet.profiler.binary.binary import AnalysedCode, Binary, open_binary
 from profile_codelet.profiler.binary.garbage import without_cycle_collection
 from profile_codelet.profiler.model.addresses import FileOffset, LinkAddress
 from profile_codelet.profiler.model.code import CodeMap, Function, Place, SampledFunction
@@ -32,16 +32,21 @@ _STAND_INS = {
 _UNKNOWN = "[unknown]"
 
 _Location = tuple[Function | None, LinkAddress, int | None]
+KnownCode = dict[tuple[str, tuple[int, ...]], AnalysedCode]
+"""By a file's path and version."""
 
 
 @without_cycle_collection()
-def map_code(capture: Capture, with_source: bool = True) -> CodeMap:
-    """Analyses only the functions that frames lie in. A bad module costs only its own detail."""
+def map_code(capture: Capture, with_source: bool = True, known: KnownCode | None = None) -> CodeMap:
+    """Analyses only the functions that frames lie in. A bad module costs only its own detail.
+
+    Those in `known` are not analysed again, and the others are added to it.
+    """
     recording = capture.recording
     offsets: dict[int, set[int]] = defaultdict(set)
     for frame in recording.frames:
         offsets[frame.module].add(frame.offset)
-    mapper = _Mapper(capture)
+    mapper = _Mapper(capture, {} if known is None else known)
     placed = [
         mapper.place(module, sorted(offsets[module])) for module in range(len(recording.modules))
     ]
@@ -66,6 +71,7 @@ def map_code(capture: Capture, with_source: bool = True) -> CodeMap:
         for path, file in sources.items()
         if file.stale
     ]
+    mapper.add_to_known()
     warnings = dict.fromkeys([*mapper.warnings(), *mapper.debug_hints(shares), *stale])
     return CodeMap(tuple(mapper.functions), places, sources, tuple(warnings))
 
@@ -77,8 +83,8 @@ def _least_listed_share(function: Function, hits: int) -> float:
 
 
 class _Mapper:
-    def __init__(self, capture: Capture) -> None:
-        self._capture = capture
+    def __init__(self, capture: Capture, known: KnownCode) -> None:
+        self._capture, self._known = capture, known
         self._modules = capture.recording.modules
         self._binaries: dict[int, Binary] = {}
         self._failures: list[str] = []
@@ -113,6 +119,12 @@ class _Mapper:
         self.functions[index] = replace(sampled, listing=listing)
         collector.add(self.functions[index], binary)
         return len(listing)
+
+    def add_to_known(self) -> None:
+        """Not a file with warnings, as only analysing it gives them."""
+        for binary in self._binaries.values():
+            if binary.image.version and not binary.warnings:
+                self._known[binary.image.path, binary.image.version] = binary.analysed
 
     def warnings(self) -> list[str]:
         return self._failures + [w for binary in self._binaries.values() for w in binary.warnings]
@@ -149,7 +161,10 @@ class _Mapper:
     def _open(self, image: ModuleImage, module: Module) -> Binary:
         """The objects compiled from one source file share its name, so they share its ids."""
         if module.kind != "jit":
-            return open_binary(image)
+            binary = open_binary(image)
+            if earlier := self._known.pop((image.path, image.version), None):
+                binary.take_over(earlier)
+            return binary
         binary = open_binary(image, self._next_jit_ids.get(module.name, 0))
         self._next_jit_ids[module.name] = binary.next_loop_id
         return binary

@@ -57,7 +57,7 @@ class CodeFile:
         held = path if self.descriptor is None else f"/proc/{os.getpid()}/fd/{self.descriptor}"
         with contextlib.suppress(OSError):
             if self.version is not None and _version(os.stat(held)) == self.version:
-                return ModuleImage(held, path)
+                return ModuleImage(held, path, version=self.version)
         return None if self.copy is None else ModuleImage(self.copy, path)
 
 
