@@ -133,5 +133,6 @@ def test_the_blocked_codelets_get_no_advice(codelet, impl, tmp_path):
 def test_the_naive_codelet_is_told_to_vectorise(impl, tmp_path):
     diagnosis = diagnoses.of_codelet(tmp_path, "naive_conv_bp", "--impl", impl, *SMALL_SHAPE)
     assert "Reorder the loops" in diagnosis["findings"][0]["advice"]
-    assert diagnoses.kinds(diagnosis) == ["scalar"]
+    # Numba 0.61 makes three copies of the innermost loop, and each gets the finding.
+    assert set(diagnoses.kinds(diagnosis)) == {"scalar"}
     assert diagnosis["findings"][0]["function"] == "naive_conv_bp"
