@@ -13,8 +13,7 @@ import pytest
 from profile_codelet.drivers.record.known_code import KnownCodeFile
 from profile_codelet.profiler.analysis.codemap.mapping import map_code
 from profile_codelet.profiler.binary.binary import Binary
-from profile_codelet.profiler.system import procfs
-from tests.support.sampled import launched, program, running, wait_for_cpu, wait_until
+from tests.support.sampled import child_named, launched, program, running, wait_for_cpu, wait_until
 
 TELLING_RECORDER = """
 import os, sys
@@ -79,7 +78,7 @@ def test_the_final_report_takes_over_from_a_checkpoint(tmp_path):
     export = tmp_path / "r.json"
     command = ["record", "-o", export, "--", program("phases"), 200, 0]
     with running(sys.executable, "-c", TELLING_RECORDER, *command, stderr=subprocess.DEVNULL) as it:
-        (pid,) = (c for c in procfs.child_ids(it.pid) if procfs.stat(c).name == "phases")
+        pid = child_named(it.pid, "phases")
         try:
             wait_for_cpu(pid, 0.2)
             wait_until(export.exists, patience_s=120)

@@ -18,7 +18,14 @@ from profile_codelet.profiler.system import procfs
 from tests.support.cli import COMMAND, UNPRIVILEGED, record_json, run_cli
 from tests.support.lockdown import WITHOUT_PERF, WITHOUT_SAMPLERS
 from tests.support.programs import build
-from tests.support.sampled import BOTH_SAMPLERS, program, running, wait_for_cpu, wait_until
+from tests.support.sampled import (
+    BOTH_SAMPLERS,
+    child_named,
+    program,
+    running,
+    wait_for_cpu,
+    wait_until,
+)
 from tests.support.tools import FIXTURES
 
 FAST = ["--frequency", 1009]  # The fallback's default would need a longer run.
@@ -46,10 +53,6 @@ def seconds_in(export, function):
 
 def read(path):
     return json.loads(path.read_text())
-
-
-def child_named(pid, name):
-    return next((c for c in procfs.child_ids(pid) if procfs.stat(c).name == name), None)
 
 
 @OPEN_AND_LOCKED_DOWN

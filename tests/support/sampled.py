@@ -98,6 +98,10 @@ def running(*command, **options):
             process.kill()
 
 
+def child_named(pid, name):
+    return next((c for c in procfs.child_ids(pid) if procfs.stat(c).name == name), None)
+
+
 def wait_until(condition, patience_s=60):
     deadline_s = time.monotonic() + patience_s
     while not (result := condition()):
