@@ -135,4 +135,5 @@ def test_the_naive_codelet_is_told_to_vectorise(impl, tmp_path):
     assert "Reorder the loops" in diagnosis["findings"][0]["advice"]
     # Numba 0.61 makes three copies of the innermost loop, and each gets the finding.
     assert set(diagnoses.kinds(diagnosis)) == {"scalar"}
+    assert impl == "numba" or diagnoses.kinds(diagnosis) == ["scalar"]
     assert diagnosis["findings"][0]["function"] == "naive_conv_bp"
