@@ -1,13 +1,18 @@
-"""Builds the C extensions that the `extensions.toml` beside each set of C sources declares."""
+"""Builds the command, and the extensions that each folder's `extensions.toml` declares."""
 
 import copy
+import os
 import platform
+import shlex
+import subprocess
+import sysconfig
 import tomllib
 from pathlib import Path
 
-from setuptools import Extension, setup
+from setuptools import Command, Extension, setup
 from setuptools.command.build_ext import build_ext
 
+COMMAND_SOURCE = "drivers/command.c"
 LAYERS = ("codelets", "profiler", "drivers")
 # Our own loops must be traceable to their lines, whatever flags Python was built with.
 COMMON_FLAGS = ["-O3", "-g", "-grecord-gcc-switches", "-fno-wrapv", "-std=gnu11", "-Wall"]
@@ -41,7 +46,29 @@ class ParallelBuild(build_ext):
         build_ext.build_extension(own, ext)
 
 
+class BuildCommand(Command):
+    """Takes the place of copying scripts."""
+
+    def initialize_options(self) -> None:
+        self.build_dir: str | None = None
+        self.force = self.executable = None
+
+    def finalize_options(self) -> None:
+        self.set_undefined_options("build", ("build_scripts", "build_dir"))
+
+    def get_source_files(self) -> list[str]:
+        return [COMMAND_SOURCE]
+
+    def run(self) -> None:
+        folder = Path(str(self.build_dir))
+        folder.mkdir(parents=True, exist_ok=True)
+        compiler = shlex.split(os.environ.get("CC") or sysconfig.get_config_var("CC"))
+        output = str(folder / "profile-codelet")
+        subprocess.run([*compiler, *COMMON_FLAGS, COMMAND_SOURCE, "-o", output], check=True)
+
+
 if __name__ == "__main__":
     manifests = sorted(path for layer in LAYERS for path in Path(layer).rglob("extensions.toml"))
     extensions = [found for path in manifests for found in declared_extensions(path)]
-    setup(ext_modules=extensions, cmdclass={"build_ext": ParallelBuild})
+    commands = {"build_ext": ParallelBuild, "build_scripts": BuildCommand}
+    setup(ext_modules=extensions, scripts=[COMMAND_SOURCE], cmdclass=commands)

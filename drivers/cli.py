@@ -4,16 +4,19 @@
 import argparse
 import atexit
 import difflib
+import errno
 import gc
 import importlib
-import io
 import os
 import signal
 import sys
 from collections.abc import Sequence
 from types import ModuleType
 
+from profile_codelet.drivers.streams import Streams
 from profile_codelet.profiler.model.errors import UserError
+from profile_codelet.profiler.system import inherited_signals  # noqa: F401 (it notes them now)
+from profile_codelet.profiler.system.shortages import explain_shortage
 from profile_codelet.reports.text import printable
 
 PROGRAM = "profile-codelet"
@@ -42,25 +45,38 @@ def main(argv: Sequence[str] | None = None) -> int:
     # Searching for cycles while modules load, and again at exit, took a sixth of a short run.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
-    for stream in (sys.stdout, sys.stderr):
-        if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(errors="replace")
     try:
-        status = _dispatch(words)
-        sys.stdout.flush()
+        streams = Streams()
+        try:
+            status = _dispatch(words)
+        except SystemExit:  # From argparse, which may have printed its help.
+            if failed := _check(streams):
+                return failed
+            raise
     except KeyboardInterrupt:
         return 128 + signal.SIGINT
-    except BrokenPipeError:
-        # The reader left, as `head` does. Python would complain again while flushing at exit.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 128 + signal.SIGPIPE
     except Exception as error:
-        if not _is_for_the_user(error):
+        message = str(error) if _is_for_the_user(error) else explain_shortage(error)
+        if message is None:
             raise
-        message = "\n".join(printable(line) for line in str(error).split("\n"))
-        print(f"{PROGRAM}: {message}", file=sys.stderr)
-        return USER_ERROR_STATUS
-    return status
+        return _fail(message)
+    return status if words[0] == "record" else _check(streams) or status
+
+
+def _check(streams: Streams) -> int:
+    if not (failure := streams.first_failure()):
+        return 0
+    name, cause = failure
+    if isinstance(cause, BrokenPipeError):  # The reader has had enough, as `head` does.
+        return 128 + signal.SIGPIPE
+    reason = "it is closed" if cause.errno == errno.EBADF else cause.strerror
+    return _fail(f"cannot write to {name}: {reason}")
+
+
+def _fail(message: str) -> int:
+    lines = "\n".join(printable(line) for line in message.split("\n"))
+    print(f"{PROGRAM}: {lines}", file=sys.stderr)
+    return USER_ERROR_STATUS
 
 
 def _dispatch(words: list[str]) -> int:
@@ -129,6 +145,6 @@ def _complete() -> None:
 
 
 def _is_for_the_user(error: Exception) -> bool:
-    from profile_codelet.codelets.errors import CodeletError
-
-    return isinstance(error, UserError | CodeletError)
+    # Loading the module here could fail in turn, and its error can't be raised without it.
+    codelets = sys.modules.get("profile_codelet.codelets.errors")
+    return isinstance(error, UserError | (codelets.CodeletError if codelets else UserError))

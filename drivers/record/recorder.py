@@ -5,7 +5,7 @@ import shlex
 import signal
 import sys
 import time
-from contextlib import closing, suppress
+from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
 
@@ -61,7 +61,12 @@ class _Recorder:
 
     def _start(self, session: Session) -> None:
         if self._request.pid is None:
-            session.launch(self._request.command, _programs_environment())
+            command = self._request.command
+            session.launch(
+                command,
+                _programs_environment(),
+                partial(self._interruptions.watch, command=command),
+            )
             return
         session.attach(self._request.pid)
         if self._request.settings.seconds is None:
@@ -137,8 +142,7 @@ class _Recorder:
 
     def _tell(self, message: str) -> None:
         if self._request.destination.rank is None:
-            with suppress(OSError):
-                print(message, file=sys.stderr, flush=True)
+            print(message, file=sys.stderr, flush=True)
 
 
 def _load_analysis() -> None:

@@ -11,7 +11,7 @@ import math
 import os
 import select
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Self
@@ -26,10 +26,12 @@ from profile_codelet.profiler.sampling.pipeline import Pipeline
 from profile_codelet.profiler.sampling.process.child import HeldChild
 from profile_codelet.profiler.sampling.process.cpu_clocks import CpuClocks
 from profile_codelet.profiler.sampling.process.description import describe_process
+from profile_codelet.profiler.sampling.process.ptrace_users import explain_failure
 from profile_codelet.profiler.sampling.process.survivors import Survivors
 from profile_codelet.profiler.sampling.settings import Settings
-from profile_codelet.profiler.sampling.sources.choice import open_sampler
+from profile_codelet.profiler.sampling.sources.choice import Fallback, open_sampler
 from profile_codelet.profiler.system import procfs
+from profile_codelet.profiler.system.shortages import check_descriptors
 
 _IN_FLIGHT_NS = 2_000_000  # A record may reach its ring this long after its time stamp.
 # A pause is this share of the run's age, within bounds: the slices are short at first, and so may
@@ -52,9 +54,12 @@ class Session:
     pid: int
 
     def __init__(self, settings: Settings, folder: Path | None = None) -> None:
+        check_descriptors()
         self._settings = settings
         self._resources = contextlib.ExitStack()
         self.runtimes = self._resources.enter_context(contextlib.closing(Runtimes(folder)))
+        self._fallback = Fallback(mark=os.fsencode(self.runtimes.folder))
+        self._resources.callback(self._fallback.close)
         self._child: HeldChild | None = None
         self._backlog = Batch()
         self._opens_s = self._closes_s = self._next_reading_s = math.inf
@@ -82,12 +87,19 @@ class Session:
         """False until the delay has passed."""
         return self._recording
 
-    def launch(self, command: Sequence[str], env: Mapping[str, str] | None = None) -> None:
-        """The program shares our standard streams."""
-        child = HeldChild(command, self.runtimes.environment(os.environ if env is None else env))
+    def launch(
+        self,
+        command: Sequence[str],
+        env: Mapping[str, str] | None = None,
+        before_release: Callable[[int], object] = lambda pid: None,
+    ) -> None:
+        """The program shares our standard streams. `before_release` gets its pid before it runs."""
+        env = self.runtimes.environment(os.environ if env is None else env)
+        child = HeldChild(command, env, self._fallback.fork_for(self._settings))
         self._child = self._resources.enter_context(contextlib.closing(child))
         self._backlog.events.append(Name(time.monotonic_ns(), child.pid, child.pid, ""))
         self._start(child.pid)
+        before_release(child.pid)
         child.release()
 
     def attach(self, pid: int) -> None:
@@ -113,14 +125,14 @@ class Session:
         return self._ended_ns is not None
 
     def wait_for_exit(self, timeout_s: float | None = None) -> int | None:
-        """The exit status of a launched program, which may run on after `finish`."""
+        """After `stop`: the exit status of a launched program, which may have run on."""
         deadline_s = math.inf if timeout_s is None else time.monotonic() + timeout_s
         while self._child is not None and not self._child.has_ended():
             if time.monotonic() >= deadline_s:
                 return None
             self._sleep(min(_LONGEST_PAUSE_S, deadline_s - time.monotonic()), None)
-        if self._child is not None:
-            self._child.reap()
+        while self._child is not None and self._child.reap() is None:
+            time.sleep(_SHORTEST_PAUSE_S)  # Its parent, the fallback's tracer, is about to end.
         return self.exit_status
 
     def catch_up(self) -> None:
@@ -138,6 +150,8 @@ class Session:
         self._caught_up_ns = self._ended_ns = time.monotonic_ns()
         self._add_to_backlog(self._sampler.stop())
         self._feed(self._ended_ns)
+        if self._sampler.method.sampler == "fallback" and self.wait_for_exit(0):
+            self._notes += explain_failure(self._pipeline.processes.files)
         if not self._recording:
             delay_s = self._settings.delay_s
             self._notes += (f"The run ended before the delay of {delay_s:g} s had passed.",)
@@ -165,7 +179,9 @@ class Session:
         self.pid = pid
         self._clocks = CpuClocks(pid)
         self._survivors = Survivors(self._clocks)
-        self._sampler = open_sampler(pid, self._settings, at_exec=self._child is not None)
+        self._sampler = open_sampler(
+            pid, self._settings, self._child is not None, self._fallback.open
+        )
         self._resources.callback(self._sampler.stop)
         self._pipeline = Pipeline(self._sampler.method, is_live=True, runtimes=self.runtimes.all)
         self._resources.callback(self._pipeline.close)

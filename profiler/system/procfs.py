@@ -5,6 +5,8 @@ import time
 from typing import NamedTuple
 
 NS_PER_CLOCK_UNIT = 1_000_000_000 // os.sysconf("SC_CLK_TCK")
+_FORKED_WITHOUT_EXEC = 0x40
+_CAP_SYS_PTRACE = 19
 
 
 class Stat(NamedTuple):
@@ -20,6 +22,10 @@ class Stat(NamedTuple):
     started_after_boot_ns: int
     cpu: int
     is_real_time: bool
+    faults: int
+    threads: int
+    has_executed: bool  # Since its fork.
+    image: tuple[int, int]  # Where its code and its stack begin; no code during an exec.
 
     @property
     def ended(self) -> bool:
@@ -47,17 +53,38 @@ def status_field(pid: int | str, name: str) -> str | None:
     return None
 
 
+def yama_scope() -> int:
+    """As it applies to this process. At 1, only a process's ancestors may trace it."""
+    scope = kernel_setting("yama/ptrace_scope") or 0
+    is_exempt = scope < 3 and int(status_field("self", "CapEff") or "0", 16) >> _CAP_SYS_PTRACE & 1
+    return 0 if is_exempt else scope
+
+
 def stat(pid: int, tid: int | None = None) -> Stat | None:
     text = read(f"/proc/{pid}/stat" if tid is None else f"/proc/{pid}/task/{tid}/stat")
-    if not text:
-        return None
+    return parse_stat(text) if text else None
+
+
+def parse_stat(text: bytes) -> Stat:
     # The name may itself hold spaces and parentheses.
     head, _, tail = text.rpartition(b") ")
     fields = tail.split(maxsplit=38)
-    name = head.partition(b"(")[2].decode(errors="replace")
-    times_ns = (int(field) * NS_PER_CLOCK_UNIT for field in (*fields[11:15], fields[19]))
-    scheduling = int(fields[36]), int(fields[37]) > 0
-    return Stat._make((name, fields[0].decode(), int(fields[1]), *times_ns, *scheduling))
+    return Stat(
+        name=head.partition(b"(")[2].decode(errors="replace"),
+        state=fields[0].decode(),
+        parent_pid=int(fields[1]),
+        user_ns=int(fields[11]) * NS_PER_CLOCK_UNIT,
+        system_ns=int(fields[12]) * NS_PER_CLOCK_UNIT,
+        children_user_ns=int(fields[13]) * NS_PER_CLOCK_UNIT,
+        children_system_ns=int(fields[14]) * NS_PER_CLOCK_UNIT,
+        started_after_boot_ns=int(fields[19]) * NS_PER_CLOCK_UNIT,
+        cpu=int(fields[36]),
+        is_real_time=int(fields[37]) > 0,
+        faults=int(fields[7]) + int(fields[9]),
+        threads=int(fields[17]),
+        has_executed=not int(fields[6]) & _FORKED_WITHOUT_EXEC,
+        image=(int(fields[23]), int(fields[25])),
+    )
 
 
 def thread_cpu_ns(pid: int, tid: int) -> int | None:

@@ -36,6 +36,7 @@ _LEAST_PROGRAM_SCALE = 0.5
 _LEAST_USER_SHARE = 0.05
 # Readings are kept about this many to a run: several for each slice of the recording.
 _KEPT_READINGS = 256
+_MOST_LATENESS_NS = 50e6
 
 
 @dataclass
@@ -50,15 +51,26 @@ class Account:
     # What the clock showed before the recording began.
     cpu_before_ns: int = 0
     system_before_ns: int = 0
+    is_another_clock: bool = False  # From the next reading on.
 
     @property
     def cpu_ns(self) -> int:
         return self.readings[-1][1]
 
+    def is_ahead_of(self, cpu_ns: int) -> bool:
+        """By more than a reading that comes late could explain."""
+        return self.cpu_before_ns + self.cpu_ns - cpu_ns > _MOST_LATENESS_NS
+
     def read(self, time_ns: int, cpu_ns: int, system_ns: int, sampled_ns: float) -> None:
         if time_ns <= 0:
             self.cpu_before_ns, self.system_before_ns = cpu_ns, system_ns
+            self.is_another_clock = False
             return
+        if self.is_another_clock:
+            self.is_another_clock = False
+            since_ns = round(sampled_ns - self.sampled_when_read_ns)
+            self.cpu_before_ns = cpu_ns - self.cpu_ns - since_ns
+            self.system_before_ns = system_ns - self.system_ns
         self.system_ns = max(self.system_ns, system_ns - self.system_before_ns)
         self.sampled_when_read_ns = sampled_ns
         last_ns, last_cpu_ns = self.readings[-1]

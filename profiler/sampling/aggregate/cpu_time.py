@@ -25,7 +25,15 @@ from profile_codelet.profiler.sampling.aggregate.slices import (
     time_slices,
 )
 from profile_codelet.profiler.sampling.batch import LocatedSamples
-from profile_codelet.profiler.sampling.events import Event, ProgramClock, ThreadClock
+from profile_codelet.profiler.sampling.events import (
+    Event,
+    Exec,
+    Fork,
+    Name,
+    ProgramClock,
+    ThreadClock,
+)
+from profile_codelet.profiler.sampling.process.threads import ThreadState
 from profile_codelet.profiler.sampling.process.tree import ProcessTree
 from profile_codelet.profiler.sampling.settings import Method
 
@@ -43,6 +51,7 @@ class CpuTime(Aggregator):
         self._sweep = ElapsedSweep(self._cells, self._serial, longest_ns)
         self._waiting_frames: set[int] = set()
         self._accounts: dict[int, Account] = {}  # By thread, for those whose clock was read.
+        self._threaded: set[int] = set()  # Processes.
         self._program = Account()
         self._program_is_complete = False
 
@@ -58,7 +67,14 @@ class CpuTime(Aggregator):
             case ThreadClock(time_ns, tid, cpu_ns, system_ns) if tid in threads:
                 index, born_ns = threads[tid].index, max(0, threads[tid].started_ns - start_ns)
                 account = self._accounts.setdefault(index, Account([(born_ns, 0)]))
+                # The fallback may never see a thread that calls exec at once.
+                account.is_another_clock |= account.is_ahead_of(cpu_ns)
                 account.read(time_ns - start_ns, cpu_ns, system_ns, self._sweep.sampled_ns(index))
+            case Fork(_, pid, tid) | Name(_, pid, tid) if pid != tid:
+                self._threaded.add(pid)
+            case Exec(_, pid) if pid in self._threaded:
+                self._threaded.remove(pid)
+                self._forget_clock(threads[pid])
             case ProgramClock(time_ns, cpu_ns, system_ns, is_complete):
                 self._program_is_complete = is_complete
                 self._program.read(time_ns - start_ns, cpu_ns, system_ns, 0.0)
@@ -85,6 +101,14 @@ class CpuTime(Aggregator):
             serial_s=tuple(max(0.0, each) / 1e9 for each in serial_ns),
             samples=tuple(sorted(groups)),
         )
+
+    def _forget_clock(self, leader: ThreadState) -> None:
+        """A thread that calls exec takes over the first one's id, and brings its own clock along.
+
+        The last reading may already be of that one. What no sample saw is left to the program's.
+        """
+        born_ns = max(0, leader.started_ns - self._processes.start_ns)
+        self._accounts[leader.index] = Account([(born_ns, 0)], is_another_clock=True)
 
     def _settle(self, slices: list[Slice], slice_ns: float, samples_lost: bool) -> None:
         threads, never_read = self._processes.threads.all, Account()

@@ -1,24 +1,22 @@
 """Starts a program, holding it back until a sampler is attached."""
 
-import ctypes
+import contextlib
 import errno
 import os
 import resource
 import shutil
 import signal
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import NoReturn
 
 from profile_codelet.profiler.model.errors import UserError
+from profile_codelet.profiler.system import forks, inherited_signals, procfs
 from profile_codelet.profiler.system.descriptors import INHERITED_LIMITS
-
-_PR_SET_PTRACER = 0x59616D61
 
 
 def allow_tracing_by(pid: int) -> None:
     """Lets `pid` and its descendants use the fallback sampler on this process, in spite of Yama."""
-    # Without Yama the call fails, and is not needed.
-    ctypes.CDLL(None).prctl(_PR_SET_PTRACER, ctypes.c_ulong(pid), 0, 0, 0)
+    forks.set_process_option(forks.PR_SET_PTRACER, pid)
 
 
 def find_program(name: str, env: Mapping[str, str]) -> str:
@@ -44,9 +42,14 @@ def find_program(name: str, env: Mapping[str, str]) -> str:
 
 
 class HeldChild:
-    """A forked process that runs its command on `release`, and never if the parent goes first."""
+    """A forked process that runs its command on `release`, and never if the parent goes first.
 
-    def __init__(self, command: Sequence[str], env: Mapping[str, str]) -> None:
+    `fork` may put a process in between, from which this one inherits the program in the end.
+    """
+
+    def __init__(
+        self, command: Sequence[str], env: Mapping[str, str], fork: Callable[[], int] = os.fork
+    ) -> None:
         if not command:
             raise UserError("there is no command to run; name a program")
         self._program = find_program(command[0], env)
@@ -56,28 +59,27 @@ class HeldChild:
         self._report, report = os.pipe()
         self._held = True
         # Inherited as ignored, SIGCHLD would make the kernel throw the exit status away.
-        self._ignores_children = signal.getsignal(signal.SIGCHLD) == signal.SIG_IGN
-        if self._ignores_children:
+        if signal.getsignal(signal.SIGCHLD) == signal.SIG_IGN:
             signal.signal(signal.SIGCHLD, signal.SIG_DFL)
-        self.pid = os.fork()
+        profiler = os.getpid()
+        self.pid = fork()
         if self.pid == 0:
-            self._become(command, env, gate, report)
+            self._become(command, env, profiler, gate, report)
         os.close(gate)
         os.close(report)
         os.read(self._report, 1)
 
     def _become(
-        self, command: Sequence[str], env: Mapping[str, str], gate: int, report: int
+        self, command: Sequence[str], env: Mapping[str, str], profiler: int, gate: int, report: int
     ) -> NoReturn:
         try:
             os.close(self._gate)
-            _restore_signals()
-            if self._ignores_children:
-                signal.signal(signal.SIGCHLD, signal.SIG_IGN)
-            allow_tracing_by(os.getppid())
+            inherited_signals.restore_dispositions()
+            allow_tracing_by(profiler)
             resource.setrlimit(resource.RLIMIT_NOFILE, INHERITED_LIMITS)
             os.write(report, b"\0")
             if os.read(gate, 1):
+                inherited_signals.restore_mask()
                 os.execve(self._program, list(command), env)
         except OSError as error:
             os.write(report, bytes([error.errno or errno.EINVAL]))
@@ -85,7 +87,8 @@ class HeldChild:
             os._exit(127)
 
     def release(self) -> None:
-        os.write(self._gate, b"\0")
+        with contextlib.suppress(BrokenPipeError):  # It was killed, as its status will say.
+            os.write(self._gate, b"\0")
         failure = os.read(self._report, 1)
         self._close_pipes()
         if failure:
@@ -95,16 +98,24 @@ class HeldChild:
     def has_ended(self) -> bool:
         """Leaves the zombie, whose clocks can still be read."""
         flags = os.WEXITED | os.WNOHANG | os.WNOWAIT
-        return self.exit_status is not None or os.waitid(os.P_PID, self.pid, flags) is not None
+        try:
+            return self.exit_status is not None or os.waitid(os.P_PID, self.pid, flags) is not None
+        except ChildProcessError:
+            return not procfs.is_running(self.pid)
 
-    def reap(self, block: bool = False) -> None:
+    def reap(self, block: bool = False) -> int | None:
+        """The exit status, if it is to be had."""
         if self.exit_status is not None:
-            return
-        pid, status, usage = os.wait4(self.pid, 0 if block else os.WNOHANG)
+            return self.exit_status
+        try:
+            pid, status, usage = os.wait4(self.pid, 0 if block else os.WNOHANG)
+        except ChildProcessError:
+            return None  # The process in between has not yet ended.
         if pid:
             code = os.waitstatus_to_exitcode(status)
             self.exit_status = code if code >= 0 else 128 - code
             self.usage = usage
+        return self.exit_status
 
     def close(self) -> None:
         """A program that was released runs on."""
@@ -118,15 +129,6 @@ class HeldChild:
         self._held = False
         os.close(self._gate)
         os.close(self._report)
-
-
-def _restore_signals() -> None:
-    """Python ignores two signals for its own sake, and its handlers must not run in the child."""
-    signal.set_wakeup_fd(-1)
-    for number in signal.valid_signals():
-        if number in (signal.SIGPIPE, signal.SIGXFSZ) or callable(signal.getsignal(number)):
-            signal.signal(number, signal.SIG_DFL)
-    signal.pthread_sigmask(signal.SIG_SETMASK, ())
 
 
 def _exec_failure(number: int) -> str:

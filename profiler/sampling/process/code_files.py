@@ -6,6 +6,7 @@ import os
 import re
 import stat
 import time
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from profile_codelet.profiler.model.recording import Module, ModuleImage
@@ -76,6 +77,9 @@ class CodeFiles:
 
     def __getitem__(self, number: int) -> CodeFile:
         return self._by_number[number]
+
+    def __iter__(self) -> Iterator[CodeFile]:
+        return iter(self._by_number)
 
     def anonymous(self, pid: int) -> CodeFile:
         return self.stand_in(Module("[anonymous]", "", "anonymous", pid=pid))

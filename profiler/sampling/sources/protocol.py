@@ -26,3 +26,6 @@ class SamplerDeniedError(Exception):
     def __init__(self, cause: str, remedy: str) -> None:
         super().__init__(cause)
         self.remedy = remedy
+
+    def __reduce__(self) -> tuple[type["SamplerDeniedError"], tuple[str, str]]:
+        return type(self), (str(self), self.remedy)

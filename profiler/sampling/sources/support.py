@@ -1,28 +1,25 @@
 """Finds out, by trying, what this machine lets this user sample."""
 
 import sys
-from collections.abc import Callable
 from contextlib import closing
 from dataclasses import replace
 
 from profile_codelet.profiler.model.check import Check
 from profile_codelet.profiler.sampling.process.child import HeldChild
 from profile_codelet.profiler.sampling.settings import Settings
-from profile_codelet.profiler.sampling.sources.choice import open_fallback
+from profile_codelet.profiler.sampling.sources.choice import Fallback, OpenSampler
 from profile_codelet.profiler.sampling.sources.perf.sampler import PerfSampler
-from profile_codelet.profiler.sampling.sources.protocol import Sampler, SamplerDeniedError
+from profile_codelet.profiler.sampling.sources.protocol import SamplerDeniedError
 from profile_codelet.profiler.system import procfs
-
-_CAP_SYS_PTRACE = 19
 
 
 def check_samplers() -> list[Check]:
     perf, event = _try("perf sampler", PerfSampler)
-    fallback, _ = _try("fallback sampler", open_fallback)
+    fallback, _ = _try("fallback sampler", Fallback(b"").open)
     return [perf, fallback, _counters(perf, event), _attaching(perf, fallback)]
 
 
-def _try(name: str, open_one: Callable[[int, Settings, bool], Sampler]) -> tuple[Check, str]:
+def _try(name: str, open_one: OpenSampler) -> tuple[Check, str]:
     """Also returns the event that the sampler chose. The trial program is never released."""
     with closing(HeldChild([sys.executable], {})) as child:
         try:
@@ -46,9 +43,8 @@ def _counters(perf: Check, event: str) -> Check:
 
 def _attaching(perf: Check, fallback: Check) -> Check:
     name = "record --pid"
-    scope = procfs.kernel_setting("yama/ptrace_scope")
-    is_privileged = int(procfs.status_field("self", "CapEff") or "0", 16) >> _CAP_SYS_PTRACE & 1
-    if perf.works or (fallback.works and (not scope or is_privileged)):
+    scope = procfs.yama_scope()
+    if perf.works or (fallback.works and not scope):
         return Check(name, True, "your own processes")
     if not fallback.works:
         return Check(name, False, "no sampler works", perf.remedy)

@@ -3,11 +3,25 @@
 import errno
 import os
 
+from profile_codelet.profiler.sampling.sources.perf import _ring
+from profile_codelet.profiler.sampling.sources.perf.attributes import (
+    SOFTWARE_CPU_CLOCK,
+    TYPE_SOFTWARE,
+    Attributes,
+)
 from profile_codelet.profiler.sampling.sources.protocol import SamplerDeniedError
 from profile_codelet.profiler.system import procfs
 
 _LOWER_PARANOIA = "run `sudo sysctl kernel.perf_event_paranoid=2`"
 _OPEN_CONTAINER = "start the container with `--cap-add PERFMON`"
+
+
+def is_allowed() -> bool:
+    try:
+        os.close(_ring.open_event(Attributes(TYPE_SOFTWARE, SOFTWARE_CPU_CLOCK).pack(), 0, -1))
+    except OSError:
+        return False
+    return True
 
 
 def explain_denial(error: OSError) -> SamplerDeniedError:

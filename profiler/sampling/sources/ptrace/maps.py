@@ -1,5 +1,6 @@
-"""Notices changes to a process's executable memory, of which ptrace reports nothing."""
+"""Notices changes to a process's executable memory, by reading its list of mappings."""
 
+import math
 import os
 import time
 from bisect import bisect_right
@@ -7,6 +8,7 @@ from operator import attrgetter
 
 from profile_codelet.profiler.sampling.events import Map
 from profile_codelet.profiler.sampling.process.description import executable_lines, parse_mapping
+from profile_codelet.profiler.sampling.sources.ptrace.outbox import Outbox, Sample
 
 # /proc has only the whole list of mappings. Reading it for each new one would cost their square,
 # so scans may take this share of a core, and the allowance lets a few of them follow at once.
@@ -46,10 +48,10 @@ class MapWatcher:
         """Returns what is new."""
         now_ns, before_ns = time.monotonic_ns(), time.thread_time_ns()
         known = self._by_line
-        self._by_line = {
-            line: known.get(line) or parse_mapping(line, self._pid, dated_ns)
-            for line in executable_lines(self._pid, tid)
-        }
+        if lines := executable_lines(self._pid, tid):  # None if the thread has just ended.
+            self._by_line = {
+                line: known.get(line) or parse_mapping(line, self._pid, dated_ns) for line in lines
+            }
         self._maps = list(self._by_line.values())
         new = [mapping for line, mapping in self._by_line.items() if line not in known]
         cost_ns = time.thread_time_ns() - before_ns
@@ -58,3 +60,52 @@ class MapWatcher:
         # A young process is still loading libraries, which may show up only as callers.
         self._routine_at_ns = now_ns + min(steady_ns, (now_ns - self._born_ns) / 2)
         return new
+
+
+class Mappings:
+    """Passes each sample on once its mapping is known. All that is later waits with it."""
+
+    def __init__(self, outbox: Outbox) -> None:
+        self._outbox = outbox
+        self._watchers: dict[int, MapWatcher] = {}
+        self._waiting: dict[int, list[Sample]] = {}  # By pid, for a scan.
+
+    def pass_on(self, sample: Sample) -> None:
+        watcher = self._watcher(sample.pid)
+        mapping = watcher.find(sample.address)
+        if mapping is not None and watcher.is_current(sample.tid, mapping):
+            self._outbox.put_sample(sample)
+        else:
+            self._waiting.setdefault(sample.pid, []).append(sample)
+            self._announce()
+            self.catch_up(sample.pid, sample.tid)
+
+    def catch_up(self, pid: int, tid: int) -> None:
+        if pid in self._waiting and (watcher := self._watcher(pid)).can_afford_scan():
+            self._outbox.put(*watcher.scan(tid, self._waiting[pid][0].time_ns - 1))
+            self._stop_waiting(pid)
+
+    def replace(self, pid: int) -> None:
+        """After an exec."""
+        self.forget(pid)
+        self._outbox.put(*self._watcher(pid).scan(pid, time.monotonic_ns()))
+
+    def forget(self, pid: int) -> None:
+        self._stop_waiting(pid)
+        self._watchers.pop(pid, None)
+
+    def _stop_waiting(self, pid: int) -> None:
+        """Code that went before it was seen stays unsampled, rather than pass for JIT code."""
+        for sample in self._waiting.pop(pid, ()):
+            if self._watcher(pid).find(sample.address):
+                self._outbox.put_sample(sample)
+        self._announce()
+
+    def _watcher(self, pid: int) -> MapWatcher:
+        if pid not in self._watchers:
+            self._watchers[pid] = MapWatcher(pid)
+        return self._watchers[pid]
+
+    def _announce(self) -> None:
+        oldest = next(iter(self._waiting.values()), None)
+        self._outbox.complete_until_ns = oldest[0].time_ns - 2 if oldest else math.inf

@@ -3,7 +3,7 @@
 import math
 import time
 from collections import deque
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 from profile_codelet.profiler.sampling.batch import Batch, Samples
 from profile_codelet.profiler.sampling.events import Event, Lost
@@ -14,26 +14,38 @@ _SAMPLE_BYTES = 256  # Without its stack.
 _Item = TypeVar("_Item")
 
 
+class Sample(NamedTuple):
+    """A row of `Samples`."""
+
+    time_ns: int
+    pid: int
+    tid: int
+    address: int
+    weight_ns: int
+    event_id: int
+    registers: bytes
+    stack: bytes
+    stack_rest: bytes = b""
+
+
 class Outbox:
     """Bounded, in case the profiler stops asking."""
 
     def __init__(self, stack_bytes: int) -> None:
         self.complete_until_ns = math.inf
+        self.notes: dict[str, str] = {}
+        """Warnings, the latest on each topic."""
         self._events: deque[Event] = deque()
-        self._rows: deque[tuple[object, ...]] = deque()
+        self._rows: deque[Sample] = deque()
         self._most_rows = _MOST_BYTES // (_SAMPLE_BYTES + stack_bytes)
         self._dropped = self._reported = 0
 
     def put(self, *events: Event) -> None:
         self._events.extend(events)
 
-    def put_sample(
-        self, pid: int, tid: int, address: int, weight_ns: int, registers: bytes, stack: bytes
-    ) -> None:
+    def put_sample(self, sample: Sample) -> None:
         if len(self._rows) < self._most_rows:
-            self._rows.append(
-                (time.monotonic_ns(), pid, tid, address, weight_ns, 0, registers, stack, b"")
-            )
+            self._rows.append(sample)
         else:
             self._dropped += 1
 

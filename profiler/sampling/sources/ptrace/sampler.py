@@ -1,9 +1,9 @@
 """The profiler's end of the fallback sampler."""
 
 import contextlib
-import errno
 import os
 import pickle
+import signal
 import time
 from typing import Any
 
@@ -17,17 +17,100 @@ from profile_codelet.profiler.sampling.settings import (
 )
 from profile_codelet.profiler.sampling.sources.protocol import SamplerDeniedError
 from profile_codelet.profiler.sampling.sources.ptrace import service
-from profile_codelet.profiler.system import procfs
+from profile_codelet.profiler.system import forks, procfs
 
 # In place of the default rate, since a stop costs ten times as much as a perf sample, or more.
 _FREQUENCY_HZ, _FREQUENCY_WITH_STACKS_HZ = 199, 113
 _FASTEST_HZ = 5000
-_DETACH_PATIENCE_S = 0.5
+_EXIT_PATIENCE_S = 0.5
 _TRACER_KILLED = "The fallback sampler's process was killed; the time since then is unsampled."
 
 
+class TracerProcess:
+    """It begins with `start` or `fork_program`."""
+
+    def __init__(self) -> None:
+        self._pid: int | None = None
+        self._child: int | None = None
+        self.is_open = False
+
+    def start(self) -> None:
+        if self._pid is None and (ends := self._fork()):
+            service.serve(*ends, None)
+
+    def fork_program(self) -> int:
+        """Like `os.fork`, but the new process is the tracer's child, and its orphans will be too.
+
+        When the tracer ends, this process inherits them, and so learns the program's status.
+        """
+        forks.set_process_option(forks.PR_SET_CHILD_SUBREAPER, 1)
+        if ends := self._fork():
+            try:
+                forks.set_process_option(forks.PR_SET_CHILD_SUBREAPER, 1)
+                child = os.fork()
+            except OSError as error:
+                os.write(ends[1], pickle.dumps(error))
+                os._exit(0)
+            if child == 0:
+                return 0
+            with contextlib.suppress(OSError):
+                os.write(ends[1], pickle.dumps(child))
+            service.serve(*ends, child)
+        self._child = int(self.ask(b""))
+        return self._child
+
+    def ask(self, question: bytes) -> Any:
+        """Raises what the tracer raised, or EOFError once it is gone."""
+        with contextlib.suppress(BrokenPipeError):
+            os.write(self._questions, question)
+        try:
+            answer = pickle.load(self._answers)
+        except pickle.UnpicklingError as error:
+            raise EOFError from error
+        if isinstance(answer, Exception):
+            raise answer
+        return answer
+
+    def close(self) -> None:
+        if self._pid is None or not self.is_open:
+            return
+        self.is_open = False
+        with contextlib.suppress(BrokenPipeError):
+            os.write(self._questions, service.STOP)
+        os.close(self._questions)
+        self._answers.close()
+        if self._child is not None and procfs.is_running(self._child):
+            return
+        deadline_s = time.monotonic() + _EXIT_PATIENCE_S
+        with contextlib.suppress(ChildProcessError):
+            while not os.waitpid(self._pid, os.WNOHANG)[0] and time.monotonic() < deadline_s:
+                time.sleep(0.001)
+
+    def _fork(self) -> tuple[int, int] | None:
+        """In the new process: its ends of the two pipes."""
+        with contextlib.ExitStack() as theirs, contextlib.ExitStack() as ours:
+            their_questions, self._questions = os.pipe()
+            theirs.callback(os.close, their_questions)
+            ours.callback(os.close, self._questions)
+            answers, their_answers = os.pipe()
+            theirs.callback(os.close, their_answers)
+            self._answers = ours.enter_context(os.fdopen(answers, "rb"))
+            self._pid = os.fork()
+            if self._pid == 0:
+                theirs.pop_all()
+                signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+                return their_questions, their_answers
+            ours.pop_all()
+        self.is_open = True
+        return None
+
+
 class PtraceSampler:
-    def __init__(self, pid: int, settings: Settings, at_exec: bool) -> None:
+    """The program's orphans are known by `mark`, which lies in their environment."""
+
+    def __init__(
+        self, pid: int, settings: Settings, at_exec: bool, mark: bytes, tracer: TracerProcess
+    ) -> None:
         frequency_hz = min(settings.frequency_hz, _FASTEST_HZ)
         if frequency_hz == DEFAULT_FREQUENCY_HZ:
             frequency_hz = _FREQUENCY_WITH_STACKS_HZ if settings.calls else _FREQUENCY_HZ
@@ -35,70 +118,36 @@ class PtraceSampler:
             "fallback", "ptrace", frequency_hz, settings.calls, estimated_weights=HOST is not X86_64
         )
         self.drain_interval_s = 0.1 if settings.calls else 1.0
-        their_questions, self._questions = os.pipe()
-        answers, their_answers = os.pipe()
-        self._tracer = os.fork()
-        if self._tracer == 0:
-            stack_bytes = STACK_BYTES if settings.calls else 0
-            service.serve(
-                pid, at_exec, 1 / frequency_hz, stack_bytes, their_questions, their_answers
-            )
-        os.close(their_questions)
-        os.close(their_answers)
-        self._answers = os.fdopen(answers, "rb")
-        if (refusal := self._receive()) != 0:
-            self._close()
-            raise explain_refusal(refusal or errno.EIO, pid)
+        self._tracer = tracer
+        self._notes: tuple[str, ...] = ()
+        task = service.Task(pid, at_exec, 1 / frequency_hz, STACK_BYTES * settings.calls, mark)
+        tracer.start()
+        try:
+            tracer.ask(pickle.dumps(task))
+        except EOFError:
+            self._lose_tracer()
+        except (SamplerDeniedError, OSError, RuntimeError):
+            tracer.close()
+            raise
 
     def drain(self) -> Batch:
-        if self._answers.closed:
+        if not self._tracer.is_open:
             return Batch()
-        with contextlib.suppress(BrokenPipeError):
-            os.write(self._questions, service.DRAIN)
-        batch: Batch | None = self._receive()
-        if batch is None:
-            self.method = self.method._replace(warnings=(*self.method.warnings, _TRACER_KILLED))
-            self._close()
-        return batch or Batch()
+        try:
+            answer: tuple[Batch, tuple[str, ...]] = self._tracer.ask(service.DRAIN)
+        except EOFError:
+            self._lose_tracer()
+            return Batch()
+        others = [warning for warning in self.method.warnings if warning not in self._notes]
+        batch, self._notes = answer
+        self.method = self.method._replace(warnings=(*others, *self._notes))
+        return batch
 
     def stop(self) -> Batch:
         batch = self.drain()
-        if not self._answers.closed:
-            self._close()
+        self._tracer.close()
         return batch
 
-    def _receive(self) -> Any:
-        try:
-            return pickle.load(self._answers)
-        except (EOFError, pickle.UnpicklingError):
-            return None
-
-    def _close(self) -> None:
-        """The tracer may stay on, to see a blocked transfer that it repairs to its end."""
-        with contextlib.suppress(BrokenPipeError):
-            os.write(self._questions, service.STOP)
-        os.close(self._questions)
-        self._answers.close()
-        deadline_s = time.monotonic() + _DETACH_PATIENCE_S
-        with contextlib.suppress(ChildProcessError):
-            while not os.waitpid(self._tracer, os.WNOHANG)[0] and time.monotonic() < deadline_s:
-                time.sleep(0.001)
-
-
-def explain_refusal(number: int, pid: int) -> SamplerDeniedError:
-    tracer = procfs.status_field(pid, "TracerPid") or "0"
-    scope = procfs.kernel_setting("yama/ptrace_scope")
-    owner = (procfs.status_field(pid, "Uid") or str(os.getuid())).split()[0]
-    if tracer != "0":
-        cause = f"process {pid} is already traced, by process {tracer}"
-        return SamplerDeniedError(cause, "end that debugger or profiler first")
-    if int(owner) != os.getuid():
-        return SamplerDeniedError(f"process {pid} belongs to another user", "run as that user")
-    if scope and number == errno.EPERM:
-        start_here = "start the program under `record`, or " if scope == 1 else ""
-        remedy = f"{start_here}run `sudo sysctl kernel.yama.ptrace_scope=0`"
-        return SamplerDeniedError(f"kernel.yama.ptrace_scope={scope} denies ptrace", remedy)
-    if procfs.status_field("self", "Seccomp") == "2":
-        remedy = "start the container with `--cap-add SYS_PTRACE`"
-        return SamplerDeniedError("a seccomp filter denies ptrace", remedy)
-    return SamplerDeniedError(f"ptrace failed ({os.strerror(number)})", "run with CAP_SYS_PTRACE")
+    def _lose_tracer(self) -> None:
+        self.method = self.method._replace(warnings=(*self.method.warnings, _TRACER_KILLED))
+        self._tracer.close()

@@ -1,64 +1,81 @@
 """The tracer's process. It answers each byte on one pipe with a batch on another.
 
 It is apart from the profiler so that no thread ever waits for an analysis, a full pipe or a
-profiler that was stopped or killed.
+profiler that was stopped.
 """
 
 import contextlib
-import gc
 import os
 import pickle
 import signal
 import threading
-from typing import BinaryIO, NoReturn
+from typing import BinaryIO, NamedTuple, NoReturn
 
+from profile_codelet.profiler.sampling.sources.ptrace import _hold
+from profile_codelet.profiler.sampling.sources.ptrace.family import Family
 from profile_codelet.profiler.sampling.sources.ptrace.outbox import Outbox
-from profile_codelet.profiler.sampling.sources.ptrace.tracer import Tracer
+from profile_codelet.profiler.sampling.sources.ptrace.refusal import find_refusal
+from profile_codelet.profiler.sampling.sources.ptrace.tracer import (
+    LONGEST_SLEEP_S,
+    Tracer,
+    reap_orphans,
+)
+from profile_codelet.profiler.system import forks, procfs
 
 DRAIN, STOP = b"d", b"s"
 
 
-def serve(
-    pid: int, at_exec: bool, period_s: float, stack_bytes: int, questions: int, answers: int
-) -> NoReturn:
-    """Runs in a fresh fork. The first answer, unasked, is 0 or the errno of a refusal."""
+class Task(NamedTuple):
+    """The first question. Its answer is None, or what keeps the tracer from starting."""
+
+    pid: int
+    at_exec: bool
+    period_s: float
+    stack_bytes: int
+    mark: bytes
+
+
+def serve(questions_fd: int, answers_fd: int, child: int | None) -> NoReturn:
+    """Runs in a fresh fork. As the parent of the program, `child`, it stays to its end."""
     try:
-        _leave_the_profiler(keep=(questions, answers))
-        outbox = Outbox(stack_bytes)
-        tracer = Tracer(outbox, period_s, stack_bytes)
-        channel = os.fdopen(answers, "wb")
-        try:
-            tracer.attach(pid, at_exec)
-        except OSError as error:
-            _send(channel, error.errno)
-        else:
-            _send(channel, 0)
-            answering = threading.Thread(target=_answer, args=(questions, channel, outbox, tracer))
-            answering.start()
-            tracer.run()
+        forks.leave_the_profiler(keep=(questions_fd, answers_fd))
+        forks.leave_the_job()
+        _trace(os.fdopen(questions_fd, "rb"), os.fdopen(answers_fd, "wb"), child)
+        while child is not None and procfs.is_running(child):
+            reap_orphans(child)
+            _hold.feed_watchdog()
+            signal.sigtimedwait({signal.SIGCHLD}, LONGEST_SLEEP_S)
     finally:
         os._exit(0)
 
 
-def _leave_the_profiler(keep: tuple[int, int]) -> None:
-    """Signals meant for the job must not stop the tracer, nor must it hold the job's pipes open."""
-    gc.freeze()  # The profiler's garbage would close descriptors whose numbers are in use again.
-    os.setpgid(0, 0)
-    signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
-    signal.signal(signal.SIGCHLD, signal.SIG_DFL)
-    for descriptor in set(map(int, os.listdir("/proc/self/fd"))) - set(keep):
+def _trace(questions: BinaryIO, answers: BinaryIO, child: int | None) -> None:
+    try:
+        task: Task = pickle.load(questions)
+        for tid in procfs.thread_ids(task.pid)[-1:]:
+            if refusal := find_refusal(task.pid, tid):
+                raise refusal
+        outbox = Outbox(task.stack_bytes)
+        family = Family(task.pid, task.at_exec, task.mark, outbox)
+        tracer = Tracer(family, outbox, task.period_s, task.stack_bytes, child)
+        threading.Thread(target=_answer, args=(questions, answers, tracer), daemon=True).start()
+        _hold.prepare()
+    except Exception as error:
         with contextlib.suppress(OSError):
-            os.close(descriptor)
+            _send(answers, error)
+        return
+    _send(answers, None)
+    tracer.run()
 
 
-def _answer(questions: int, channel: BinaryIO, outbox: Outbox, tracer: Tracer) -> None:
-    with contextlib.suppress(OSError):
-        while os.read(questions, 1) == DRAIN:
-            _send(channel, outbox.take())
+def _answer(questions: BinaryIO, answers: BinaryIO, tracer: Tracer) -> None:
+    with contextlib.suppress(Exception), answers:
+        while questions.read(1) == DRAIN:
+            _send(answers, tracer.take())
     tracer.is_sampling = False
     os.kill(os.getpid(), signal.SIGCHLD)
 
 
-def _send(channel: BinaryIO, answer: object) -> None:
-    pickle.dump(answer, channel, pickle.HIGHEST_PROTOCOL)
-    channel.flush()
+def _send(answers: BinaryIO, answer: object) -> None:
+    pickle.dump(answer, answers, pickle.HIGHEST_PROTOCOL)
+    answers.flush()

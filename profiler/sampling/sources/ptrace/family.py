@@ -1,0 +1,93 @@
+"""The program's threads and processes, and the events that looks at them reveal."""
+
+import time
+
+from profile_codelet.profiler.sampling.events import Exec, Exit, Fork, Name, ThreadClock
+from profile_codelet.profiler.sampling.process import description
+from profile_codelet.profiler.sampling.sources.ptrace.births import Births
+from profile_codelet.profiler.sampling.sources.ptrace.maps import Mappings
+from profile_codelet.profiler.sampling.sources.ptrace.outbox import Outbox
+from profile_codelet.profiler.sampling.sources.ptrace.tracee import Tracee
+from profile_codelet.profiler.system import procfs
+from profile_codelet.profiler.system.descriptors import spare_descriptors
+
+_MOST_OPEN_THREADS, _DESCRIPTORS_PER_THREAD = 2048, 3
+
+_Image = tuple[bool, tuple[int, int]]
+
+
+class Family:
+    """With `at_exec`, the root counts only from its next exec."""
+
+    def __init__(self, root: int, at_exec: bool, mark: bytes, outbox: Outbox) -> None:
+        self.tracees: dict[int, Tracee] = {}
+        self.mappings = Mappings(outbox)
+        self._outbox = outbox
+        self._births = Births(root, mark)
+        self._images: dict[int, _Image | None] = {}  # By pid; None until the first look.
+        self._held = root if at_exec else None
+        wanted = _DESCRIPTORS_PER_THREAD * _MOST_OPEN_THREADS
+        self._most_open = spare_descriptors(wanted) // _DESCRIPTORS_PER_THREAD
+        for tid in sorted(procfs.thread_ids(root), key=lambda tid: tid != root):
+            if stat := (tracee := self._add(root, tid)).look():
+                tracee.forget_past_time()
+                self._images[root] = self._images[root] or (stat.has_executed, stat.image)
+        if not at_exec:
+            outbox.put(*description.describe_process(root, time.monotonic_ns()))
+
+    def find_newcomers(self) -> None:
+        for pid, tid, parent in self._births.find(self._images):
+            if tid not in self.tracees:
+                self._outbox.put(Fork(time.monotonic_ns(), pid, tid, parent, parent))
+                self._add(pid, tid)
+
+    def look_at(self, tracee: Tracee) -> bool:
+        """Whether it is running the program's code, or is ready to."""
+        pid, tid, stat = tracee.pid, tracee.tid, tracee.look()
+        if stat is None or stat.ended:
+            self._end(tracee, may_return=stat is not None and tid == pid and stat.threads > 1)
+            return False
+        if not stat.image[0]:  # In the middle of its exec or its exit.
+            return False
+        if tid == pid:
+            self._notice_exec(tracee, stat)
+        if pid == self._held:
+            return False
+        if stat.name != tracee.name:
+            tracee.name = stat.name
+            self._outbox.put(Name(time.monotonic_ns(), pid, tid, stat.name))
+        self.mappings.catch_up(pid, tid)
+        return stat.state == "R"
+
+    def _notice_exec(self, leader: Tracee, stat: procfs.Stat) -> None:
+        known, image = self._images[leader.pid], (stat.has_executed, stat.image)
+        self._images[leader.pid] = image
+        if image == known or not stat.has_executed:
+            return
+        self._outbox.put(Exec(time.monotonic_ns(), leader.pid, stat.name))
+        self.mappings.replace(leader.pid)
+        if leader.pid == self._held:
+            self._held = None
+        leader.has_ended, leader.name = False, stat.name
+        if known is not None:  # It may be another thread now, with another clock.
+            leader.forget_past_time()
+
+    def _add(self, pid: int, tid: int) -> Tracee:
+        self._images.setdefault(pid, None)
+        self.tracees[tid] = Tracee(pid, tid, len(self.tracees) < self._most_open)
+        return self.tracees[tid]
+
+    def _end(self, tracee: Tracee, may_return: bool) -> None:
+        """A first thread that has ended returns if another one calls exec."""
+        if not tracee.has_ended:
+            tracee.has_ended, now_ns = True, time.monotonic_ns()
+            if tracee.stat and tracee.cpu_ns:
+                self._outbox.put(
+                    ThreadClock(now_ns, tracee.tid, tracee.cpu_ns, tracee.stat.system_ns)
+                )
+            self._outbox.put(Exit(now_ns, tracee.pid, tracee.tid))
+        if not may_return:
+            self.tracees.pop(tracee.tid).close()
+            if tracee.tid == tracee.pid:
+                del self._images[tracee.pid]
+                self.mappings.forget(tracee.pid)
