@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from profile_codelet.codelets import tuned
@@ -13,6 +14,7 @@ from profile_codelet.drivers.harness.messages import Refusal, TimedTask
 from profile_codelet.drivers.harness.resources import check_memory
 from profile_codelet.profiler.model.errors import UserError
 from profile_codelet.profiler.model.tuning import OK, Choices, Objective, Value, uid_of
+from profile_codelet.profiler.system.pauses import unpaused
 from profile_codelet.profiler.tuning.space import Space, parse_default
 from profile_codelet.profiler.tuning.tunable import REFUSED, Measurement, failure_of
 
@@ -63,7 +65,8 @@ class TunableCodelet:
             yield Measurement(REFUSED, detail=str(error))
             return
         check = uid_of(choices) not in self._checked
-        outcome, answer = run_worker(TimedTask(self.title, request, RUN_S, count, check), limit_s)
+        task = TimedTask(self.title, request, RUN_S, count, check)
+        outcome, answer = unpaused(partial(run_worker, task, limit_s))
         if outcome.status != OK:
             yield failure_of(outcome, limit_s)
         elif answer is None:

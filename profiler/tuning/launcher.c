@@ -8,17 +8,23 @@
  *
  * where LD_PRELOAD is the command's own. The report is one line:
  *
- *     EXEC_ERRNO TIMED_OUT WAIT_STATUS WALL_S CPU_S PEAK_KIB
+ *     EXEC_ERRNO TIMED_OUT STAYS WAIT_STATUS WALL_S CPU_S PEAK_KIB
  *
  * At the limit, on SIGTERM and when the parent dies, all that the command started is killed.
+ *
+ * While the parent is stopped, so is all that the command started, and the limit waits. If the
+ * command leaves processes behind, as a compiler cache leaves its server, the launcher STAYS to
+ * do the same for them, until they or the parent end.
  */
 #define _GNU_SOURCE
+#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
 #include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
@@ -26,6 +32,17 @@
 #include <unistd.h>
 
 enum { REPORT_FD = 2, LIMIT_S, PARENT_PID, OWN_PRELOAD, COMMAND };
+
+/* No signal tells of a parent's stop, and SIGSTOP gives it no chance to tell us: so we look. */
+static const double LOOK_EVERY_S = 0.1;
+
+static sigset_t awaited;
+static bool is_dismissed;
+
+struct pids {
+    pid_t *items;
+    size_t count;
+};
 
 static double now_s(void) {
     struct timespec now;
@@ -44,18 +61,94 @@ static _Noreturn void become(char **command, const sigset_t *mask, int errno_fd)
     _exit(write(errno_fd, &failure, sizeof failure) < 0 ? 126 : 127);
 }
 
-/* Leaves the child unreaped, so that its id still names its process group and no other. */
-static bool ends_by(pid_t child, double deadline_s, const sigset_t *awaited) {
-    for (;;) {
-        siginfo_t ended = {0};
-        waitid(P_PID, child, &ended, WEXITED | WNOHANG | WNOWAIT);
-        if (ended.si_pid == child) return true;
-        double left_s = deadline_s - now_s();
-        if (left_s <= 0) return false;
-        struct timespec nap = {.tv_sec = 1};
-        if (left_s < 1) nap = (struct timespec){.tv_nsec = left_s * 1e9};
-        if (sigtimedwait(awaited, NULL, &nap) == SIGTERM) return false;
+/* Cut short by a child's end, and by SIGTERM. */
+static void nap(double most_s) {
+    struct timespec length = {.tv_nsec = (most_s < LOOK_EVERY_S ? most_s : LOOK_EVERY_S) * 1e9};
+    is_dismissed |= sigtimedwait(&awaited, NULL, &length) == SIGTERM;
+}
+
+static bool is_stopped(pid_t process) {
+    char path[32], stat[128] = "";
+    snprintf(path, sizeof path, "/proc/%d/stat", process);
+    int file = open(path, O_RDONLY);
+    if (file < 0) return false;
+    char *name_end = read(file, stat, sizeof stat - 1) > 0 ? strrchr(stat, ')') : NULL;
+    close(file);
+    return name_end && !strncmp(name_end, ") T", 3);
+}
+
+static void add_once(struct pids *list, pid_t process) {
+    for (size_t i = 0; i < list->count; i++)
+        if (list->items[i] == process) return;
+    pid_t *grown = realloc(list->items, (list->count + 1) * sizeof *grown);
+    if (!grown) return;
+    list->items = grown;
+    list->items[list->count++] = process;
+}
+
+static void add_children(struct pids *list, pid_t parent) {
+    char path[320];
+    snprintf(path, sizeof path, "/proc/%d/task", parent);
+    DIR *threads = opendir(path);
+    if (!threads) return;
+    for (struct dirent *thread; (thread = readdir(threads));) {
+        snprintf(path, sizeof path, "/proc/%d/task/%s/children", parent, thread->d_name);
+        FILE *children = fopen(path, "r");
+        if (!children) continue;
+        for (int child; fscanf(children, "%d", &child) == 1;) add_once(list, child);
+        fclose(children);
     }
+    closedir(threads);
+}
+
+/* One that is stopped already is not ours to continue, and so is not added to `stopped`. */
+static void stop_descendants(struct pids *stopped) {
+    struct pids found = {0};
+    add_children(&found, getpid());
+    for (size_t i = 0; i < found.count; i++) {
+        pid_t process = found.items[i];
+        if (!is_stopped(process) && !kill(process, SIGSTOP)) add_once(stopped, process);
+        add_children(&found, process);
+    }
+    free(found.items);
+}
+
+/* Gives the pause's length. Parents stop first and go on last, so none sees a child stopped. */
+static double share_parents_pause(void) {
+    double start_s = now_s();
+    struct pids stopped = {0};
+    bool paused = false;
+    while (!is_dismissed && is_stopped(getppid())) {
+        paused = true;
+        stop_descendants(&stopped); /* Each time, since a fork may have been under way. */
+        nap(LOOK_EVERY_S);
+    }
+    while (stopped.count) kill(stopped.items[--stopped.count], SIGCONT);
+    free(stopped.items);
+    return paused ? now_s() - start_s : 0;
+}
+
+/* Leaves the child unreaped, so that its id still names its process group and no other. */
+static bool has_ended(pid_t child) {
+    siginfo_t ended = {0};
+    waitid(P_PID, child, &ended, WEXITED | WNOHANG | WNOWAIT);
+    return ended.si_pid == child;
+}
+
+static bool ends_by(pid_t child, double deadline_s) {
+    for (double left_s; !is_dismissed && (left_s = deadline_s - now_s()) > 0;) {
+        nap(left_s);
+        if (has_ended(child)) return true;
+        deadline_s += share_parents_pause();
+        if (has_ended(child)) return true; /* The pause's naps may have taken its SIGCHLD. */
+    }
+    return false;
+}
+
+static bool has_living_children(void) {
+    pid_t reaped;
+    while ((reaped = waitpid(-1, NULL, WNOHANG)) > 0) continue;
+    return reaped == 0;
 }
 
 /* Processes that left the group, as MPI ranks do, become our children as their parents die. */
@@ -71,7 +164,7 @@ static void kill_orphans(void) {
 }
 
 static int supervise(char **command, double limit_s, int report_fd) {
-    sigset_t awaited, inherited;
+    sigset_t inherited;
     sigemptyset(&awaited);
     sigaddset(&awaited, SIGCHLD);
     sigaddset(&awaited, SIGTERM);
@@ -85,7 +178,7 @@ static int supervise(char **command, double limit_s, int report_fd) {
     if (child < 0) return errno;
     if (child == 0) become(command, &inherited, errno_pipe[1]);
     close(errno_pipe[1]);
-    bool ended = ends_by(child, start_s + limit_s, &awaited);
+    bool ended = ends_by(child, start_s + limit_s);
     double wall_s = now_s() - start_s;
 
     kill(child, SIGKILL);
@@ -95,8 +188,14 @@ static int supervise(char **command, double limit_s, int report_fd) {
     if (wait4(child, &status, 0, &usage) < 0) return errno;
     if (!ended) kill_orphans();
     if (read(errno_pipe[0], &exec_errno, sizeof exec_errno) <= 0) exec_errno = 0;
-    dprintf(report_fd, "%d %d %d %.9f %.6f %ld\n", exec_errno, !ended, status, wall_s,
+    bool stays = has_living_children();
+    dprintf(report_fd, "%d %d %d %d %.9f %.6f %ld\n", exec_errno, !ended, stays, status, wall_s,
             seconds_of(usage.ru_utime) + seconds_of(usage.ru_stime), usage.ru_maxrss);
+    close(report_fd);
+    while (!is_dismissed && has_living_children()) {
+        share_parents_pause();
+        nap(LOOK_EVERY_S);
+    }
     return 0;
 }
 
@@ -115,6 +214,6 @@ __attribute__((constructor)) static void take_over(int argc, char **argv) {
     int report_fd = atoi(argv[REPORT_FD]);
     fcntl(report_fd, F_SETFD, FD_CLOEXEC);
     int failure = supervise(argv + COMMAND, atof(argv[LIMIT_S]), report_fd);
-    if (failure) dprintf(report_fd, "%d 0 0 0 0 0\n", failure);
+    if (failure) dprintf(report_fd, "%d 0 0 0 0 0 0\n", failure);
     _exit(0);
 }

@@ -16,6 +16,9 @@ KEPT_BYTES = 4 << 20
 _CHUNK_BYTES = 1 << 20  # The most that a pipe holds.
 _QUOTED_CHARACTERS = 200
 
+# Launchers that stay with what their commands left running, kept to be reaped when they end.
+_staying: list[subprocess.Popen[bytes]] = []
+
 
 @dataclass(frozen=True)
 class Outcome:
@@ -71,26 +74,30 @@ def run_command(
             return Outcome("failed", f"cannot run {argv[0]}: {error.strerror}")
         finally:
             os.close(launcher_fd)
-        with launcher:
+        assert launcher.stdout
+        assert launcher.stderr
+        with launcher.stdout, launcher.stderr:
             try:
-                assert launcher.stdout
-                assert launcher.stderr
                 pipes = (launcher.stdout.fileno(), launcher.stderr.fileno())
                 stdout, stderr = _read_until_reported(pipes, report_fd)
                 fields = report.read().split()
             except BaseException:
                 launcher.terminate()
+                launcher.wait()
                 raise
-    if not fields and launcher.returncode >= 0:
+    if not fields and launcher.wait() >= 0:
         raise UserError(
             f"the tuner's launcher could not be loaded into {sys.executable} ({stderr.strip()}); "
             "use a Python that is dynamically linked against glibc"
         )
     if not fields:
         return Outcome("crashed", f"its launcher got {_signal_name(-launcher.returncode)}")
-    exec_errno, timed_out, wait_status = map(int, fields[:3])
+    exec_errno, timed_out, stays, wait_status = map(int, fields[:4])
+    if not stays:
+        launcher.wait()
+    _staying[:] = [each for each in (*_staying, launcher) if each.poll() is None]
     status, cause = _judge(exec_errno, timed_out, wait_status, argv[0], limit_s)
-    wall_s, cpu_s, peak_kib = map(float, fields[3:])
+    wall_s, cpu_s, peak_kib = map(float, fields[4:])
     return Outcome(status, cause, wall_s, cpu_s, int(peak_kib) * 1024, stdout, stderr)
 
 

@@ -4,10 +4,12 @@ import math
 import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 
 from profile_codelet.profiler.model.errors import UserError
 from profile_codelet.profiler.model.tuning import OK, RESERVED_NAMES, Choices, Objective
+from profile_codelet.profiler.system.pauses import unpaused
 from profile_codelet.profiler.tuning.process import Outcome, run_command
 from profile_codelet.profiler.tuning.space import NAME, Space
 from profile_codelet.profiler.tuning.template import Command, Template
@@ -68,14 +70,16 @@ class TunableProgram:
         if steps != self._built:
             self._built = None
             for step in steps:
-                outcome = run_command(step.argv, self._build_limit_s, step.variables)
+                attempt = partial(run_command, step.argv, self._build_limit_s, step.variables)
+                # A pause may fail a step that has time limits of its own.
+                outcome = unpaused(attempt, stands_anyway=lambda built: built.status == OK)
                 if outcome.status != OK:
                     return outcome
             self._built = steps
         return None
 
     def _run(self, command: Command, limit_s: float) -> Measurement:
-        outcome = run_command(command.argv, limit_s, command.variables)
+        outcome = unpaused(partial(run_command, command.argv, limit_s, command.variables))
         if outcome.status != OK:
             return failure_of(outcome, limit_s)
         own = (outcome.wall_s, outcome.cpu_s, outcome.peak_memory_bytes)

@@ -18,6 +18,7 @@ from profile_codelet.profiler.model.tuning import (
     Point,
     uid_of,
 )
+from profile_codelet.profiler.system.pauses import PauseWatch
 from profile_codelet.profiler.tuning.journal import (
     FinishedEntry,
     MeasurementEntry,
@@ -73,6 +74,7 @@ class Search:
             if isinstance(entry, MeasurementEntry) and self._still_holds(entry):
                 self._take(entry)
         self._watch = None if journal.entries else SourceWatch(tunable.sources)
+        self._pauses = PauseWatch()
         self._clock_s = time.monotonic()
         self._confirmation: Confirmation | None = None
         self._best: Choices | None = None
@@ -201,7 +203,11 @@ class Search:
 
     def _record(self, choices: Choices, measurement: Measurement) -> None:
         previous_s, self._clock_s = self._clock_s, time.monotonic()
-        entry = MeasurementEntry(dict(choices), measurement, self._clock_s - previous_s)
+        spent_s = self._clock_s - previous_s
+        if self._pauses.was_paused():
+            # How long the pause lasted is not known, so only the run itself counts.
+            spent_s, self._clock_s = measurement.wall_s, time.monotonic()
+        entry = MeasurementEntry(dict(choices), measurement, spent_s)
         self._journal.add(entry)
         self._take(entry)
         if self._watch and measurement.status == OK:
