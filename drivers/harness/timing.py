@@ -7,6 +7,8 @@ from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass
 from typing import TypeVar
 
+from profile_codelet.profiler.system.pauses import MOST_ATTEMPTS, PauseWatch, unpaused
+
 Key = TypeVar("Key", bound=Hashable)
 Clock = Callable[[], float]
 Gauge = Callable[[], float]
@@ -19,18 +21,28 @@ QUIET_BLAS = {"OPENBLAS_NUM_THREADS": "1", "MKL_NUM_THREADS": "1"}
 
 
 def time_repetitions(
-    run: Callable[[], object], least_s: float, clock: Clock = time.perf_counter
+    run: Callable[[], object],
+    least_s: float,
+    clock: Clock = time.perf_counter,
+    pauses: PauseWatch | None = None,
 ) -> "array[float]":
-    """The seconds that each call took: at least one, and more until `least_s` have passed."""
+    """The seconds that each call took: at least one, and more until `least_s` have passed.
+
+    With `pauses`, a call in which one fell is left out, and its time is made up for.
+    """
     durations_s = array("d")
     before = clock()
     deadline = before + least_s
     while True:
         run()
         after = clock()
-        durations_s.append(after - before)
-        if after >= deadline:
-            return durations_s
+        if pauses and pauses.noticed < MOST_ATTEMPTS and pauses.was_paused():
+            after = clock()
+            deadline += after - before
+        else:
+            durations_s.append(after - before)
+            if after >= deadline:
+                return durations_s
         before = after
 
 
@@ -52,23 +64,32 @@ def time_interleaved(
     """Each contender's GFLOP/s in each round; a round gives every contender one turn.
 
     Rounds go on for `seconds` in all, and there are at least three. Every other round runs
-    backwards, so that no contender always follows the same one.
+    backwards, so that no contender always follows the same one. A round in which a pause fell is
+    run again.
     """
+
+    def time_round() -> tuple[dict[Key, float], float]:
+        start = clock()
+        turns = {key: _turn(contenders[key], clock) for key in order}
+        return turns, clock() - start
+
     rates: dict[Key, list[float]] = {key: [] for key in contenders}
     order = list(contenders)
-    deadline = clock() + seconds
-    rounds = 0
-    while order and (rounds < LEAST_ROUNDS or clock() < deadline):
-        for key in order:
-            contender = contenders[key]
-            rates[key].append(contender() if callable(contender) else _turn(contender, clock))
+    rounds, spent_s = 0, 0.0
+    while order and (rounds < LEAST_ROUNDS or spent_s < seconds):
+        turns, round_s = unpaused(time_round)
+        for key, rate in turns.items():
+            rates[key].append(rate)
+        spent_s += round_s
         order.reverse()
         rounds += 1
     return {key: tuple(values) for key, values in rates.items()}
 
 
-def _turn(contender: Contender, clock: Clock) -> float:
+def _turn(contender: Contender | Gauge, clock: Clock) -> float:
     """The GFLOP/s of the median repetition in one turn."""
+    if callable(contender):
+        return contender()
     contender.run()  # Untimed: it finds the caches full of another contender's data.
     times_s = time_repetitions(contender.run, TURN_S, clock)
     if contender.linger_s:

@@ -27,6 +27,7 @@ from profile_codelet.drivers.harness.messages import (
     Timings,
 )
 from profile_codelet.drivers.harness.timing import time_repetitions
+from profile_codelet.profiler.system.pauses import PauseWatch
 
 LONGEST_WARM_UP_S = 0.1
 
@@ -80,7 +81,8 @@ def _sampled_run(
     harness.recv()
     for counter in counters:
         counter.start()
-    durations_s = time_repetitions(repetition, seconds)
+    pauses = PauseWatch()
+    durations_s = time_repetitions(repetition, seconds, pauses=pauses)
     counts = [counter.stop() for counter in counters]
     harness.send(Stopped())
     harness.recv()
@@ -91,7 +93,9 @@ def _sampled_run(
     # Threads that the kernel started itself have no counter.
     totals = None if plan.own_threads else total_counts(counts)
     cycles, instructions = totals or (None, None)
-    return Timings(len(durations_s), (low_s, median_s, high_s), cycles, instructions)
+    # The samples and the counters also cover the repetitions that were paused.
+    repetitions = len(durations_s) + pauses.noticed
+    return Timings(repetitions, (low_s, median_s, high_s), cycles, instructions)
 
 
 def _on_each_thread(team: Team, make: Callable[[], Made]) -> list[Made]:

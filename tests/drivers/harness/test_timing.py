@@ -1,8 +1,12 @@
+import itertools
+import signal
+
 import pytest
 
 from profile_codelet.drivers.bench.ratios import ratios_of
 from profile_codelet.drivers.harness.timing import Contender, time_interleaved, time_repetitions
 from profile_codelet.profiler.model.bench import Entrant
+from profile_codelet.profiler.system.pauses import PauseWatch
 
 
 class FakeCore:
@@ -52,3 +56,29 @@ def test_slow_contenders_and_gauges_still_get_three_rounds():
     core = FakeCore()
     rates = time_interleaved({"slow": core.contender(5), "peak": lambda: 9.0}, 1, core.clock)
     assert rates == {"slow": pytest.approx((2e-4,) * 3), "peak": (9.0,) * 3}
+
+
+def paused_in_call(core, number, run):
+    """A minute passes in that call, and the process is told so as `fg` would tell it."""
+    calls = itertools.count(1)
+
+    def run_with_pause():
+        run()
+        if next(calls) == number:
+            core.now_s += 60
+            signal.raise_signal(signal.SIGCONT)
+
+    return run_with_pause
+
+
+def test_a_paused_repetition_is_left_out_and_made_up_for():
+    core, pauses = FakeCore(), PauseWatch()
+    run = paused_in_call(core, 2, core.contender(0.25).run)
+    assert list(time_repetitions(run, 1, core.clock, pauses)) == [0.25] * 4
+    assert pauses.noticed == 1
+
+
+def test_a_paused_round_is_run_again():
+    core = FakeCore()
+    contender = Contender(paused_in_call(core, 4, core.contender(0.25).run), flops=1e9)
+    assert time_interleaved({"a": contender}, 3, core.clock) == {"a": (4.0,) * 6}

@@ -88,3 +88,16 @@ def test_only_a_built_in_codelet_has_its_blas_held_to_one_thread(monkeypatch):
     monkeypatch.setenv("OPENBLAS_NUM_THREADS", "8")
     assert worker_environment("cache_block_conv_bp")["OPENBLAS_NUM_THREADS"] == "1"
     assert worker_environment("kernel.py:multiply")["OPENBLAS_NUM_THREADS"] == "8"
+
+
+def test_a_profiled_kernel_makes_up_for_a_repetition_that_was_paused(tmp_path):
+    (tmp_path / "kernel.py").write_text(
+        "import os, signal, time\n"
+        "calls = []\n"
+        "def work():\n"
+        "    calls.append(time.sleep(0.02))\n"
+        "    if len(calls) == 2: os.kill(os.getpid(), signal.SIGCONT)\n"
+    )
+    # So short a run has no warm-up, and one timed repetition: the second call.
+    done = run_cli("kernel.py:work", "--seconds", "0.01", cwd=tmp_path)
+    assert "2 repetitions" in done.stdout, done.stderr
