@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 import msgspec
 
 from profile_codelet.profiler.model.errors import UserError
+from profile_codelet.profiler.model.stray_bytes import restore_bytes
 from profile_codelet.profiler.model.tuning import (
     CK_CHOICE,
     CK_DEFAULT,
@@ -38,7 +39,7 @@ class _CkEntry(msgspec.Struct):
 def parse_points_json(text: str, source: str) -> Exploration:
     try:
         # NaN and Infinity, which Python writes, mean that there is no measurement.
-        document = json.loads(text, parse_constant=lambda _: None)
+        document = restore_bytes(json.loads(text, parse_constant=lambda _: None))
     except json.JSONDecodeError as error:
         raise UserError(
             f"{source}, line {error.lineno}, column {error.colno}: not valid JSON ({error.msg}); "

@@ -5,6 +5,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from profile_codelet.profiler.model.stray_bytes import restore_bytes
 from profile_codelet.profiler.model.tuning import (
     OK,
     Exploration,
@@ -46,7 +47,7 @@ def parse_points_table(
 ) -> Exploration:
     """The names are of columns known to be metrics or choices; the others' roles are inferred."""
     named = [[name] for name in (*metric_names, *choice_names)]
-    table = TextTable(text, source, has_columns(*named))
+    table = TextTable(restore_bytes(text), source, has_columns(*named))
     metrics = [table.require(name) for name in metric_names]
     choices = [table.require(name) for name in choice_names]
     for name in filter(None, table.columns):

@@ -9,6 +9,7 @@ from typing import BinaryIO, Self
 import msgspec
 
 from profile_codelet.profiler.model.errors import UserError
+from profile_codelet.profiler.model.stray_bytes import restore_bytes, spell_bytes
 from profile_codelet.profiler.model.tuning import Value, uid_of
 from profile_codelet.profiler.storage.text import MEBIBYTE
 from profile_codelet.profiler.system.cache import cache_folder, cache_path
@@ -98,11 +99,10 @@ class SearchJournal:
             return
         self._check_search(self._read_header(data))
         _, *lines, torn = data.split(b"\n")
-        decoder = msgspec.json.Decoder(JournalEntry)
         for number, line in enumerate(lines, start=2):
             try:
-                self.entries += [decoder.decode(line)] if line.strip() else []
-            except (msgspec.DecodeError, UnicodeDecodeError) as error:
+                self.entries += [_decoded(line)] if line.strip() else []
+            except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
                 raise UserError(
                     f"{self.path}, line {number} is damaged ({error}); remove that line, "
                     "or start again with --fresh"
@@ -159,7 +159,10 @@ class SearchJournal:
 
     @staticmethod
     def _line(record: JournalHeader | JournalEntry) -> bytes:
-        return msgspec.json.encode(record) + b"\n"
+        # A header's texts are made printable beforehand, and only ever compared.
+        is_header = isinstance(record, JournalHeader)
+        data = record if is_header else spell_bytes(msgspec.to_builtins(record))
+        return msgspec.json.encode(data) + b"\n"
 
     def _write(self, data: bytes, keep_bytes: int | None = None) -> None:
         if self._file is None:
@@ -181,3 +184,8 @@ class SearchJournal:
         if self._file is not None:
             self._file.close()
             self._file = None
+
+
+def _decoded(line: bytes) -> JournalEntry:
+    entry: JournalEntry = msgspec.convert(restore_bytes(msgspec.json.decode(line)), JournalEntry)
+    return entry

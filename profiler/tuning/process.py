@@ -58,7 +58,8 @@ class _BoundedOutput:
         if self._has_gap:
             # Half a line might hold half a number.
             head, tail = head[: head.rfind(b"\n") + 1], tail[tail.find(b"\n") + 1 :]
-        return (head + tail).decode(errors="replace")
+        # As arguments are decoded, so that a --metric can match any bytes.
+        return os.fsdecode(bytes(head + tail))
 
 
 def run_command(

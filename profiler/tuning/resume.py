@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Literal
 
 from profile_codelet.profiler.model.errors import UserError
+from profile_codelet.profiler.model.stray_bytes import spell_bytes
 from profile_codelet.profiler.model.text import printable
 from profile_codelet.profiler.system.cpu import cpu_key
 from profile_codelet.profiler.tuning.journal import FinishedEntry, SearchJournal, SourcesEntry
@@ -23,7 +24,7 @@ def open_journal(
     """The journal, and notes for the user. One that the user named is never restarted unasked."""
     names = ", ".join(sorted(tunable.space.values))
     described = {"Subject": tunable.title, **tunable.facts, "Parameters": names, "CPU": cpu_key()}
-    search = {key: printable(text) for key, text in described.items()}
+    search = {key: printable(spell_bytes(text)) for key, text in described.items()}
     with SearchJournal(path, search) as journal:
         if path and journal.fault:
             raise UserError(f"{journal.fault}; choose another place")
@@ -60,7 +61,7 @@ class SourceWatch:
     """Tells a search's inputs from its products: the first build and run leave inputs alone."""
 
     def __init__(self, paths: Iterable[Path]) -> None:
-        self._stamps = {path: _stamp(path) for path in paths if str(path).isprintable()}
+        self._stamps = {path: _stamp(path) for path in paths}
 
     def untouched(self) -> SourcesEntry:
         paths = (path for path, stamp in self._stamps.items() if _stamp(path) == stamp)

@@ -16,7 +16,7 @@ _PLACEHOLDER = re.compile(rf"\{{(?P<escaped>\{{{NAME}\}})\}}|(?<!\$)\{{(?P<name>
 _ASSIGNMENT = re.compile(rf"{NAME}=")
 _SHELL_OPERATOR = re.compile(r"\|\|?|;|&|\d?>.*|<.*")
 _SHELLS = {"sh", "ash", "bash", "dash", "ksh", "zsh", "fish", "csh", "tcsh"}
-_INERT_IN_A_SCRIPT = re.compile(r"[\w.+=:,/@%-]*")
+_INERT_IN_A_SCRIPT = re.compile(r"[\w\udc80-\udcff.+=:,/@%-]*")
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from itertools import takewhile
 
+from profile_codelet.profiler.model.stray_bytes import spell_bytes
 from profile_codelet.profiler.model.tuning import (
     OK,
     Choices,
@@ -107,7 +108,7 @@ def _table(
     rows: list[list[Cell]] = [
         [
             *[point.uid] * has_ids,
-            *map(point.choices.get, choices),
+            *(spell_bytes(point.choices.get(name)) for name in choices),
             *(_figure(point.metrics.get(name)) for name in metrics),
             *[point.status, point.detail] * has_failure,
         ]
@@ -139,7 +140,7 @@ def _figure(value: float | None) -> int | float | None:
 
 
 def _spelled(choices: Choices, names: Sequence[str]) -> str:
-    return " ".join(f"{name}={choices[name]}" for name in names if name in choices)
+    return " ".join(f"{name}={spell_bytes(choices[name])}" for name in names if name in choices)
 
 
 def _confirmation(result: Confirmation, varying: Sequence[str]) -> list[Block]:

@@ -2,6 +2,7 @@
 
 from dataclasses import asdict
 
+from profile_codelet.profiler.model.stray_bytes import spell_bytes
 from profile_codelet.profiler.model.tuning import (
     CK_CHOICE,
     CK_DEFAULT,
@@ -22,7 +23,7 @@ def tuning_data(exploration: Exploration) -> dict[str, object]:
     data = asdict(exploration)
     for point in data["points"]:
         del point["ck_entry"]
-    return {"schema": EXPORT_SCHEMA, **data}
+    return {"schema": EXPORT_SCHEMA, **spell_bytes(data)}
 
 
 def tuning_records(exploration: Exploration) -> Table:
@@ -40,12 +41,12 @@ def tuning_records(exploration: Exploration) -> Table:
         ]
         for point in exploration.points
     ]
-    return Table(names, rows)
+    return Table(spell_bytes(names), spell_bytes(rows))
 
 
 def ck_data(exploration: Exploration) -> dict[str, object]:
     experiment = uid_of({"title": exploration.title})
-    entries = [(point, _ck_entry(point, experiment)) for point in exploration.points]
+    entries = [(point, spell_bytes(_ck_entry(point, experiment))) for point in exploration.points]
     return {
         CK_DEFAULT: [entry for point, entry in entries if point.default],
         CK_EXPLORED: [entry for point, entry in entries if not point.default],
