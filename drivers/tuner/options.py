@@ -80,7 +80,8 @@ def _add_search_options(group: argparse._ArgumentGroup) -> None:
 
 def _add_program_options(group: argparse._ArgumentGroup) -> None:
     _add_list(group, "--build", "COMMAND", "run before each point, without a shell; repeatable")
-    _add_list(group, "--metric", "NAME[=REGEX]", "a number to take from the output; repeatable")
+    meaning = "a number to take from the output, or with --from a measurement's column; repeatable"
+    _add_list(group, "--metric", "NAME[=REGEX]", meaning)
     group.add_argument(
         "--build-timeout", type=positive_float, metavar="S", help="limit for a build (default: 300)"
     )

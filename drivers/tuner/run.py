@@ -18,7 +18,7 @@ from profile_codelet.profiler.tuning.template import Template, parse_build
 from profile_codelet.profiler.tuning.tunable import Tunable
 
 _CODELET_OPTIONS = ("impl", "isa", "layer", "shape", "stride", "pad", "threads")
-_PROGRAM_OPTIONS = ("build", "metric", "build_timeout")
+_BUILD_OPTIONS = ("build", "build_timeout")
 _SEARCH_OPTIONS = ("param", "default", "trials", "budget", "repeat", "confirm", "timeout", "seed")
 _JOURNAL_OPTIONS = ("journal", "resume", "fresh")
 
@@ -26,9 +26,9 @@ _JOURNAL_OPTIONS = ("journal", "resume", "fresh")
 def show_saved(args: argparse.Namespace) -> Exploration:
     if args.target:
         raise UserError("--from runs nothing; leave out either it or the codelet or command")
-    options = _CODELET_OPTIONS + _PROGRAM_OPTIONS + _SEARCH_OPTIONS + _JOURNAL_OPTIONS
+    options = _CODELET_OPTIONS + _BUILD_OPTIONS + _SEARCH_OPTIONS + _JOURNAL_OPTIONS
     _refuse(args, options, "--from")
-    return load_exploration(args.source, args.objectives, args.choice)
+    return load_exploration(args.source, args.objectives, args.choice, args.metric)
 
 
 def search(args: argparse.Namespace) -> tuple[Exploration, bool]:
@@ -67,7 +67,7 @@ def _tunable(args: argparse.Namespace) -> Tunable:
     if not (others or args.build or "{" in first or is_program):
         from profile_codelet.drivers.tuner.codelet import TunableCodelet
 
-        _refuse(args, (*_PROGRAM_OPTIONS, "choice"), "a codelet")
+        _refuse(args, (*_BUILD_OPTIONS, "metric", "choice"), "a codelet")
         return TunableCodelet(first, request_of(args, args.threads or 1, {}), params, args.default)
     _refuse(args, (*_CODELET_OPTIONS, "choice"), "a program")
     if not params:

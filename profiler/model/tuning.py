@@ -11,6 +11,7 @@ Choices = Mapping[str, Value]
 Metrics = Mapping[str, float]
 
 OK = "ok"
+PROCESS_METRICS = ("seconds", "cpu_seconds", "peak_memory_bytes")
 EXPORT_SCHEMA = 1
 # The CSV export's own columns: these, the choices, the status, the metrics, the detail.
 LEADING_COLUMNS = ("point_uid", "default", "pareto")
@@ -18,6 +19,18 @@ RESERVED_NAMES = (*LEADING_COLUMNS, "status", "detail")
 # Collective Knowledge's groups and the prefixes of its flat keys.
 CK_DEFAULT, CK_EXPLORED, CK_FRONT = "0", "1", "2"
 CK_CHOICE, CK_METRIC = "##choices#", "##characteristics#"
+
+
+def parse_value(text: str) -> Value:
+    """A number only if it prints as it was typed: a program must get 010 and 1e3 unchanged."""
+    for kind in (int, float):
+        try:
+            number = kind(text)
+        except ValueError:
+            continue
+        if str(number) == text and abs(number) < 2**63:
+            return number
+    return text
 
 
 def uid_of(values: Mapping[str, object]) -> str:

@@ -1,19 +1,27 @@
 """Reads points from a table: the CSV export of `tune`, or anyone's measurements."""
 
-import itertools
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from profile_codelet.profiler.model.errors import UserError
 from profile_codelet.profiler.model.stray_bytes import restore_bytes
 from profile_codelet.profiler.model.tuning import (
     OK,
+    PROCESS_METRICS,
     Exploration,
     Point,
     Value,
     uid_of,
 )
 from profile_codelet.profiler.storage.numerals import is_number
+from profile_codelet.profiler.storage.points_roles import (
+    ExportColumns,
+    Split,
+    numeric_among,
+    split_columns,
+    unclear_note,
+)
 from profile_codelet.profiler.storage.table import TextTable, has_columns, name_key
 from profile_codelet.profiler.storage.table_layout import TextRow
 
@@ -24,10 +32,6 @@ _GROUPS = {
 }
 _YES, _NO = {"true", "yes", "1", "x"}, {"false", "no", "0", ""}
 _SUCCESS = re.compile(r"|0|ok|success(ful)?|succeeded|pass(ed)?|done|completed?|finished|valid")
-_MEASURED_WORD = re.compile(
-    r"seconds?|secs?|[mnu]s|(run)?time|latency|cycles|memory|rss|energy|power|error|loss|"
-    r"accuracy|score|speedup|throughput|bandwidth|fps|[gmt]?flops"
-)
 
 
 @dataclass(frozen=True)
@@ -43,16 +47,24 @@ class _Roles:
 
 
 def parse_points_table(
-    text: str, source: str, metric_names: Sequence[str], choice_names: Sequence[str]
+    text: str,
+    source: str,
+    objective_names: Sequence[str],
+    choice_names: Sequence[str],
+    metric_names: Sequence[str],
 ) -> Exploration:
-    """The names are of columns known to be metrics or choices; the others' roles are inferred."""
-    named = [[name] for name in (*metric_names, *choice_names)]
-    table = TextTable(restore_bytes(text), source, has_columns(*named))
-    metrics = [table.require(name) for name in metric_names]
-    choices = [table.require(name) for name in choice_names]
+    """`choice_names` or `metric_names`, if given, are all there are; else roles are inferred."""
+    named = (objective_names, choice_names, metric_names)
+    header_test = has_columns(*([name] for names in named for name in names))
+    table = TextTable(restore_bytes(text), source, header_test)
+    objectives, choices, metrics = ([table.require(name) for name in names] for names in named)
+    for column in set(metrics) & set(choices):
+        raise UserError(
+            f"{table.columns[column]} is named both as a choice and as a measurement; leave one out"
+        )
     for name in filter(None, table.columns):
         table.require(name)  # Refuses a name that stands twice.
-    roles = _roles(table, metrics, choices)
+    roles = _roles(table, objectives, choices, metrics)
     points: dict[str, Point] = {}
     for row in table.rows:
         point = _point(table, row, roles)
@@ -74,10 +86,12 @@ def status_of(text: str) -> str:
     return OK if _SUCCESS.fullmatch(_keyword(text)) else text
 
 
-def _roles(table: TextTable, metrics: Sequence[int], choices: Sequence[int]) -> _Roles:
+def _roles(
+    table: TextTable, objectives: Sequence[int], choices: Sequence[int], metrics: Sequence[int]
+) -> _Roles:
     def special(*names: str, spellings: set[str] | None = None) -> int | None:
         column = table.find(*names)
-        if column is None or column in metrics or column in choices:
+        if column is None or column in (*objectives, *choices, *metrics):
             return None
         found = {_word(row, column) for row in table.rows}
         return column if spellings is None or found <= spellings else None
@@ -96,43 +110,25 @@ def _roles(table: TextTable, metrics: Sequence[int], choices: Sequence[int]) -> 
         for column, name in enumerate(table.columns)
         if name and column not in marks.values() and any(row.cells[column] for row in table.rows)
     ]
-    shares = {column: _numeric_share(table, column) for column in rest if column not in choices}
     if choices:
-        found = [column for column, share in shares.items() if share > 0.5]
+        others = (column for column in rest if column not in choices)
+        split = Split({*objectives, *metrics, *numeric_among(table, others)})
+    elif metrics:
+        split = Split({*objectives, *metrics})
     else:
-        found = _beyond_status(shares, pareto, status) or _likely_metrics(table, shares)
-    measured = sorted({*metrics, *found})
+        export = None
+        if pareto is not None and status is not None:
+            export = ExportColumns(marks["uid"], pareto, status)
+        split = split_columns(table, rest, objectives, export)
+    if split.unclear:
+        table.notes.append(unclear_note(table, split))
+    measured = sorted(split.metrics, key=lambda column: _listing_order(table.columns[column]))
     return _Roles([column for column in rest if column not in measured], measured, **marks)
 
 
-def _beyond_status(shares: dict[int, float], pareto: int | None, status: int | None) -> list[int]:
-    """In our export the status parts the choices from the metrics."""
-    if pareto is None or status is None:
-        return []
-    between = any(min(pareto, status) < column < max(pareto, status) for column in shares)
-    return [c for c in shares if between and shares[c] and (c > status) == (status > pareto)]
-
-
-def _likely_metrics(table: TextTable, shares: dict[int, float]) -> list[int]:
-    """Those named like a measurement, and the last ones as long as they hold fractions."""
-
-    def has_fractions(column: int) -> bool:
-        rows = (row for row in table.rows if is_number(row.cells[column]))
-        return any(table.number(row, column) % 1 for row in rows)
-
-    def is_named_so(column: int) -> bool:
-        words = re.findall(r"[a-z]+", table.columns[column].casefold())
-        return any(map(_MEASURED_WORD.fullmatch, words))
-
-    # A few bad cells must not turn a measurement into a choice: they are to be reported.
-    numeric = [column for column, share in shares.items() if share > 0.5]
-    last = itertools.takewhile(lambda c: has_fractions(c) or is_named_so(c), reversed(numeric))
-    return [*last, *filter(is_named_so, numeric)]
-
-
-def _numeric_share(table: TextTable, column: int) -> float:
-    cells = [row.cells[column] for row in table.rows if not table.is_blank(row, column)]
-    return sum(map(is_number, cells)) / max(len(cells), 1)
+def _listing_order(metric: str) -> tuple[int, str]:
+    """Not the file's order, since the first two measurements may be the axes of the plot."""
+    return (*PROCESS_METRICS, metric).index(metric), metric.casefold()
 
 
 def _point(table: TextTable, row: TextRow, roles: _Roles) -> Point:

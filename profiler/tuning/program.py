@@ -8,14 +8,19 @@ from functools import partial
 from pathlib import Path
 
 from profile_codelet.profiler.model.errors import UserError
-from profile_codelet.profiler.model.tuning import OK, RESERVED_NAMES, Choices, Objective
+from profile_codelet.profiler.model.tuning import (
+    OK,
+    PROCESS_METRICS,
+    RESERVED_NAMES,
+    Choices,
+    Objective,
+)
 from profile_codelet.profiler.system.pauses import unpaused
 from profile_codelet.profiler.tuning.process import Outcome, run_command
 from profile_codelet.profiler.tuning.space import NAME, Space
 from profile_codelet.profiler.tuning.template import Command, Template
 from profile_codelet.profiler.tuning.tunable import Measurement, failure_of
 
-_OWN_METRICS = ("seconds", "cpu_seconds", "peak_memory_bytes")
 # Takes in digits after a comma, so that 1,234 is refused rather than read as 1.
 _NUMBER = r"[-+]?(?:\d+(?:,\d+)*\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
 _SOURCE_SUFFIX = re.compile(r"\.(c|cc|cpp|cxx|cu|h|hpp|f|f90|rs|go|s|py|sh|jl)", re.I)
@@ -38,7 +43,7 @@ class TunableProgram:
         facts = {"Build": " && ".join(map(str, build))} if build else {}
         facts |= {f"Metric {name}": _described(name, pattern) for name, pattern in patterns.items()}
         self.facts: Mapping[str, str] = {**facts, "Folder": os.getcwd()}
-        self.metric_names: Sequence[str] = list(dict.fromkeys([*_OWN_METRICS, *patterns]))
+        self.metric_names: Sequence[str] = list(dict.fromkeys([*PROCESS_METRICS, *patterns]))
         self.usual_objectives: Sequence[Objective] = (
             Objective("seconds"),
             Objective("peak_memory_bytes"),
@@ -83,7 +88,7 @@ class TunableProgram:
         if outcome.status != OK:
             return failure_of(outcome, limit_s)
         own = (outcome.wall_s, outcome.cpu_s, outcome.peak_memory_bytes)
-        metrics: dict[str, float] = dict(zip(_OWN_METRICS, own, strict=True))
+        metrics: dict[str, float] = dict(zip(PROCESS_METRICS, own, strict=True))
         for name, pattern in self._patterns.items():
             text = _last_match(pattern, outcome.stdout) or _last_match(pattern, outcome.stderr)
             if text is None:
@@ -143,7 +148,7 @@ def _check(
     for name in space.values:
         if not any(name in template.names for template in templates):
             raise UserError(f"no command uses --param {name}; write {{{name}}} where it belongs")
-        if name in patterns or name in _OWN_METRICS:
+        if name in patterns or name in PROCESS_METRICS:
             raise UserError(f"{name} is the name of a metric; call the parameter otherwise")
     templates[0].require_program()
 

@@ -17,15 +17,20 @@ from profile_codelet.profiler.tuning.objectives import resolve_objectives
 
 
 def load_exploration(
-    path: Path, objectives: Sequence[Objective], choice_names: Sequence[str]
+    path: Path,
+    objectives: Sequence[Objective],
+    choice_names: Sequence[str],
+    metric_names: Sequence[str] = (),
 ) -> Exploration:
     """With `objectives` the front is worked out anew; without, it is the file's own."""
     file = read_text_file(path, LIMIT_BYTES)
     if path.suffix.lower() == ".json" or re.match(r"\s*(\{|\[\s*\{)", file.text):
+        if metric_names:
+            raise UserError(f"{path} says itself what its measurements are; leave out --metric")
         saved = parse_points_json(file.text, str(path))
     else:
-        metric_names = [objective.metric for objective in objectives]
-        saved = parse_points_table(file.text, str(path), metric_names, choice_names)
+        named = [objective.metric for objective in objectives]
+        saved = parse_points_table(file.text, str(path), named, choice_names, metric_names)
     if not saved.points:
         raise UserError(f"{path} holds no points; give the result of a search")
     objectives = resolve_objectives(objectives, saved.metric_names)

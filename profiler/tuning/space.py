@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from profile_codelet.profiler.model.errors import UserError
-from profile_codelet.profiler.model.tuning import RESERVED_NAMES, Choices, Value
+from profile_codelet.profiler.model.tuning import RESERVED_NAMES, Choices, Value, parse_value
 
 MOST_VALUES = 100_000
 NAME = r"[A-Za-z_][A-Za-z0-9_]*"
@@ -61,18 +61,6 @@ def parse_default(texts: Sequence[str], usual: Choices) -> Choices:
     for name in given.keys() - usual.keys():
         raise UserError(f"--default {name} names no parameter; there are {', '.join(usual)}")
     return {**usual, **{name: parse_value(text) for name, text in given.items()}}
-
-
-def parse_value(text: str) -> Value:
-    """A number only if it prints as it was typed: a program must get 010 and 1e3 unchanged."""
-    for kind in (int, float):
-        try:
-            number = kind(text)
-        except ValueError:
-            continue
-        if str(number) == text and abs(number) < 2**63:
-            return number
-    return text
 
 
 def _assignments(texts: Sequence[str], option: str, example: str) -> dict[str, str]:

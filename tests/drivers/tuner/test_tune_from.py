@@ -114,6 +114,7 @@ def test_other_objectives_void_a_searchs_conclusions(tmp_path):
     [
         ("tile,error,fps\n1,0.5,fast\n", r"line 2, column 3 \(fps\): 'fast' is not a number"),
         ("time,error,fps\n1,1,1\n2,2,2\n#REF!,3,3\n", r"line 4, column 1 \(time\)"),
+        ("pareto,n,status,error,fps,t\n1,1,ok,1,1,1\n0,2,ok,2,2,#REF!\n", r"line 3, column 6"),
         ("tile,error\n1,0.5\n", "no column 'fps'; its columns are 'tile', 'error'"),
         ("id,error,fps\na,1,2\na,1,3\n", "line 3, column 1 .*other values for a"),
         ("1,2\n3,4\n", "no row of column names"),
