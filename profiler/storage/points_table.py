@@ -126,9 +126,10 @@ def _roles(
     return _Roles([column for column in rest if column not in measured], measured, **marks)
 
 
-def _listing_order(metric: str) -> tuple[int, str]:
+def _listing_order(metric: str) -> tuple[int, str, str]:
     """Not the file's order, since the first two measurements may be the axes of the plot."""
-    return (*PROCESS_METRICS, metric).index(metric), metric.casefold()
+    key = name_key(metric)
+    return [*map(name_key, PROCESS_METRICS), key].index(key), key, metric
 
 
 def _point(table: TextTable, row: TextRow, roles: _Roles) -> Point:
