@@ -17,11 +17,12 @@ _PLACEHOLDER = "{rank}"
 
 @dataclass(frozen=True)
 class Destination:
-    """A rank prints no tree and leaves the last run alone: a job may have thousands of them."""
+    """One rank of many prints no tree and leaves the last run alone: there may be thousands."""
 
     paths: tuple[Path, ...]
     view: View
     rank: int | None
+    is_one_of_many: bool = False
 
     def label(self, capture: Capture) -> Capture:
         if self.rank is None:
@@ -37,12 +38,12 @@ class Destination:
 
     def deliver(self, profile: Profile) -> None:
         self._remember(profile)
-        deliver_profile(profile, self.paths, self.view, sys.stderr if self.rank is None else None)
+        deliver_profile(profile, self.paths, self.view, None if self.is_one_of_many else sys.stderr)
 
     def _remember(self, profile: Profile) -> None:
         from profile_codelet.drivers.profiles import remember
 
-        if self.rank is None:
+        if not self.is_one_of_many:
             remember(profile)
 
 
@@ -58,11 +59,11 @@ def choose_destination(paths: Sequence[Path], view: View, env: Mapping[str, str]
     if rank is None or (rank.alone and not any(per_rank)):
         check_profile_outputs(paths)
         return Destination(tuple(paths), view, None)
-    if not paths or (not all(per_rank) and not rank.alone):
+    if not (rank.alone or (paths and all(per_rank))):
         raise UserError(
             f"this is rank {rank.number} of a parallel job, and each rank needs files of its own; "
             f"put {_PLACEHOLDER} in every output's name, as in -o 'r{_PLACEHOLDER}.profile'"
         )
     named = tuple(Path(str(path).replace(_PLACEHOLDER, str(rank.number))) for path in paths)
     check_profile_outputs(named)
-    return Destination(named, view, rank.number)
+    return Destination(named, view, rank.number, is_one_of_many=not rank.alone)
