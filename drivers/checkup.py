@@ -15,7 +15,7 @@ from profile_codelet.profiler.model.check import Check
 from profile_codelet.profiler.model.errors import UserError
 from profile_codelet.profiler.sampling.sources.support import check_samplers
 from profile_codelet.profiler.system.cache import cache_folder, cache_path
-from profile_codelet.profiler.system.cpu import describe_cpu
+from profile_codelet.profiler.system.cpu import cpu_quota, describe_cpu
 from profile_codelet.reports.text import counted
 
 HUGE_PAGES = Path("/sys/kernel/mm/transparent_hugepage/enabled")
@@ -39,7 +39,10 @@ def checkup() -> list[Check]:
 
 def _cpu() -> Check:
     cpu = describe_cpu()
-    detail = f"{cpu.name}, {counted(cpu.cores, 'usable CPU')}; --isa {', '.join(supported_isas())}"
+    cpus = counted(cpu.cores, "usable CPU")
+    if quota := cpu_quota():
+        cpus += f" with a CPU quota of {quota:g}"
+    detail = f"{cpu.name}, {cpus}; --isa {', '.join(supported_isas())}"
     return Check("C codelets", True, detail)
 
 

@@ -14,7 +14,7 @@ from profile_codelet.profiler.model.profile import Profile, Run, Subject, Trace
 from profile_codelet.profiler.model.recording import Capture
 from profile_codelet.profiler.storage.profile_file import encode_profile, load_profile, load_traces
 from profile_codelet.profiler.system.cache import cache_path, write_to_cache
-from profile_codelet.profiler.system.cpu import describe_cpu
+from profile_codelet.profiler.system.cpu import cpu_quota, describe_cpu
 
 if TYPE_CHECKING:
     from profile_codelet.profiler.analysis.codemap.mapping import KnownCode
@@ -37,6 +37,7 @@ _LAST_RUN = "last.profile"
 
 def subject(title: str, **fields: Any) -> Subject:
     """A subject that ran on this machine; `fields` are Subject's optional ones."""
+    fields.setdefault("cpu_quota", cpu_quota())
     return Subject(title, platform.node(), describe_cpu().name, **fields)
 
 

@@ -18,6 +18,7 @@ from profile_codelet.drivers.bench.ratios import (
     spread_of,
     summarise,
 )
+from profile_codelet.drivers.harness.resources import crowding_notes
 from profile_codelet.drivers.harness.timing import Contender, Gauge, time_interleaved
 from profile_codelet.profiler.machine.peak import measure_peak, run_multiply_adds
 from profile_codelet.profiler.model.bench import (
@@ -157,9 +158,7 @@ def _cautions(results: Sequence[BenchResult]) -> list[str]:
     cautions = []
     if tuned := sum(result.tuned for result in results):
         cautions.append(f"{tuned} of the results used parameters stored by `tune`.")
-    threads, cores = max(result.entrant.threads for result in results), describe_cpu().cores
-    if threads > cores:
-        cautions.append(f"{threads} threads shared {cores} of the CPU's cores.")
+    cautions += crowding_notes(max(result.entrant.threads for result in results))
     unsteady = sum(result.gflops.half_width_pct > UNSTEADY_PCT for result in results)
     if unsteady > len(results) / 4:
         cautions.append(

@@ -1,10 +1,11 @@
-"""Refuses a run that this machine has no room for, before anything is started."""
+"""Whether this machine has room for a run."""
 
 from profile_codelet.codelets.protocol import Plan
 from profile_codelet.profiler.model.errors import UserError
 from profile_codelet.profiler.system.affinity import cpus_across_cores
+from profile_codelet.profiler.system.cpu import cpu_quota, describe_cpu
 from profile_codelet.profiler.system.memory import memory_limit
-from profile_codelet.reports.text import format_bytes
+from profile_codelet.reports.text import counted, format_bytes
 
 
 def check_memory(plan: Plan) -> None:
@@ -15,6 +16,14 @@ def check_memory(plan: Plan) -> None:
             f"and {limit.name} is {format_bytes(limit.size_bytes)}; choose a smaller batch, "
             "image or number of channels"
         )
+
+
+def crowding_notes(threads: int) -> tuple[str, ...]:
+    cpus, quota = describe_cpu().cores, cpu_quota()
+    if quota and quota < min(threads, cpus):
+        return (f"A CPU quota of {quota:g} is too little for {counted(threads, 'thread')}.",)
+    crowded = f"{threads} threads share {cpus} CPUs, so they wait for one another's turn."
+    return (crowded,) if threads > cpus else ()
 
 
 def choose_cpus(threads: int) -> tuple[int, ...]:

@@ -1,6 +1,5 @@
 """One sampled run of a codelet."""
 
-import os
 import time
 
 from profile_codelet.codelets.protocol import Plan
@@ -13,6 +12,7 @@ from profile_codelet.drivers.harness.messages import (
     Stopped,
     Timings,
 )
+from profile_codelet.drivers.harness.resources import crowding_notes
 from profile_codelet.drivers.progress import progress
 from profile_codelet.profiler.model.profile import CodeletRun, Subject, Trace
 from profile_codelet.profiler.sampling.session import Session
@@ -78,6 +78,4 @@ def _subject(task: SampledTask, plan: Plan, ready: Ready, timings: Timings) -> S
         cycles=timings.cycles,
         instructions=timings.instructions,
     )
-    cpus = len(os.sched_getaffinity(0))
-    crowded = f"{threads} threads share {cpus} CPUs, so they wait for one another's turn."
-    return profiles.subject(task.codelet, codelet=codelet, notes=(crowded,) * (threads > cpus))
+    return profiles.subject(task.codelet, codelet=codelet, notes=crowding_notes(threads))

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from profile_codelet.profiler.analysis.calls import CallGraph, functions_in_use, stack_tree
 from profile_codelet.profiler.analysis.figures import RunFigures
+from profile_codelet.profiler.analysis.quota import quota_warnings
 from profile_codelet.profiler.analysis.tree import Node, forest_of, function_node, walk
 from profile_codelet.profiler.model.code import Function, SourceRange
 from profile_codelet.profiler.model.profile import Profile, Row, RowRun, Run, StackNode, Trace
@@ -108,13 +109,15 @@ def _run(
 ) -> Run:
     trace = figures.trace
     recording = trace.recording
+    wall_s = recording.wall_s
+    idle_s = max(0.0, wall_s - figures.whole.elapsed_s)
     warnings = (
         *_sampling_warnings(figures),
+        *quota_warnings(trace, figures.cpu_s, idle_s),
         *recording.warnings,
         *trace.code.warnings,
         *trace.subject.notes,
     )
-    wall_s = recording.wall_s
     return Run(
         name=name,
         trace=trace,
@@ -122,7 +125,7 @@ def _run(
         samples=figures.whole.hits,
         threads=figures.threads(),
         serial_pct=min(100.0, 100 * sum(recording.serial_s) / wall_s) if wall_s else None,
-        idle_s=max(0.0, wall_s - figures.whole.elapsed_s),
+        idle_s=idle_s,
         unfollowed_pct=calls.unfollowed_pct() if calls else None,
         stacks=stacks,
         warnings=tuple(dict.fromkeys(warnings)),

@@ -14,7 +14,7 @@ from profile_codelet.profiler.machine.peak import measure_peak, vector_widths
 from profile_codelet.profiler.machine.sweep import measure_sweep
 from profile_codelet.profiler.model.latency import AccessTrace, Plateau
 from profile_codelet.profiler.model.machine import Cpu, Level, Machine
-from profile_codelet.profiler.system.cpu import describe_cpu
+from profile_codelet.profiler.system.cpu import cpu_quota, describe_cpu
 from profile_codelet.profiler.system.memory import memory_limit
 
 DEFAULT_SECONDS = 12.0
@@ -99,7 +99,9 @@ def _warnings(cpu: Cpu, reach_bytes: int, core_share: float) -> Iterator[str]:
             "that the system reports, so memory may look faster than it is."
         )
     if core_share < _LEAST_CORE_SHARE:
+        quota = cpu_quota() or math.inf
+        remedy = f"without the CPU quota of {quota:g}" if quota < 1 else "while the machine is idle"
         yield (
             f"The probe had its core for only {core_share:.0%} of the time, so caches may look "
-            "smaller and slower than they are. Probe again while the machine is idle."
+            f"smaller and slower than they are. Probe again {remedy}."
         )

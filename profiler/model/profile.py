@@ -51,7 +51,10 @@ class CodeletRun:
 
 @dataclass(frozen=True)
 class Subject:
-    """What ran, and where. `notes` are hints and warnings from outside the sampler."""
+    """What ran, and where. `notes` are hints and warnings from outside the sampler.
+
+    `cpu_quota` is how many CPUs' worth of time its cgroups allowed.
+    """
 
     title: str
     host: str
@@ -61,6 +64,7 @@ class Subject:
     complete: bool = True
     ranks: int | None = None
     notes: tuple[str, ...] = ()
+    cpu_quota: float | None = None
 
 
 @dataclass(frozen=True)

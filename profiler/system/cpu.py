@@ -5,7 +5,7 @@ import os
 from pathlib import Path
 
 from profile_codelet.profiler.model.machine import Cpu, ReportedCache
-from profile_codelet.profiler.system import procfs
+from profile_codelet.profiler.system import cgroup, procfs
 
 _ROOT = Path("/")
 _CPU_FOLDER = "sys/devices/system/cpu/cpu"
@@ -30,6 +30,19 @@ _ARM_CORES = {
 @functools.cache
 def describe_cpu() -> Cpu:
     return read_cpu(_ROOT, os.uname().machine, os.sched_getaffinity(0))
+
+
+def cpu_quota(pid: int | str = "self", root: Path = _ROOT) -> float | None:
+    """How many CPUs' worth of time the process's cgroups allow, as `docker run --cpus` sets it."""
+    shares = [
+        cgroup.numbers_in(folder / "cpu.max")
+        for folder in cgroup.enclosing_groups(cgroup.UNIFIED, root, pid)
+    ] + [
+        cgroup.numbers_in(folder / "cpu.cfs_quota_us")
+        + cgroup.numbers_in(folder / "cpu.cfs_period_us")
+        for folder in cgroup.enclosing_groups("cpu", root, pid)
+    ]
+    return min((share[0] / share[1] for share in shares if len(share) == 2), default=None)
 
 
 @functools.cache

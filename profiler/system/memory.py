@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from profile_codelet.profiler.system import procfs
+from profile_codelet.profiler.system import cgroup, procfs
 
 
 class MemoryLimit(NamedTuple):
@@ -26,22 +26,10 @@ def _limits(root: Path) -> Iterator[MemoryLimit]:
     address_space_bytes, _ = resource.getrlimit(resource.RLIMIT_AS)
     if address_space_bytes != resource.RLIM_INFINITY:
         yield MemoryLimit(address_space_bytes, "the limit of `ulimit -v`")
-    for path in _cgroup_limit_files(root):
-        for line in filter(str.isdigit, _lines(path)):
-            yield MemoryLimit(int(line), "the container's limit")
-
-
-def _cgroup_limit_files(root: Path) -> Iterator[Path]:
-    """A limit on any enclosing group binds too. In a container, the top group is its own."""
-    groups: dict[str, str] = {}
-    for line in _lines(root / "proc/self/cgroup"):
-        _, controllers, group = line.split(":", 2)
-        groups |= dict.fromkeys(controllers.split(","), group)
-    # Version 2 has one hierarchy, which names no controller; version 1 has one for memory.
-    for controller, file in (("", "memory.max"), ("memory", "memory.limit_in_bytes")):
-        own = Path(groups.get(controller, "").lstrip("/"))
-        for folder in (own, *own.parents):
-            yield root / "sys/fs/cgroup" / controller / folder / file
+    for controller, file in ((cgroup.UNIFIED, "memory.max"), ("memory", "memory.limit_in_bytes")):
+        for folder in cgroup.enclosing_groups(controller, root):
+            for size_bytes in cgroup.numbers_in(folder / file):
+                yield MemoryLimit(size_bytes, "the container's limit")
 
 
 def _lines(path: Path) -> list[str]:

@@ -45,6 +45,7 @@ def _run_data(run: Run) -> dict[str, object]:
         "file": run.file,
         "host": subject.host,
         "cpu": subject.cpu,
+        "cpu_quota": subject.cpu_quota,
         "exit_status": subject.exit_status,
         "complete": subject.complete,
         "ranks": subject.ranks,

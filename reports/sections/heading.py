@@ -30,7 +30,8 @@ def _run_facts(run: Run) -> list[tuple[str, str]]:
     facts.append(("Sampler", _sampler_text(run)))
     if run.unfollowed_pct is not None:
         facts.append(("Stacks", f"{run.unfollowed_pct:.1f}% of the time could not be followed"))
-    facts.append(("Machine", subject.cpu))
+    quota = f"; a CPU quota of {subject.cpu_quota:g}" if subject.cpu_quota else ""
+    facts.append(("Machine", subject.cpu + quota))
     return facts
 
 

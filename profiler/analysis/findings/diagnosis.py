@@ -68,7 +68,7 @@ def diagnose(
     ranked = _ranked(findings, LEAST_GAIN_PCT * program.running_share)
     if ranked and (note := threads.idle_note(program)):
         notes.append(note)
-    codelet = program.run.trace.subject.codelet
+    codelet, quota = program.run.trace.subject.codelet, program.run.trace.subject.cpu_quota
     if codelet and codelet.flops and machine is None:
         notes.append("To place codelets on the roofline, run this once: profile-codelet probe")
     models = (loop.cost.mca.model for loop in loops if loop.cost.mca)
@@ -77,7 +77,7 @@ def diagnose(
         loops=tuple(loop.analysis for loop in loops),
         heat=heat,
         processor=replace(processor, mca_model=next(models, processor.mca_model)),
-        roofline=place_on_roofline(codelet, machine) if codelet and machine else None,
+        roofline=place_on_roofline(codelet, machine, quota) if codelet and machine else None,
         notes=tuple(notes),
     )
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
+from profile_codelet.profiler.analysis.quota import is_held_by_quota
 from profile_codelet.profiler.model.code import CodeMap, Loop
 from profile_codelet.profiler.model.diagnosis import Processor
 from profile_codelet.profiler.model.machine import Machine
@@ -52,6 +53,10 @@ class Program:
         """Of the elapsed time. Thresholds scale with it, so a busy machine hides no finding."""
         wall_s = self.run.trace.recording.wall_s
         return 1 - self.run.idle_s / wall_s if wall_s else 1.0
+
+    @property
+    def is_held_by_quota(self) -> bool:
+        return is_held_by_quota(self.run.trace, self.run.cpu_s, self.run.idle_s)
 
     def rows(self, kind: str | None = None) -> Iterator[MeasuredRow]:
         for row in self.profile.rows:

@@ -48,7 +48,8 @@ _SPIN_WORDS = {
 
 def waiting(program: Program) -> Iterator[Finding]:
     """Spinning is often only the sign of an imbalance or a serial part, which then speak for it."""
-    causes = [*_imbalance(program), *_serial(program)]
+    # With its quota used up, a program gains only from using less CPU time.
+    causes = [] if program.is_held_by_quota else [*_imbalance(program), *_serial(program)]
     yield from causes
     yield from _spinning(program, sum(cause.estimated_gain_pct for cause in causes))
 
@@ -70,7 +71,7 @@ def _imbalance(program: Program) -> Iterator[Finding]:
             continue
         workers = round(ratio * sum(seconds.values()) / slowest_s)
         # Threads that do other work meanwhile, or have no core to run on, are not waiting.
-        unused = 1 - _threads_running(program, entry) / min(workers, _cores(program))
+        unused = max(0, 1 - _threads_running(program, entry) / min(workers, _cores(program)))
         function, loop = entry.place
         advice = _BALANCE.get(program.language(function), _BALANCE["c"])
         yield Finding(
@@ -101,7 +102,7 @@ def _serial(program: Program) -> Iterator[Finding]:
         and (entry.figures.imbalance or 1.0) < _LEAST_IMBALANCE
         and program.can_be_changed(entry.place[0])
     ]
-    if serial_pct < _LEAST_SERIAL_PCT * program.running_share or workers < 2 or not alone:
+    if serial_pct < _LEAST_SERIAL_PCT * program.running_share or workers <= 1 or not alone:
         return
     entry = max(alone, key=lambda entry: entry.figures.elapsed_pct)
     function, loop = entry.place
@@ -115,7 +116,7 @@ def _serial(program: Program) -> Iterator[Finding]:
         f"{entry.figures.elapsed_pct:.0f}% of the elapsed time.",
         _PARALLELISE[program.language(function)],
         min(entry.figures.elapsed_pct, serial_pct) * (1 - 1 / workers),
-        f"The estimate assumes that it can be shared evenly among {workers} threads.",
+        f"The estimate assumes that it can be shared evenly among {workers:g} threads.",
     )
 
 
@@ -135,6 +136,8 @@ def _spinning(program: Program, explained_pct: float) -> Iterator[Finding]:
         )
         # Every rank has work of its own; an OpenMP worker may have none to go on with.
         gain_pct = unexplained_pct if category == "MPI" else elapsed_pct
+        if program.is_held_by_quota:
+            gain_pct, caveat = unexplained_pct, "Spinning uses up the CPU quota, as work does."
         yield Finding(kind, None, None, title, evidence, advice, gain_pct, caveat)
 
 
@@ -155,6 +158,11 @@ def idle_note(program: Program) -> str | None:
     idle_s, wall_s = program.run.idle_s, program.run.trace.recording.wall_s
     if not idle_s or 100 * idle_s < _LEAST_IDLE_PCT * wall_s:
         return None
+    if program.is_held_by_quota:
+        return (
+            f"The CPU quota stopped all threads during up to {100 * idle_s / wall_s:.0f}% of the "
+            "elapsed time. Faster code shortens that time too, which the estimated gains leave out."
+        )
     return (
         f"No thread ran during {100 * idle_s / wall_s:.0f}% of the elapsed time (sleep, input and "
         "output, or a busy machine). The estimated gains leave that time as it is."
@@ -187,6 +195,7 @@ def _has_ranks(program: Program) -> bool:
     return len({thread.rank for thread in program.run.threads} - {None}) > 1
 
 
-def _cores(program: Program) -> int:
+def _cores(program: Program) -> float:
     """Ranks may be pinned to a core each, or lie on other machines."""
-    return len(program.run.threads) if _has_ranks(program) else program.processor.cores
+    cores = len(program.run.threads) if _has_ranks(program) else program.processor.cores
+    return min(cores, program.run.trace.subject.cpu_quota or cores)

@@ -54,11 +54,14 @@ def merge_ranks(traces: Iterable[Trace]) -> Trace:
     notes = [*clock_notes, *_missing_rank_notes(ranks)]
     if len({subject.title.split(" ")[0] for subject in subjects}) > 1:
         notes.append("The merged profiles are of different programs.")
-    hosts = {subject.host for subject in subjects}
+    hosts = {subject.host: subject.cpu_quota for subject in subjects}
+    # Ranks on one host are taken to share a quota, as they do in a container.
+    quotas = list(filter(None, hosts.values()))
     subject = replace(
         common_subject(subjects, notes),
         host=subjects[0].host if len(hosts) == 1 else f"{len(hosts)} hosts",
         codelet=None,
+        cpu_quota=sum(quotas) if len(quotas) == len(hosts) else None,
         ranks=sum(subject.ranks or 1 for subject in subjects),
     )
     return Trace(subject, recording, code)

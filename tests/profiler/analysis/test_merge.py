@@ -1,4 +1,5 @@
 import os
+from dataclasses import replace
 
 import pytest
 from pytest import approx
@@ -85,3 +86,14 @@ def test_a_merge_and_the_recorder_agree_on_who_only_spins(linking):
     assert direct.runs[0].serial_pct > 0.85 * alone.elapsed_pct
     assert merged.runs[0].serial_pct == approx(direct.runs[0].serial_pct, abs=2)
     assert figures(merged, "serial").elapsed_pct == approx(alone.elapsed_pct, abs=2)
+
+
+@pytest.mark.parametrize(
+    ("quotas", "expected"),
+    [([("a", 2), ("a", 2)], 2), ([("a", 2), ("b", 3)], 5), ([("a", 2), ("b", None)], None)],
+)
+def test_the_quotas_of_merged_hosts_add_up(quotas, expected):
+    trace = TraceBuilder().function("main").spend(1, "main").build()
+    subjects = (replace(trace.subject, host=host, cpu_quota=quota) for host, quota in quotas)
+    merged = merge_ranks(replace(trace, subject=subject) for subject in subjects)
+    assert merged.subject.cpu_quota == expected

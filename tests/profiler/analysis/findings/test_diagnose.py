@@ -71,3 +71,10 @@ def test_a_rule_that_fails_leaves_a_note_and_the_rest(profile, monkeypatch):
     result = diagnose(profile, None)
     assert any("ZeroDivisionError" in note for note in result.notes)
     assert [finding.kind for finding in result.findings] == ["scalar"]
+
+
+@pytest.mark.parametrize(("median_s", "cores"), [(1.0, 0.5), (0.01, 1)])
+def test_a_quota_lowers_the_roof_of_repetitions_that_outlast_its_period(median_s, cores):
+    codelet = CodeletRun("k", {}, 1, (), (1,), median_s, (median_s,) * 2, 1e9, data_bytes=1000)
+    peak_gflops = place_on_roofline(codelet, MACHINE).peak_gflops
+    assert place_on_roofline(codelet, MACHINE, 0.5).peak_gflops == cores * peak_gflops

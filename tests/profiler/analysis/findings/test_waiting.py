@@ -26,22 +26,24 @@ def team(workers, wall_s, runtime="OMP", kind="jit"):
     return builder
 
 
-def gains(builder, cores=16):
-    profile = single_profile(builder.build())
+def gains(builder, cores=16, cpu_quota=None):
+    profile = single_profile(builder.build(cpu_quota=cpu_quota))
     diagnosis = diagnose(profile, None, Processor("x86_64", 256, cores))
     assert not [note for note in diagnosis.notes if "failed" in note]
     return {finding.kind: round(finding.estimated_gain_pct) for finding in diagnosis.findings}
 
 
-@pytest.mark.parametrize("spinning", [False, True])
-def test_a_serial_loop_with_little_coverage_is_half_the_wait(spinning):
+@pytest.mark.parametrize(
+    ("spinning", "quota"), [(False, None), (True, None), (False, 10), (False, 100)]
+)
+def test_a_serial_loop_with_little_coverage_is_half_the_wait(spinning, quota):
     builder = team(16, wall_s=20).spend(10, SET_UP)
     builder.serial_s = [10]
     for worker in range(16):
         builder.spend(10, SOLVE, thread=worker, elapsed_s=10 / 16)
         if spinning and worker:
             builder.spend(10, "barrier", thread=worker, elapsed_s=0)
-    assert gains(builder) == {"serial": round(50 * 15 / 16)}
+    assert gains(builder, cpu_quota=quota) == {"serial": 45 if quota == 10 else 47}
 
 
 def uneven(slow_s, quick_s, **options):
@@ -84,6 +86,24 @@ def test_the_balance_of_an_installed_library_is_not_the_users_to_mend():
 
 def test_threads_without_a_core_each_gain_nothing_from_balance():
     assert "imbalance" not in gains(uneven(3, 1), cores=1)
+    assert "imbalance" not in gains(uneven(3, 1), cpu_quota=1)
+
+
+def test_with_the_quota_used_up_it_is_the_spinning_that_costs_time():
+    builder = uneven(3, 1)
+    builder.wall_s = 6
+    assert gains(builder, cpu_quota=1) == {"openmp_spin": 17}
+    profile = single_profile(builder.build(cpu_quota=1))
+    assert "quota stopped all threads during up to 50%" in diagnose(profile, None).notes[-1]
+
+
+@pytest.mark.parametrize(
+    ("cpu_s", "quota", "is_held"),
+    [(0.48, 0.5, True), (0.2, 0.5, False), (0.8, 1, False), (0.48, None, False)],
+)
+def test_idle_time_is_blamed_on_a_quota_only_if_that_was_used_up(cpu_s, quota, is_held):
+    (run,) = single_profile(team(1, wall_s=1).spend(cpu_s, SOLVE).build(cpu_quota=quota)).runs
+    assert any("quota" in warning for warning in run.warnings) == is_held
 
 
 @pytest.mark.parametrize(
