@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from profile_codelet.profiler.model.errors import UserError
-from profile_codelet.profiler.runtimes.numba.agent.profile_codelet_agent import journal
+from profile_codelet.profiler.runtimes.numba.agent.profile_codelet_agent import clock, journal
 from profile_codelet.profiler.runtimes.numba.agent.profile_codelet_agent.symbols import unwrap
 from profile_codelet.profiler.runtimes.numba.objects import JitFunction, JitObject, LoadedObjects
 
@@ -28,6 +28,7 @@ class _Progress:
 
     pid: int
     read_bytes: int = 0
+    clock_lag_ns: int = 0  # Behind ours, in another time namespace.
     object_ends: list[int] = field(default_factory=list)
 
 
@@ -92,7 +93,7 @@ class Journals:
             case "compiler":
                 times_ns = self.compiler_times_ns.setdefault((progress.pid, fields["tid"]), [])
                 if fields["is_entering"] == (len(times_ns) % 2 == 0):
-                    times_ns.append(fields["time_ns"])
+                    times_ns.append(fields["time_ns"] + progress.clock_lag_ns)
             case "failure":
                 self.failures.append(Failure(**fields))
             case "cache_miss":
@@ -115,6 +116,8 @@ class Journals:
                 f"The Numba agent wrote format {fields['version']}, and this profile-codelet reads "
                 f"up to {journal.VERSION}. Was it upgraded during the run? Record again."
             )
+        lag_ns = clock.clock_offset_ns() - fields.get("clock_offset_ns", 0)
+        self._progress[name].clock_lag_ns = lag_ns
         if fields["inherited"] is not None:
             parent, size_bytes = fields["inherited"]
             self._read(parent)

@@ -32,8 +32,14 @@ def describe_process(pid: int, time_ns: int) -> list[Event]:
     stats = {tid: procfs.stat(pid, tid) for tid in procfs.thread_ids(pid)}
     uptime_ns = time.clock_gettime_ns(time.CLOCK_BOOTTIME)
     names = [
-        Name(time_ns, pid, tid, found.name, max(0, uptime_ns - found.started_after_boot_ns))
+        Name(time_ns, pid, tid, found.name, _age_ns(found, uptime_ns))
         for tid, found in stats.items()
         if found and not found.ended
     ]
     return [*names, *executable_maps(pid, names[0].tid, time_ns)] if names else []
+
+
+def _age_ns(stat: procfs.Stat, uptime_ns: int) -> int:
+    """A start before a time namespace's boot is negative, and the kernel prints it unsigned."""
+    started_ns = stat.started_after_boot_ns
+    return max(0, uptime_ns - (started_ns - 2**64 if started_ns >= 2**63 else started_ns))

@@ -12,6 +12,8 @@ import struct
 import time
 from typing import Any, Iterator
 
+from .clock import clock_offset_ns
+
 VERSION = 2
 SUFFIX = ".journal"
 _LENGTHS = struct.Struct("<II")
@@ -21,12 +23,13 @@ class Journal:
     """Holds no descriptor between records: the program may close, count or inherit them."""
 
     def __init__(self, folder: str, parent: Journal | None = None) -> None:
-        self.name = f"{os.getpid()}-{time.monotonic_ns():020}{SUFFIX}"
+        offset_ns = clock_offset_ns()
+        self.name = f"{os.getpid()}-{time.monotonic_ns() - offset_ns:020}{SUFFIX}"
         self.folder = folder
         self.size_bytes = 0
         self._usable = True
         inherited = None if parent is None else [parent.name, parent.size_bytes]
-        self.write("process", version=VERSION, inherited=inherited)
+        self.write("process", version=VERSION, inherited=inherited, clock_offset_ns=offset_ns)
 
     def write(self, kind: str, payload: bytes = b"", **fields: object) -> None:
         if not self._usable:
