@@ -115,8 +115,8 @@ def test_a_damaged_ring_is_emptied_wherever_it_wraps(rng):
         ring[mmap.PAGESIZE + tail : mmap.PAGESIZE + tail + before_wrap] = data[:before_wrap]
         ring[mmap.PAGESIZE : mmap.PAGESIZE + len(data) - before_wrap] = data[before_wrap:]
         struct.pack_into("=QQ", ring, 1024, tail + len(data), tail)
-        reader = _ring.RingReader(3600, rng.choice((0, 8, room, room, room + 32)), capacity)
-        reader.add(ring)
+        reader = _ring.RingReader(3600, capacity)
+        reader.add(ring, rng.choice((0, 8, room, room, room + 32)))
         assert len(reader.take()) <= len(data)
         assert struct.unpack_from("=Q", ring, 1032) == (tail + len(data),)
 

@@ -89,8 +89,8 @@ class KernelSide:
     def __init__(self, position, stack_bytes=0):
         self.memory = bytearray(mmap.PAGESIZE + CAPACITY)
         struct.pack_into("=QQ", self.memory, HEAD, position, position)
-        self.reader = _ring.RingReader(3600, stack_bytes, 1 << 20)
-        self.reader.add(self.memory)
+        self.reader = _ring.RingReader(3600, 1 << 20)
+        self.reader.add(self.memory, stack_bytes)
 
     def write(self, data):
         """False if there is no room."""
@@ -168,7 +168,7 @@ def test_stacks_that_end_alike_are_stored_once_and_come_out_whole(script):
         assert ring.write(record(9, struct.pack("=QII24x", 0, 1, tid) + state))
         # Removing a ring empties it, and leaves its records with the reader.
         ring.reader.remove(ring.memory)
-        ring.reader.add(ring.memory)
+        ring.reader.add(ring.memory, 640)
     samples = RecordParser(layout, registers=X86_64).parse(ring.reader.take()).samples
     assert list(map(bytes.__add__, samples.stack, samples.stack_rest)) == stacks
     if script[:1] == [(1, b"first", 400)]:

@@ -8,8 +8,12 @@ class RingReader:
     Once it holds `most_bytes` it leaves the rings alone, and the kernel counts what it then loses.
     """
 
-    def __init__(self, interval_s: float, stack_bytes: int, most_bytes: int, /) -> None: ...
-    def add(self, ring: memoryview | bytearray, /) -> None: ...
+    @property
+    def silent_overflows(self) -> int:
+        """How often a ring was full at one `take` and had nothing more, no count, by the next."""
+
+    def __init__(self, interval_s: float, most_bytes: int, /) -> None: ...
+    def add(self, ring: memoryview | bytearray, stack_bytes: int, /) -> None: ...
     def remove(self, ring: memoryview | bytearray, /) -> None:
         """Its last records come with the next `take`."""
 

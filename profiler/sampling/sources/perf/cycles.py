@@ -1,6 +1,5 @@
 """The cycle counter: whether there is one, on which CPUs, and how long a cycle lasts."""
 
-import os
 import sys
 from array import array
 from collections import defaultdict, deque
@@ -46,12 +45,6 @@ def hybrid_configs(devices: Path = _DEVICES) -> dict[int, int]:
         for unit in units
         for cpu in procfs.parse_cpu_list((unit / "cpus").read_text())
     }
-
-
-def online_cpus() -> list[int]:
-    """All of them: a program may widen the affinity that it was started with."""
-    listed = procfs.parse_cpu_list(procfs.read("/sys/devices/system/cpu/online").decode())
-    return sorted({*listed, *os.sched_getaffinity(0)})
 
 
 class CycleClock:

@@ -10,6 +10,7 @@
 #include <pthread.h>
 #include <sched.h>
 #include <signal.h>
+#include <structmember.h>
 #include <sys/syscall.h>
 
 typedef struct {
@@ -22,22 +23,33 @@ typedef struct {
     uint32_t end, size;
 } WholeStack;
 
-enum { STACK_SLOTS = 4096, TID_OFFSET = 20, COMPARED_BYTES = 64 };
+enum { STACK_SLOTS = 4096, TID_OFFSET = 20, COMPARED_BYTES = 64, RECORD_BYTES_BESIDE_STACK = 512 };
+
+/* The kernel reports a loss with the ring's next record. If the program has left that CPU or has
+ * ended, none comes. So a ring is watched from when it is found full until it has more. */
+typedef enum { HAD_ROOM, WAS_FULL, WAS_FULL_AT_HAND_OVER } Fill;
+
+typedef struct {
+    Py_buffer memory;
+    uint64_t stack_room;
+    Fill fill;
+} Ring;
 
 typedef struct {
     PyObject_HEAD
-    uint64_t interval_ns, stack_room;
+    uint64_t interval_ns;
     Py_ssize_t most_bytes;
     pthread_t thread;
     bool has_thread;
 
     /* Python takes this only to add or remove a ring: it might be preempted while it held it. */
     pthread_mutex_t rings_lock;
-    Py_buffer *rings;
+    Ring *rings;
     size_t ring_count, ring_capacity;
     Buffer filling;
     WholeStack whole_stacks[STACK_SLOTS];
-    bool was_overrun;
+    bool has_stacks, was_overrun;
+    unsigned long silent_overflows;
 
     pthread_mutex_t request_lock;
     pthread_cond_t changed;
@@ -75,9 +87,10 @@ static SharedStack find_shared(Reader *self, const char *record, const char *sta
 
 /* A sample with a stack ends in the size of the room for it, that room, and the size that was
  * filled. The room is mostly empty, so it is shrunk. The copy is never longer than the record. */
-static void copy_record(Reader *self, Data data, uint64_t position, struct perf_event_header header) {
+static void copy_record(Reader *self, Data data, uint64_t position, struct perf_event_header header,
+                        uint64_t room) {
     char *target = self->filling.bytes + self->filling.size;
-    uint64_t room = self->stack_room, filled = UINT64_MAX;
+    uint64_t filled = UINT64_MAX;
     if (header.type == PERF_RECORD_SAMPLE && header.size >= TID_OFFSET + 4 + room + 16)
         copy_out(&filled, data, position + header.size - 8, 8);
     if (filled > room) {
@@ -110,24 +123,34 @@ static bool make_room(Buffer *buffer, size_t more) {
 }
 
 /* What makes no sense is copied as it is, for the parser to report. */
-static void empty_ring(Reader *self, const Py_buffer *ring) {
+static void empty_ring(Reader *self, Ring *ring) {
     Py_ssize_t page = sysconf(_SC_PAGESIZE);
-    Data data = {(char *)ring->buf + page, ring->len - page};
-    struct perf_event_mmap_page *control = ring->buf;
+    Data data = {(char *)ring->memory.buf + page, ring->memory.len - page};
+    struct perf_event_mmap_page *control = ring->memory.buf;
     uint64_t head = __atomic_load_n(&control->data_head, __ATOMIC_ACQUIRE);
     uint64_t tail = control->data_tail;
     Buffer *out = &self->filling;
     self->was_overrun |= head - tail > data.capacity;
     if (head == tail || self->was_overrun || !make_room(out, head - tail)) return;
+    bool is_full = head - tail + ring->stack_room + RECORD_BYTES_BESIDE_STACK > data.capacity;
+    ring->fill = is_full ? WAS_FULL : HAD_ROOM;
     struct perf_event_header header;
-    for (; self->stack_room && head - tail >= sizeof header; tail += header.size) {
+    for (; ring->stack_room && head - tail >= sizeof header; tail += header.size) {
         copy_out(&header, data, tail, sizeof header);
         if (header.size < sizeof header || header.size > head - tail) break;
-        copy_record(self, data, tail, header);
+        copy_record(self, data, tail, header, ring->stack_room);
     }
     copy_out(out->bytes + out->size, data, tail, head - tail);
     out->size += head - tail;
     __atomic_store_n(&control->data_tail, head, __ATOMIC_RELEASE);
+}
+
+static void count_silent_overflows(Reader *self) {
+    for (size_t index = 0; index < self->ring_count; index++) {
+        Ring *ring = &self->rings[index];
+        self->silent_overflows += ring->fill == WAS_FULL_AT_HAND_OVER;
+        ring->fill = ring->fill == WAS_FULL ? WAS_FULL_AT_HAND_OVER : HAD_ROOM;
+    }
 }
 
 static void empty_rings(Reader *self, bool hand_over) {
@@ -139,7 +162,8 @@ static void empty_rings(Reader *self, bool hand_over) {
         Buffer spare = self->handed_over;
         self->handed_over = self->filling;
         self->filling = (Buffer){spare.bytes, 0, spare.capacity};
-        if (self->stack_room) memset(self->whole_stacks, 0, sizeof self->whole_stacks);
+        if (self->has_stacks) memset(self->whole_stacks, 0, sizeof self->whole_stacks);
+        count_silent_overflows(self);
     }
     pthread_mutex_unlock(&self->rings_lock);
 }
@@ -184,13 +208,11 @@ static void *read_rings(void *reader) {
 
 static PyObject *create(PyTypeObject *type, PyObject *args, PyObject *keywords) {
     double interval_s;
-    unsigned short stack_bytes;
     Py_ssize_t most_bytes;
-    if (!PyArg_ParseTuple(args, "dHn", &interval_s, &stack_bytes, &most_bytes)) return NULL;
+    if (!PyArg_ParseTuple(args, "dn", &interval_s, &most_bytes)) return NULL;
     Reader *self = (Reader *)type->tp_alloc(type, 0);
     if (!self) return NULL;
     self->interval_ns = interval_s * 1e9;
-    self->stack_room = stack_bytes & ~7;
     self->most_bytes = most_bytes;
     pthread_mutex_init(&self->rings_lock, NULL);
     pthread_mutex_init(&self->request_lock, NULL);
@@ -207,27 +229,34 @@ static PyObject *create(PyTypeObject *type, PyObject *args, PyObject *keywords) 
     return (PyObject *)self;
 }
 
-static PyObject *add(Reader *self, PyObject *memory) {
-    Py_buffer ring;
-    if (PyObject_GetBuffer(memory, &ring, PyBUF_WRITABLE) < 0) return NULL;
-    Py_ssize_t capacity = ring.len - sysconf(_SC_PAGESIZE);
+static PyObject *add(Reader *self, PyObject *args) {
+    Ring ring = {0};
+    unsigned short stack_bytes;
+    PyObject *memory;
+    if (!PyArg_ParseTuple(args, "OH", &memory, &stack_bytes)) return NULL;
+    if (PyObject_GetBuffer(memory, &ring.memory, PyBUF_WRITABLE) < 0) return NULL;
+    ring.stack_room = stack_bytes & ~7;
+    Py_ssize_t size = ring.memory.len, capacity = size - sysconf(_SC_PAGESIZE);
     bool is_added = capacity > 0 && !(capacity & (capacity - 1));
-    if (!is_added) PyErr_Format(PyExc_ValueError, "not a page plus a power of two: %zd", ring.len);
+    if (!is_added) PyErr_Format(PyExc_ValueError, "not a page plus a power of two: %zd", size);
     pthread_mutex_lock(&self->rings_lock);
     is_added = is_added && reserve(&self->rings, &self->ring_capacity, self->ring_count + 1, sizeof ring);
     if (is_added) self->rings[self->ring_count++] = ring;
+    self->has_stacks |= ring.stack_room > 0;
     pthread_mutex_unlock(&self->rings_lock);
-    if (!is_added) PyBuffer_Release(&ring);
+    if (!is_added) PyBuffer_Release(&ring.memory);
     return is_added ? Py_NewRef(Py_None) : NULL;
 }
 
 static PyObject *remove_ring(Reader *self, PyObject *memory) {
     pthread_mutex_lock(&self->rings_lock);
     for (size_t index = 0; index < self->ring_count; index++) {
-        if (self->rings[index].obj != memory) continue;
-        empty_ring(self, &self->rings[index]);
-        PyBuffer_Release(&self->rings[index]);
-        self->rings[index] = self->rings[--self->ring_count];
+        Ring *ring = &self->rings[index];
+        if (ring->memory.obj != memory) continue;
+        empty_ring(self, ring);
+        self->silent_overflows += ring->fill != HAD_ROOM;
+        PyBuffer_Release(&ring->memory);
+        *ring = self->rings[--self->ring_count];
     }
     pthread_mutex_unlock(&self->rings_lock);
     Py_RETURN_NONE;
@@ -259,7 +288,7 @@ static PyObject *close_reader(Reader *self, PyObject *unused) {
         pthread_join(self->thread, NULL);
         self->has_thread = false;
     }
-    while (self->ring_count) PyBuffer_Release(&self->rings[--self->ring_count]);
+    while (self->ring_count) PyBuffer_Release(&self->rings[--self->ring_count].memory);
     free(self->filling.bytes);
     free(self->handed_over.bytes);
     self->filling = self->handed_over = (Buffer){0};
@@ -273,10 +302,15 @@ static void destroy(Reader *self) {
 }
 
 static PyMethodDef methods[] = {
-    {"add", (PyCFunction)add, METH_O},
+    {"add", (PyCFunction)add, METH_VARARGS},
     {"remove", (PyCFunction)remove_ring, METH_O},
     {"take", (PyCFunction)take, METH_NOARGS},
     {"close", (PyCFunction)close_reader, METH_NOARGS},
+    {NULL},
+};
+
+static PyMemberDef members[] = {
+    {"silent_overflows", T_ULONG, offsetof(Reader, silent_overflows), READONLY},
     {NULL},
 };
 
@@ -286,4 +320,5 @@ PyTypeObject reader_type = {
     .tp_new = create,
     .tp_dealloc = (destructor)destroy,
     .tp_methods = methods,
+    .tp_members = members,
 };

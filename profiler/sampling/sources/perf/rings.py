@@ -5,11 +5,12 @@ import fcntl
 import mmap
 import os
 import sys
+from typing import NamedTuple
 
 from profile_codelet.profiler.sampling.sources.perf import _ring
 from profile_codelet.profiler.sampling.sources.perf.attributes import Attributes
 
-_IOCTL_SET_OUTPUT = 0x2405
+_IOCTL_ENABLE, _IOCTL_DISABLE, _IOCTL_SET_OUTPUT = 0x2400, 0x2401, 0x2405
 _IOCTL_ID = 0x80082407
 # Of records that wait for a recorder that is busy or starved.
 _MOST_WAITING_BYTES = 128 << 20
@@ -19,43 +20,60 @@ class LockedMemoryError(Exception):
     """Rings are locked in memory, and the user's allowance of that is used up."""
 
 
+class OpenEvent(NamedTuple):
+    id: int
+    descriptor: int
+    stack_bytes: int
+
+    def switch(self, is_on: bool) -> None:
+        """Also in every thread that has inherited it."""
+        fcntl.ioctl(self.descriptor, _IOCTL_ENABLE if is_on else _IOCTL_DISABLE, 0)
+
+
 class Rings:
-    """A ring keeps its first event alive; only further events that share it cost a descriptor."""
+    """A ring keeps its first event alive, so an event costs a descriptor only with `hold`."""
 
-    def __init__(self, ring_bytes: int, shared: bool, interval_s: float, stack_bytes: int) -> None:
-        self.ring_bytes = ring_bytes
-        self._shared = shared
-        self._reader = _ring.RingReader(interval_s, stack_bytes, _MOST_WAITING_BYTES)
-        self._rings: dict[int, memoryview] = {}
-        self._owners: dict[int, int] = {}
-        self._descriptors: list[int] = []
+    def __init__(self, interval_s: float, backlog_bytes: int) -> None:
+        self._reader = _ring.RingReader(interval_s, min(backlog_bytes, _MOST_WAITING_BYTES))
+        self._rings: dict[object, memoryview] = {}
+        self._owners: dict[object, int] = {}
+        self._descriptors: set[int] = set()
 
-    def __contains__(self, key: int) -> bool:
+    def __contains__(self, key: object) -> bool:
         return key in self._rings
 
-    def add(self, key: int, attributes: Attributes, tid: int, cpu: int) -> int:
-        """Opens an event that writes to the ring `key`, and returns the event's id."""
+    @property
+    def silent_overflows(self) -> int:
+        return self._reader.silent_overflows
+
+    def open(self, attributes: Attributes, tid: int, cpu: int) -> OpenEvent:
+        """An event without a ring."""
         descriptor = _ring.open_event(attributes.pack(), tid, cpu)
+        self._descriptors.add(descriptor)
+        event_id = int.from_bytes(fcntl.ioctl(descriptor, _IOCTL_ID, bytes(8)), sys.byteorder)
+        return OpenEvent(event_id, descriptor, attributes.stack_bytes)
+
+    def add(self, key: object, event: OpenEvent, ring_bytes: int, hold: bool) -> None:
+        """Makes it write to the ring `key`. Events that share a ring must all be held."""
         try:
-            event_id = int.from_bytes(fcntl.ioctl(descriptor, _IOCTL_ID, bytes(8)), sys.byteorder)
             if key in self._rings:
-                fcntl.ioctl(descriptor, _IOCTL_SET_OUTPUT, self._owners[key])
+                fcntl.ioctl(event.descriptor, _IOCTL_SET_OUTPUT, self._owners[key])
             else:
-                self._rings[key] = self._map(descriptor)
-                self._reader.add(self._rings[key])
-            if self._shared:
-                self._descriptors.append(os.dup(descriptor))
-                self._owners.setdefault(key, self._descriptors[-1])
+                self._rings[key] = self._map(event.descriptor, ring_bytes)
+                self._reader.add(self._rings[key], event.stack_bytes)
+                self._owners[key] = event.descriptor
         finally:
-            os.close(descriptor)
-        return event_id
+            if not hold:
+                self._descriptors.remove(event.descriptor)
+                os.close(event.descriptor)
 
     def take(self) -> bytes:
         return self._reader.take()
 
-    def remove(self, key: int) -> None:
-        """Ends an unshared event. Its last records come with the next `take`."""
+    def remove(self, key: object) -> None:
+        """That ends an event that is not held. Its last records come with the next `take`."""
         ring = self._rings.pop(key)
+        del self._owners[key]
         self._reader.remove(ring)
         _ring.unmap_ring(ring)
 
@@ -66,9 +84,9 @@ class Rings:
         while self._rings:
             _ring.unmap_ring(self._rings.popitem()[1])
 
-    def _map(self, descriptor: int) -> memoryview:
+    def _map(self, descriptor: int, ring_bytes: int) -> memoryview:
         try:
-            return _ring.map_ring(descriptor, mmap.PAGESIZE + self.ring_bytes)
+            return _ring.map_ring(descriptor, mmap.PAGESIZE + ring_bytes)
         except OSError as error:
             if error.errno in (errno.EPERM, errno.ENOMEM):
                 raise LockedMemoryError from error

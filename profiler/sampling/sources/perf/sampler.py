@@ -2,17 +2,21 @@
 
 import contextlib
 import math
-import mmap
 import time
+from array import array
+from collections import Counter
 from dataclasses import replace
 
 from profile_codelet.profiler.isa.registers import HOST
+from profile_codelet.profiler.runtimes.numba.agent.profile_codelet_agent.clock import (
+    clock_offset_ns,
+)
 from profile_codelet.profiler.sampling.batch import Batch
-from profile_codelet.profiler.sampling.events import Event, Exit, Fork
+from profile_codelet.profiler.sampling.events import Event, Exit, Fork, Lost
 from profile_codelet.profiler.sampling.process import description
 from profile_codelet.profiler.sampling.settings import STACK_BYTES, Method, Settings
 from profile_codelet.profiler.sampling.sources.perf import attributes as abi
-from profile_codelet.profiler.sampling.sources.perf import cycles
+from profile_codelet.profiler.sampling.sources.perf import budget, cycles
 from profile_codelet.profiler.sampling.sources.perf.attributes import Attributes, Field, Option
 from profile_codelet.profiler.sampling.sources.perf.denial import (
     explain_denial,
@@ -20,6 +24,7 @@ from profile_codelet.profiler.sampling.sources.perf.denial import (
 )
 from profile_codelet.profiler.sampling.sources.perf.records import Layout, RecordParser
 from profile_codelet.profiler.sampling.sources.perf.rings import LockedMemoryError, Rings
+from profile_codelet.profiler.sampling.sources.perf.roaming import RoamingRings
 from profile_codelet.profiler.system import procfs
 from profile_codelet.profiler.system.descriptors import spare_descriptors
 
@@ -35,15 +40,18 @@ _OPTIONS = (
     | Option.USE_CLOCKID
 )
 _SAMPLE_BYTES = 48
-_RING_BYTES = 256 << 10
-_STACK_RING_BYTES, _SMALLER_STACK_RING_BYTES = 16 << 20, 4 << 20
-_FEW_CPUS = 8
-_FEWEST_STACKS_PER_RING = 32
 _FASTEST_HZ = 100_000  # The kernel's clock events go no faster.
 _READS_PER_FILL = 4  # Of a ring, so that the reader may be late three times over.
 _SHORTEST_READ_INTERVAL_S = 0.001
+_EVENT_BYTES_PER_S = 2e6  # Of mappings, while a program loads its libraries.
+_SHORT_STACKS_TO_WARN, _SHORT_STACK_SHARE_TO_WARN = 300, 0.1
 _SEARCHES_FOR_THREADS = 3
 _FOLLOW_INTERVAL_S = 0.01
+_MORE_LOCKED_MEMORY = "for lack of locked memory; raise `ulimit -l` to follow deep stacks"
+_SMALLER_SHARE = (
+    "to keep the rings' memory down; to follow deep stacks, bind each rank to its CPUs before "
+    "profile-codelet starts, or give it more memory"
+)
 
 
 class PerfSampler:
@@ -55,12 +63,17 @@ class PerfSampler:
 
     def __init__(self, pid: int, settings: Settings, at_exec: bool) -> None:
         self._pid, self._at_exec = pid, at_exec
-        self._cpus = cycles.online_cpus()
-        wanted = 0 if at_exec else 2 * len(self._cpus) * len(procfs.thread_ids(pid))
+        tids = procfs.thread_ids(pid)
+        self._node = budget.find_node(pid, tids)
+        self._cpus = sorted(self._node.online)
+        wanted = 0 if at_exec else 2 * len(self._cpus) * len(tids)
         self._per_thread = spare_descriptors(wanted) < wanted
         self._configs = cycles.hybrid_configs()
         self._cpu_of_event: dict[int, int] = {}
+        self._short_stack_events: set[int] = set()
+        self._stacks = self._short_stacks = self._silent_overflows = 0
         self._event_in_use: dict[int, dict[int, int]] | None = None
+        self._clock_offset_ns, self._drained_ns = clock_offset_ns(), time.monotonic_ns()
         self._calls = settings.calls
         fastest_hz = min(procfs.kernel_setting("perf_event_max_sample_rate") or 1, _FASTEST_HZ)
         self._frequency_hz = min(settings.frequency_hz, fastest_hz)
@@ -75,14 +88,31 @@ class PerfSampler:
         )._replace(estimated_weights=on_cycles)
         if self._frequency_hz < settings.frequency_hz:
             self._warn(f"The kernel allows at most {fastest_hz} samples a second; that was used.")
-        if self._calls and self._attributes.stack_bytes < STACK_BYTES:
+        if self._calls and self._attributes.stack_bytes < STACK_BYTES and not self._plan.roaming:
             self._warn(
-                f"Only {self._attributes.stack_bytes} bytes of each stack were copied, for lack of "
-                "locked memory; raise `ulimit -l` to follow deep stacks."
+                f"Only {self._attributes.stack_bytes} bytes of each stack were copied, "
+                f"{_MORE_LOCKED_MEMORY if self._lacks_locked_memory else _SMALLER_SHARE}."
             )
+            self._short_stack_events.clear()
 
     def drain(self) -> Batch:
+        batch = self._take()
+        if self._plan.roaming:
+            cpus = map(self._cpu_of_event.__getitem__, batch.samples.event_id)
+            self._roaming.follow(Counter(cpus))
+        self._drained_ns = time.monotonic_ns()
+        return batch
+
+    def stop(self) -> Batch:
+        batch = self._take()
+        batch.extend(self._take())  # Only the second shows whether a full ring stays silent.
+        self._rings.close()
+        return batch
+
+    def _take(self) -> Batch:
         batch = self._parser.parse(self._rings.take())
+        if self._clock_offset_ns:
+            _shift(batch, self._clock_offset_ns)
         batch.events[:0], self._pending = self._pending, []
         if self._per_thread:
             batch.events += self._follow_threads(batch.events)
@@ -90,11 +120,15 @@ class PerfSampler:
             self._drop_doubles(batch, self._event_in_use)
         if self._clock is not None:
             self._clock.convert(batch)
-        return batch
-
-    def stop(self) -> Batch:
-        batch = self.drain()
-        self._rings.close()
+        if self._short_stack_events:
+            self._count_short_stacks(batch)
+        if overflows := self._rings.silent_overflows - self._silent_overflows:
+            self._silent_overflows += overflows
+            batch.events.append(Lost(self._drained_ns, overflows))
+            self._warn(
+                "A ring was full when the program left its CPU or ended, so more samples may be "
+                "lost than were counted. Their time is in [unsampled]."
+            )
         return batch
 
     def _open_best_event(self) -> bool:
@@ -119,30 +153,42 @@ class PerfSampler:
 
     def _open(self, event: Attributes) -> None:
         """Halves all the rings until they fit in the locked memory that is left."""
-        ring_bytes = _RING_BYTES
-        if self._calls:
-            has_few = len(self._cpus) <= _FEW_CPUS
-            ring_bytes = _STACK_RING_BYTES if has_few else _SMALLER_STACK_RING_BYTES
-        if self._per_thread:
-            ring_bytes //= 8  # Leaves room for the threads to come.
-        ring_bytes = max(ring_bytes, mmap.PAGESIZE)
-        while ring_bytes >= mmap.PAGESIZE:
-            self._attributes = self._completed(event, ring_bytes)
-            stack_bytes = self._attributes.stack_bytes
-            fill_s = ring_bytes / (_SAMPLE_BYTES + stack_bytes) / self._frequency_hz
-            interval_s = max(fill_s / _READS_PER_FILL, _SHORTEST_READ_INTERVAL_S)
-            is_shared = not (self._at_exec or self._per_thread)
-            self._rings = Rings(ring_bytes, is_shared, interval_s, stack_bytes)
+        plan: budget.RingPlan | None = self._plan_rings()
+        self._lacks_locked_memory = False
+        while plan is not None:
+            self._plan, self._attributes = plan, self._completed(event, plan.allowed_bytes)
+            self._rings = Rings(self._read_interval_s(), self._node.backlog_bytes)
+            self._roaming = RoamingRings(self._rings, plan.roaming)
+            self._short_stack_events.clear()
             try:
                 self._attach_present_threads()
                 return
             except LockedMemoryError:
                 self._rings.close()
-                ring_bytes //= 2
+                plan, self._lacks_locked_memory = plan.halved(self._node), True
             except OSError:
                 self._rings.close()
                 raise
         raise locked_memory_denial()
+
+    def _plan_rings(self) -> budget.RingPlan:
+        if self._per_thread:
+            threads = len(procfs.thread_ids(self._pid))
+            return budget.plan_thread_rings(self._node, self._calls, threads)
+        plan = budget.plan_rings(self._node, self._calls, may_roam=self._at_exec)
+        wanted = 2 * len(self._cpus)
+        if plan.roaming and spare_descriptors(wanted) < wanted:
+            return budget.plan_rings(self._node, self._calls, may_roam=False)
+        return plan
+
+    def _read_interval_s(self) -> float:
+        def fill_s(ring_bytes: int) -> float:
+            sample_bytes = _SAMPLE_BYTES + self._calls * budget.stack_bytes_for(ring_bytes)
+            samples_fill_s = ring_bytes / sample_bytes / self._frequency_hz
+            return min(samples_fill_s / _READS_PER_FILL, ring_bytes / _EVENT_BYTES_PER_S)
+
+        sizes_bytes = {self._plan.ring_bytes(self._node, cpu) for cpu in self._cpus}
+        return max(min(map(fill_s, sizes_bytes)), _SHORTEST_READ_INTERVAL_S)
 
     def _completed(self, event: Attributes, ring_bytes: int) -> Attributes:
         if not self._per_thread:
@@ -155,7 +201,7 @@ class PerfSampler:
             event,
             fields=event.fields | Field.REGS_USER | Field.STACK_USER,
             register_mask=sum(1 << number for number in HOST.perf_numbers),
-            stack_bytes=min(STACK_BYTES, ring_bytes // _FEWEST_STACKS_PER_RING),
+            stack_bytes=budget.stack_bytes_for(ring_bytes),
         )
 
     def _attach_present_threads(self) -> None:
@@ -173,13 +219,42 @@ class PerfSampler:
 
     def _attach(self, tid: int) -> None:
         if self._per_thread:
-            self._rings.add(tid, self._attributes, tid, -1)
+            event = self._rings.open(self._attributes, tid, -1)
+            self._rings.add(tid, event, self._plan.allowed_bytes, hold=False)
             return
         for cpu in self._cpus:
-            event = replace(
-                self._attributes, config=self._configs.get(cpu, self._attributes.config)
-            )
-            self._cpu_of_event[self._rings.add(cpu, event, tid, cpu)] = cpu
+            self._attach_on_cpu(tid, cpu)
+
+    def _attach_on_cpu(self, tid: int, cpu: int) -> None:
+        ring_bytes = self._plan.ring_bytes(self._node, cpu)
+        attributes = replace(
+            self._attributes,
+            config=self._configs.get(cpu, self._attributes.config),
+            stack_bytes=self._calls * budget.stack_bytes_for(ring_bytes),
+        )
+        cuts_stacks = self._calls and attributes.stack_bytes < STACK_BYTES
+        has_standby = cuts_stacks and self._plan.roaming > 0
+        event = self._rings.open(attributes, tid, cpu)
+        self._rings.add(cpu, event, ring_bytes, hold=has_standby or not self._at_exec)
+        self._cpu_of_event[event.id] = cpu
+        if cuts_stacks:
+            self._short_stack_events.add(event.id)
+        if has_standby:
+            options = attributes.options ^ Option.ENABLE_ON_EXEC
+            whole = replace(attributes, options=options, stack_bytes=STACK_BYTES)
+            standby = self._rings.open(whole, tid, cpu)
+            self._cpu_of_event[standby.id] = cpu
+            self._roaming.add_cpu(cpu, event, standby)
+
+    def _count_short_stacks(self, batch: Batch) -> None:
+        self._stacks += len(batch.samples)
+        self._short_stacks += sum(
+            map(self._short_stack_events.__contains__, batch.samples.event_id)
+        )
+        least = max(_SHORT_STACKS_TO_WARN, _SHORT_STACK_SHARE_TO_WARN * self._stacks)
+        if self._short_stacks >= least:
+            reason = _MORE_LOCKED_MEMORY if self._lacks_locked_memory else _SMALLER_SHARE
+            self._warn(f"On some CPUs only the start of each stack was copied, {reason}.")
 
     def _follow_threads(self, events: list[Event]) -> list[Event]:
         found: list[Event] = []
@@ -229,3 +304,9 @@ class PerfSampler:
     def _warn(self, warning: str) -> None:
         if warning not in self.method.warnings:
             self.method = self.method._replace(warnings=(*self.method.warnings, warning))
+
+
+def _shift(batch: Batch, offset_ns: int) -> None:
+    """perf's time stamps know of no time namespace."""
+    batch.samples.time_ns = array("q", map(offset_ns.__add__, batch.samples.time_ns))
+    batch.events = [event._replace(time_ns=event.time_ns + offset_ns) for event in batch.events]
