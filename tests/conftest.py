@@ -11,13 +11,6 @@ settings.load_profile("seeded")
 
 # Pools take a thread for every CPU, whose spinning and memory would grow with the machine.
 os.environ.update(OPENBLAS_NUM_THREADS="1", MKL_NUM_THREADS="1", NUMBA_NUM_THREADS="2")
-# Unlike MPICH, Open MPI refuses to run as root, or with more ranks than cores.
-os.environ.update(
-    OMPI_ALLOW_RUN_AS_ROOT="1",
-    OMPI_ALLOW_RUN_AS_ROOT_CONFIRM="1",
-    OMPI_MCA_rmaps_base_oversubscribe="1",
-    PRTE_MCA_rmaps_default_mapping_policy=":oversubscribe",
-)
 
 # A background job or nohup ignores these, and so would every program that a test signals.
 for number in (signal.SIGINT, signal.SIGQUIT, signal.SIGHUP):

@@ -13,6 +13,7 @@ from pathlib import Path
 
 from tests.support.cli import COMMAND, record_json
 from tests.support.exports import marked_loop, report_json
+from tests.support.mpi import MPICH
 from tests.support.programs import build
 from tests.support.sampled import program
 from tests.support.tools import require
@@ -111,8 +112,8 @@ def elapsed_with_mpi(folder, sampler):
     Its wall clock also counts the time for which the recorders had its core.
     """
     record = [*COMMAND, "record", "--sampler", sampler, "-o", folder / "r{rank}.profile"]
-    solver = [build(RANKS, "-O2", "-g", compiler="mpicc"), 20, 20_000_000]
-    lines = output_of(require("mpirun"), "-n", 2, *record, "--", *solver).splitlines()
+    solver = [build(RANKS, "-O2", "-g", compiler=MPICH.compiler()), 20, 20_000_000]
+    lines = output_of(*MPICH.launcher(2), *record, "--", *solver).splitlines()
     export = report_json(folder, "--merge", *folder.glob("r?.profile"))
     found_pct = marked_loop(export, RANKS, "work")["runs"][0]["elapsed_pct"]
     for column, clock in ((2, "wall"), (1, "CPU")):

@@ -10,8 +10,9 @@ from pytest import approx
 from profile_codelet.profiler.storage.profile_file import load_profile
 from tests.support.cli import COMMAND, record_json, run_cli
 from tests.support.exports import function_shares, marked_loop, report_json
+from tests.support.mpi import MPICH
 from tests.support.programs import build
-from tests.support.tools import FIXTURES, require
+from tests.support.tools import FIXTURES
 
 STEPS, RANKS = "report/steps.c", "report/unequal_ranks.c"
 BEFORE, AFTER = "report/before.c", "report/after.c"
@@ -85,7 +86,7 @@ def test_a_serial_loop_keeps_its_elapsed_time_whether_workers_sleep_or_spin(tmp_
 
 
 def test_two_ranks_of_unequal_work(tmp_path):
-    program = build(RANKS, "-O2", "-g", compiler="mpicc")
+    program = build(RANKS, "-O2", "-g", compiler=MPICH.compiler())
     record = [
         *COMMAND,
         "record",
@@ -96,7 +97,7 @@ def test_two_ranks_of_unequal_work(tmp_path):
         "4",
         "25000000",
     ]
-    done = subprocess.run([require("mpirun"), "-n", "2", *record], capture_output=True, text=True)
+    done = subprocess.run([*MPICH.launcher(2), *record], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     light_s, heavy_s = (float(line.split()[1]) for line in sorted(done.stdout.splitlines()))
     export = report_json(tmp_path, "--merge", "--per-thread", *sorted(tmp_path.glob("r?.profile")))

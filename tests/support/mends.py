@@ -5,7 +5,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tests.support import programs
-from tests.support.tools import FIXTURES, require
+from tests.support.mpi import MPICH
+from tests.support.tools import FIXTURES
 
 NUMBA_KERNELS = FIXTURES / "findings" / "kernels.py"
 NUMBA_KINDS = ("reduction", "divide", "stride")
@@ -26,7 +27,7 @@ class Mend(NamedTuple):
         flags = (self.mended_flags if mended else self.slow_flags).split()
         compiler, launcher = None, []
         if self.kind == "mpi_wait":
-            compiler, launcher = "mpicc", [require("mpiexec"), "-n", "2"]
+            compiler, launcher = MPICH.compiler(), MPICH.launcher(2)
         program = programs.build(f"findings/{self.source}", "-g", *flags, "-lm", compiler=compiler)
         return [*launcher, program, seconds]
 

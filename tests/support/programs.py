@@ -69,7 +69,7 @@ def _shared_build(source, flags, compiler):
 def _require_toolchain(compiler, suffix, flags):
     # Further sources are left out: a mistake in one of them must fail the test.
     options = [str(flag) for flag in flags if Path(flag).suffix not in COMPILERS]
-    headers = "#include <mpi.h>" if compiler == "mpicc" else ""
+    headers = "#include <mpi.h>" if compiler.startswith("mpicc") else ""
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, f"empty{suffix}").write_text(headers + _EMPTY_PROGRAMS[suffix])
         command = [compiler, f"empty{suffix}", *options, "-o", "empty"]
