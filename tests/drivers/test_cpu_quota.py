@@ -53,15 +53,18 @@ def test_a_run_that_its_quota_holds_back_says_so(tmp_path):
     assert any("CPU quota of 0.5" in warning for warning in run["warnings"])
 
 
-def test_codelets_bench_and_doctor_count_the_quota():
+def test_codelets_doctor_and_the_probe_count_the_quota():
     code = f"""
 from profile_codelet.drivers import checkup
+from profile_codelet.profiler.machine import probe
 from {resources.__name__} import crowding_notes
-print(checkup._cpu().detail, *crowding_notes(1))"""
+print(checkup._cpu().detail, *crowding_notes(1))
+print(*probe._warnings(probe.describe_cpu(), 1 << 40, 0.1))"""
     with limited_group(cpus=0.9) as inside:
         output = subprocess.check_output([*inside, sys.executable, "-c", code], text=True)
     assert "with a CPU quota of 0.9;" in output
     assert "A CPU quota of 0.9 is too little for 1 thread." in output
+    assert "Probe again without the CPU quota of 0.9." in output
 
 
 @pytest.mark.parametrize(("quota", "more_threads", "words"), [(1e3, 0, ""), (None, 1, "share")])

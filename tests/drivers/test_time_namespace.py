@@ -9,6 +9,7 @@ import pytest
 from pytest import approx
 
 from profile_codelet import load
+from profile_codelet.profiler.runtimes.numba.agent.profile_codelet_agent import clock
 from tests.support.cli import COMMAND
 from tests.support.numba_programs import environment
 from tests.support.sampled import BOTH_SAMPLERS, program, running
@@ -78,6 +79,18 @@ def test_an_attached_thread_has_its_age_though_it_is_older_than_the_boot(sampler
     (thread,) = recording.threads
     assert started_unix_s - 0.2 < recording.started_unix_s + thread.started_s < ready_unix_s + 0.2
     assert sum(timeline_s(profile, "early")) > 0.8 * profile.runs[0].cpu_s - 0.02
+
+
+def test_a_namespace_made_for_the_children_is_not_the_makers_own():
+    code = f"""
+import ctypes
+from {clock.__name__} import clock_offset_ns
+assert not ctypes.CDLL(None).unshare(0x80)  # CLONE_NEWTIME
+with open("/proc/self/timens_offsets", "w") as offsets:
+    offsets.write("monotonic 77 0")
+print(clock_offset_ns())"""
+    output = subprocess.check_output([*in_namespace(5000), sys.executable, "-c", code])
+    assert int(output) == 5000 * 10**9
 
 
 BLOCK = """

@@ -126,7 +126,8 @@ def assert_followed(found, work_s):
 
 @pytest.mark.perf_events
 def test_a_bound_program_has_one_large_ring_and_is_followed_to_another_cpu(two_cpus):
-    found, (mapped,) = wander(two_cpus[0], 0.15, *two_cpus)
+    found, seen = wander(two_cpus[0], 0.15, *two_cpus)
+    mapped = min(seen, key=len)  # On a large machine a roaming ring joins them.
     assert len(mapped) == os.cpu_count()
     assert mapped[-1] > mapped[-2]
     assert_followed(found, 0.3)
@@ -153,6 +154,20 @@ def test_stacks_that_were_cut_on_other_cpus_get_a_warning(two_cpus, monkeypatch)
     monkeypatch.setattr(budget, "plan_rings", lambda *_, **__: plan)
     found, _ = wander(two_cpus[0], 0.4, two_cpus[1])
     assert any("stack w" in warning for warning in found.recording.warnings)
+
+
+@pytest.mark.perf_events
+def test_an_attached_rank_of_a_full_node_is_told_how_to_get_whole_stacks(monkeypatch):
+    crowded = node(os.cpu_count(), os.cpu_count(), recorders=4096)._replace(
+        page_bytes=mmap.PAGESIZE
+    )
+    monkeypatch.setattr(budget, "find_node", lambda *_: crowded)
+    with running(program("phases"), 100, 0) as process:
+        sampler = PerfSampler(process.pid, Settings(calls=True), at_exec=False)
+        sampler.stop()
+    (warning,) = sampler.method.warnings
+    assert "bytes of each stack" in warning
+    assert "bind each rank" in warning
 
 
 @pytest.mark.perf_events

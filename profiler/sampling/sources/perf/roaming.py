@@ -43,7 +43,7 @@ class RoamingRings:
         _, standby = self._events[cpu]
         try:
             self._rings.add(standby, standby, WHOLE_STACK_RING_BYTES, hold=True)
-        except LockedMemoryError:
+        except (LockedMemoryError, OSError):
             self._count = len(self._lent)
             return
         self._lent.add(cpu)
