@@ -16,7 +16,7 @@ from types import ModuleType
 from profile_codelet.drivers.streams import Streams
 from profile_codelet.profiler.model.errors import UserError
 from profile_codelet.profiler.system import inherited_signals  # noqa: F401 (it notes them now)
-from profile_codelet.profiler.system.shortages import explain_shortage
+from profile_codelet.profiler.system.shortages import explain_interrupt, explain_shortage
 from profile_codelet.reports.text import printable
 
 PROGRAM = "profile-codelet"
@@ -54,7 +54,7 @@ def main(argv: Sequence[str] | None = None) -> int:
                 return failed
             raise
     except KeyboardInterrupt:
-        return 128 + signal.SIGINT
+        return _fail(message) if (message := explain_interrupt()) else 128 + signal.SIGINT
     except Exception as error:
         message = str(error) if _is_for_the_user(error) else explain_shortage(error)
         if message is None:

@@ -11,7 +11,7 @@ from profile_codelet.profiler.analysis.rows import single_profile
 from profile_codelet.profiler.model.diagnosis import Processor
 from profile_codelet.profiler.model.errors import UserError
 from profile_codelet.profiler.model.profile import Profile, Run, Subject, Trace
-from profile_codelet.profiler.model.recording import Capture
+from profile_codelet.profiler.model.recording import Capture, Recording
 from profile_codelet.profiler.storage.profile_file import encode_profile, load_profile, load_traces
 from profile_codelet.profiler.system.cache import cache_path, write_to_cache
 from profile_codelet.profiler.system.cpu import cpu_quota, describe_cpu
@@ -25,6 +25,7 @@ __all__ = [
     "load_analysis",
     "open_profile",
     "open_traces",
+    "postponed_trace",
     "profile_like",
     "profile_of",
     "remember",
@@ -59,6 +60,20 @@ def trace_of(
     from profile_codelet.profiler.analysis.codemap.mapping import map_code
 
     return Trace(subject, capture.recording, map_code(capture, with_source, known))
+
+
+def postponed_trace(recording: Recording, subject: Subject) -> Trace:
+    """For a recorder that is starved: it costs a few milliseconds. `open_profile` completes it."""
+    trace = trace_of(Capture(recording, {}), subject)
+    return replace(trace, code=replace(trace.code, is_postponed=True))
+
+
+def _completed(trace: Trace) -> Trace:
+    from profile_codelet.profiler.sampling.process.later_images import find_images_later
+
+    if not trace.code.is_postponed:
+        return trace
+    return trace_of(find_images_later(trace.recording), trace.subject, with_source=False)
 
 
 def profile_of(trace: Trace, diagnose: bool = True) -> Profile:
@@ -108,7 +123,10 @@ def open_profile(path: str | Path | None) -> Profile:
     )
 
     if path is None or not is_perf_data(Path(path)):
-        return load_profile(last_run_path() if path is None else path)
+        profile = load_profile(last_run_path() if path is None else path)
+        if len(profile.runs) == 1 and profile.runs[0].trace.code.is_postponed:
+            return profile_of(_completed(profile.runs[0].trace))
+        return profile
     with open_perf_data(Path(path)) as (capture, recorded):
         return profile_of(trace_of(capture, recorded))
 
@@ -117,6 +135,6 @@ def open_traces(path: Path) -> list[Trace]:
     """Quicker than `open_profile`, for callers that compute their own rows."""
     from profile_codelet.profiler.sampling.sources.perf_data.reader import is_perf_data
 
-    return (
-        [run.trace for run in open_profile(path).runs] if is_perf_data(path) else load_traces(path)
-    )
+    if is_perf_data(path):
+        return [run.trace for run in open_profile(path).runs]
+    return [_completed(trace) for trace in load_traces(path)]

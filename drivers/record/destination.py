@@ -31,8 +31,10 @@ class Destination:
         return replace(capture, recording=replace(capture.recording, threads=threads))
 
     def save_partial(self, profile: Profile) -> None:
-        """A pipe or a device gets the final result only."""
+        """A pipe or a device gets the final result only, and an export none without functions."""
         files = [path for path in self.paths if path.is_file() or not path.exists()]
+        if profile.runs[0].trace.code.is_postponed:
+            files = [path for path in files if path.suffix.lower() == ".profile"]
         self._remember(profile)
         deliver_profile(profile, files, self.view, None)
 

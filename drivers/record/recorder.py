@@ -5,7 +5,7 @@ import shlex
 import signal
 import sys
 import time
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass
 from functools import partial
 
@@ -13,15 +13,19 @@ from profile_codelet.drivers.record.checkpoints import Checkpoints
 from profile_codelet.drivers.record.destination import Destination
 from profile_codelet.drivers.record.known_code import KnownCodeFile
 from profile_codelet.drivers.record.signals import Interruptions
-from profile_codelet.profiler.model.profile import Profile, Trace
+from profile_codelet.profiler.model.errors import UserError
+from profile_codelet.profiler.model.profile import Profile, Subject, Trace
 from profile_codelet.profiler.model.recording import Capture
 from profile_codelet.profiler.sampling.process.ranks import initial_environment
 from profile_codelet.profiler.sampling.session import Session
 from profile_codelet.profiler.sampling.settings import Settings
 from profile_codelet.profiler.system import procfs
+from profile_codelet.profiler.system.cpu import cpu_quota
 from profile_codelet.reports.text import printable
 
 _SIGNAL_CHECK_S = 0.1
+# A starved recorder saves early, since every sample makes saving take longer.
+_ENOUGH_SAMPLES_TO_SAVE, _URGENT_AFTER_S, _FEWEST_SAMPLES_TO_SAVE = 500, 3.0, 1
 _GRACE_S = 1.0  # For a program to end by itself after a signal, while it is still sampled.
 
 
@@ -48,6 +52,8 @@ class _Recorder:
         self._request, self._interruptions = request, interruptions
         self._title = printable(_title(request))
         self._traces: list[Trace] = []
+        self._has_saved = False
+        self._cpu_quota: float | None = None
 
     def run(self) -> int:
         while True:
@@ -61,27 +67,31 @@ class _Recorder:
 
     def _start(self, session: Session) -> None:
         if self._request.pid is None:
-            command = self._request.command
-            session.launch(
-                command,
-                _programs_environment(),
-                partial(self._interruptions.watch, command=command),
-            )
-            return
-        session.attach(self._request.pid)
-        if self._request.settings.seconds is None:
+            session.launch(self._request.command, _programs_environment(), self._prepare)
+        else:
+            _load_analysis()
+            session.attach(self._request.pid)
+        self._cpu_quota = cpu_quota(session.pid)
+        if self._request.pid is not None and self._request.settings.seconds is None:
             self._tell(f"Sampling process {session.pid} until it ends; Ctrl-C stops and reports.")
 
+    def _prepare(self, pid: int) -> None:
+        self._interruptions.watch(pid, self._request.command)
+        _load_analysis()
+
     def _record_once(self, session: Session, known: KnownCodeFile) -> Trace:
-        give_up_s = None
-        with Checkpoints(_load_analysis) as checkpoints:
+        began_s, give_up_s = time.monotonic(), None
+        with Checkpoints() as checkpoints:
             while not session.wait(_SIGNAL_CHECK_S):
                 self._poll_signals(session)
                 if self._interruptions.received:
                     give_up_s = give_up_s or time.monotonic() + _GRACE_S
                     if self._request.pid is not None or time.monotonic() >= give_up_s:
                         break
+                elif self._needs_urgent_save(session, time.monotonic() - began_s):
+                    self._save_unanalysed(session)
                 elif session.is_recording and checkpoints.is_due():
+                    self._has_saved = True
                     session.catch_up()
                     checkpoints.save(partial(self._save_partial, session, known))
             capture = session.finish()
@@ -111,6 +121,21 @@ class _Recorder:
         is_ours = self._request.pid is None and session.exit_status is None
         self._interruptions.poll(session.pid if is_ours else None)
 
+    def _needs_urgent_save(self, session: Session, age_s: float) -> bool:
+        least = _FEWEST_SAMPLES_TO_SAVE if age_s > _URGENT_AFTER_S else _ENOUGH_SAMPLES_TO_SAVE
+        is_first = not (self._has_saved or self._traces)
+        return is_first and session.is_starved and session.sample_count >= least
+
+    def _save_unanalysed(self, session: Session) -> None:
+        """Not in a fork, whose page faults would cost more than the work."""
+        from profile_codelet.drivers import profiles
+
+        self._has_saved = True
+        recording = self._request.destination.label(session.capture(resolve=False)).recording
+        trace = profiles.postponed_trace(recording, self._subject(None, complete=False))
+        with suppress(UserError):  # The final save meets the same trouble, and reports it.
+            self._request.destination.save_partial(profiles.profile_of(trace, diagnose=False))
+
     def _save_partial(self, session: Session, known: KnownCodeFile) -> None:
         trace = self._trace(session.capture(), known, None, complete=False)
         self._request.destination.save_partial(self._profile([*self._traces, trace]))
@@ -120,14 +145,7 @@ class _Recorder:
     ) -> Trace:
         from profile_codelet.drivers import profiles
 
-        notes = [
-            f"The recording was ended by {signal.Signals(number).name}."
-            for number in self._interruptions.received[:1]
-            if self._request.pid is None
-        ]
-        subject = profiles.subject(
-            self._title, exit_status=exit_status, complete=complete, notes=tuple(notes)
-        )
+        subject = self._subject(exit_status, complete)
         labelled = self._request.destination.label(capture)
         known_code = known.read()
         trace = profiles.trace_of(labelled, subject, self._request.with_source, known_code)
@@ -135,18 +153,34 @@ class _Recorder:
             known.write(known_code)
         return trace
 
+    def _subject(self, exit_status: int | None, complete: bool) -> Subject:
+        from profile_codelet.drivers import profiles
+
+        notes = tuple(
+            f"The recording was ended by {signal.Signals(number).name}."
+            for number in self._interruptions.received[:1]
+            if self._request.pid is None
+        )
+        return profiles.subject(
+            self._title,
+            exit_status=exit_status,
+            complete=complete,
+            notes=notes,
+            cpu_quota=self._cpu_quota,
+        )
+
     def _profile(self, traces: list[Trace]) -> Profile:
         from profile_codelet.drivers import profiles
 
         return profiles.profile_of(profiles.join_repeats(traces) if traces[1:] else traces[0])
 
     def _tell(self, message: str) -> None:
-        if self._request.destination.rank is None:
+        if not self._request.destination.is_one_of_many:
             print(message, file=sys.stderr, flush=True)
 
 
 def _load_analysis() -> None:
-    """It takes several times as long as analysing a small program."""
+    """Before the program can take the CPUs: it costs more than analysing a small one does."""
     from profile_codelet.drivers import profiles
 
     profiles.load_analysis()

@@ -118,3 +118,4 @@ class CodeMap:
     places: tuple[Place, ...]
     sources: Mapping[str, SourceFile] = field(default_factory=dict)
     warnings: tuple[str, ...] = ()
+    is_postponed: bool = False  # Only modules are known; the binaries are read on opening.

@@ -32,6 +32,7 @@ from profile_codelet.profiler.sampling.settings import Settings
 from profile_codelet.profiler.sampling.sources.choice import Fallback, open_sampler
 from profile_codelet.profiler.system import procfs
 from profile_codelet.profiler.system.shortages import check_descriptors
+from profile_codelet.profiler.system.starvation import Starvation
 
 _IN_FLIGHT_NS = 2_000_000  # A record may reach its ring this long after its time stamp.
 # A pause is this share of the run's age, within bounds: the slices are short at first, and so may
@@ -39,10 +40,13 @@ _IN_FLIGHT_NS = 2_000_000  # A record may reach its ring this long after its tim
 _PAUSE_SHARE, _SHORTEST_PAUSE_S, _LONGEST_PAUSE_S = 0.1, 0.01, 0.1
 # With many threads the clocks are read less often, to keep to this share of a core.
 _CLOCKS_CPU_SHARE, _LONGEST_CLOCK_PAUSE_S = 0.005, 2.0
+_CLOCKS_WALL_SHARE = 0.1  # Of the little that a starved session gets.
 # A small batch costs nearly as much as a large one, as each finds the caches cold. So samples and
 # clocks wait for this share of the time since the program's last event, such as a fork or mapping.
 # That is at most one slice of the recording, so the kernel's time keeps its place in the timeline.
 _CALM_WAIT_SHARE, _LONGEST_CALM_WAIT_S = 0.02, 1.0
+# For this long a starved session does only what the first checkpoint needs.
+_THRIFT_S, _THRIFTY_BATCH_NS = 10.0, 400e6
 
 
 class Session:
@@ -63,9 +67,9 @@ class Session:
         self._child: HeldChild | None = None
         self._backlog = Batch()
         self._opens_s = self._closes_s = self._next_reading_s = math.inf
-        self._recording = self._root_ended = self._maps_may_be_missing = False
+        self._recording = self._root_ended = self._maps_may_be_missing = self._is_starved = False
         self._ended_ns: int | None = None
-        self._caught_up_ns = 0
+        self._caught_up_ns = self.sample_count = 0
         self._last_event_s = self._last_batch_s = time.monotonic()
         self._pacer = Pacer()
         self._running_thread: tuple[int, int] | None = None
@@ -87,6 +91,11 @@ class Session:
         """False until the delay has passed."""
         return self._recording
 
+    @property
+    def is_starved(self) -> bool:
+        """In the first seconds: whether the program's threads leave us next to no CPU time."""
+        return self._is_starved
+
     def launch(
         self,
         command: Sequence[str],
@@ -97,9 +106,9 @@ class Session:
         env = self.runtimes.environment(os.environ if env is None else env)
         child = HeldChild(command, env, self._fallback.fork_for(self._settings))
         self._child = self._resources.enter_context(contextlib.closing(child))
+        before_release(child.pid)
         self._backlog.events.append(Name(time.monotonic_ns(), child.pid, child.pid, ""))
         self._start(child.pid)
-        before_release(child.pid)
         child.release()
 
     def attach(self, pid: int) -> None:
@@ -138,16 +147,15 @@ class Session:
     def catch_up(self) -> None:
         """Takes in the latest samples, and holds them against the clocks."""
         if self._ended_ns is None:
-            self._read_clocks()
+            self._read_clocks(of_threads=not self.is_starved)
             self._collect(everything=True)
-            self._caught_up_ns = time.monotonic_ns()
 
     def stop(self) -> None:
         """Ends the sampling."""
         if self._ended_ns is not None:
             return
         self._read_clocks()
-        self._caught_up_ns = self._ended_ns = time.monotonic_ns()
+        self._ended_ns = time.monotonic_ns()
         self._add_to_backlog(self._sampler.stop())
         self._feed(self._ended_ns)
         if self._sampler.method.sampler == "fallback" and self.wait_for_exit(0):
@@ -160,7 +168,7 @@ class Session:
             )
 
     def capture(self, resolve: bool = True) -> Capture:
-        """As of `stop`, or the last `catch_up`. It can take seconds, and may be left to a fork.
+        """Of all that has been taken in. It can take seconds, and may be left to a fork.
 
         Without `resolve`, JIT code stays anonymous. The images can be read until the session ends.
         """
@@ -187,7 +195,7 @@ class Session:
         self._resources.callback(self._pipeline.close)
         self._exit_descriptor = self._watch_exit()
         self._collect(everything=True)
-        self._started_s = time.monotonic()
+        self._started_s, self._starvation = time.monotonic(), Starvation()
         self._opens_s = self._started_s + self._settings.delay_s
         if not self._settings.delay_s:
             self._open_window()
@@ -196,10 +204,15 @@ class Session:
         now_s = time.monotonic()
         if may_have_ended and not self._root_ended:
             self._notice_root_end()
-        horizon_ns = self._drain(everything=self._root_ended)
         is_due = self._root_ended or now_s >= self._last_batch_s + self._calm_wait_s(now_s)
+        if self._is_starved:
+            self._read_clocks(of_threads=False)
+        horizon_ns = self._drain(everything=self._root_ended)
+        if self._is_starved and not self._root_ended:
+            horizon_ns = min(horizon_ns, self._caught_up_ns + _THRIFTY_BATCH_NS)
         if is_due:
             self._feed(horizon_ns)
+        self._is_starved = now_s < self._started_s + _THRIFT_S and self._starvation.is_severe()
         if not self._recording and now_s >= self._opens_s:
             self._open_window()
         if now_s >= self._closes_s:
@@ -209,7 +222,7 @@ class Session:
             # Taking in a backlog is no part of the program's time.
             exits_ns = (it.ended_ns or math.inf for it in self._pipeline.processes.threads.all)
             self._caught_up_ns = int(min(self._caught_up_ns, max([now_s * 1e9, *exits_ns])))
-        elif is_due and now_s >= self._next_reading_s:
+        elif is_due and now_s >= self._next_reading_s and not self._is_starved:
             self._read_clocks()
 
     def _calm_wait_s(self, now_s: float) -> float:
@@ -219,7 +232,7 @@ class Session:
         return min(_CALM_WAIT_SHARE * (now_s - self._last_event_s), _LONGEST_CALM_WAIT_S)
 
     def _pause(self, deadline_s: float, wake_fd: int | None) -> list[int]:
-        if self._recording and self._running_thread is not None:
+        if self._recording and self._running_thread is not None and not self.is_starved:
             self._pacer.visit(*self._running_thread)
         self._running_thread = None
         now_s = time.monotonic()
@@ -272,6 +285,8 @@ class Session:
 
     def _feed(self, horizon_ns: float) -> None:
         batch = self._backlog.take_until(horizon_ns)
+        self._caught_up_ns = int(min(horizon_ns, time.monotonic_ns()))
+        self.sample_count += len(batch.samples) * self._recording
         # An event that is left beyond the horizon makes the next batch due at once.
         self._last_batch_s = -math.inf if self._backlog.events else time.monotonic()
         for event in batch.events:
@@ -280,8 +295,8 @@ class Session:
             self._maps_may_be_missing |= isinstance(event, Lost)
         self._pipeline.feed(batch)
 
-    def _read_clocks(self) -> None:
-        before_s = time.thread_time()
+    def _read_clocks(self, of_threads: bool = True) -> None:
+        began_s, before_s = time.monotonic(), time.thread_time()
         threads = self._pipeline.processes.threads.living()
         if not self._root_ended and (self.pid, self.pid) not in threads:
             threads.append((self.pid, self.pid))
@@ -289,9 +304,11 @@ class Session:
             self._maps_may_be_missing = False
             for pid in {pid for pid, _ in threads}:
                 self._backlog.events += describe_process(pid, time.monotonic_ns())
-        self._backlog.events += self._clocks.read(threads)
+        self._backlog.events += self._clocks.read(threads if of_threads else ())
         pause_s = (time.thread_time() - before_s) / _CLOCKS_CPU_SHARE
-        self._next_reading_s = time.monotonic() + min(pause_s, _LONGEST_CLOCK_PAUSE_S)
+        now_s = time.monotonic()
+        least_s = (now_s - began_s) / _CLOCKS_WALL_SHARE
+        self._next_reading_s = now_s + max(least_s, min(pause_s, _LONGEST_CLOCK_PAUSE_S))
 
     def _notice_root_end(self) -> None:
         if self._child is None:

@@ -3,6 +3,7 @@
 import errno
 import os
 import resource
+import threading
 
 from profile_codelet.profiler.model.errors import UserError
 from profile_codelet.profiler.system.descriptors import spare_descriptors
@@ -33,6 +34,15 @@ def explain_shortage(error: BaseException) -> str | None:
         return f"out of memory (`ulimit -v` is {limit}); raise the limit, or use a smaller input"
     cause = error.__cause__ or error.__context__
     return explain_shortage(cause) if cause else None
+
+
+def explain_interrupt() -> str | None:
+    """OpenBLAS interrupts the process that loads it, when it cannot start its threads."""
+    try:
+        threading.Thread().start()
+    except RuntimeError as error:
+        return explain_shortage(error)
+    return None
 
 
 def _too_few_descriptors() -> str:

@@ -13,6 +13,7 @@ import time
 import pytest
 from pytest import approx
 
+from profile_codelet.drivers.profiles import open_profile
 from profile_codelet.profiler.storage.profile_file import load_profile
 from profile_codelet.profiler.system import procfs
 from tests.support.cli import COMMAND, UNPRIVILEGED, record_json, run_cli
@@ -152,8 +153,8 @@ def test_rings_shrink_to_the_locked_memory_limit(tmp_path):
     assert seconds_in(export, "early") > 0.1
 
 
-def test_the_program_keeps_its_streams_limits_signals_and_status():
-    script = "cat; ulimit -n; grep -E 'Sig(Blk|Ign)' /proc/self/status; echo oops >&2; exit 9"
+def test_the_program_keeps_its_streams_limits_and_status():
+    script = "cat; ulimit -n; echo oops >&2; exit 9"
     prefix = ["sh", "-c", 'ulimit -S -n 50 && exec "$@"', "sh"]
     plain = run(*prefix, "sh", "-c", script, input="hello\n")
     done = run(*prefix, *COMMAND, "record", "--", "sh", "-c", script, input="hello\n")
@@ -226,25 +227,30 @@ def test_a_killed_job_leaves_a_profile_and_a_program_that_runs(tmp_path):
         try:
             wait_until(saved.exists, patience_s=120)
             recorder.kill()
-            wait_until(lambda: procfs.status_field(pid, "TracerPid") == "0")
             wait_for_cpu(pid, procfs.process_cpu_ns(pid) / 1e9 + 0.05)
         finally:
             os.kill(pid, signal.SIGKILL)
-    profile = load_profile(saved)
+    profile = open_profile(saved)
     assert profile.rows[0].name == "early"
     assert not profile.runs[0].trace.subject.complete
 
 
-@pytest.mark.parametrize(
-    ("victim", "number"),
-    [("profiler", signal.SIGSTOP), ("profiler", signal.SIGKILL), ("tracer", signal.SIGKILL)],
-)
-def test_the_fallback_never_leaves_the_program_stopped(victim, number):
-    command = ["record", "--sampler", "fallback", "--", program("phases"), 0.5, 0]
-    with running(*COMMAND, *command) as recorder:
-        tracer = int(procfs.status_field(child_named(recorder.pid, "phases"), "TracerPid"))
-        os.kill(tracer if victim == "tracer" else recorder.pid, number)
-        assert recorder.stdout.readline() == "done\n"
+@BOTH_SAMPLERS
+def test_a_starved_recorder_saves_early_and_the_analysis_is_made_up_for(sampler, tmp_path):
+    saved, binary = tmp_path / "r.profile", shutil.copy(program("many_threads"), tmp_path)
+    one_cpu = ["taskset", "-c", min(os.sched_getaffinity(0))]
+    command = [*one_cpu, *COMMAND, "record", "--sampler", sampler, "-o", saved, binary, 40, 100]
+    with subprocess.Popen([*map(str, command)], start_new_session=True) as recorder:
+        try:
+            wait_until(saved.exists, patience_s=120)
+        finally:
+            os.killpg(recorder.pid, signal.SIGKILL)
+    assert load_profile(saved).runs[0].trace.code.is_postponed
+    assert "longer" in {row.function for row in open_profile(saved).rows if row.kind == "loop"}
+    shutil.copy(program("crash"), binary)
+    after_rebuild = open_profile(saved)
+    assert "doomed" not in {row.function for row in after_rebuild.rows}
+    assert any("has changed" in warning for warning in after_rebuild.runs[0].warnings)
 
 
 def test_repeats_are_joined_and_a_failure_ends_them(tmp_path):

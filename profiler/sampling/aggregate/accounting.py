@@ -36,7 +36,8 @@ _LEAST_PROGRAM_SCALE = 0.5
 _LEAST_USER_SHARE = 0.05
 # Readings are kept about this many to a run: several for each slice of the recording.
 _KEPT_READINGS = 256
-_MOST_LATENESS_NS = 50e6
+MOST_LATENESS_NS = 50e6
+"""Of a reading that still counts as the present one."""
 
 
 @dataclass
@@ -59,7 +60,7 @@ class Account:
 
     def is_ahead_of(self, cpu_ns: int) -> bool:
         """By more than a reading that comes late could explain."""
-        return self.cpu_before_ns + self.cpu_ns - cpu_ns > _MOST_LATENESS_NS
+        return self.cpu_before_ns + self.cpu_ns - cpu_ns > MOST_LATENESS_NS
 
     def read(self, time_ns: int, cpu_ns: int, system_ns: int, sampled_ns: float) -> None:
         if time_ns <= 0:

@@ -13,6 +13,7 @@ from profile_codelet.profiler.model.recording import (
 from profile_codelet.profiler.sampling.aggregate import clock_gaps
 from profile_codelet.profiler.sampling.aggregate._timeline import ElapsedSweep, Timeline
 from profile_codelet.profiler.sampling.aggregate.accounting import (
+    MOST_LATENESS_NS,
     Account,
     settle_program,
     settle_thread,
@@ -54,11 +55,13 @@ class CpuTime(Aggregator):
         self._threaded: set[int] = set()  # Processes.
         self._program = Account()
         self._program_is_complete = False
+        self._last_sample_ns = 0
 
     def add(self, located: LocatedSamples) -> None:
         samples, threads, frames, waits = located
         start_ns = self._processes.start_ns
         self._sweep.add(start_ns, samples.time_ns, threads, frames, samples.weight_ns, waits)
+        self._last_sample_ns = samples.time_ns[-1] - start_ns
         self._waiting_frames.update(compress(frames, waits))
 
     def observe(self, event: Event) -> None:
@@ -121,12 +124,13 @@ class CpuTime(Aggregator):
         }
         clocks = {n: it.cpu_by_slice_ns(slice_ns, len(slices)) for n, it in self._accounts.items()}
         clock_gaps.apply_settlements(slices, settled, clocks)
+        is_up_to_date = self._last_sample_ns - self._program.readings[-1][0] < MOST_LATENESS_NS
         remainder = settle_program(
             self._program,
             sampled_ns=sum(ns * settled[index].scale for index, ns in sampled_ns.items()),
             kernel_ns=sum(settlement.kernel_ns for settlement in settled.values()),
             unsampled_ns=sum(settlement.unsampled_ns for settlement in settled.values()),
-            is_exact=self._program_is_complete and self._program.cpu_ns > 0,
+            is_exact=self._program_is_complete and self._program.cpu_ns > 0 and is_up_to_date,
         )
         alive = [it.index for it in threads if not it.ended_by(self._processes.start_ns)]
         clock = self._program.cpu_by_slice_ns(slice_ns, len(slices))

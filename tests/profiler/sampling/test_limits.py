@@ -29,10 +29,10 @@ def tiny_rings(monkeypatch):
     """Stands in for the limit, whose real allowance all of a user's processes share."""
     real_map = Rings._map
 
-    def limited_map(self, descriptor):
-        if self.ring_bytes > os.sysconf("SC_PAGESIZE"):
+    def limited_map(self, descriptor, ring_bytes):
+        if ring_bytes > os.sysconf("SC_PAGESIZE"):
             raise LockedMemoryError
-        return real_map(self, descriptor)
+        return real_map(self, descriptor, ring_bytes)
 
     monkeypatch.setattr(Rings, "_map", limited_map)
 

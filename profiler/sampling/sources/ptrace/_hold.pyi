@@ -12,6 +12,7 @@ def visit(
     status_and_schedstat: tuple[int, int],
     evidence: Evidence,
     cpu: int,
+    may_wait: bool,
     may_take_cpu: bool,
     is_restless: bool,
     stack_bytes: int,

@@ -60,7 +60,7 @@ class Births:
             before_s, self._last_id, listed = time.thread_time(), latest, _process_ids()
             self._older &= listed
             yield from sorted(listed - self._older, key=lambda pid: (pid <= earlier, pid))
-            yield from [tid for pid in pids for tid in procfs.thread_ids(pid)]
+            yield from [tid for pid in list(pids) for tid in procfs.thread_ids(pid)]
             self._next_listing_s = now_s + (time.thread_time() - before_s) / _LISTING_CPU_SHARE
 
     def _read_last_id(self) -> int:

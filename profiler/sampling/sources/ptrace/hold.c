@@ -107,11 +107,13 @@ static bool take_cpu(int cpu) {
 }
 
 /* Whether the thread seems to be outside a system call; if so, it is asked to stop. */
-static bool ask_to_stop(pid_t tid, Evidence *seen, int cpu, bool may_take_cpu, bool is_restless) {
+static bool ask_to_stop(pid_t tid, Evidence *seen, int cpu, bool may_wait, bool may_take_cpu, bool is_restless) {
     bool is_safe = has_stayed_awake(seen), has_cpu = false;
-    if (!is_safe) nanosleep(&(struct timespec){0, PROBATION_SLEEP_NS}, NULL);
-    if (may_take_cpu && (is_restless || !is_safe)) has_cpu = take_cpu(cpu);
-    if (has_cpu || !is_safe) is_safe = has_stayed_awake(seen);
+    if (may_wait) {
+        if (!is_safe) nanosleep(&(struct timespec){0, PROBATION_SLEEP_NS}, NULL);
+        if (may_take_cpu && (is_restless || !is_safe)) has_cpu = take_cpu(cpu);
+        if (has_cpu || !is_safe) is_safe = has_stayed_awake(seen);
+    }
     int refusal = is_safe && !interrupt(tid) ? errno : 0;
     if (has_cpu) sched_setaffinity(0, sizeof own_cpus, &own_cpus);
     errno = refusal;
@@ -207,16 +209,17 @@ static PyObject *all_stops(bool has_one, size_t stack_bytes) {
 }
 
 static PyObject *visit(PyObject *module, PyObject *arguments) {
-    int tid, cpu, may_take_cpu, is_restless;
+    int tid, cpu, may_wait, may_take_cpu, is_restless;
     Evidence seen = {0};
     Py_ssize_t stack_bytes;
-    if (!PyArg_ParseTuple(arguments, "i(ii)(llL)ippn", &tid, &seen.status_fd, &seen.schedstat_fd, &seen.sleeps,
-                          &seen.own_stops, &seen.awake_since_cpu_ns, &cpu, &may_take_cpu, &is_restless,
-                          &stack_bytes))
+    if (!PyArg_ParseTuple(arguments, "i(ii)(llL)ipppn", &tid, &seen.status_fd, &seen.schedstat_fd, &seen.sleeps,
+                          &seen.own_stops, &seen.awake_since_cpu_ns, &cpu, &may_wait, &may_take_cpu,
+                          &is_restless, &stack_bytes))
         return NULL;
-    bool is_asked = ask_to_stop(tid, &seen, cpu, may_take_cpu, is_restless);
+    bool is_asked = ask_to_stop(tid, &seen, cpu, may_wait, may_take_cpu, is_restless);
     if (!is_asked && errno) return PyErr_SetFromErrno(PyExc_OSError);
-    PyObject *stops = is_asked ? all_stops(await_stop(cpu, stack_bytes), stack_bytes) : Py_NewRef(Py_None);
+    bool has_one = is_asked && (may_wait ? await_stop(cpu, stack_bytes) : release_one(stack_bytes));
+    PyObject *stops = is_asked ? all_stops(has_one, stack_bytes) : Py_NewRef(Py_None);
     /* The kernel counts our stop as a sleep. */
     return Py_BuildValue("(liL)ON", seen.sleeps, is_asked, seen.awake_since_cpu_ns,
                          seen.has_slept ? Py_True : Py_False, stops);

@@ -1,6 +1,7 @@
 """One thread of the program: quick looks at it through /proc, and its unsampled time."""
 
 import os
+import time
 
 from profile_codelet.profiler.sampling.sources.ptrace import _hold
 from profile_codelet.profiler.sampling.sources.ptrace.caution import Caution
@@ -75,9 +76,9 @@ class Tracee:
         self._taken_ns += taken_ns
         self._taken_system_ns += taken_ns
 
-    def visit(self, stack_bytes: int, now_s: float) -> "list[_hold.Stop] | None":
+    def visit(self, stack_bytes: int, may_wait: bool) -> "list[_hold.Stop] | None":
         """After a look that found it running. None if a stop would not be safe."""
-        caution, stat = self.caution, self.stat
+        caution, stat, now_s = self.caution, self.stat, time.monotonic()
         if stat is None or caution.has_respite(now_s):
             return None
         if caution.is_busy_transferring(stat.user_ns, stat.system_ns, now_s):
@@ -89,6 +90,7 @@ class Tracee:
                 (self._descriptor("status"), self._schedstat()),
                 caution.evidence(now_s),
                 stat.cpu,
+                may_wait,
                 caution.may_take_cpu and not stat.is_real_time,  # It would never let us have it.
                 caution.is_restless(now_s),
                 stack_bytes,

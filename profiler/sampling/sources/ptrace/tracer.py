@@ -5,7 +5,6 @@ import math
 import os
 import random
 import signal
-import threading
 import time
 
 from profile_codelet.profiler.sampling.batch import Batch
@@ -24,6 +23,7 @@ LONGEST_SLEEP_S = 0.02  # See `feed_watchdog`.
 _LAST_STOPS_S = 0.3
 _LEAST_PROGRESS_NS = 100_000
 _REFUSALS_TO_TELL = 3
+_CROWD_PER_CPU = 3
 _THREADS_TOO = 0x40000000  # __WALL
 
 
@@ -38,19 +38,17 @@ class Tracer:
         self._period_s, self._stack_bytes = period_s, stack_bytes
         self._asked: dict[int, Tracee] = {}  # They stop when they next get a CPU.
         self._short_transfers = 0
-        self._in_round = threading.Lock()
+        self._crowd = _CROWD_PER_CPU * len(os.sched_getaffinity(0))
 
     def take(self) -> tuple[Batch, tuple[str, ...]]:
         """For another thread. A child that the program has just left behind must be in it."""
-        with self._in_round:
-            self._family.find_newcomers()
-            return self._outbox.take(), tuple(self._outbox.notes.values())
+        self._family.find_newcomers()
+        return self._outbox.take(), tuple(self._outbox.notes.copy().values())
 
     def run(self) -> None:
         while self.is_sampling:
             began_s, before_s = time.monotonic(), time.thread_time()
-            with self._in_round:
-                self._round()
+            self._round()
             pause_s = max(self._period_s, (time.thread_time() - before_s) / _MOST_CPU_SHARE)
             # The pause varies so as not to beat with the work.
             until_s = began_s + pause_s * random.uniform(1 - _JITTER, 1 + _JITTER)
@@ -67,10 +65,7 @@ class Tracer:
         if (pause_s := until_s - time.monotonic()) <= 0:
             return False
         news = signal.sigtimedwait({signal.SIGCHLD}, min(pause_s, LONGEST_SLEEP_S))
-        if self._asked:
-            stops = _hold.release_stopped(self._stack_bytes)
-            with self._in_round:
-                self._record(stops)
+        self._release_stopped()
         if news and news.si_code != os.CLD_TRAPPED:
             self._collect_ended()
         return True
@@ -78,20 +73,29 @@ class Tracer:
     def _round(self) -> None:
         self._family.find_newcomers()
         self._collect_ended()
+        running = []
         for tracee in list(self._family.tracees.values()):
             if tracee.tid not in self._asked and self._family.look_at(tracee):
-                self._try_to_stop(tracee)
+                running.append(tracee)
             elif tracee.caution.needs_waiver:
                 tracee.look_at_sleep(time.monotonic())
-            if self._asked:
-                self._record(_hold.release_stopped(self._stack_bytes))
+            self._release_stopped()
+        # In a crowd most threads wait for a CPU, and so would we after each sleep or move.
+        may_wait = len(running) + len(self._asked) <= self._crowd
+        for tracee in running:
+            self._try_to_stop(tracee, may_wait)
+            self._release_stopped()
 
-    def _try_to_stop(self, tracee: Tracee) -> None:
+    def _release_stopped(self) -> None:
+        if self._asked:
+            self._record(_hold.release_stopped(self._stack_bytes))
+
+    def _try_to_stop(self, tracee: Tracee, may_wait: bool) -> None:
         # One that waits its turn must get on with its work between two stops.
         if tracee.stopped_late and tracee.read_cpu_ns() < tracee.stopped_at_ns + _LEAST_PROGRESS_NS:
             return
         try:
-            stops = tracee.visit(self._stack_bytes, time.monotonic())
+            stops = tracee.visit(self._stack_bytes, may_wait)
         except OSError as error:
             if isinstance(error, PermissionError):
                 self._note_refusal(tracee)
@@ -119,7 +123,7 @@ class Tracer:
         elif weight_ns := tracee.take_cpu_ns():
             address = cpu.program_counter(registers)
             ordered = cpu.in_dwarf_order(registers) if self._stack_bytes else b""
-            self._family.mappings.pass_on(
+            self._family.pass_on(
                 Sample(time.monotonic_ns(), pid, tid, address, weight_ns, 0, ordered, stack)
             )
 
