@@ -1,20 +1,29 @@
 """All the runtimes of one recording."""
 
+import os
 import shutil
 import tempfile
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 
 from profile_codelet.profiler.model.recording import Capture
 from profile_codelet.profiler.runtimes.numba.runtime import NumbaRuntime
 from profile_codelet.profiler.runtimes.protocol import Runtime
+from profile_codelet.profiler.system.cache import cache_folder
+from profile_codelet.profiler.system.leftovers import Claim, claim_folder, remove_leftovers
+
+_PREFIX = "profile-codelet-jit-"
+# Nobody can make this folder. Programs then run as they do once a recording's folder has gone.
+_NO_FOLDER = Path(os.devnull, "none")
 
 
 class Runtimes:
     """Programs report to them through files in `folder`, which is made unless it is given."""
 
     def __init__(self, folder: Path | None = None) -> None:
-        self.folder = folder or Path(tempfile.mkdtemp(prefix="profile-codelet-jit-"))
+        self._claim = None if folder else _new_folder()
+        self.folder = folder or (self._claim.path if self._claim else _NO_FOLDER)
         self.numba = NumbaRuntime(self.folder)
         self.all: tuple[Runtime, ...] = (self.numba,)
 
@@ -30,3 +39,15 @@ class Runtimes:
 
     def close(self) -> None:
         shutil.rmtree(self.folder, ignore_errors=True)
+        if self._claim:
+            os.close(self._claim.descriptor)
+            self._claim = None
+
+
+def _new_folder() -> Claim | None:
+    for find_parent in (tempfile.gettempdir, cache_folder):
+        with suppress(OSError):
+            parent = Path(find_parent())
+            remove_leftovers(parent, _PREFIX + "{mark}")
+            return claim_folder(parent, _PREFIX)
+    return None

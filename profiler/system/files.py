@@ -5,7 +5,12 @@ import os
 import stat
 from pathlib import Path
 
+from profile_codelet.profiler.system.leftovers import claim, remove_leftovers
+
 _PRIVATE_MODE = stat.S_IRUSR | stat.S_IWUSR
+_NEW_FILE = os.O_WRONLY | os.O_CREAT | os.O_EXCL
+_DRAFT_NAMES = r"\..+\.{mark}\.tmp"
+_LONGEST_DRAFT_LIFE_S = 24 * 3600
 
 
 def open_private(path: str, flags: int) -> int:
@@ -19,19 +24,27 @@ def open_private(path: str, flags: int) -> int:
 def write_atomically(path: Path, data: bytes, *, private: bool = False) -> None:
     """Replace a file whole or not at all. A link keeps pointing at it.
 
-    It keeps its mode, unless it is to be `private`.
+    It keeps its mode, unless it is to be `private`. Drafts that a kill left beside it are removed.
     """
     target = Path(os.path.realpath(path))
     if target.exists() and not target.is_file():
         # A device or a pipe is written to, never replaced.
         path.write_bytes(data)
         return
-    draft = target.with_name(f".{target.name[:64]}.{os.urandom(6).hex()}.tmp")
+    remove_leftovers(target.parent, _DRAFT_NAMES, _LONGEST_DRAFT_LIFE_S)
+
+    def create(draft: Path) -> int:
+        return open_private(str(draft), _NEW_FILE) if private else os.open(draft, _NEW_FILE, 0o666)
+
+    # A character may take four of a name's 255 bytes.
+    draft, held = claim(target.parent, f".{target.name[:48]}.*.tmp", create)
     try:
-        with open(draft, "xb", opener=open_private if private else None) as file:
+        # NFS reports a full disk on closing, and the lock must last until the draft has its name.
+        with open(os.dup(held), "wb") as file:
             if target.exists() and not private:
                 os.fchmod(file.fileno(), stat.S_IMODE(target.stat().st_mode))
             file.write(data)
         draft.replace(target)
     finally:
+        os.close(held)
         draft.unlink(missing_ok=True)
