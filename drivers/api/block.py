@@ -6,12 +6,21 @@ import sys
 import threading
 import warnings
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import (
+    AbstractContextManager,
+    ExitStack,
+    closing,
+    contextmanager,
+    nullcontext,
+    suppress,
+)
 from types import TracebackType
 from typing import Self
 
-from profile_codelet.drivers.api.helper import BlockRequest, Helper
+from profile_codelet.drivers.api.helper import Helper
 from profile_codelet.drivers.api.result import Result
+from profile_codelet.drivers.api.service import BlockRequest
+from profile_codelet.drivers.api.shortages import naming_shortages
 from profile_codelet.drivers.progress import progress
 from profile_codelet.profiler.model.errors import UserError
 from profile_codelet.profiler.runtimes.numba.recompilation import Recompiler
@@ -71,7 +80,7 @@ class ProfiledBlock:
         return self._outcome
 
     def __enter__(self) -> Self:
-        with ExitStack() as resources:
+        with naming_shortages(), ExitStack() as resources:
             resources.enter_context(_only_block())
             self._pid, self._outcome = os.getpid(), None
             runtimes = resources.enter_context(closing(Runtimes()))
@@ -93,13 +102,16 @@ class ProfiledBlock:
         if os.getpid() != self._pid:
             return  # A forked child is leaving the block; the recording is its parent's.
         try:
-            self._outcome = self._finish(kind)
+            with naming_shortages():
+                self._outcome = self._finish(kind)
         except BaseException as failure:
             self._outcome = failure
             if not isinstance(failure, Exception):
                 raise
             if kind is None:
-                warnings.warn(f"profile() has no result: {failure}", RuntimeWarning, stacklevel=2)
+                with suppress(ValueError):  # The program has closed `sys.stderr`.
+                    text = f"profile() has no result: {failure}"
+                    warnings.warn(text, RuntimeWarning, stacklevel=2)
         finally:
             self._resources.close()
 
@@ -107,10 +119,15 @@ class ProfiledBlock:
         without_lines = self._helper.stop()
         recorder = self._agent.recorder
         if without_lines and recorder is not None and self._recompile:
-            with progress("Compiling Numba functions again, for their lines", None):
+            with _showing("Compiling Numba functions again, for their lines"):
                 _recompiler.provide(without_lines, recorder)
         notes = () if raised is None else (f"The block ended with {raised.__name__}.",)
         return Result(self._helper.analyse(notes))
+
+
+def _showing(activity: str) -> AbstractContextManager[object]:
+    """The program may have no standard error, or have closed it."""
+    return nullcontext() if getattr(sys.stderr, "closed", True) else progress(activity, None)
 
 
 @contextmanager

@@ -9,9 +9,7 @@ import signal
 import sys
 import warnings
 from collections.abc import Collection, Mapping
-from contextlib import suppress
 from pathlib import Path
-from typing import NoReturn
 
 from profile_codelet.profiler.runtimes.numba.agent.profile_codelet_agent.internals import recompile
 from profile_codelet.profiler.runtimes.numba.agent.profile_codelet_agent.journal import (
@@ -19,8 +17,8 @@ from profile_codelet.profiler.runtimes.numba.agent.profile_codelet_agent.journal
     Journal,
 )
 from profile_codelet.profiler.runtimes.numba.agent.profile_codelet_agent.recorder import Recorder
+from profile_codelet.profiler.system.unseen.copy import run_in_copy
 
-# Also ends a copy that waits for a lock which another thread held at the fork.
 LIMIT_PER_FUNCTION_S = 120
 # A large function may take half a minute to compile, which a few samples don't justify.
 HOT_SHARE = 0.01
@@ -45,45 +43,27 @@ class Recompiler:
             for name, content in self._journals.items():
                 (folder / name).write_bytes(content)
             if hot or cold:
-                pid = _compile_in_copy(hot, cold, recorder)
+                pids = run_in_copy(lambda: _be_copy(hot, cold, recorder), recompile.compiler_lock())
                 self._tried |= hot
                 self._tried_briefly |= cold
-                for path in folder.glob(f"{pid}-*{SUFFIX}"):
+                for path in (it for pid in pids for it in folder.glob(f"{pid}-*{SUFFIX}")):
                     self._journals[path.name] = path.read_bytes()
 
 
-def _compile_in_copy(hot: Collection[str], cold: Collection[str], recorder: Recorder) -> int:
-    with recompile.compiler_lock(), warnings.catch_warnings():
-        warnings.simplefilter("ignore", DeprecationWarning)  # Python 3.12 warns of threads.
-        pid = os.fork()
-        if pid == 0:
-            _be_copy(hot, cold, recorder)
-    try:
-        with suppress(ChildProcessError):  # The program ignores SIGCHLD, or reaped the copy.
-            os.waitpid(pid, 0)
-    except BaseException:
-        os.kill(pid, signal.SIGKILL)
-        os.waitpid(pid, 0)
-        raise
-    return pid
-
-
-def _be_copy(hot: Collection[str], cold: Collection[str], recorder: Recorder) -> NoReturn:
-    try:
-        _fall_silent()
-        signal.signal(signal.SIGALRM, signal.SIG_DFL)
-        signal.alarm(LIMIT_PER_FUNCTION_S)
-        # A journal that inherits nothing can be used again in later recordings.
-        recorder.journal = Journal(recorder.journal.folder)
-        with recorder.guard("recompiled"):
-            for pairs in recompile.compile_again(hot):
-                _keep(pairs, recorder)
-                signal.alarm(LIMIT_PER_FUNCTION_S)
-            signal.alarm(LIMIT_FOR_ALL_COLD_S)
-            for pairs in recompile.compile_again(cold):
-                _keep(pairs, recorder)
-    finally:
-        os._exit(0)
+def _be_copy(hot: Collection[str], cold: Collection[str], recorder: Recorder) -> None:
+    _fall_silent()
+    signal.signal(signal.SIGALRM, signal.SIG_DFL)
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGALRM])
+    signal.alarm(LIMIT_PER_FUNCTION_S)
+    # A journal that inherits nothing can be used again in later recordings.
+    recorder.journal = Journal(recorder.journal.folder)
+    with recorder.guard("recompiled"):
+        for pairs in recompile.compile_again(hot):
+            _keep(pairs, recorder)
+            signal.alarm(LIMIT_PER_FUNCTION_S)
+        signal.alarm(LIMIT_FOR_ALL_COLD_S)
+        for pairs in recompile.compile_again(cold):
+            _keep(pairs, recorder)
 
 
 def _keep(pairs: Mapping[str, str], recorder: Recorder) -> None:
