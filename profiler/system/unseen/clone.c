@@ -11,11 +11,6 @@
 /* The capsule has no destructor: the keeper may run on while Python shuts down. */
 static const char CAPSULE[] = "keeper";
 
-typedef struct {
-    _Alignas(16) char stack[32 << 10];
-    Errand errand;
-} Keeper;
-
 static void free_strings(char **strings) {
     for (char **each = strings; each && *each; each++) free(*each);
     free(strings);
@@ -33,10 +28,10 @@ static char **copy_strings(PyObject *tuple) {
     return strings;
 }
 
-static void free_keeper(Keeper *keeper) {
-    free_strings(keeper->errand.arguments);
-    free_strings(keeper->errand.environment);
-    free(keeper);
+static void free_errand(Errand *errand) {
+    free_strings(errand->arguments);
+    free_strings(errand->environment);
+    free(errand);
 }
 
 /* Returns the mask as it was. A handler of the caller's must never run in the child. */
@@ -49,36 +44,36 @@ static sigset_t block_signals(void) {
 
 static PyObject *start_keeper(PyObject *module, PyObject *args) {
     PyObject *arguments, *environment, *capsule = NULL;
-    Errand errand = {.caller = getpid()};
+    int channel, output;
     if (!PyArg_ParseTuple(args, "O!O!ii", &PyTuple_Type, &arguments, &PyTuple_Type, &environment,
-                          &errand.channel, &errand.output))
+                          &channel, &output))
         return NULL;
-    Keeper *keeper = malloc(sizeof *keeper);
-    if (!keeper) return PyErr_NoMemory();
-    keeper->errand = errand;
-    if ((keeper->errand.arguments = copy_strings(arguments)) &&
-        (keeper->errand.environment = copy_strings(environment)) &&
-        (capsule = PyCapsule_New(keeper, CAPSULE, NULL))) {
+    Errand *errand = calloc(1, sizeof *errand);
+    if (!errand) return PyErr_NoMemory();
+    errand->caller = getpid(), errand->channel = channel, errand->output = output;
+    if ((errand->arguments = copy_strings(arguments)) &&
+        (errand->environment = copy_strings(environment)) &&
+        (capsule = PyCapsule_New(errand, CAPSULE, NULL))) {
         sigset_t mask = block_signals();
-        int pid = clone(keep, keeper->stack + sizeof keeper->stack, CLONE_VM, &keeper->errand);
+        int pid = clone(keep, errand->keeper_stack + STACK_BYTES, CLONE_VM, errand);
         if (pid < 0) PyErr_SetFromErrno(PyExc_OSError);
         pthread_sigmask(SIG_SETMASK, &mask, NULL);
         if (pid > 0) return Py_BuildValue("iN", pid, capsule);
     }
     Py_XDECREF(capsule);
-    free_keeper(keeper);
+    free_errand(errand);
     return PyErr_Occurred() ? NULL : PyErr_NoMemory();
 }
 
 static PyObject *keeper_report(PyObject *module, PyObject *capsule) {
-    Keeper *keeper = PyCapsule_GetPointer(capsule, CAPSULE);
-    return keeper ? Py_BuildValue("ii", keeper->errand.program, keeper->errand.error) : NULL;
+    Errand *errand = PyCapsule_GetPointer(capsule, CAPSULE);
+    return errand ? Py_BuildValue("ii", errand->program, errand->error) : NULL;
 }
 
 static PyObject *forget_keeper(PyObject *module, PyObject *capsule) {
-    Keeper *keeper = PyCapsule_GetPointer(capsule, CAPSULE);
-    if (!keeper || PyCapsule_SetName(capsule, "forgotten") < 0) return NULL;
-    free_keeper(keeper);
+    Errand *errand = PyCapsule_GetPointer(capsule, CAPSULE);
+    if (!errand || PyCapsule_SetName(capsule, "forgotten") < 0) return NULL;
+    free_errand(errand);
     Py_RETURN_NONE;
 }
 

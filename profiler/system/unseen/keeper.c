@@ -1,5 +1,5 @@
 /* A copy of the caller's memory would make the caller fault on each page that it writes, so the
- * keeper shares it. Hence it calls nothing in libc, whose errno and locks are the caller's. */
+ * keeper shares it. Hence it keeps clear of libc, whose errno and locks are the caller's. */
 #define _GNU_SOURCE
 #include "keeper.h"
 #include <errno.h>
@@ -20,9 +20,8 @@
 
 enum { GRACE_S = 2 };
 
-/* Returns a negated errno on failure. Inlined, since a vfork must not return from a function. */
-static inline __attribute__((always_inline)) long system_call(long number, long a, long b, long c,
-                                                              long d) {
+/* Returns a negated errno on failure. */
+static long system_call(long number, long a, long b, long c, long d) {
 #if defined(__x86_64__)
     register long r10 __asm__("r10") = d;
     __asm__ volatile("syscall"
@@ -50,7 +49,7 @@ static void close_from(int first) {
     for (rlim_t descriptor = first; descriptor < limit.rlim_cur; descriptor++) CALL(close, descriptor);
 }
 
-/* Both of the errand's descriptors lie above the standard streams. */
+/* Both of the errand's descriptors lie above the standard streams. Returns 0 or a negated errno. */
 static long arrange_descriptors(const Errand *errand) {
     CALL(dup3, errand->output, 1);
     CALL(dup3, errand->output, 2);
@@ -61,21 +60,24 @@ static long arrange_descriptors(const Errand *errand) {
     return CALL(openat, AT_FDCWD, "/dev/null", O_RDONLY);
 }
 
-static __attribute__((noinline, noreturn)) void become_program(Errand *errand, long keeper) {
-    errand->program = CALL(getpid);
+static int become_program(void *argument) {
+    Errand *errand = argument;
     CALL(setsid);
     /* As an orphan it could become the caller's child, and one that a `wait` hangs on. */
     CALL(prctl, PR_SET_PDEATHSIG, SIGKILL);
-    if (CALL(getppid) == keeper)
+    if (CALL(getppid) == errand->keeper)
         errand->error = -CALL(execve, errand->arguments[0], errand->arguments, errand->environment);
-    for (;;) CALL(exit, 127);
+    return 127;
 }
 
+/* Not a vfork, which a child that is stopped before its exec would block for ever. */
 static void start_program(Errand *errand) {
-    long keeper = CALL(getpid), result = arrange_descriptors(errand);
-    if (result >= 0) result = CALL(clone, CLONE_VM | CLONE_VFORK | SIGCHLD);
-    if (result == 0) become_program(errand, keeper);
-    if (result < 0) errand->error = -result;
+    errand->keeper = CALL(getpid);
+    errand->error = -arrange_descriptors(errand);
+    /* Only a failure touches errno, and the caller's thread is then still waiting for us. */
+    if (!errand->error && clone(become_program, errand->program_stack + STACK_BYTES,
+                                CLONE_VM | CLONE_PARENT_SETTID | SIGCHLD, errand, &errand->program) < 0)
+        errand->error = EAGAIN;
     for (int descriptor = 0; descriptor <= KEPT_CHANNEL; descriptor++) CALL(close, descriptor);
 }
 
@@ -89,10 +91,11 @@ static bool await_news(const struct timespec *timeout) {
 
 static void end_program(int program) {
     if (!is_child(program)) return;
-    CALL(kill, -program, SIGTERM);
-    CALL(kill, -program, SIGCONT);
+    CALL(kill, program, SIGTERM);
+    CALL(kill, program, SIGCONT);
     while (is_child(program))
-        if (!await_news(&(struct timespec){GRACE_S, 0})) CALL(kill, -program, SIGKILL);
+        if (!await_news(&(struct timespec){GRACE_S, 0})) CALL(kill, program, SIGKILL);
+    CALL(kill, -program, SIGKILL);
 }
 
 int keep(void *argument) {

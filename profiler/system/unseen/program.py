@@ -58,7 +58,7 @@ class UnseenProgram:
     def resume(self) -> bool:
         """Continues those of its processes that somebody has stopped. False if there are none."""
         # A keeper that continues sends SIGCHLD, and is needed only until the program has started.
-        family = self._descendants() if self.pid else [self._keeper.pid]
+        family = self._descendants() + ([] if self.pid else [self._keeper.pid])
         stopped = [pid for pid in family if (it := procfs.stat(pid)) and it.state in "Tt"]
         for pid in stopped:
             send_signal(pid, signal.SIGCONT)

@@ -48,9 +48,11 @@ def test_a_killed_helper_costs_only_the_result(tmp_path, sampler, moment):
     assert (facts["seen"], facts["signals"], os.listdir(tmp_path)) == ([], 0, [])
 
 
-@pytest.mark.parametrize("victim", ["helper", "keeper"])
-def test_a_stopped_helper_still_gives_its_result(victim):
-    facts = play("attacked", "fallback", victim, "SIGSTOP", "inside")
+@pytest.mark.parametrize(
+    ("victim", "moment"), [("helper", 0), ("helper", "inside"), ("keeper", "inside")]
+)
+def test_a_stopped_helper_still_gives_its_result(victim, moment):
+    facts = play("attacked", "fallback", victim, "SIGSTOP", moment)
     assert (facts["outcome"], facts["seen"]) == ("fallback", [])
 
 
