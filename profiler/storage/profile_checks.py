@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from profile_codelet.profiler.model.code import Loop
 from profile_codelet.profiler.model.profile import Profile, Row, RowRun, Run, Trace
 from profile_codelet.profiler.model.recording import NO_THREAD, UNFOLLOWED, Amount, SampleGroup
+from profile_codelet.profiler.storage.profile_values import impossible_values
 
 MOST_LOOP_DEPTH = 200
 
@@ -14,9 +15,21 @@ class DamageError(ValueError):
 
 
 def check_trace(trace: Trace) -> None:
+    check_values(trace)
+    _check_trace(trace)
+
+
+def check_values(root: object) -> None:
+    for fault in impossible_values(root):
+        raise DamageError(fault)
+
+
+def _check_trace(trace: Trace) -> None:
     recording, code = trace.recording, trace.code
     slices, frames = len(recording.serial_s), recording.frames
     _require(recording.wall_s >= 0 and recording.slice_s > 0 and slices > 0, "it has no time axis")
+    covered_s = (slices - 1) * recording.slice_s, slices * recording.slice_s
+    _require(covered_s[0] / 2 <= recording.wall_s <= covered_s[1] * 2, "its slices miss its length")
     if pace := recording.pace:
         _require(0.5 < pace.work_ns < 1e12 and 0 <= pace.error < 100, "its pace is impossible")
     _require(len(code.places) == len(frames), "a frame has no place in the code")
@@ -41,9 +54,10 @@ def check_trace(trace: Trace) -> None:
 
 
 def check_profile(profile: Profile) -> None:
+    check_values(profile)
     _check_tree(profile.rows, len(profile.runs))
     for index, run in enumerate(profile.runs):
-        check_trace(run.trace)
+        _check_trace(run.trace)
         _check_run(run, [figures for row in profile.rows if (figures := row.runs[index])])
         linked = [node.row for node in run.stacks if node.row is not None]
         for row in profile.rows:
@@ -72,6 +86,11 @@ def _check_run(run: Run, figures: Sequence[RowRun]) -> None:
     named += [(it.function, it.loop) for it in diagnosis.loops]
     named += [(it.function, None) for it in diagnosis.heat]
     _require(all(len(it.addresses) == len(it.cpu_s) for it in diagnosis.heat), "heat is cut off")
+    streams = (stream for it in diagnosis.loops for stream in it.cost.streams)
+    strides = (it.stride_bytes for it in streams if it.pattern == "strided")
+    _require(None not in strides, "a stride is missing")
+    if roof := diagnosis.roofline:
+        _require(roof.ceiling_gflops > 0, "its roofline has no ceiling")
     _require(known.issuperset(named), "a row's code is missing")
     _require(
         all(node.parent is None or 0 <= node.parent < i for i, node in enumerate(run.stacks)),

@@ -18,14 +18,13 @@ from profile_codelet.profiler.storage.profile_checks import (
     check_profile,
     check_trace,
 )
+from profile_codelet.profiler.storage.profile_size import DecodedSize, check_timelines
 
 VERSION = 1
 FIRST_LINE = re.compile(rb"profile-codelet profile (\d{1,9})\n")
 MOST_UNPACKED_MIB = 256
-READ_BYTES = 1 << 16
+READ_BYTES = 1 << 14
 GZIP_STREAM = 16 + zlib.MAX_WBITS
-
-Decoded = TypeVar("Decoded")
 
 
 class _BareRun(msgspec.Struct):
@@ -36,6 +35,9 @@ class _BareProfile(msgspec.Struct):
     """Decoding into this skips the rows."""
 
     runs: tuple[_BareRun, ...]
+
+
+Decoded = TypeVar("Decoded", Profile, _BareProfile)
 
 
 def encode_profile(profile: Profile) -> bytes:
@@ -73,6 +75,8 @@ def _naming_faults(path: Path) -> Iterator[None]:
         yield
     except OSError as error:
         raise UserError(f"cannot read {path}: {error.strerror}") from error
+    except MemoryError as error:
+        raise UserError(f"{path} does not fit in memory; raise `ulimit -v`") from error
     except RecursionError as error:
         raise UserError(f"{path} is nested far deeper than any profile") from error
     except (zlib.error, msgspec.DecodeError, UnicodeDecodeError, DamageError) as error:
@@ -83,15 +87,19 @@ def _decode(path: Path, kind: type[Decoded]) -> Decoded:
     with path.open("rb") as file:
         _check_first_line(path, file.readline(64))
         unpacker = zlib.decompressobj(GZIP_STREAM)
-        body = bytearray()
+        body, size = bytearray(), DecodedSize(path)
         while not unpacker.eof:
             chunk = file.read(READ_BYTES)
             if not chunk:
                 raise UserError(f"{path} is truncated; copy or record it again")
-            body += unpacker.decompress(chunk)
+            body += (text := unpacker.decompress(chunk))
+            size.add(chunk, text)
             if len(body) > MOST_UNPACKED_MIB << 20:
                 raise UserError(f"{path} unpacks to more than the limit of {MOST_UNPACKED_MIB} MiB")
-    return msgspec.json.decode(body, type=kind)
+    size.check()
+    decoded = msgspec.json.decode(body, type=kind)
+    check_timelines(path, (run.trace for run in decoded.runs), len(body))
+    return decoded
 
 
 def _check_first_line(path: Path, line: bytes) -> None:
