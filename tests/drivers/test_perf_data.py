@@ -1,21 +1,27 @@
 """`report` on files that the real `perf record` wrote, against the real `perf report`."""
 
+import os
 import random
 import re
 import shutil
+import struct
 import subprocess
 
 import pytest
+import zstandard
 from pytest import approx
 
 from profile_codelet.drivers.profiles import open_profile
 from profile_codelet.profiler.model.errors import UserError
+from tests.support.cli import run_cli
 from tests.support.exports import function_shares, report_json
+from tests.support.memory_cap import cap_memory
 from tests.support.permissions import require_perf_events
 from tests.support.programs import build
 from tests.support.tools import require
 
 SOURCE = "report/two_phases.c"
+SMALL_MEMORY_BYTES = 200 << 20
 
 
 @pytest.fixture(autouse=True)
@@ -117,3 +123,68 @@ def test_damage_gets_a_message_and_an_unfinished_file_is_read(tmp_path):
     # A killed perf leaves the size of the data at zero.
     path.write_bytes(whole[:48] + bytes(8) + whole[56 : len(whole) // 2])
     assert "did not finish" in open_profile(path).runs[0].warnings[0]
+
+
+def capped_report(path):
+    return run_cli("report", path, preexec_fn=lambda: cap_memory(SMALL_MEMORY_BYTES))
+
+
+def with_data(path, *parts):
+    """Puts records, or that many bytes of holes, after the samples. The features are dropped."""
+    whole = path.read_bytes()
+    start, size = struct.unpack_from("=QQ", whole, 40)
+    with path.open("wb") as file:
+        file.write(whole[: start + size])
+        for part in parts:
+            file.seek(part, os.SEEK_CUR) if isinstance(part, int) else file.write(part)
+        end = file.truncate()
+        file.seek(48)
+        file.write(struct.pack("=Q16x32x", end - start))
+
+
+def test_an_event_without_time_stamps_is_named(tmp_path):
+    path = perf_record(tmp_path / "perf.data", "-N", "-e", "cpu-clock,task-clock/time=0/")
+    with pytest.raises(UserError, match="one of its events has no time stamps"):
+        open_profile(path)
+
+
+def test_a_file_larger_than_the_memory_is_read_and_padding_is_named(tmp_path):
+    path = perf_record(tmp_path / "perf.data", "-N")
+    samples = open_profile(path).runs[0].samples
+    # Records of a kind that perf may add one day, each as long as a record can be.
+    with_data(path, *[struct.pack("=IHH", 200, 0, 65_528), 65_520] * (SMALL_MEMORY_BYTES // 65_000))
+    done = capped_report(path)
+    assert (done.returncode, done.stderr) == (0, "")
+    assert f"{samples:,} samples" in done.stdout
+    os.truncate(path, 3 << 30)
+    done = capped_report(path)
+    path.unlink()
+    assert done.returncode == 2
+    assert "MiB follow the end of the recording" in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("record", "count"),
+    [
+        (struct.pack("=IHHQIIQQ", 9, 2, 40, 0x1000, 1, 1, 1, 1), 200_000),
+        (struct.pack("=IHH", 68, 0, 8), 200_000),
+    ],
+    ids=["samples", "rounds"],
+)
+def test_compressed_records_cannot_unpack_without_end(tmp_path, record, count):
+    path = perf_record(tmp_path / "perf.data", "-N", program=require("true"))
+    packed = zstandard.compress(record * count)
+    with_data(path, (struct.pack("=IHH", 81, 0, 8 + len(packed)) + packed) * 1000)
+    with pytest.raises(UserError, match="unpacks past the limit"):
+        open_profile(path)
+
+
+def test_a_header_cannot_ask_for_gigabytes(tmp_path):
+    path = perf_record(tmp_path / "perf.data", "-N", program=require("true"))
+    content = bytearray(path.read_bytes())
+    entry_bytes, first = struct.unpack_from("=QQ", content, 16)
+    struct.pack_into("=QQ", content, first + entry_bytes - 16, 0, 3 << 30)
+    path.write_bytes(content)
+    os.truncate(path, 3 << 30)
+    with pytest.raises(UserError, match="header passes the limit"):
+        open_profile(path)

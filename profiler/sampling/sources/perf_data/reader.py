@@ -1,6 +1,5 @@
 """A perf.data file as a capture."""
 
-import mmap
 import os
 import struct
 from collections.abc import Iterator
@@ -17,8 +16,10 @@ from profile_codelet.profiler.sampling.settings import Method
 from profile_codelet.profiler.sampling.sources.perf.attributes import Field, Option
 from profile_codelet.profiler.sampling.sources.perf_data import container as layout
 from profile_codelet.profiler.sampling.sources.perf_data.binaries import find_images
-from profile_codelet.profiler.sampling.sources.perf_data.container import Container, UnreadableError
+from profile_codelet.profiler.sampling.sources.perf_data.container import Container, FileBytes
+from profile_codelet.profiler.sampling.sources.perf_data.errors import UnreadableError
 from profile_codelet.profiler.sampling.sources.perf_data.stream import BatchStream
+from profile_codelet.profiler.storage.profile_checks import DamageError, check_values
 
 
 def is_perf_data(path: Path) -> bool:
@@ -39,14 +40,15 @@ def open_perf_data(path: Path) -> Iterator[tuple[Capture, Subject]]:
     """The capture's images can be read until the context ends."""
     if path.is_dir():
         raise UserError(f"cannot read {path}: `perf record --threads` wrote it; record without")
-    with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
+    with path.open("rb") as file:
         with _naming_faults(path):
-            container = layout.open_container(content)
+            container = layout.open_container(FileBytes(file.fileno()))
             stream = BatchStream(container)
         method = Method("perf.data", stream.event, stream.frequency_hz)
         with closing(Pipeline(method, is_live=False)) as pipeline:
             with _naming_faults(path):
                 capture, build_ids = _aggregate(stream, pipeline)
+                check_values(capture.recording)
             images, doubts = find_images(capture, container.build_ids | build_ids, [path.parent])
             recording = replace(
                 capture.recording,
@@ -62,6 +64,14 @@ def _naming_faults(path: Path) -> Iterator[None]:
         yield
     except UnreadableError as error:
         raise UserError(f"cannot read {path}: {error}") from error
+    except DamageError as error:
+        raise UserError(f"cannot read {path}: it is damaged ({error})") from error
+    except OSError as error:
+        raise UserError(f"cannot read {path}: {error.strerror}") from error
+    except MemoryError as error:
+        raise UserError(
+            f"cannot read {path}: it does not fit in memory; raise `ulimit -v`"
+        ) from error
     except (struct.error, IndexError, OverflowError) as error:
         raise UserError(f"cannot read {path}: it is truncated or damaged") from error
 

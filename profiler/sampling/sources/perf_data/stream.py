@@ -17,11 +17,8 @@ from profile_codelet.profiler.sampling.sources.perf.attributes import (
 )
 from profile_codelet.profiler.sampling.sources.perf.cycles import CycleClock
 from profile_codelet.profiler.sampling.sources.perf.records import Layout, RecordParser
-from profile_codelet.profiler.sampling.sources.perf_data.container import (
-    Container,
-    Record,
-    UnreadableError,
-)
+from profile_codelet.profiler.sampling.sources.perf_data.container import Container, Record
+from profile_codelet.profiler.sampling.sources.perf_data.errors import UnreadableError
 
 _TIME_EVENTS = {
     (TYPE_HARDWARE, 0): "cycles",
@@ -33,6 +30,9 @@ _DUMMY_EVENT = (TYPE_SOFTWARE, 9)
 _NEEDED = Field.IP | Field.TID | Field.TIME
 _FINISHED_ROUND = 68
 _CALIBRATION_SAMPLES = 50_000
+_SMALLEST_BATCH = 1000
+# Two rounds of the default buffers of 500 CPUs, if all are full of the shortest samples.
+_MOST_UNSORTED_RECORDS = 16_000_000
 
 
 class BatchStream:
@@ -49,6 +49,11 @@ class BatchStream:
         self.attributes = timed[0]
         if _NEEDED not in self.attributes.fields:
             raise UnreadableError("its samples lack time stamps; record with `--timestamp`")
+        if any(Field.TIME not in it.fields for it, _ in events if _kind(it) != _DUMMY_EVENT):
+            raise UnreadableError(
+                "one of its events has no time stamps, so its records can't be put in order; "
+                "record without `time=0`"
+            )
         kind = _kind(self.attributes)
         self.event = _TIME_EVENTS[kind]
         self.has_other_events = any(_kind(it) not in (kind, _DUMMY_EVENT) for it, _ in events)
@@ -90,8 +95,14 @@ class BatchStream:
                 times_ns = chain(batch.samples.time_ns, (it.time_ns for it in batch.events))
                 latest_ns = max(latest_ns, max(times_ns, default=0))
                 queue.extend(batch)
+                if _size(queue) > _MOST_UNSORTED_RECORDS:
+                    raise UnreadableError(
+                        f"more than the limit of {_MOST_UNSORTED_RECORDS:,} records would have to "
+                        "be sorted at once; record with smaller buffers (`-m`)"
+                    )
             elif record.kind == _FINISHED_ROUND:
-                yield queue.take_until(settled_ns)
+                if _size(queue) >= _SMALLEST_BATCH:
+                    yield queue.take_until(settled_ns)
                 settled_ns = latest_ns
         yield queue.take_until(math.inf)
 
@@ -106,6 +117,10 @@ class BatchStream:
         if isinstance(event, Map) and not event.build_id:
             return event._replace(build_id=self._container.build_ids.get(event.path))
         return event
+
+
+def _size(batch: Batch) -> int:
+    return len(batch.samples) + len(batch.events)
 
 
 def _kind(attributes: Attributes) -> tuple[int, int]:
