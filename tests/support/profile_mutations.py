@@ -104,7 +104,7 @@ def show(profile):
 
 
 def annotate(profile):
-    for function in (None, profile.rows[0].function):
+    for function in (None, *(row.function for row in profile.rows[:1])):
         with suppress(UserError):
             rows = select_rows(profile, None, function, None)
             document = annotation_document(with_analyses(profile, rows), rows)
