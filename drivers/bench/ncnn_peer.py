@@ -1,6 +1,5 @@
 """ncnn as a peer: its float32 forward convolution, by the algorithm that it chooses itself."""
 
-import tempfile
 from contextlib import ExitStack
 from typing import Any
 
@@ -12,6 +11,7 @@ from profile_codelet.codelets.shapes import ConvShape
 from profile_codelet.drivers.bench.errors import PeerError
 from profile_codelet.drivers.bench.peer import OPENMP_LINGER_S, PreparedPeer, Problem
 from profile_codelet.drivers.harness.timing import Contender
+from profile_codelet.profiler.system.files import nameless_file
 
 # ncnn turns some of these on by default, and then no longer computes in float32 on the CPU.
 SHORTCUTS = (
@@ -58,12 +58,12 @@ class _Network:
         for shortcut in SHORTCUTS:
             if hasattr(self._net.opt, shortcut):
                 setattr(self._net.opt, shortcut, False)
-        with tempfile.NamedTemporaryFile("w") as graph, tempfile.NamedTemporaryFile() as weights:
-            print(_graph(shape), file=graph, flush=True)
+        with nameless_file() as graph, nameless_file() as weights:
+            graph.write(f"{_graph(shape)}\n".encode())
             weights.write(FLOAT32_WEIGHTS_TAG + filters.tobytes())
-            weights.flush()
-            _require(self._net.load_param(graph.name), "read the layer")
-            _require(self._net.load_model(weights.name), "transform the weights")
+            graph_path, weights_path = (f"/proc/self/fd/{it.fileno()}" for it in (graph, weights))
+            _require(self._net.load_param(graph_path), "read the layer")
+            _require(self._net.load_model(weights_path), "transform the weights")
 
     def load_images(self, images: Array) -> None:
         """Pack them as ncnn would, which a layer of ncnn's own shows."""

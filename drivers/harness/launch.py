@@ -4,7 +4,6 @@ import os
 import signal
 import subprocess
 import sys
-import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from multiprocessing.connection import Connection, Pipe
@@ -15,6 +14,7 @@ from profile_codelet.drivers.harness.messages import Medians, Refusal, TimedTask
 from profile_codelet.drivers.harness.timing import QUIET_BLAS
 from profile_codelet.profiler.model.errors import UserError
 from profile_codelet.profiler.model.tuning import OK
+from profile_codelet.profiler.system.files import nameless_file
 from profile_codelet.profiler.tuning.process import Outcome, run_command
 
 Message = TypeVar("Message")
@@ -66,7 +66,7 @@ def run_worker(task: TimedTask, limit_s: float) -> tuple[Outcome, Medians | Refu
 
     They converse through a file, where an answer of any length can wait until the worker is gone.
     """
-    with tempfile.TemporaryFile() as file, Connection(os.dup(file.fileno())) as connection:
+    with nameless_file() as file, Connection(os.dup(file.fileno())) as connection:
         descriptor = connection.fileno()
         connection.send(task)
         task_bytes = os.fstat(descriptor).st_size

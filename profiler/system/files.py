@@ -1,6 +1,7 @@
-"""Writes that never leave half a file, and files that are the user's alone."""
+"""Writes that never leave half a file, and files that are private or have no name."""
 
 import contextlib
+import io
 import os
 import stat
 from pathlib import Path
@@ -19,6 +20,15 @@ def open_private(path: str, flags: int) -> int:
     with contextlib.suppress(OSError):  # Some file systems have no modes.
         os.fchmod(descriptor, _PRIVATE_MODE)
     return descriptor
+
+
+def nameless_file() -> io.FileIO:
+    """In memory where that can be had, so that it needs no room in a temporary folder."""
+    with contextlib.suppress(AttributeError, OSError):
+        return io.FileIO(os.memfd_create("profile-codelet"), "r+")
+    import tempfile
+
+    return tempfile.TemporaryFile(buffering=0)
 
 
 def write_atomically(path: Path, data: bytes, *, private: bool = False) -> None:
