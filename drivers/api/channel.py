@@ -28,10 +28,9 @@ class Channel:
         content = pickle.dumps(message)
         rest = memoryview(_LENGTH.pack(len(content)) + content)
         while rest:
-            try:
+            self._wait_until(select.POLLOUT)
+            with suppress(BlockingIOError):
                 rest = rest[self._socket.send(rest, socket.MSG_NOSIGNAL) :]
-            except BlockingIOError:
-                self._wait_until(select.POLLOUT)
 
     def receive(self) -> Any:
         """Raises EOFError or ConnectionError once the other end is closed."""

@@ -14,8 +14,6 @@ from profile_codelet.profiler.system.cache import cache_folder
 from profile_codelet.profiler.system.leftovers import Claim, claim_folder, remove_leftovers
 
 _PREFIX = "profile-codelet-jit-"
-# Nobody can make this folder. Programs then run as they do once a recording's folder has gone.
-_NO_FOLDER = Path(os.devnull, "none")
 
 
 class Runtimes:
@@ -23,7 +21,7 @@ class Runtimes:
 
     def __init__(self, folder: Path | None = None) -> None:
         self._claim = None if folder else _new_folder()
-        self.folder = folder or (self._claim.path if self._claim else _NO_FOLDER)
+        self.folder = folder or (self._claim.path if self._claim else _impossible_folder())
         self.numba = NumbaRuntime(self.folder)
         self.all: tuple[Runtime, ...] = (self.numba,)
 
@@ -51,3 +49,8 @@ def _new_folder() -> Claim | None:
             remove_leftovers(parent, _PREFIX + "{mark}")
             return claim_folder(parent, _PREFIX)
     return None
+
+
+def _impossible_folder() -> Path:
+    """Programs then run as they do once a folder has gone. Its name still marks the recording."""
+    return Path(os.devnull, _PREFIX + os.urandom(6).hex())
