@@ -2,9 +2,10 @@
 
 import os
 import pickle
-import tempfile
 from contextlib import suppress
 from typing import TYPE_CHECKING
+
+from profile_codelet.profiler.system.files import nameless_file
 
 if TYPE_CHECKING:
     from profile_codelet.profiler.analysis.codemap.mapping import KnownCode
@@ -14,7 +15,7 @@ class KnownCodeFile:
     """A nameless file that forks share. They take turns, and may be killed in the middle."""
 
     def __init__(self) -> None:
-        self._file = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
+        self._file = nameless_file()
 
     def read(self) -> "KnownCode":
         self._file.seek(0)

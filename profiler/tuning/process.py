@@ -11,6 +11,7 @@ from dataclasses import dataclass
 
 from profile_codelet.profiler.model.errors import UserError
 from profile_codelet.profiler.model.tuning import OK
+from profile_codelet.profiler.system.shortages import explain_shortage
 
 KEPT_BYTES = 4 << 20
 _CHUNK_BYTES = 1 << 20  # The most that a pipe holds.
@@ -72,7 +73,7 @@ def run_command(
         try:
             launcher = _start_launcher(argv, limit_s, environment, launcher_fd, pass_fds)
         except OSError as error:
-            return Outcome("failed", f"cannot run {argv[0]}: {error.strerror}")
+            return Outcome("failed", _cannot_run(argv[0], error))
         finally:
             os.close(launcher_fd)
         assert launcher.stdout
@@ -145,11 +146,15 @@ def _read_until_reported(pipes: Sequence[int], report_fd: int) -> list[str]:
     return [output.text() for output in outputs.values()]
 
 
+def _cannot_run(program: str, error: OSError) -> str:
+    return f"cannot run {program}: {explain_shortage(error) or error.strerror}"
+
+
 def _judge(
     exec_errno: int, timed_out: int, wait_status: int, program: str, limit_s: float
 ) -> tuple[str, str]:
     if exec_errno:
-        return "failed", f"cannot run {program}: {os.strerror(exec_errno)}"
+        return "failed", _cannot_run(program, OSError(exec_errno, os.strerror(exec_errno)))
     if timed_out:
         return "timeout", f"stopped at the limit of {limit_s:.4g} s"
     code = os.waitstatus_to_exitcode(wait_status)

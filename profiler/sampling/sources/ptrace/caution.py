@@ -40,10 +40,9 @@ class Caution:
         """
         return now_s < self._restless_until_s or self._transfers
 
-    @property
-    def may_take_cpu(self) -> bool:
+    def may_take_cpu(self, now_s: float) -> bool:
         """A scheduler may let us in only at a system call, and would then never give a sample."""
-        return self._calls_in_a_row < _MOST_CALLS_IN_A_ROW
+        return self._calls_in_a_row < _MOST_CALLS_IN_A_ROW and now_s >= self._waived_until_s
 
     def has_respite(self, now_s: float) -> bool:
         return now_s < self._respite_until_s
@@ -65,7 +64,6 @@ class Caution:
         """For a thread that needs a waiver. It gets one while it sleeps in harmless calls only."""
         self._transfers = is_in_transfer
         self._waived_until_s = -math.inf if is_in_transfer else now_s + _WAIVER_S
-        self._restless_until_s = now_s + _RESTLESS_S
         self._evidence, self.misses = _UNKNOWN, 0
 
     def note_visit(self, evidence: Evidence, has_slept: bool, missed: bool, now_s: float) -> None:

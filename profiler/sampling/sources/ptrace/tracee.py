@@ -91,7 +91,7 @@ class Tracee:
                 caution.evidence(now_s),
                 stat.cpu,
                 may_wait,
-                caution.may_take_cpu and not stat.is_real_time,  # It would never let us have it.
+                caution.may_take_cpu(now_s) and not stat.is_real_time,  # That would never yield.
                 caution.is_restless(now_s),
                 stack_bytes,
             )
