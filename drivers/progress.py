@@ -28,5 +28,6 @@ def progress(description: str, total: float | None) -> Iterator[Callable[[float]
         transient=True,
         redirect_stdout=False,
     ) as display:
+        display.console.show_cursor()  # Ctrl-Z would leave the shell without one.
         task = display.add_task(printable(description), total=total)
         yield lambda amount: display.update(task, advance=amount, refresh=True)

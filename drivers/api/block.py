@@ -93,6 +93,7 @@ class ProfiledBlock:
             resources.callback(self._agent.stop)
             resources.enter_context(_environment(runtimes.environment(os.environ)))
             self._helper.start()
+            resources.enter_context(_environment(self._helper.permission_for_children()))
             self._resources = resources.pop_all()
         return self
 

@@ -13,7 +13,12 @@ from profile_codelet.drivers.api.channel import Channel
 from profile_codelet.drivers.api.shortages import naming_shortages
 from profile_codelet.profiler.model.errors import UserError
 from profile_codelet.profiler.model.profile import Profile
+from profile_codelet.profiler.runtimes.numba.agent.profile_codelet_agent import (
+    TRACER_VARIABLE,
+    tracing,
+)
 from profile_codelet.profiler.sampling.process.child import allow_tracing_by
+from profile_codelet.profiler.system import procfs
 from profile_codelet.profiler.system.standard_streams import above_standard_streams
 from profile_codelet.profiler.system.unseen.program import UnseenProgram
 
@@ -55,6 +60,13 @@ class Helper:
         self._ask(self._request)
         allow_tracing_by(self._process.pid)
         self._ask("start")
+
+    def permission_for_children(self) -> dict[str, str]:
+        """After `start`: what their environment needs where Yama would keep the fallback out."""
+        if procfs.yama_scope() != 1:
+            return {}
+        tracing.allow_tracer_in_forks(TRACER_VARIABLE)
+        return {TRACER_VARIABLE: str(self._process.pid)}
 
     def stop(self) -> dict[str, float]:
         """Returns the share of the time of each sampled Numba symbol that has no lines."""

@@ -1,5 +1,6 @@
 """What is particular to the fallback, which follows a program without staying attached."""
 
+import json
 import os
 import signal
 import subprocess
@@ -11,7 +12,7 @@ from pytest import approx
 from profile_codelet.profiler.model.errors import UserError
 from profile_codelet.profiler.sampling.sources.ptrace import births
 from profile_codelet.profiler.system import procfs
-from tests.support.cli import run_cli
+from tests.support.cli import UNPRIVILEGED, run_cli
 from tests.support.programs import build
 from tests.support.sampled import Totals, attached, launched, program, running, sample, wait_until
 
@@ -115,3 +116,22 @@ def test_under_yama_a_program_that_cannot_run_is_refused(tmp_path):
     noise.chmod(0o755)
     done = under_yama("--", noise)
     assert (done.returncode, "neither an ELF" in done.stderr) == (2, True)
+
+
+@pytest.mark.parametrize("method", ["fork", "spawn"])
+def test_a_block_follows_its_python_children(method, tmp_path):
+    """Under Yama, each of them must allow it."""
+    (script := tmp_path / "pool.py").write_text(
+        "import multiprocessing, os, zlib, profile_codelet\n"
+        "if __name__ == '__main__':\n"
+        "    with profile_codelet.profile(sampler='fallback') as run:\n"
+        f"        with multiprocessing.get_context('{method}').Pool(1) as pool:\n"
+        "            pool.apply(zlib.compress, [os.urandom(20 << 20)])\n"
+        "    print(run.result.to_json())"
+    )
+    done = subprocess.run([*UNPRIVILEGED, sys.executable, script], capture_output=True, check=True)
+    export = json.loads(done.stdout)
+    assert not any("could not be sampled" in it for it in export["runs"][0]["warnings"])
+    assert (
+        sum(row["runs"][0]["samples"] for row in export["rows"] if row["kind"] == "function") > 15
+    )

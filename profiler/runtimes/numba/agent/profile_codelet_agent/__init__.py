@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 
 JOURNAL_VARIABLE = "PROFILE_CODELET_JIT_JOURNALS"
 CACHE_VARIABLE = "PROFILE_CODELET_JIT_CACHE"
+TRACER_VARIABLE = "PROFILE_CODELET_TRACER"
 
 
 class Agent:
@@ -87,5 +88,13 @@ class _NotifyingLoader:
 
 
 def start_from_environment() -> None:
+    if TRACER_VARIABLE in os.environ:
+        from contextlib import suppress
+
+        with suppress(ImportError):  # A Python may lack ctypes.
+            from . import tracing
+
+            tracing.allow_tracer(TRACER_VARIABLE)
+            tracing.allow_tracer_in_forks(TRACER_VARIABLE)
     if JOURNAL_VARIABLE in os.environ:
         Agent(os.environ[JOURNAL_VARIABLE], os.environ.get(CACHE_VARIABLE, "")).start()
