@@ -204,12 +204,12 @@ class Session:
         now_s = time.monotonic()
         if may_have_ended and not self._root_ended:
             self._notice_root_end()
-        is_due = self._root_ended or now_s >= self._last_batch_s + self._calm_wait_s(now_s)
         if self._is_starved:
             self._read_clocks(of_threads=False)
         horizon_ns = self._drain(everything=self._root_ended)
         if self._is_starved and not self._root_ended:
             horizon_ns = min(horizon_ns, self._caught_up_ns + _THRIFTY_BATCH_NS)
+        is_due = self._root_ended or now_s >= self._last_batch_s + self._calm_wait_s(now_s)
         if is_due:
             self._feed(horizon_ns)
         self._is_starved = now_s < self._started_s + _THRIFT_S and self._starvation.is_severe()

@@ -13,7 +13,7 @@ _ATTEMPTS = 2
 
 
 def run_in_copy(work: Callable[[], object], held: AbstractContextManager[object]) -> list[int]:
-    """Returns the pids of the copies. `held` is a lock that the work needs, taken for the fork.
+    """Returns the pids of the copies. `held` is a lock that the work needs.
 
     The work must compute, not sleep. A copy that makes no progress was stopped, or waits for a
     lock that another thread had at the fork, such as malloc's; another copy then takes its place.
@@ -21,12 +21,11 @@ def run_in_copy(work: Callable[[], object], held: AbstractContextManager[object]
     pids = []
     for _ in range(_ATTEMPTS):
         with held:
-            pid = fork_unseen()
-        if pid == 0:
-            try:
-                work()
-            finally:
-                os._exit(0)
+            if (pid := fork_unseen()) == 0:
+                try:
+                    work()
+                finally:
+                    os._exit(0)
         copy = UnseenChild(pid)
         try:
             pids.append(pid)
