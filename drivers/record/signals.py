@@ -27,6 +27,7 @@ class Interruptions:
         self._witness: Witness | None = None
 
     def __enter__(self) -> Self:
+        signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # If ignored, we could wait for no child.
         self._previous_mask = signal.pthread_sigmask(signal.SIG_BLOCK, _WATCHED)
         return self
 

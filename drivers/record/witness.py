@@ -7,7 +7,6 @@ in its process group, session and cgroup, and with its words in its command line
 import contextlib
 import ctypes
 import os
-import select
 import signal
 import socket
 import struct
@@ -32,6 +31,7 @@ class Witness:
         self._program_pid = program_pid
         self._seen_s: dict[tuple[int, int], float] = {}
         self._socket, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
+        self._socket.settimeout(_ANSWER_S)
         with theirs:
             self._pid = os.fork()
             if self._pid == 0:
@@ -61,8 +61,6 @@ class Witness:
         os.waitpid(self._pid, 0)
 
     def _receive(self) -> tuple[int, int] | None:
-        if not select.select([self._socket], [], [], _ANSWER_S)[0]:
-            raise TimeoutError
         number, sender = _MESSAGE.unpack(self._socket.recv(_MESSAGE.size))
         return (number, sender) if number else None
 

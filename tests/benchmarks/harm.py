@@ -9,6 +9,8 @@ from functools import partial
 from tests.support.harm_trials import run_trial
 from tests.support.sampled import program
 
+TRANSFERS_PER_TRIAL, WAITS_PER_TRIAL = 24, 6  # As in traffic.c.
+
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
@@ -27,9 +29,12 @@ def main():
                 print(trial, flush=True)
     print(f"{len(trials)} trials, {sum(bool(it.strikes) for it in trials)} with a kill or a stop")
     print(f"output or status differed in {sum(not it.agrees for it in trials)}")
-    for name in ("short_transfers", "interruptions"):
-        counts = [getattr(trial, name) for trial in trials]
-        print(f"{name}: {sum(counts)}, in {sum(map(bool, counts))} trials")
+    print(
+        f"EINTR: {sum(it.interruptions for it in trials)} in {WAITS_PER_TRIAL * len(trials)} waits"
+    )
+    for channel in sorted({it.channel for it in trials}):
+        counts = [it.short_transfers for it in trials if it.channel == channel]
+        print(f"{channel}: {sum(counts)} short of {TRANSFERS_PER_TRIAL * len(counts)} transfers")
 
 
 if __name__ == "__main__":

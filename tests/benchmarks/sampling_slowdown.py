@@ -49,6 +49,7 @@ print(*ends)
 """
 PARTS = {
     "one-thread": (lambda: [program("steady_work", "-lm"), 1], [*OURS, *PEERS]),
+    "naps": (lambda: [program("steady_work", "-lm"), 1, "naps"], [*OURS]),
     "all-cores": (lambda: [program("steady_work", "-lm"), os.cpu_count()], [*OURS, *PEERS]),
     "codelet": (lambda: [sys.executable, "-c", CODELET], ["perf", "perf record"]),
 }

@@ -29,6 +29,7 @@ PATIENCE_S = 60
 
 class Trial(NamedTuple):
     description: str
+    channel: str
     expected: list[str]
     printed: list[str]
     status: int | None  # Of `record`, unless it was killed.
@@ -78,6 +79,7 @@ def run_trial(seed, sampler):
     told = ", ".join(f"{number.name} to {ours[pid]} at {at:.3f} s" for at, pid, number in strikes)
     return Trial(
         f"seed {seed}: {' '.join([*options, *scenario])}; {told}",
+        scenario[0],
         expected,
         printed,
         None if recorder.pid in killed else status,

@@ -63,7 +63,8 @@ class Family:
                 tracee.name = stat.name
                 self._outbox.put(Name(time.monotonic_ns(), pid, tid, stat.name))
             self._mappings.catch_up(pid, tid)
-            return stat.state == "R"
+            has_32_bits = 0 < stat.image[1] < 1 << 32  # Its registers would mean nothing to us.
+            return stat.state == "R" and not has_32_bits
 
     def pass_on(self, sample: Sample) -> None:
         with self._lock:
