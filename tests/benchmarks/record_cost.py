@@ -6,11 +6,13 @@ python -m tests.benchmarks.record_cost latency     the time added from launch to
 python -m tests.benchmarks.record_cost growth [--program loops|gzip|python] [--calls]
                                                    memory and file size at ten times the length
 python -m tests.benchmarks.record_cost deep        --calls on a script that compiles with Numba
+python -m tests.benchmarks.record_cost checkpoint  the time to the first one, among busy threads
 """
 
 import argparse
 import json
 import os
+import signal
 import statistics
 import subprocess
 import sys
@@ -20,6 +22,7 @@ from collections import defaultdict
 from pathlib import Path
 
 from profile_codelet.profiler.system import procfs
+from tests.support.cgroups import limited_group
 from tests.support.cli import COMMAND, UNPRIVILEGED
 from tests.support.sampled import launched, program
 from tests.support.tools import require
@@ -140,8 +143,33 @@ def deep(folder, args):
     )
 
 
+def first_checkpoint_s(command, saved):
+    saved.unlink(missing_ok=True)
+    began_s = time.monotonic()
+    with subprocess.Popen([*map(str, command)], start_new_session=True) as recorder:
+        while not saved.exists() and time.monotonic() < began_s + 60:
+            time.sleep(0.05)
+        os.killpg(recorder.pid, signal.SIGKILL)
+        return time.monotonic() - began_s
+
+
+def checkpoint(folder, args):
+    """In a cgroup, as in a container: there a session of its own gains the saver nothing."""
+    saved = folder / "r.profile"
+    with limited_group(cpus=os.cpu_count()) as confined:
+        for options in ([], ["--calls"], ["--sampler", "fallback"]):
+            record = [*confined, *UNPRIVILEGED, *COMMAND, "record", *options, "-o", saved]
+            for threads in (2, 16, 200, 1000):
+                command = [*record, program("many_threads"), threads, 100]
+                times_s = sorted(first_checkpoint_s(command, saved) for _ in range(3))
+                print(
+                    f"record {' '.join(options):<19}{threads:>5} threads:",
+                    *map("{:.1f}".format, times_s),
+                )
+
+
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (share, latency, growth, deep)}
+    parts = {part.__name__: part for part in (share, latency, growth, deep, checkpoint)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", choices=parts)
     parser.add_argument("--program", choices=ENDLESS_PROGRAMS, default="loops")
