@@ -11,6 +11,7 @@ from profile_codelet.profiler.model.code import Function, SourceRange
 from profile_codelet.profiler.model.profile import Profile, Row, RowRun, Run, StackNode, Trace
 
 FEW_SAMPLES = 100
+_SAMPLES_BEYOND_CHANCE = 10
 
 
 class PlacedNode(NamedTuple):
@@ -110,7 +111,9 @@ def _run(
     trace = figures.trace
     recording = trace.recording
     wall_s = recording.wall_s
-    idle_s = max(0.0, wall_s - figures.whole.elapsed_s)
+    threads = figures.threads()
+    # Sparse samples may miss a stretch that a thread's clock proves was not idle.
+    idle_s = max(0.0, wall_s - max([figures.whole.elapsed_s, *(it.cpu_s for it in threads)]))
     warnings = (
         *_sampling_warnings(figures),
         *quota_warnings(trace, figures.cpu_s, idle_s),
@@ -123,7 +126,7 @@ def _run(
         trace=trace,
         cpu_s=figures.cpu_s,
         samples=figures.whole.hits,
-        threads=figures.threads(),
+        threads=threads,
         serial_pct=min(100.0, 100 * sum(recording.serial_s) / wall_s) if wall_s else None,
         idle_s=idle_s,
         unfollowed_pct=calls.unfollowed_pct() if calls else None,
@@ -134,7 +137,12 @@ def _run(
 
 def _sampling_warnings(figures: RunFigures) -> Iterator[str]:
     recording, samples = figures.trace.recording, figures.whole.hits
-    if not samples:
+    if not samples and figures.cpu_s * recording.frequency_hz > _SAMPLES_BEYOND_CHANCE:
+        yield (
+            f"No samples: all {1000 * figures.cpu_s:.1f} ms of CPU time passed in the kernel, or "
+            "where the sampler could not look."
+        )
+    elif not samples:
         yield (
             f"No samples: the run was too short or too idle, with {1000 * figures.cpu_s:.1f} ms of "
             "CPU time. Give it more work, or raise --frequency."

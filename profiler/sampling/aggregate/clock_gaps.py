@@ -51,6 +51,19 @@ def _enter(
                 slices[index][thread, frame].cpu_ns += time_ns * gap_ns / total_ns
 
 
+def slice_lengths_ns(slices: list[Slice], slice_ns: float) -> list[float]:
+    """A sample lies whole in one slice, which so may hold time that passed in its neighbours."""
+    sampled_ns = [sum(cell.elapsed_ns for cell in cells.values()) for cells in slices]
+    lengths_ns = [slice_ns] * len(slices)
+    for index, needed_ns in enumerate(sampled_ns):
+        for other in sorted(range(len(slices)), key=lambda other: abs(other - index)):
+            lent_ns = min(needed_ns - lengths_ns[index], lengths_ns[other] - sampled_ns[other])
+            if lent_ns > 0:
+                lengths_ns[index] += lent_ns
+                lengths_ns[other] -= lent_ns
+    return lengths_ns
+
+
 def share_elapsed(cells: Slice, length_ns: float, waiting_frames: Set[int]) -> float:
     """Gives the time without samples its share of a slice, and returns the gain in serial time.
 

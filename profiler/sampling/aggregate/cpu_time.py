@@ -87,7 +87,10 @@ class CpuTime(Aggregator):
         slices = time_slices(self._cells, wall_ns)
         slice_ns = wall_ns / len(slices)
         self._settle(slices, slice_ns, samples_lost=bool(recording.lost or recording.throttled))
-        serial_ns = [clock_gaps.share_elapsed(it, slice_ns, self._waiting_frames) for it in slices]
+        serial_ns = [
+            clock_gaps.share_elapsed(*each, self._waiting_frames)
+            for each in zip(slices, clock_gaps.slice_lengths_ns(slices, slice_ns), strict=True)
+        ]
         for amount in amounts(self._serial, wall_ns, len(slices)):
             serial_ns[amount.slice] += amount.value
         frames = {}

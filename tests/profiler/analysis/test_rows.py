@@ -180,3 +180,14 @@ def test_a_library_function_lists_the_users_loop_and_not_the_librarys_own():
     kernel = figures(profile, "kernel")
     assert [profile.rows[it.row].name for it in kernel.calling_loops] == ["Loop 0"]
     assert [profile.rows[it.row].name for it in kernel.callers] == ["Loop 1"]
+
+
+def test_the_time_of_a_threads_clock_is_never_idle():
+    trace = TraceBuilder(wall_s=1).function("solve").spend(0.8, "solve", elapsed_s=0.1).build()
+    assert single_profile(trace).runs[0].idle_s == approx(0.2)
+
+
+@pytest.mark.parametrize(("cpu_s", "cause"), [(0.001, "too short"), (0.8, "in the kernel")])
+def test_a_run_without_samples_is_told_why(cpu_s, cause):
+    trace = TraceBuilder(wall_s=1).function("solve").spend(cpu_s, "solve", hits=0).build()
+    assert cause in single_profile(trace).runs[0].warnings[0]

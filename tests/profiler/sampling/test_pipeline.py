@@ -63,6 +63,19 @@ def test_elapsed_time_sees_phases_much_shorter_than_a_slice():
     assert totals(fold(events, 4000), "elapsed_s") == approx({0x10: 2, 0x20: 2})
 
 
+@pytest.mark.parametrize("period_ms", [10, 50, 100])
+def test_samples_longer_than_a_slice_leave_no_idle_time(period_ms):
+    """Two threads take turns, and each spends a tenth of its time in the kernel."""
+    events = [
+        Sample(end_ms * MS, 1, 1 + turn % 2, SERIAL, 0.9 * period_ms * MS)
+        for turn, end_ms in enumerate(range(period_ms, 401, period_ms))
+    ]
+    events += [ThreadClock(400 * MS, tid, 200 * MS, 20 * MS) for tid in (1, 2)]
+    elapsed_s = totals(fold(events, 400), "elapsed_s")
+    assert elapsed_s[0x10] == approx(0.36, rel=0.1)
+    assert 0.36 <= elapsed_s.total() <= 0.4001
+
+
 def test_spinning_gets_the_time_in_which_nobody_works():
     recording = fold(hits(1, SPIN, 0, 200) + hits(2, SERIAL, 0, 100), 200)
     assert totals(recording, "elapsed_s") == approx({0x10: 0.1, 0x30: 0.1})
