@@ -16,6 +16,10 @@ class Pass(Enum):
     def codelet_name(self) -> str:
         return f"cache_block_conv_{self.value}"
 
+    @property
+    def description(self) -> str:
+        return self.name.lower().replace("_", "-")
+
     def dims(self, shape: ConvShape) -> tuple[Dims, Dims, Dims]:
         """The dimensions of the two operands and of the result."""
         x, w, y = shape.input_dims, shape.filter_dims, shape.output_dims

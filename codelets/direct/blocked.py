@@ -90,11 +90,7 @@ def _doublings(least: int, most: int) -> set[int]:
 
 BLOCKED = {
     conv_pass: BlockedCodelet(
-        conv_pass, f"{what} convolution: direct, cache-blocked, register-tiled"
+        conv_pass, f"{conv_pass.description} convolution: direct, cache-blocked, register-tiled"
     )
-    for conv_pass, what in (
-        (Pass.BACKWARD_DATA, "backward-data"),
-        (Pass.FORWARD, "forward"),
-        (Pass.BACKWARD_WEIGHTS, "backward-weights"),
-    )
+    for conv_pass in (Pass.BACKWARD_DATA, Pass.FORWARD, Pass.BACKWARD_WEIGHTS)
 }

@@ -16,24 +16,42 @@ from profile_codelet.codelets.winograd.design import WinogradDesign
 # Larger tiles round five times worse, too near the bound for an estimate to vouch for them.
 ERROR_PER_TERM = {2: 3e-7, 3: 1.2e-6, 4: 1.8e-6}
 CAREFUL_TILES = tuple(ERROR_PER_TERM)
+# The same for a tile of the weights pass, where the long sums add more than the transforms do.
+ERROR_PER_TILE = 4e-6
 
 
-def error_estimate(design: WinogradDesign, images: Array, filters: Array) -> float:
+def error_estimate(design: WinogradDesign, images: Array, second: Array) -> float:
     """The largest absolute error to expect; not finite if an operand is not.
 
-    Channels that are alike round alike, and their errors add up. On top of that comes the scatter
+    Terms that are alike round alike, and their errors add up. On top of that comes the scatter
     of independent errors, at three standard deviations.
     """
     with np.errstate(all="ignore"):
-        terms = _term_sizes(images, filters.swapaxes(0, 1) if design.backward else filters)
-        sizes = terms.sum(axis=1) + 3 * np.linalg.norm(terms, axis=1)
-    underflow = float(np.finfo(np.float32).smallest_normal)
-    return ERROR_PER_TERM[design.tile] * float(sizes.max()) + underflow
+        if design.for_weights:
+            error = ERROR_PER_TILE * _largest(images) * _gradient_sizes(second, design.tile).max()
+        else:
+            terms = _term_sizes(images, second.swapaxes(0, 1) if design.backward else second)
+            sizes = terms.sum(axis=1) + 3 * np.linalg.norm(terms, axis=1)
+            error = ERROR_PER_TERM[design.tile] * sizes.max()
+    return float(error) + float(np.finfo(np.float32).smallest_normal)
 
 
 def within_bound(estimate: float, result: Array) -> bool:
-    largest = float(np.maximum(result.max(), -result.min()))
-    return estimate <= TOLERANCE * largest < np.inf
+    return estimate <= TOLERANCE * _largest(result) < np.inf
+
+
+def _largest(values: Array) -> float:
+    return float(np.maximum(values.max(), -values.min()))
+
+
+def _gradient_sizes(gradient: Array, tile: int) -> NDArray[np.float64]:
+    """For each channel. What an image's tiles have in common shows in the length of their sum."""
+    rows = np.stack([gradient[:, :, top::tile].sum(axis=2) for top in range(tile)], axis=2)
+    sums = np.stack([rows[..., left::tile].sum(axis=3) for left in range(tile)], axis=3)
+    alike = np.linalg.norm(sums.astype(float), axis=(2, 3)).sum(axis=0)
+    squares = np.einsum("nkhw,nkhw->k", gradient, gradient, dtype=float)
+    sizes: NDArray[np.float64] = alike + 3 * np.sqrt(squares)
+    return sizes
 
 
 def _term_sizes(images: Array, filters: Array) -> NDArray[np.float64]:

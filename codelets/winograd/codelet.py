@@ -1,4 +1,4 @@
-"""The codelets winograd_conv_fp and winograd_conv_bp."""
+"""The codelets winograd_conv_fp, _bp and _wu."""
 
 import dataclasses
 from dataclasses import dataclass
@@ -12,13 +12,13 @@ from profile_codelet.codelets.protocol import Parameter, Plan, Request
 from profile_codelet.codelets.winograd.convolution import WinogradConvolution
 from profile_codelet.codelets.winograd.defaults import default_design
 from profile_codelet.codelets.winograd.design import TILES, WinogradDesign, applies
-from profile_codelet.codelets.winograd.extension import load_extension
 from profile_codelet.codelets.workload import ConvWorkload
 
 TILE_NAMES = {f"{tile}x{tile}": tile for tile in TILES}
+WEIGHTS_BLOCK_UNIT = 24
 SIZES = {
     "block_tiles": "tiles that are transformed together",
-    "band_channels": "channels of the result that are summed together",
+    "band_channels": "output channels that are summed together",
 }
 
 
@@ -35,6 +35,7 @@ class WinogradCodelet:
     def parameters(self, request: Request) -> tuple[Parameter, ...]:
         design = self.design(dataclasses.replace(request, params={}))
         rows, panel = design.registers.rows, design.registers.channels
+        rows = WEIGHTS_BLOCK_UNIT if design.for_weights else rows
         choices = {
             "block_tiles": {min(rows * groups, design.tiles) for groups in (1, 2, 3, 4, 6, 8, 12)},
             "band_channels": {min(panel * panels, design.breadth) for panels in (1, 2, 4, 8)},
@@ -53,16 +54,16 @@ class WinogradCodelet:
         chosen, is_tuned = chosen_params(self.name, request, self.parameters(request))
         design = self.design(dataclasses.replace(request, params=chosen))
         request = dataclasses.replace(request, params=_params_of(design))
-        filters, scratch = load_extension(request.isa).sizes(design.fields)
-        floats = design.source.size + design.target.size + filters + request.threads * scratch
+        floats = design.source.size + design.second_floats + design.target.size
+        floats += request.threads * design.scratch_floats
         return requests.plan_of(self.conv_pass, request, is_tuned, 4 * floats, design.product_flops)
 
     def prepare(self, plan: Plan) -> ConvWorkload:
         return ConvWorkload(self.name, self.conv_pass, plan, self.bind)
 
-    def bind(self, plan: Plan, images: Array, filters: Array) -> WinogradConvolution:
+    def bind(self, plan: Plan, images: Array, second: Array) -> WinogradConvolution:
         """The planned convolution of the caller's operands."""
-        return WinogradConvolution(self.design(plan.request), plan.request.threads, images, filters)
+        return WinogradConvolution(self.design(plan.request), plan.request.threads, images, second)
 
     def design(self, request: Request) -> WinogradDesign:
         """The request's parameters, and for the others the defaults that suit its tile."""
@@ -87,10 +88,8 @@ def _params_of(design: WinogradDesign) -> dict[str, int | str]:
 
 
 WINOGRAD = {
-    Pass.BACKWARD_DATA: WinogradCodelet(
-        Pass.BACKWARD_DATA, "backward-data convolution: Winograd, for 3×3 filters at stride 1"
-    ),
-    Pass.FORWARD: WinogradCodelet(
-        Pass.FORWARD, "forward convolution: Winograd, for 3×3 filters at stride 1"
-    ),
+    conv_pass: WinogradCodelet(
+        conv_pass, f"{conv_pass.description} convolution: Winograd, for 3×3 filters at stride 1"
+    )
+    for conv_pass in (Pass.BACKWARD_DATA, Pass.FORWARD, Pass.BACKWARD_WEIGHTS)
 }

@@ -10,25 +10,27 @@ from profile_codelet.codelets.winograd.shares import pieces_of, shares_of
 
 
 class WinogradConvolution:
-    """Takes NCHW images and KCRS filters. `run` includes both transforms of the images."""
+    """Takes operands in NCHW and KCRS. `run` includes every transform but that of given filters."""
 
-    def __init__(self, design: WinogradDesign, threads: int, images: Array, filters: Array) -> None:
+    def __init__(self, design: WinogradDesign, threads: int, images: Array, second: Array) -> None:
         self.design = design
         shares = shares_of(design, threads)
         self._pieces = Pieces([pieces_of(design, share, threads) for share in shares])
-        self._extension = load_extension(design.isa)
-        filter_floats, scratch_floats = self._extension.sizes(design.fields)
         self.source = design.source.pack(images)
         self.target = aligned_zeros(design.target.size)
-        self._filters = aligned_zeros(filter_floats)
-        self._scratches = [aligned_zeros(scratch_floats) for _ in shares]
-        plain = np.require(filters, requirements=("C_CONTIGUOUS", "ALIGNED"))
-        self._extension.transform_filters(design.fields, plain, design.backward, self._filters)
+        self._scratches = [aligned_zeros(design.scratch_floats) for _ in shares]
+        extension = load_extension(design.isa)
+        if design.for_weights:
+            self._compute, self._second = extension.weights, design.tiled.pack(second)
+        else:
+            self._compute, self._second = extension.convolve, aligned_zeros(design.second_floats)
+            plain = np.require(second, requirements=("C_CONTIGUOUS", "ALIGNED"))
+            extension.transform_filters(design.fields, plain, design.backward, self._second)
 
     def run(self, part: int) -> None:
-        arrays = self.source, self._filters, self.target, self._scratches[part]
+        arrays = self.source, self._second, self.target, self._scratches[part]
         for piece in self._pieces.taken_by(part):
-            self._extension.convolve(self.design.fields, piece, *arrays)
+            self._compute(self.design.fields, piece, *arrays)
 
     def result(self) -> Array:
         return self.design.target.unpack(self.target)

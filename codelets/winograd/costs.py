@@ -9,6 +9,7 @@ from profile_codelet.codelets.winograd.design import WinogradDesign
 # Measured on Zen 3, and typical of cores with two FMA units.
 FMAS_PER_CYCLE = 1.85
 TRANSFORM_CYCLES_PER_VECTOR = 7.0
+WEIGHTS_TRANSFORM_TILES = 6
 SHARED_CACHE_BYTES_PER_CYCLE, MEMORY_BYTES_PER_CYCLE = 12.0, 5.0
 FILTER_CYCLES_PER_BYTE, ESTIMATE_CYCLES_PER_FLOAT, PACKING_CYCLES_PER_FLOAT = 1.4, 1.0, 8.0
 # How much of the shared cache one run can count on, in units of a core's own L2.
@@ -19,7 +20,7 @@ def filter_bytes(design: WinogradDesign) -> int:
     return 4 * design.points * design.depth * design.breadth
 
 
-def share_cycles(design: WinogradDesign, tiles: int, bands: int) -> float:
+def image_cycles(design: WinogradDesign, tiles: int, bands: int) -> float:
     """Filters stream in during the products, so only the slower of the two counts."""
     registers = design.registers
     channels = min(bands * design.band_width, design.breadth)
@@ -35,15 +36,30 @@ def share_cycles(design: WinogradDesign, tiles: int, bands: int) -> float:
     return max(products, stream) + vectors * TRANSFORM_CYCLES_PER_VECTOR
 
 
+def weights_cycles(design: WinogradDesign, planes: int, bands: int) -> float:
+    """The sums of each block are transformed, which costs as much as a few more tiles would."""
+    lanes = design.registers.lanes
+    depth, channels = planes * lanes, min(bands * design.band_width, design.breadth)
+    rows = design.tiles + WEIGHTS_TRANSFORM_TILES * ceil_div(design.tiles, design.block_tiles)
+    products = design.points * rows * depth * channels / lanes / FMAS_PER_CYCLE
+    vectors = design.points * design.tiles * (depth + channels) / lanes
+    return products + vectors * TRANSFORM_CYCLES_PER_VECTOR
+
+
 def total_cycles(design: WinogradDesign) -> float:
-    return share_cycles(design, design.tiles, design.bands)
+    if design.for_weights:
+        return weights_cycles(design, design.source.planes, design.bands)
+    return image_cycles(design, design.tiles, design.bands)
 
 
 def call_cycles(design: WinogradDesign) -> float:
     """With the filters' transform, on fresh memory, and the pass that estimates the error."""
-    floats = design.source.size + design.target.size
-    extra = filter_bytes(design) * FILTER_CYCLES_PER_BYTE + floats * ESTIMATE_CYCLES_PER_FLOAT
-    return total_cycles(design) + extra
+    estimate = (design.source.size + design.tiled.size) * ESTIMATE_CYCLES_PER_FLOAT
+    if design.for_weights:
+        filters = design.target.size * PACKING_CYCLES_PER_FLOAT
+    else:
+        filters = filter_bytes(design) * FILTER_CYCLES_PER_BYTE
+    return total_cycles(design) + estimate + filters
 
 
 def direct_call_cycles(design: WinogradDesign) -> float:

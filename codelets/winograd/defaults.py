@@ -22,7 +22,16 @@ def default_design(
     candidates = (
         WinogradDesign(conv_pass, shape, isa, size, 1, 1) for size in ([tile] if tile else TILES)
     )
-    return min(map(_blocked, candidates), key=total_cycles)
+    blocked = _blocked_for_weights if conv_pass is Pass.BACKWARD_WEIGHTS else _blocked
+    return min(map(blocked, candidates), key=total_cycles)
+
+
+def _blocked_for_weights(design: WinogradDesign) -> WinogradDesign:
+    """A band's gradients and one plane of patches fill half of L2."""
+    band = min(WIDE_BAND_CHANNELS, design.breadth)
+    tile_bytes = 4 * design.points * (band + design.registers.lanes)
+    blocks = ceil_div(design.tiles, max(1, host.caches().l2_bytes // 2 // tile_bytes))
+    return replace(design, block_tiles=ceil_div(design.tiles, blocks), band_channels=band)
 
 
 def _blocked(design: WinogradDesign) -> WinogradDesign:

@@ -1,5 +1,6 @@
 """The boundary to native/: what each instruction set's extension offers."""
 
+from collections.abc import Callable
 from typing import NamedTuple, Protocol, cast
 
 from profile_codelet.codelets.host import load_build
@@ -10,36 +11,32 @@ Fields = tuple[int, ...]
 
 
 class Share(NamedTuple):
-    """One thread's work, as in `struct share`."""
+    """One thread's work: some bands of some tiles or, in the weights pass, of some planes."""
 
-    first_tile: int
-    end_tile: int
+    first: int
+    end: int
     first_band: int
     end_band: int
 
 
+Compute = Callable[[Fields, Share, Array, Array, Array, Array], None]
+"""Its arrays are the source, the second operand, the target and a scratch area."""
+
+
 class Extension(Protocol):
-    """native/winograd.h has the contracts. Both computations release the GIL."""
+    """native/winograd.h has the contracts. The computations release the GIL."""
+
+    convolve: Compute
+    weights: Compute
 
     def register_tile(self) -> tuple[int, int, int]:
         """The rows, columns and lanes of the sums that are held in registers."""
 
-    def sizes(self, conv: Fields, /) -> tuple[int, int]:
-        """The floats of the transformed filters, and of one thread's scratch area."""
+    def sizes(self, conv: Fields, /) -> tuple[int, int, int]:
+        """The floats of the transformed filters, and of the scratch area of each computation."""
 
     def transform_filters(
         self, conv: Fields, plain: Array, backward: bool, filters: Array, /
-    ) -> None: ...
-
-    def convolve(
-        self,
-        conv: Fields,
-        share: Share,
-        source: Array,
-        filters: Array,
-        target: Array,
-        scratch: Array,
-        /,
     ) -> None: ...
 
 

@@ -1,4 +1,4 @@
-"""Winograd for conv2d and conv2d_backward_data, where every call transforms the filters anew."""
+"""Winograd for conv2d and its two gradients, where every call transforms the filters anew."""
 
 import math
 
@@ -16,26 +16,26 @@ from profile_codelet.codelets.winograd.design import WinogradDesign, applies
 
 
 def is_faster(conv_pass: Pass, shape: ConvShape, isa: str = "auto") -> bool:
-    """Whether one whole call, from NCHW to NCHW, should take less time than a direct one."""
-    if conv_pass not in WINOGRAD or not applies(shape):
+    """Whether one whole call, with its changes of layout, should take less time than a direct one."""
+    if not applies(shape):
         return False
     design = _cheapest(conv_pass, shape, choose_isa(isa))
     return costs.call_cycles(design) < costs.direct_call_cycles(design)
 
 
 def convolve(
-    conv_pass: Pass, images: Array, filters: Array, shape: ConvShape, isa: str, threads: int
+    conv_pass: Pass, images: Array, second: Array, shape: ConvShape, isa: str, threads: int
 ) -> Array | None:
-    """The result in NCHW, or None where the error bound is in doubt: then convolve directly."""
+    """The result, or None where the error bound is in doubt: then convolve directly."""
     codelet = WINOGRAD[conv_pass]
     plan = codelet.plan(Request("c", isa, shape, threads))
     design = codelet.design(plan.request)
     if not (plan.tuned and design.tile in accuracy.CAREFUL_TILES):
         design = _cheapest(conv_pass, shape, plan.request.isa)
-    estimate = accuracy.error_estimate(design, images, filters)
+    estimate = accuracy.error_estimate(design, images, second)
     if not math.isfinite(estimate):
         return None
-    convolution = WinogradConvolution(design, threads, images, filters)
+    convolution = WinogradConvolution(design, threads, images, second)
     with Team(threads) as team:
         team.run(convolution.run)
     result = convolution.result()

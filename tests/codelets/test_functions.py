@@ -86,9 +86,11 @@ def test_arrays_with_any_strides_are_only_read(shape, view):
 
 
 def test_winograd_is_used_where_it_is_faster():
-    x, w, _ = operands(DEFAULT_SHAPE)
+    x, w, dy = operands(DEFAULT_SHAPE)
     by_winograd = single_call.convolve(Pass.FORWARD, x, w, DEFAULT_SHAPE, "auto", 1)
     assert np.array_equal(conv2d(x, w, pad=1), by_winograd)
+    by_winograd = single_call.convolve(Pass.BACKWARD_WEIGHTS, x, dy, DEFAULT_SHAPE, "auto", 1)
+    assert np.array_equal(conv2d_backward_weights(x, dy, w.shape, pad=1), by_winograd)
 
 
 def test_a_nan_spoils_only_the_outputs_that_read_it():

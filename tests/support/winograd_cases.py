@@ -8,11 +8,11 @@ from profile_codelet.codelets.winograd.design import TILES, WinogradDesign
 
 
 def random_designs(isa, count_per_tile):
-    """Each with its thread count. Bands are whole panels on every architecture."""
+    """Each with its thread count."""
     generator = random.Random(isa)
     for tile in TILES:
         for case in range(count_per_tile):
-            conv_pass = (Pass.FORWARD, Pass.BACKWARD_DATA)[case % 2]
+            conv_pass = list(Pass)[case % len(Pass)]
             blocking = generator.choice((1, 5, 8, 13, 30, 1000)), generator.choice((16, 32, 48))
             design = WinogradDesign(conv_pass, _random_shape(generator), isa, tile, *blocking)
             yield design, generator.choice((1, 2, 3, 6))

@@ -82,3 +82,20 @@ void winograd_transform_input(const struct winograd *conv, const struct layout *
 {
     WITH_TILE(conv->tile, transform_block, conv, layout, block, source, patches)
 }
+
+INLINE void transform_plane(const struct winograd *conv, const struct layout *layout,
+                            const struct block *block, const float *plane, float *patches,
+                            int64_t point_step, int tile)
+{
+    struct place place = place_of(layout, block->first_tile, tile);
+    for (int64_t row = 0; row < block->tiles; row++, advance(&place, layout, tile))
+        transform_patch(plane, window_of(conv, place, tile + 2), conv->width * LANES,
+                        2 * tile * LANES, patches + row * LANES, point_step, tile);
+}
+
+void winograd_transform_plane(const struct winograd *conv, const struct layout *layout,
+                              const struct block *block, const float *plane, float *patches,
+                              int64_t point_step)
+{
+    WITH_TILE(conv->tile, transform_plane, conv, layout, block, plane, patches, point_step)
+}

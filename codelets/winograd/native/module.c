@@ -24,7 +24,8 @@ static PyObject *call_sizes(PyObject *module, PyObject *fields)
     struct winograd conv;
     if (!parse_conv(fields, &conv))
         return NULL;
-    return Py_BuildValue("ll", winograd_filter_floats(&conv), winograd_scratch_floats(&conv));
+    return Py_BuildValue("lll", winograd_filter_floats(&conv), winograd_scratch_floats(&conv),
+                         winograd_weights_scratch_floats(&conv));
 }
 
 static PyObject *call_transform_filters(PyObject *module, PyObject *arguments)
@@ -42,28 +43,39 @@ static PyObject *call_transform_filters(PyObject *module, PyObject *arguments)
     Py_RETURN_NONE;
 }
 
-static PyObject *call_convolve(PyObject *module, PyObject *arguments)
+static PyObject *compute(winograd_pass *pass, PyObject *arguments)
 {
     struct winograd conv;
     struct share share;
     Py_buffer arrays[4];
-    if (!PyArg_ParseTuple(arguments, "O&(llll)y*y*w*w*", parse_conv, &conv, &share.first_tile,
-                          &share.end_tile, &share.first_band, &share.end_band, arrays, arrays + 1,
+    if (!PyArg_ParseTuple(arguments, "O&(llll)y*y*w*w*", parse_conv, &conv, &share.first,
+                          &share.end, &share.first_band, &share.end_band, arrays, arrays + 1,
                           arrays + 2, arrays + 3))
         return NULL;
     Py_BEGIN_ALLOW_THREADS
-    winograd_conv(&conv, &share, arrays[0].buf, arrays[1].buf, arrays[2].buf, arrays[3].buf);
+    pass(&conv, &share, arrays[0].buf, arrays[1].buf, arrays[2].buf, arrays[3].buf);
     Py_END_ALLOW_THREADS
     for (int index = 0; index < 4; index++)
         PyBuffer_Release(&arrays[index]);
     Py_RETURN_NONE;
 }
 
+static PyObject *call_convolve(PyObject *module, PyObject *arguments)
+{
+    return compute(winograd_conv, arguments);
+}
+
+static PyObject *call_weights(PyObject *module, PyObject *arguments)
+{
+    return compute(winograd_weights, arguments);
+}
+
 static PyMethodDef methods[] = {
     {"register_tile", call_register_tile, METH_NOARGS, "Its rows, columns and lanes."},
-    {"sizes", call_sizes, METH_O, "The floats of the transformed filters and of a scratch area."},
+    {"sizes", call_sizes, METH_O, "The floats of the transformed filters and of the scratch areas."},
     {"transform_filters", call_transform_filters, METH_VARARGS, "Transform plain filters."},
     {"convolve", call_convolve, METH_VARARGS, "Compute one share of the output."},
+    {"weights", call_weights, METH_VARARGS, "Compute one share of the filters' gradient."},
     {NULL},
 };
 

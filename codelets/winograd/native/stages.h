@@ -18,6 +18,9 @@ enum { ROWS = 6, COLUMNS = 2 };
 #endif
 enum { SHORT_ROWS = ROWS * 2 / 3, PANEL = COLUMNS * LANES };
 
+/* A function that keeps its own row in a profile. */
+#define STAGE static __attribute__((noinline))
+
 /* Calls `function(..., tile)` with a constant tile, so that its loops unroll into registers. */
 #define WITH_TILE(tile, function, ...)               \
     switch (tile) {                                  \
@@ -89,6 +92,9 @@ HIDDEN struct layout winograd_layout(const struct winograd *);
 HIDDEN struct band winograd_band(const struct layout *, int64_t index);
 HIDDEN void winograd_transform_input(const struct winograd *, const struct layout *,
                                      const struct block *, const float *source, float *patches);
+HIDDEN void winograd_transform_plane(const struct winograd *, const struct layout *,
+                                     const struct block *, const float *plane, float *patches,
+                                     int64_t point_step);
 HIDDEN void winograd_multiply(const struct layout *, const struct block *, const struct band *,
                               const float *patches, const float *filters, float *sums);
 HIDDEN void winograd_transform_output(const struct winograd *, const struct layout *,

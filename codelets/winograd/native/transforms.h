@@ -54,24 +54,47 @@ INLINE void transform_pixels(const vector *pixels, vector *points, int tile)
         points[tile + 1] = vanishing(pixels, tile, -1);
 }
 
-/* 3 taps to m + 2 points. The divisions of Lagrange's formula go here, where they cost least. */
-INLINE void transform_taps(const vector *taps, vector *points, int tile)
+/* The reciprocal of the divisor in Lagrange's formula at `x`, which is zero or of a pair. */
+INLINE float lagrange_factor(int tile, double x)
 {
-    double at_zero = 1;
+    double divisor = x == 0 ? 1 : has_zero(tile) ? 2 * x * x : 2 * x;
     UNROLLED for (int pair = 0; pair < pair_count(tile); pair++) {
         const double a = point(tile, pair);
-        double divisor = has_zero(tile) ? 2 * a * a : 2 * a;
-        UNROLLED for (int other = 0; other < pair_count(tile); other++)
-            if (other != pair)
-                divisor *= a * a - point(tile, other) * point(tile, other);
-        const vector even = taps[0] + (float)(a * a) * taps[2], odd = (float)a * taps[1];
-        points[2 * pair] = (even + odd) * (float)(1 / divisor);
-        points[2 * pair + 1] = (even - odd) * (float)((has_zero(tile) ? 1 : -1) / divisor);
-        at_zero *= -a * a;
+        divisor *= x * x == a * a ? 1 : x * x - a * a;
+    }
+    return 1 / divisor;
+}
+
+/* 3 taps to m + 2 points. The divisions go here, where they cost least. */
+INLINE void transform_taps(const vector *taps, vector *points, int tile)
+{
+    UNROLLED for (int pair = 0; pair < pair_count(tile); pair++) {
+        const float a = point(tile, pair);
+        const vector even = taps[0] + a * a * taps[2], odd = a * taps[1];
+        points[2 * pair] = (even + odd) * lagrange_factor(tile, a);
+        points[2 * pair + 1] = (even - odd) * lagrange_factor(tile, -a);
     }
     points[2 * pair_count(tile)] = taps[2];
     if (has_zero(tile))
-        points[tile + 1] = taps[0] * (float)(1 / at_zero);
+        points[tile + 1] = taps[0] * lagrange_factor(tile, 0);
+}
+
+/* m + 2 points to 3 taps, for the weights pass. */
+INLINE void transpose_of_taps(const vector *points, vector *taps, int tile)
+{
+    taps[2] = points[2 * pair_count(tile)];
+    UNROLLED for (int pair = 0; pair < pair_count(tile); pair++) {
+        const float a = point(tile, pair), factor = lagrange_factor(tile, a);
+        const vector sum = points[2 * pair] + points[2 * pair + 1];
+        const vector difference = points[2 * pair] - points[2 * pair + 1];
+        const vector even = has_zero(tile) ? sum : difference;
+        const vector odd = has_zero(tile) ? difference : sum;
+        taps[0] = pair == 0 ? factor * even : taps[0] + factor * even;
+        taps[1] = pair == 0 ? a * factor * odd : taps[1] + a * factor * odd;
+        taps[2] += a * a * factor * even;
+    }
+    if (has_zero(tile))
+        taps[0] += points[tile + 1] * lagrange_factor(tile, 0);
 }
 
 /* m + 2 points to m pixels: pixel k is the sum of each point's value times its k-th power. */
@@ -89,4 +112,23 @@ INLINE void transform_sums(const vector *points, vector *pixels, int tile)
     pixels[tile - 1] += points[2 * pair_count(tile)];
     if (has_zero(tile))
         pixels[0] += points[tile + 1];
+}
+
+/* m pixels of the output's gradient to m + 2 points, for the weights pass. */
+INLINE void transpose_of_sums(const vector *pixels, vector *points, int tile)
+{
+    UNROLLED for (int pair = 0; pair < pair_count(tile); pair++) {
+        const float a = point(tile, pair);
+        vector parts[2] = {pixels[0], pixels[1]}; /* The odd one lacks a factor of a. */
+        float power = 1;
+        UNROLLED for (int pixel = 2; pixel < tile; pixel++) {
+            power *= pixel % 2 ? 1 : a * a;
+            parts[pixel % 2] += power * pixels[pixel];
+        }
+        points[2 * pair] = parts[0] + a * parts[1];
+        points[2 * pair + 1] = parts[0] - a * parts[1];
+    }
+    points[2 * pair_count(tile)] = pixels[tile - 1];
+    if (has_zero(tile))
+        points[tile + 1] = pixels[0];
 }

@@ -58,8 +58,8 @@ void winograd_conv(const struct winograd *conv, const struct share *share, const
     const struct layout layout = winograd_layout(conv);
     float *patches = scratch, *sums = scratch + layout.points * layout.patch_point_step;
 
-    for (int64_t first = share->first_tile; first < share->end_tile; first += conv->block_tiles) {
-        const int64_t tiles = least(conv->block_tiles, share->end_tile - first);
+    for (int64_t first = share->first; first < share->end; first += conv->block_tiles) {
+        const int64_t tiles = least(conv->block_tiles, share->end - first);
         const struct block block = block_of(first, tiles);
         winograd_transform_input(conv, &layout, &block, source, patches);
         for (int64_t index = share->first_band; index < share->end_band; index++) {

@@ -20,18 +20,27 @@ struct winograd {
     int64_t band_channels;                        /* output channels summed together */
 };
 
-/* One thread's work. Tiles are numbered through the batch, row by row. */
+/* One thread's work: some bands of some tiles, which are numbered through the batch, row by row.
+ * In the weights pass they are the bands of some planes of the input. */
 struct share {
-    int64_t first_tile, end_tile, first_band, end_band;
+    int64_t first, end, first_band, end_band;
 };
 
 HIDDEN int64_t winograd_filter_floats(const struct winograd *);
 HIDDEN int64_t winograd_scratch_floats(const struct winograd *);
+HIDDEN int64_t winograd_weights_scratch_floats(const struct winograd *);
 
 /* From KCRS filters or, if `backward`, from CKRS ones, which it also turns by half a circle. */
 HIDDEN void winograd_transform_filters(const struct winograd *, const float *plain, bool backward,
                                        float *filters);
 
 /* `scratch` is the thread's own. It must hold no NaNs or subnormals, which would slow it down. */
-HIDDEN void winograd_conv(const struct winograd *, const struct share *, const float *source,
-                          const float *filters, float *target, float *scratch);
+typedef void winograd_pass(const struct winograd *, const struct share *, const float *source,
+                           const float *second, float *target, float *scratch);
+
+/* `second` is the transformed filters. */
+HIDDEN winograd_pass winograd_conv;
+
+/* `second` is the output's gradient, which lies as the output would. The target is the filters'
+ * gradient, as [panel][input plane][r][s][LANES][output channel of the panel]. */
+HIDDEN winograd_pass winograd_weights;

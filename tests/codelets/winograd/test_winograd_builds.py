@@ -8,8 +8,11 @@ import numpy as np
 import pytest
 
 from profile_codelet.codelets import reference
+from profile_codelet.codelets.direct.tiles import Tile
 from profile_codelet.codelets.host import EMULATED_AVX512
+from profile_codelet.codelets.passes import Pass
 from profile_codelet.codelets.requests import random_operands
+from profile_codelet.codelets.winograd.design import WinogradDesign
 from profile_codelet.codelets.winograd.shares import shares_of
 from tests.support import programs
 from tests.support.tools import ROOT, require
@@ -24,15 +27,20 @@ def build_replay(*flags, compiler=None):
     return programs.build("winograd/replay.c", f"-I{NATIVE}", *SOURCES, *flags, compiler=compiler)
 
 
+def packed_tightly(layout, images):
+    """Without the gap after the last plane, so that a read past the image is one past the array."""
+    used = (layout.planes - 1) * layout.plane_step + layout.pixels * layout.block
+    return layout.pack(images)[:used]
+
+
 def encode(design, threads):
-    images, filters = random_operands(design.conv_pass, design.shape)
-    source, target = design.source.pack(images), np.full(design.target.size, np.nan, np.float32)
-    # Without the gap after the last plane, so that a read past the image is a read past the array.
-    used = (design.source.planes - 1) * design.source.plane_step
-    source = source[: used + design.source.pixels * design.source.block]
-    counts = design.backward, threads, source.size, filters.size, target.size
+    images, second = random_operands(design.conv_pass, design.shape)
+    source = packed_tightly(design.source, images)
+    second = packed_tightly(design.tiled, second) if design.for_weights else second
+    target = np.full(design.target.size, np.nan, np.float32)
+    counts = list(Pass).index(design.conv_pass), threads, source.size, second.size, target.size
     header = np.array([*design.fields, *counts], np.int64)
-    arrays = header, np.array(shares_of(design, threads), np.int64), source, filters, target
+    arrays = header, np.array(shares_of(design, threads), np.int64), source, second, target
     return b"".join(array.tobytes() for array in arrays)
 
 
@@ -56,7 +64,8 @@ def test_the_sanitizers_find_nothing(isa, lanes):
     check_replay([build_replay(f"-DLANES={lanes}", "-O0", *SANITIZERS)], isa, count_per_tile=6)
 
 
-def test_the_generic_path_is_right_on_aarch64():
+def test_the_generic_path_is_right_on_aarch64(monkeypatch):
+    monkeypatch.setattr(WinogradDesign, "registers", Tile(6, 4, 4))
     program = build_replay("-O2", "-static", compiler="aarch64-linux-gnu-gcc")
     check_replay([require("qemu-aarch64"), program], "generic", count_per_tile=4)
 

@@ -52,6 +52,16 @@ def test_the_error_of_each_tile_is_as_documented_however_long_the_sum(tile, docu
     assert 0 < checked_error("winograd_conv_fp", request) <= documented
 
 
+@pytest.mark.parametrize(
+    ("tile", "documented"), [(2, 2e-6), (3, 4e-6), (4, 4e-6), (5, 2e-5), (6, 2e-5)]
+)
+@pytest.mark.parametrize("batch", [1, 64])
+def test_the_error_of_the_weights_is_as_documented(tile, documented, batch):
+    shape = ConvShape(batch, 16, 32, 48, 48, 3, 3, 1, 1)
+    request = Request(shape=shape, params={"tile": f"{tile}x{tile}"})
+    assert 0 < checked_error("winograd_conv_wu", request) <= documented
+
+
 def test_a_part_that_did_not_run_fails_the_check():
     codelet = find_codelet("winograd_conv_bp")
     workload = codelet.prepare(codelet.plan(Request(shape=SMALL, threads=2)))
@@ -77,14 +87,16 @@ def test_a_run_releases_the_gil():
 
 @pytest.mark.parametrize("threads", [1, 2, 3, 8, 64])
 @pytest.mark.parametrize("shape", [SMALL, ConvShape(1, 512, 512, 7, 7, 3, 3, 1, 1)])
-def test_shares_cover_every_tile_of_every_band_once(shape, threads):
-    design = WinogradDesign(Pass.FORWARD, shape, "generic", 4, 12, 16)
+@pytest.mark.parametrize("conv_pass", [Pass.FORWARD, Pass.BACKWARD_WEIGHTS])
+def test_shares_cover_every_tile_or_plane_of_every_band_once(conv_pass, shape, threads):
+    design = WinogradDesign(conv_pass, shape, "generic", 4, 12, 16)
     shares = shares_of(design, threads)
     cells = [
         cell for share in shares for cell in itertools.product(range(*share[:2]), range(*share[2:]))
     ]
     assert len(shares) == threads
-    assert sorted(cells) == list(itertools.product(range(design.tiles), range(design.bands)))
+    count = design.source.planes if design.for_weights else design.tiles
+    assert sorted(cells) == list(itertools.product(range(count), range(design.bands)))
 
 
 def test_threads_divide_the_filters_when_those_outweigh_the_images():

@@ -44,8 +44,9 @@ def test_the_default_is_every_pass_of_resnet50_with_winograd_where_it_applies():
     assert {(lineup.layer[-4:], lineup.pass_name) for lineup in with_winograd} == {
         ("_3x3", "fp"),
         ("_3x3", "bp"),
+        ("_3x3", "wu"),
     }
-    assert len(with_winograd) == 8
+    assert len(with_winograd) == 12
 
 
 def test_layers_come_by_name_pattern_or_set():
@@ -63,7 +64,7 @@ def test_it_runs_without_peers_and_exports(tmp_path):
     exports = [word for name in ("b.csv", "b.md") for word in ("-o", tmp_path / name)]
     export = bench_json(tmp_path, *SMALL, "--peer", "none", "--threads", "2", *exports)
     names = [f"cache_block_conv_{name}" for name in ("fp", "bp", "wu")]
-    names += ["winograd_conv_fp", "winograd_conv_bp"]
+    names += ["winograd_conv_fp", "winograd_conv_bp", "winograd_conv_wu"]
     assert entrants(export) == {(name, "c", count, name[-2:]) for name in names for count in (1, 2)}
     for result in export["results"]:
         assert 0 < result["gflops"]["low"] <= result["gflops"]["median"] <= result["gflops"]["high"]
@@ -145,7 +146,7 @@ def test_another_major_version_of_onednn_is_refused():
     [
         (["--layer", "resnet50.conv3_3x4"], "did you mean resnet50.conv3_3x3"),
         (["--layer", "resnet50", "--pad", "1"], "use --shape"),
-        (["--codelet", "winograd_conv", "--pass", "wu"], "widen --codelet"),
+        (["--codelet", "winograd_conv", "--layer", "resnet50.conv1"], "widen --codelet"),
         (["--codelet", "winograd_conv_fq"], "did you mean winograd_conv_fp"),
         (["--shape", "1,1,1,2,2,3,3"], "does not fit"),
         (["--shape", "4096,512,512,512,512,3,3"], "memory"),
