@@ -16,7 +16,7 @@ from profile_codelet.codelets.winograd.design import WinogradDesign, applies
 
 
 def is_faster(conv_pass: Pass, shape: ConvShape, isa: str = "auto") -> bool:
-    """Whether one whole call, with its changes of layout, should take less time than a direct one."""
+    """Whether one whole call, changes of layout included, should be quicker than a direct one."""
     if not applies(shape):
         return False
     design = _cheapest(conv_pass, shape, choose_isa(isa))

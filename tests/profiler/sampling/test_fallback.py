@@ -12,7 +12,7 @@ from pytest import approx
 from profile_codelet.profiler.model.errors import UserError
 from profile_codelet.profiler.sampling.sources.ptrace import births
 from profile_codelet.profiler.system import procfs
-from tests.support.cli import UNPRIVILEGED, run_cli
+from tests.support.cli import COMMAND, UNPRIVILEGED, run_cli
 from tests.support.programs import build
 from tests.support.sampled import Totals, attached, launched, program, running, sample, wait_until
 
@@ -59,6 +59,15 @@ def test_a_process_beside_the_program_is_left_alone():
         subprocess.run([program("phases"), "0.1", "0"], stdout=subprocess.DEVNULL)
         session.wait()
         assert [thread.name for thread in session.finish().recording.threads] == ["sleep"]
+
+
+@pytest.mark.parametrize("how", ["kill", "exit", "exec"])
+@pytest.mark.parametrize("as_parent", [False, True])
+def test_a_thread_that_ends_while_it_is_held_can_be_waited_for(as_parent, how):
+    record = UNDER_YAMA if as_parent else [*COMMAND, "record", "--sampler", "fallback"]
+    command = [*record, "--calls", "--frequency", "5000", "--", program("sudden_ends"), how, "1"]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert (done.returncode, done.stdout) == (0, "all were collected\n")
 
 
 def test_a_program_that_needs_ptrace_and_fails_is_told_why():

@@ -176,8 +176,8 @@ static bool release_one(size_t stack_bytes) {
         stop.tid = found.si_pid, stop.has_registers = false, stop.stack_bytes = 0;
         long signal_on_its_way = found.si_status >> 8 ? 0 : found.si_status;
         if (signal_on_its_way || found.si_status == (PTRACE_EVENT_STOP << 8 | SIGTRAP)) read_thread(stack_bytes);
-        ptrace(PTRACE_DETACH, stop.tid, 0, signal_on_its_way);
-        return true;
+        /* That fails if the thread was killed meanwhile. It is then ours until we collect it. */
+        return !ptrace(PTRACE_DETACH, stop.tid, 0, signal_on_its_way);
     }
 }
 

@@ -18,7 +18,7 @@ from profile_codelet.profiler.sampling.sources.ptrace.refusal import find_refusa
 from profile_codelet.profiler.sampling.sources.ptrace.tracer import (
     LONGEST_SLEEP_S,
     Tracer,
-    reap_orphans,
+    collect_ended,
 )
 from profile_codelet.profiler.system import forks, procfs
 
@@ -42,7 +42,8 @@ def serve(questions_fd: int, answers_fd: int, child: int | None) -> NoReturn:
         forks.leave_the_job()
         _trace(os.fdopen(questions_fd, "rb"), os.fdopen(answers_fd, "wb"), child)
         while child is not None and procfs.is_running(child):
-            reap_orphans(child)
+            _hold.release_stopped(0)
+            collect_ended(child)
             _hold.feed_watchdog()
             signal.sigtimedwait({signal.SIGCHLD}, LONGEST_SLEEP_S)
     finally:

@@ -1,7 +1,6 @@
 """The tracer's rounds: looks at every thread, and stops those that are safely at work."""
 
 import contextlib
-import math
 import os
 import random
 import signal
@@ -24,7 +23,8 @@ _LAST_STOPS_S = 0.3
 _LEAST_PROGRESS_NS = 100_000
 _REFUSALS_TO_TELL = 3
 _CROWD_PER_CPU = 3
-_THREADS_TOO = 0x40000000  # __WALL
+_TRACED_ONLY = -0x80000000  # __WCLONE, which leaves out ordinary children unless they are traced.
+_ENDED = os.WEXITED | os.WNOHANG | _TRACED_ONLY
 
 
 class Tracer:
@@ -54,10 +54,9 @@ class Tracer:
             until_s = began_s + pause_s * random.uniform(1 - _JITTER, 1 + _JITTER)
             while self.is_sampling and self._serve_until(until_s):
                 pass
-        # The end of this process lets all threads go, but the program's parent stays on.
-        until_s = time.monotonic() + (_LAST_STOPS_S if self._child is None else math.inf)
+        until_s = time.monotonic() + _LAST_STOPS_S
         while self._asked and self._serve_until(until_s):
-            self._collect_ended()
+            pass
 
     def _serve_until(self, until_s: float) -> bool:
         """Waits for news of those asked to stop. False once the time has come."""
@@ -65,7 +64,7 @@ class Tracer:
         if (pause_s := until_s - time.monotonic()) <= 0:
             return False
         news = signal.sigtimedwait({signal.SIGCHLD}, min(pause_s, LONGEST_SLEEP_S))
-        self._release_stopped()
+        self._record(_hold.release_stopped(self._stack_bytes))
         if news and news.si_code != os.CLD_TRAPPED:
             self._collect_ended()
         return True
@@ -128,18 +127,12 @@ class Tracer:
             )
 
     def _collect_ended(self) -> None:
-        """A thread that ended before it could stop waits for us, and its parent for it."""
+        collect_ended(self._child)
         for tid in list(self._asked):
             with contextlib.suppress(ChildProcessError):
-                flags = os.WEXITED | os.WNOHANG | _THREADS_TOO
-                found = os.waitid(os.P_PID, tid, flags | os.WNOWAIT)
-                if found is None or found.si_code == os.CLD_TRAPPED:
+                if not _collect(os.P_PID, tid, self._child):
                     continue
-                if tid != self._child:
-                    os.waitid(os.P_PID, tid, flags)
             del self._asked[tid]
-        if self._child is not None:
-            reap_orphans(self._child)
 
     def _note_short_transfer(self, tracee: Tracee) -> None:
         tracee.caution.back_off(time.monotonic())
@@ -158,7 +151,24 @@ class Tracer:
             self._outbox.notes.setdefault(why.remedy, note)
 
 
-def reap_orphans(child: int) -> None:
-    for pid in procfs.child_ids(os.getpid()) - {child}:
+def collect_ended(child: int | None) -> None:
+    """A thread that ended while it was traced waits for us, and its parent for it.
+
+    The kernel is asked for all of them, since a thread's id changes if it calls exec.
+    """
+    with contextlib.suppress(ChildProcessError):
+        while _collect(os.P_ALL, 0, child) not in (None, child):
+            pass
+    for pid in procfs.child_ids(os.getpid()) - {child} if child else ():
         if (stat := procfs.stat(pid)) and stat.ended:
             os.waitpid(pid, os.WNOHANG)
+
+
+def _collect(id_type: int, tid: int, child: int | None) -> int | None:
+    """The id of a traced thread that has ended."""
+    found = os.waitid(id_type, tid, _ENDED | os.WNOWAIT)
+    if found is None or found.si_code == os.CLD_TRAPPED:
+        return None
+    if found.si_pid != child:
+        os.waitid(os.P_PID, found.si_pid, _ENDED)
+    return found.si_pid
