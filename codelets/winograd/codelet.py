@@ -26,7 +26,7 @@ SIZES = {
 class WinogradCodelet:
     conv_pass: Pass
     summary: str
-    impls: tuple[str, ...] = ("c",)
+    impls: tuple[str, ...] = requests.IMPLS
 
     @property
     def name(self) -> str:
@@ -63,18 +63,16 @@ class WinogradCodelet:
 
     def bind(self, plan: Plan, images: Array, second: Array) -> WinogradConvolution:
         """The planned convolution of the caller's operands."""
-        return WinogradConvolution(self.design(plan.request), plan.request.threads, images, second)
+        request, impl, _ = requests.completed(plan.request)
+        return WinogradConvolution(self.design(request), request.threads, images, second, impl)
 
     def design(self, request: Request) -> WinogradDesign:
         """The request's parameters, and for the others the defaults that suit its tile."""
-        request, impl, shape = requests.completed(request)
-        direct = self.conv_pass.codelet_name
-        if impl not in self.impls:
-            raise CodeletError(f"{self.name} exists only in C; use --impl c, or {direct}")
+        request, _, shape = requests.completed(request)
         if not applies(shape):
             raise CodeletError(
                 f"{self.name} needs a 3×3 filter and stride 1, which this shape lacks ({shape}); "
-                f"use {direct}"
+                f"use {self.conv_pass.codelet_name}"
             )
         tile = TILE_NAMES.get(str(request.params.get("tile")))
         default = default_design(self.conv_pass, shape, request.isa, tile)

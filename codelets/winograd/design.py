@@ -7,7 +7,7 @@ from profile_codelet.codelets.direct.tiles import Tile
 from profile_codelet.codelets.layouts import FilterLayout, ImageLayout, ceil_div, round_up
 from profile_codelet.codelets.passes import Pass
 from profile_codelet.codelets.shapes import ConvShape
-from profile_codelet.codelets.winograd.extension import Fields, load_extension
+from profile_codelet.codelets.winograd.extension import Fields, Layout, load_extension
 
 TAPS = 3
 TILES = range(2, 7)
@@ -110,4 +110,9 @@ class WinogradDesign:
         pad = TAPS - 1 - self.shape.pad if self.backward else self.shape.pad
         geometry = batch, channels, self.tiled.dims[1], height, width, pad
         steps = self.source.plane_step, self.tiled.plane_step
-        return *geometry, *steps, self.tile, min(self.block_tiles, self.tiles), self.band_width
+        blocking = self.tile, min(self.block_tiles, self.tiles), self.band_width
+        return Fields(*geometry, *steps, *blocking)
+
+    @cached_property
+    def layout(self) -> Layout:
+        return Layout(*memoryview(load_extension(self.isa).layout(self.fields)).cast("q"))

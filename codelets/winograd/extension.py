@@ -6,8 +6,42 @@ from typing import NamedTuple, Protocol, cast
 from profile_codelet.codelets.host import load_build
 from profile_codelet.codelets.layouts import Array
 
-Fields = tuple[int, ...]
-"""Those of `struct winograd`."""
+
+class Fields(NamedTuple):
+    """`struct winograd`."""
+
+    batch: int
+    in_channels: int
+    out_channels: int
+    height: int
+    width: int
+    pad: int
+    source_plane_step: int
+    target_plane_step: int
+    tile: int
+    block_tiles: int
+    band_channels: int
+
+
+class Layout(NamedTuple):
+    """`struct layout`."""
+
+    out_height: int
+    out_width: int
+    tiles_down: int
+    tiles_across: int
+    points: int
+    in_planes: int
+    out_planes: int
+    depth: int
+    panels: int
+    band_panels: int
+    block_rows: int
+    patch_point_step: int
+    sum_tile_step: int
+    sum_panel_step: int
+    plane_point_step: int
+    gradient_point_step: int
 
 
 class Share(NamedTuple):
@@ -34,6 +68,8 @@ class Extension(Protocol):
 
     def sizes(self, conv: Fields, /) -> tuple[int, int, int]:
         """The floats of the transformed filters, and of the scratch area of each computation."""
+
+    def layout(self, conv: Fields, /) -> bytes: ...
 
     def transform_filters(
         self, conv: Fields, plain: Array, backward: bool, filters: Array, /

@@ -63,8 +63,8 @@ def plan_lineups(options: BenchOptions, peer_count: int = 0) -> list[Lineup]:
             lineups.append(Lineup(layer, shape, pass_name, plans))
     if not lineups:
         raise UserError(
-            "none of these codelets runs these layers, passes and implementations (Winograd "
-            "needs C, a 3×3 filter and stride 1); widen --codelet, --layer, --pass or --impl"
+            "none of these codelets runs these layers and passes (Winograd needs a 3×3 filter "
+            "and stride 1); widen --codelet, --layer or --pass"
         )
     for lineup in lineups:
         _check_memory(lineup, peer_count * len({1, options.threads}))

@@ -14,6 +14,7 @@ from profile_codelet.codelets.layers import find_layer
 from profile_codelet.codelets.passes import Pass
 from profile_codelet.codelets.protocol import Request
 from profile_codelet.codelets.registry import all_codelets
+from profile_codelet.codelets.winograd.codelet import WINOGRAD
 from tests.codelets.sweep import (
     AWKWARD_SHAPES,
     DIRECT_CODELETS,
@@ -35,6 +36,8 @@ def tiles_to_try(codelet, impl, request):
     tiles = next((p.choices for p in codelet.parameters(request) if p.name == "tile"), [None])
     if impl == "numba" and codelet in BLOCKED.values():
         return tiles[1::2] if codelet.conv_pass is Pass.FORWARD else tiles[::2]
+    if impl == "numba" and codelet in WINOGRAD.values():
+        return tiles[(LANES[request.isa] == 8) ^ (codelet.conv_pass is Pass.FORWARD) :: 2]
     return tiles
 
 

@@ -16,6 +16,7 @@ from profile_codelet.codelets.direct.jit.registers import (
     ROW_TARGET,
     add_rows,
     address,
+    inlined,
     multiply_add,
     opaque,
     prefetch,
@@ -34,9 +35,6 @@ Block = tuple[int, int, int]
 
 FLOATS, LIST, TABLE = types.float32[::1], types.uint64[::1], types.int64[:, ::1]
 SIGNATURE = types.void(FLOATS, FLOATS, FLOATS, TABLE, TABLE, TABLE, LIST, TABLE, types.int64)
-
-# Nothing here allocates, so Numba's runtime is off: it would count references to every row view.
-inlined = njit(forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True, _nrt=False)
 
 
 @functools.cache

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from llvmlite import ir
-from numba import extending, types
+from numba import extending, njit, types
 from numba.core import cgutils
 from numba.extending import models, register_model
 
@@ -24,6 +24,8 @@ ROW_COLUMNS = 3
 Overload = tuple[Any, Callable[..., Any]]
 # What it makes is called with values, not with the types that its definition takes.
 intrinsic: Callable[[Callable[..., Overload]], Callable[..., Any]] = extending.intrinsic
+# No kernel allocates, so Numba's runtime is off: it would count references to every row view.
+inlined = njit(forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True, _nrt=False)
 
 
 class SumsType(types.Type):  # type: ignore[misc]
@@ -93,6 +95,17 @@ def row_addresses(_: Any, sums: Any, start: Any, record: Any, column: Any) -> Ov
 
 
 @intrinsic
+def even_rows(_: Any, sums: Any, start: Any, step: Any) -> Overload:
+    """The addresses of rows that lie `step` floats apart."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        offsets = (builder.mul(values[2], values[2].type(row)) for row in range(sums.tile.rows))
+        return cgutils.pack_array(builder, [builder.gep(values[1], [at]) for at in offsets])
+
+    return types.UniTuple(ADDRESS, sums.tile.rows)(sums, start, types.int64), emit
+
+
+@intrinsic
 def prefetch_rows(_: Any, sums: Any, rows: Any) -> Overload:
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
         for row in cgutils.unpack_tuple(builder, values[1]):
@@ -110,13 +123,13 @@ def multiply_add(_: Any, sums: Any, rows: Any, at: Any, vectors: Any) -> Overloa
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         total, starts, offset, first_vector = values
-        fused = _declare(builder, f"llvm.fmuladd.v{tile.lanes}f32", vector, [vector] * 3)
+        fused = declare(builder, f"llvm.fmuladd.v{tile.lanes}f32", vector, [vector] * 3)
         factors = [
-            _load(builder, _after(builder, first_vector, column * tile.lanes), vector)
+            load(builder, _after(builder, first_vector, column * tile.lanes), vector)
             for column in range(tile.columns)
         ]
         for row, start in enumerate(cgutils.unpack_tuple(builder, starts)):
-            scalars = (_load if tile.dot else _broadcast)(
+            scalars = (load if tile.dot else _broadcast)(
                 builder, builder.gep(start, [offset]), vector
             )
             for column, factor in enumerate(factors):
@@ -139,7 +152,7 @@ def add_rows(_: Any, sums: Any, rows: Any) -> Overload:
             if sums.tile.dot:
                 before = builder.insert_element(sums.vector(None), builder.load(place), INT32(0))
             else:
-                before = _load(builder, place, sums.vector)
+                before = load(builder, place, sums.vector)
             after = builder.fadd(builder.extract_value(total, index), before)
             total = builder.insert_value(total, after, index)
         return total
@@ -179,11 +192,11 @@ def _after(builder: Any, pointer: Any, items: int) -> Any:
     return builder.gep(pointer, [INT32(items)])
 
 
-def _declare(builder: Any, name: str, result: Any, arguments: list[Any]) -> Any:
+def declare(builder: Any, name: str, result: Any, arguments: list[Any]) -> Any:
     return cgutils.get_or_insert_function(builder.module, ir.FunctionType(result, arguments), name)
 
 
-def _load(builder: Any, pointer: Any, ir_type: Any) -> Any:
+def load(builder: Any, pointer: Any, ir_type: Any) -> Any:
     return builder.load(builder.bitcast(pointer, ir_type.as_pointer()), align=4)
 
 
@@ -194,11 +207,11 @@ def _broadcast(builder: Any, pointer: Any, vector: Any) -> Any:
 
 def _sum_of_lanes(builder: Any, sums: Any) -> Any:
     name = f"llvm.vector.reduce.fadd.v{sums.type.count}f32"
-    reduce = _declare(builder, name, FLOAT, [FLOAT, sums.type])
+    reduce = declare(builder, name, FLOAT, [FLOAT, sums.type])
     return builder.call(reduce, [FLOAT(-0.0), sums], fastmath=["reassoc"])
 
 
 def _prefetch(builder: Any, pointer: Any) -> None:
-    hint = _declare(builder, "llvm.prefetch.p0", ir.VoidType(), [pointer.type, *[INT32] * 3])
+    hint = declare(builder, "llvm.prefetch.p0", ir.VoidType(), [pointer.type, *[INT32] * 3])
     read, all_levels, data = INT32(0), INT32(3), INT32(1)
     builder.call(hint, [pointer, read, all_levels, data])

@@ -85,8 +85,9 @@ void winograd_transform_input(const struct winograd *conv, const struct layout *
 
 INLINE void transform_plane(const struct winograd *conv, const struct layout *layout,
                             const struct block *block, const float *plane, float *patches,
-                            int64_t point_step, int tile)
+                            int tile)
 {
+    const int64_t point_step = layout->plane_point_step;
     struct place place = place_of(layout, block->first_tile, tile);
     for (int64_t row = 0; row < block->tiles; row++, advance(&place, layout, tile))
         transform_patch(plane, window_of(conv, place, tile + 2), conv->width * LANES,
@@ -94,8 +95,7 @@ INLINE void transform_plane(const struct winograd *conv, const struct layout *la
 }
 
 void winograd_transform_plane(const struct winograd *conv, const struct layout *layout,
-                              const struct block *block, const float *plane, float *patches,
-                              int64_t point_step)
+                              const struct block *block, const float *plane, float *patches)
 {
-    WITH_TILE(conv->tile, transform_plane, conv, layout, block, plane, patches, point_step)
+    WITH_TILE(conv->tile, transform_plane, conv, layout, block, plane, patches)
 }

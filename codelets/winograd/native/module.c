@@ -28,6 +28,15 @@ static PyObject *call_sizes(PyObject *module, PyObject *fields)
                          winograd_weights_scratch_floats(&conv));
 }
 
+static PyObject *call_layout(PyObject *module, PyObject *fields)
+{
+    struct winograd conv;
+    if (!parse_conv(fields, &conv))
+        return NULL;
+    const struct layout layout = winograd_layout(&conv);
+    return PyBytes_FromStringAndSize((const char *)&layout, sizeof layout);
+}
+
 static PyObject *call_transform_filters(PyObject *module, PyObject *arguments)
 {
     struct winograd conv;
@@ -73,6 +82,7 @@ static PyObject *call_weights(PyObject *module, PyObject *arguments)
 static PyMethodDef methods[] = {
     {"register_tile", call_register_tile, METH_NOARGS, "Its rows, columns and lanes."},
     {"sizes", call_sizes, METH_O, "The floats of the transformed filters and of the scratch areas."},
+    {"layout", call_layout, METH_O, "The bytes of the `struct layout`."},
     {"transform_filters", call_transform_filters, METH_VARARGS, "Transform plain filters."},
     {"convolve", call_convolve, METH_VARARGS, "Compute one share of the output."},
     {"weights", call_weights, METH_VARARGS, "Compute one share of the filters' gradient."},

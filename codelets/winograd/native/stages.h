@@ -31,11 +31,12 @@ enum { SHORT_ROWS = ROWS * 2 / 3, PANEL = COLUMNS * LANES };
     default: function(__VA_ARGS__, MAX_TILE); break; \
     }
 
-/* The sizes that follow from a `struct winograd`. */
+/* The sizes that follow from a `struct winograd`; Layout in extension.py has the same. */
 struct layout {
     int64_t out_height, out_width, tiles_down, tiles_across, points;
     int64_t in_planes, out_planes, depth, panels, band_panels, block_rows;
     int64_t patch_point_step, sum_tile_step, sum_panel_step;
+    int64_t plane_point_step, gradient_point_step; /* in the weights pass */
 };
 
 /* Consecutive tiles. The first `full_rows` go in groups of ROWS, the rest in short groups. */
@@ -93,8 +94,7 @@ HIDDEN struct band winograd_band(const struct layout *, int64_t index);
 HIDDEN void winograd_transform_input(const struct winograd *, const struct layout *,
                                      const struct block *, const float *source, float *patches);
 HIDDEN void winograd_transform_plane(const struct winograd *, const struct layout *,
-                                     const struct block *, const float *plane, float *patches,
-                                     int64_t point_step);
+                                     const struct block *, const float *plane, float *patches);
 HIDDEN void winograd_multiply(const struct layout *, const struct block *, const struct band *,
                               const float *patches, const float *filters, float *sums);
 HIDDEN void winograd_transform_output(const struct winograd *, const struct layout *,

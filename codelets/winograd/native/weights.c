@@ -7,26 +7,14 @@
  *   sums       [lane][point][PANEL]                 of one input plane and one panel */
 #include "stages.h"
 
-enum { CHANNEL_ROWS = LANES == 16 ? 8 : 4 };
-
-struct steps {
-    int64_t patch_point, gradient_point, patch_plane, gradient_panel, sum_lane;
-};
-
-static struct steps steps_of(const struct winograd *conv, const struct layout *layout)
-{
-    const int64_t patch = skewed(conv->block_tiles * LANES);
-    const int64_t gradient = skewed(conv->block_tiles * PANEL);
-    return (struct steps){patch, gradient, layout->points * patch, layout->points * gradient,
-                          layout->sum_tile_step};
-}
+enum { CHANNEL_ROWS = LANES == 16 ? 8 : 4, PLANE_WEIGHTS = TAPS * TAPS * LANES * PANEL };
 
 int64_t winograd_weights_scratch_floats(const struct winograd *conv)
 {
     const struct layout layout = winograd_layout(conv);
-    const struct steps steps = steps_of(conv, &layout);
-    return layout.in_planes * steps.patch_plane + layout.band_panels * steps.gradient_panel +
-           LANES * steps.sum_lane;
+    return layout.points * (layout.in_planes * layout.plane_point_step +
+                            layout.band_panels * layout.gradient_point_step) +
+           LANES * layout.sum_tile_step;
 }
 
 INLINE void transform_gradient(const float *pixels, int64_t row_step, int64_t rows, int64_t columns,
@@ -71,35 +59,36 @@ INLINE void transform_gradient_plane(const struct layout *layout, const struct b
 /* The columns of a last panel that lie past the last plane keep what they held. */
 STAGE void winograd_transform_gradient(const struct winograd *conv, const struct layout *layout,
                                        const struct block *block, int64_t panel,
-                                       const float *gradient, float *points, int64_t point_step)
+                                       const float *gradient, float *points)
 {
     const int64_t end = least((panel + 1) * COLUMNS, layout->out_planes);
     for (int64_t plane = panel * COLUMNS; plane < end; plane++, points += LANES)
         WITH_TILE(conv->tile, transform_gradient_plane, layout, block,
-                  gradient + plane * conv->target_plane_step, points, point_step)
+                  gradient + plane * conv->target_plane_step, points, layout->gradient_point_step)
 }
 
-STAGE void winograd_multiply_tiles(struct steps steps, int64_t points, int64_t tiles,
-                                   const float *patches, const float *gradients, float *target)
+STAGE void winograd_multiply_tiles(struct layout layout, int64_t tiles, const float *patches,
+                                   const float *gradients, float *target)
 {
-    for (int64_t point = 0; point < points; point++, target += PANEL) {
+    for (int64_t point = 0; point < layout.points; point++, target += PANEL) {
         ROLLED for (int first = 0; first < LANES; first += CHANNEL_ROWS) {
             vector sums[CHANNEL_ROWS][COLUMNS] = {{{0}}};
             for (int64_t tile = 0; tile < tiles; tile++) {
                 const vector *factors = (const vector *)(gradients + tile * PANEL);
-                prefetch(patches, steps.patch_point + tile * LANES);
+                prefetch(patches, layout.plane_point_step + tile * LANES);
                 UNROLLED for (int row = 0; row < CHANNEL_ROWS; row++) {
                     const vector pixel = patches[tile * LANES + first + row] - (vector){0};
                     UNROLLED for (int column = 0; column < COLUMNS; column++)
                         sums[row][column] += factors[column] * pixel;
                 }
             }
-            UNROLLED for (int row = 0; row < CHANNEL_ROWS; row++)
+            float *results = target + first * layout.sum_tile_step;
+            UNROLLED for (int row = 0; row < CHANNEL_ROWS; row++, results += layout.sum_tile_step)
                 UNROLLED for (int column = 0; column < COLUMNS; column++)
-                    ((vector *)(target + (first + row) * steps.sum_lane))[column] = sums[row][column];
+                    ((vector *)results)[column] = sums[row][column];
         }
-        patches += steps.patch_point;
-        gradients += steps.gradient_point;
+        patches += layout.plane_point_step;
+        gradients += layout.gradient_point_step;
     }
 }
 
@@ -118,7 +107,7 @@ INLINE void transform_filter_sums(const float *sums, float *filter, bool add, in
     UNROLLED for (int row = 0; row < TAPS; row++) {
         transpose_of_taps(half_done[row], done, tile);
         UNROLLED for (int column = 0; column < TAPS; column++, filter += LANES * PANEL) {
-            prefetch(filter, TAPS * TAPS * LANES * PANEL);
+            prefetch(filter, PLANE_WEIGHTS);
             if (add)
                 done[column] += *(vector *)filter;
             *(vector *)filter = done[column];
@@ -134,15 +123,17 @@ STAGE void winograd_transform_weights(const struct winograd *conv, const float *
             WITH_TILE(conv->tile, transform_filter_sums, sums + offset, filters + offset, add)
 }
 
-void winograd_weights(const struct winograd *conv, const struct share *share,
-                      const float *source, const float *gradient, float *target, float *scratch)
+void winograd_weights(const struct winograd *conv, const struct share *share, const float *source,
+                      const float *gradient, float *target, float *scratch)
 {
     const struct layout layout = winograd_layout(conv);
-    const struct steps steps = steps_of(conv, &layout);
     const int64_t tiles = conv->batch * layout.tiles_down * layout.tiles_across;
-    const int64_t plane_floats = TAPS * TAPS * LANES * PANEL;
-    float *patches = scratch, *gradients = patches + layout.in_planes * steps.patch_plane;
-    float *sums = gradients + layout.band_panels * steps.gradient_panel;
+    const int64_t plane_floats = layout.points * layout.plane_point_step;
+    const int64_t panel_floats = layout.points * layout.gradient_point_step;
+    float *gradients = scratch + layout.in_planes * plane_floats;
+    float *sums = gradients + layout.band_panels * panel_floats;
+    /* With one band a plane's patches are used once, and all planes can share a place. */
+    const int64_t plane_step = share->end_band - share->first_band > 1 ? plane_floats : 0;
 
     for (int64_t first = 0; first < tiles; first += conv->block_tiles) {
         const struct block block = {first, least(conv->block_tiles, tiles - first)};
@@ -150,22 +141,18 @@ void winograd_weights(const struct winograd *conv, const struct share *share,
             const struct band band = winograd_band(&layout, index);
             for (int64_t panel = 0; panel < band.panels; panel++)
                 winograd_transform_gradient(conv, &layout, &block, band.first_panel + panel,
-                                            gradient, gradients + panel * steps.gradient_panel,
-                                            steps.gradient_point);
+                                            gradient, gradients + panel * panel_floats);
             for (int64_t plane = share->first; plane < share->end; plane++) {
-                /* With one band a plane's patches are used once, and all can share a place. */
-                const bool kept = share->end_band - share->first_band > 1;
-                float *own_patches = patches + kept * plane * steps.patch_plane;
+                float *patches = scratch + plane * plane_step;
                 if (index == share->first_band)
                     winograd_transform_plane(conv, &layout, &block,
-                                             source + plane * conv->source_plane_step, own_patches,
-                                             steps.patch_point);
+                                             source + plane * conv->source_plane_step, patches);
                 for (int64_t panel = 0; panel < band.panels; panel++) {
                     const int64_t place = (band.first_panel + panel) * layout.in_planes + plane;
-                    winograd_multiply_tiles(steps, layout.points, block.tiles, own_patches,
-                                            gradients + panel * steps.gradient_panel, sums);
-                    winograd_transform_weights(conv, sums, steps.sum_lane,
-                                               target + place * plane_floats, first > 0);
+                    winograd_multiply_tiles(layout, block.tiles, patches,
+                                            gradients + panel * panel_floats, sums);
+                    winograd_transform_weights(conv, sums, layout.sum_tile_step,
+                                               target + place * PLANE_WEIGHTS, first > 0);
                 }
             }
         }

@@ -19,6 +19,8 @@ struct layout winograd_layout(const struct winograd *conv)
     layout.patch_point_step = skewed(layout.block_rows * layout.depth);
     layout.sum_tile_step = skewed(layout.points * PANEL);
     layout.sum_panel_step = layout.block_rows * layout.sum_tile_step;
+    layout.plane_point_step = skewed(conv->block_tiles * LANES);
+    layout.gradient_point_step = skewed(conv->block_tiles * PANEL);
     return layout;
 }
 

@@ -70,9 +70,10 @@ def test_a_part_that_did_not_run_fails_the_check():
         workload.check()
 
 
-def test_a_run_releases_the_gil():
+@pytest.mark.parametrize("impl", ["c", "numba"])
+def test_a_run_releases_the_gil(impl):
     codelet = find_codelet("winograd_conv_fp")
-    workload = codelet.prepare(codelet.plan(Request(isa="generic", shape=LONG)))
+    workload = codelet.prepare(codelet.plan(Request(impl, "generic", LONG)))
     runner = threading.Thread(target=workload.run, args=(0,))
     target, seen_half_done = workload.convolution.target, False
     last = workload.convolution.design.target
@@ -153,7 +154,6 @@ def test_huge_block_sizes_cost_no_memory():
     [
         (Request(shape=ConvShape(1, 8, 8, 9, 9, 5, 5)), "3×3 filter.*use cache_block_conv_fp"),
         (Request(shape=ConvShape(1, 8, 8, 9, 9, 3, 3, 2)), "stride 1"),
-        (Request(impl="numba"), "only in C"),
         (Request(params={"tile": "7x7"}), "one of 2x2, 3x3, 4x4, 5x5, 6x6"),
         (Request(params={"block_tiles": 0}), "a whole number from 1"),
     ],

@@ -1,0 +1,1 @@
+"""The Winograd kernels in Numba: the loops and the arrays of native/."""
