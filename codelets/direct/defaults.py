@@ -7,7 +7,7 @@ from profile_codelet.codelets.layouts import LINE_FLOATS, ceil_div, round_up
 from profile_codelet.codelets.passes import Pass
 from profile_codelet.codelets.shapes import ConvShape
 
-# It takes this many panels to prefetch all rows of the next tile.
+# It may take this many panels to prefetch all rows of the next tile.
 LEAST_PANELS = 3
 
 
@@ -25,7 +25,8 @@ def default_tile(conv_pass: Pass, shape: ConvShape, isa: str) -> Tile:
         if tile.dot:
             return 0.7 * filled * summed / round_up(summed, tile.lanes)
         sums, loads = tile.rows * tile.columns, tile.rows + tile.columns
-        return filled * (1 - 0.1 * loads / sums) * (0.95 if tile.columns == 3 else 1)
+        is_cramped = tile.columns == 3 and tile.lanes < 16  # It leaves no register spare.
+        return filled * (1 - 0.1 * loads / sums) * (0.95 if is_cramped else 1)
 
     return max(usable_tiles(conv_pass, isa).values(), key=usefulness)
 
@@ -52,6 +53,7 @@ def default_design(conv_pass: Pass, shape: ConvShape, tile: Tile) -> BlockedDesi
     depth = round_up(ceil_div(summed, ceil_div(summed, deepest)), LINE_FLOATS)
     width = max(LEAST_PANELS * tile.channels, block_floats // (min(depth, summed) * taps))
     pixels = max(384, 8 * l2_floats // (summed + held))
+    pixels *= shape.stride**2 if conv_pass is Pass.BACKWARD_DATA else 1
     c, k = (width, depth) if conv_pass is Pass.BACKWARD_DATA else (depth, width)
     return BlockedDesign(conv_pass, shape, tile, depth, pixels, c, k)
 

@@ -55,19 +55,20 @@ def _cut_into_tiles(design: BlockedDesign, sums: Sums) -> Integers:
     starts, heights = starts[order], heights[order]
     members = starts[:, None] + np.minimum(np.arange(tile.rows), heights[:, None] - 1)
     scalars, target = rows[members, 1], rows[members, 2]
-    fields = np.stack([scalars, target, _scalars_ahead(design, sums, scalars)], axis=-1)
+    fields = np.stack([scalars, target, *_scalars_ahead(design, sums, scalars)], axis=-1)
     return np.column_stack([rows[starts, 0], heights, fields.reshape(len(starts), -1)])
 
 
-def _scalars_ahead(design: BlockedDesign, sums: Sums, scalars: Integers) -> Integers:
-    """What each row prefetches, once in four steps, so that together they cover the next tile."""
+def _scalars_ahead(design: BlockedDesign, sums: Sums, scalars: Integers) -> list[Integers]:
+    """The two places that each row prefetches at its turn. Together they cover the next tile."""
     ahead = np.roll(scalars, -1, axis=0)
     ahead[-1] += sums.slab_starts[:2, 0].max()
     if design.conv_pass is Pass.BACKWARD_WEIGHTS:
         # Here the rows share their lines, and four steps span several.
-        lines = np.arange(design.tile.rows) % ceil_div(4 * sums.scalar_step, LINE_FLOATS)
-        return ahead[:, -1:] + lines * max(LINE_FLOATS, sums.scalar_step)
-    return ahead
+        lines = np.arange(design.tile.rows + 1) % ceil_div(4 * sums.scalar_step, LINE_FLOATS)
+        ahead = ahead[:, -1:] + lines * max(LINE_FLOATS, sums.scalar_step)
+        return [ahead[:, :-1], ahead[:, 1:]]
+    return [ahead, np.roll(ahead, design.tile.rows // 2, axis=1)]
 
 
 def _tile_heights(count: int, tile: Tile) -> Integers:

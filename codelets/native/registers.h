@@ -19,12 +19,6 @@ struct cursor {
     const float *vectors;
 };
 
-/* What to prefetch: a tile's results, and the vectors this far beyond the cursor. */
-struct lookahead {
-    const struct tile *tile;
-    int64_t vectors;
-};
-
 /* Hides a value's origin. Otherwise compilers trade one shared index for a pointer per row. */
 #define OPAQUE(value) __asm__("" : "+r"(value))
 
@@ -62,21 +56,40 @@ INLINE void clear_sums(vector sums[][MAX_COLUMNS], struct form form)
             sums[row][column] = (vector){0};
 }
 
-INLINE void prefetch_results(const float *target, const struct tile *tile, struct form form)
+/* The rows take turns at fetching the next tile's scalars, which spreads the memory traffic. A turn
+ * lasts for a panel. But the widest vectors leave few panels, and would flush results that were
+ * fetched early from L1; they also leave slots to spare. So there a turn lasts for four steps. */
+INLINE bool has_quick_turns(struct form form) { return LANES == 16 && !form.strided; }
+
+/* Returns the row whose turn is next. */
+INLINE const struct row *take_turn(const float *ahead[2], const float *scalars,
+                                   const struct tile *tile, const struct row *row, struct form form)
 {
-    const int floats = form.dot ? form.columns : form.columns * LANES;
-    UNROLLED for (int row = 0; row < form.rows; row++)
-        UNROLLED for (int line = 0; line < floats; line += LINE_FLOATS)
-            __builtin_prefetch(target + tile->row[row].target + line, 1);
+    ahead[0] = scalars + row->ahead[0];
+    ahead[1] = scalars + row->ahead[1];
+    return row + 1 < tile->row + form.rows ? row + 1 : tile->row;
 }
 
-/* Only wu gains by fetching vectors: the others use each block of them for many more tiles. */
+INLINE void prefetch_results(const float *row, struct form form)
+{
+    const int floats = form.dot ? form.columns : form.columns * LANES;
+    UNROLLED for (int line = 0; line < floats; line += LINE_FLOATS)
+        __builtin_prefetch(row + line, 1);
+}
+
+/* Of vectors, in four steps. wu fetches more at a time, as its blocks may have only a few tiles. */
+INLINE int fetched_floats(struct form form)
+{
+    return form.strided && form.columns * LANES > LINE_FLOATS ? form.columns * LANES : LINE_FLOATS;
+}
+
 INLINE void prefetch_operands(const float *rows[2], int64_t vectors_ahead, struct cursor at,
                               struct form form)
 {
+    const int floats = fetched_floats(form);
     __builtin_prefetch(rows[0] + at.scalars);
     __builtin_prefetch(rows[1] + at.scalars);
-    UNROLLED for (int line = 0; line < form.strided * form.columns * LANES; line += LINE_FLOATS)
+    UNROLLED for (int line = 0; line < floats; line += LINE_FLOATS)
         __builtin_prefetch(at.vectors + vectors_ahead + line);
 }
 

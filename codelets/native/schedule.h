@@ -16,7 +16,7 @@ struct panel {
 
 struct row {
     int64_t scalars, target;
-    int64_t ahead; /* scalars that the next tile will need */
+    int64_t ahead[2]; /* scalars that the next tile will need */
 };
 
 /* Rows that sum over the same runs. */

@@ -13,13 +13,12 @@ from numba.core import cgutils
 from numba.extending import models, register_model
 
 from profile_codelet.codelets.direct.tiles import Tile
-from profile_codelet.codelets.layouts import LINE_FLOATS
 
 FLOAT, INT32 = ir.FloatType(), ir.IntType(32)
 ADDRESS = types.CPointer(types.float32)
 # Columns of the table of tiles (struct tile in native/schedule.h), up to the end of its first row.
 KIND, HEIGHT, ROW_SCALARS, ROW_TARGET, ROW_AHEAD = range(5)
-ROW_COLUMNS = 3
+ROW_COLUMNS = 4
 
 Overload = tuple[Any, Callable[..., Any]]
 # What it makes is called with values, not with the types that its definition takes.
@@ -103,16 +102,6 @@ def even_rows(_: Any, sums: Any, start: Any, step: Any) -> Overload:
         return cgutils.pack_array(builder, [builder.gep(values[1], [at]) for at in offsets])
 
     return types.UniTuple(ADDRESS, sums.tile.rows)(sums, start, types.int64), emit
-
-
-@intrinsic
-def prefetch_rows(_: Any, sums: Any, rows: Any) -> Overload:
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        for row in cgutils.unpack_tuple(builder, values[1]):
-            for channel in range(0, sums.tile.channels, LINE_FLOATS):
-                _prefetch(builder, _after(builder, row, channel))
-
-    return types.void(sums, rows), emit
 
 
 @intrinsic

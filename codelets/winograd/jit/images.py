@@ -140,6 +140,7 @@ def _product_stage(form: Tile) -> Any:
 
 def _group_function(form: Tile) -> Any:
     zeros, height, lanes = zeros_of(form), form.rows, form.lanes
+    lanes_per_prefetch = 2 if height * form.columns == 12 else 1
 
     def multiply_group(
         patches: Address,
@@ -150,11 +151,11 @@ def _group_function(form: Tile) -> Any:
         sums = zeros()
         for first in range(0, channels, lanes):
             rows = even_rows(sums, address(patches, first * height), lanes)
-            for lane in range(0, lanes, 2):
-                sums, filters = multiply_add(sums, rows, lane, filters)
-                sums, filters = multiply_add(sums, rows, lane + 1, filters)
+            for lane in range(0, lanes, lanes_per_prefetch):
+                for more in range(lanes_per_prefetch):
+                    sums, filters = multiply_add(sums, rows, lane + more, filters)
                 prefetch(ahead)
-                ahead = address(ahead, 2 * ahead_step)
+                ahead = address(ahead, lanes_per_prefetch * ahead_step)
         target, tile_step, add = results
         rows = even_rows(sums, target, tile_step)
         store_rows(add_rows(sums, rows) if add else sums, rows)
