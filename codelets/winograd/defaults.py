@@ -11,6 +11,8 @@ from profile_codelet.codelets.winograd.design import TILES, WinogradDesign
 
 # Enough work for each filter to hide its way from memory; more would only crowd the caches.
 MOST_BLOCK_TILES = 48
+# Longer sums would gain little, and round worse.
+MOST_SUMMED_TILES = 128
 CHANNELS_PER_BLOCK_TILE = 5
 WIDE_BAND_CHANNELS = 32
 
@@ -27,10 +29,11 @@ def default_design(
 
 
 def _blocked_for_weights(design: WinogradDesign) -> WinogradDesign:
-    """A band's gradients and one plane of patches fill half of L2."""
+    """A band's gradients and one plane of patches fill L2, which makes the sums long."""
     band = min(WIDE_BAND_CHANNELS, design.breadth)
     tile_bytes = 4 * design.points * (band + design.registers.lanes)
-    blocks = ceil_div(design.tiles, max(1, host.caches().l2_bytes // 2 // tile_bytes))
+    fitting = max(1, host.caches().l2_bytes // tile_bytes)
+    blocks = ceil_div(design.tiles, min(fitting, MOST_SUMMED_TILES))
     return replace(design, block_tiles=ceil_div(design.tiles, blocks), band_channels=band)
 
 

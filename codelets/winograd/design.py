@@ -10,7 +10,7 @@ from profile_codelet.codelets.shapes import ConvShape
 from profile_codelet.codelets.winograd.extension import Fields, Layout, load_extension
 
 TAPS = 3
-TILES = range(2, 7)
+TILES = range(2, 8)
 
 
 def applies(shape: ConvShape) -> bool:

@@ -92,9 +92,7 @@ def _tile_function(form: Tile, strided: bool, fetched_floats: int) -> Any:
 
     take_turn, prefetch_results = inlined(take_turn), inlined(prefetch_results)
 
-    def compute_tile(
-        conv: Convolution, block: Block, tile: Integers, vectors_ahead: int
-    ) -> None:
+    def compute_tile(conv: Convolution, block: Block, tile: Integers, vectors_ahead: int) -> None:
         scalars, vectors, target, panels, spans, runs, scalar_step = conv
         first_panel, end_panel, first_span = block
         step = scalar_step if strided else fixed_step

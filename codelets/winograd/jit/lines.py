@@ -22,7 +22,7 @@ from profile_codelet.codelets.direct.jit.registers import (
 from profile_codelet.codelets.layouts import LINE_FLOATS
 from profile_codelet.codelets.reference import Doubles
 
-ALL = 0xFF
+ALL = 0xFFFF
 """As a mask or a count."""
 
 Combine = Callable[[Sequence[float], Sequence[Any]], Any]

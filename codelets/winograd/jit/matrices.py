@@ -8,7 +8,7 @@ from numpy.polynomial.polynomial import polyfromroots
 from profile_codelet.codelets.reference import Doubles
 from profile_codelet.codelets.winograd.design import TAPS
 
-_PAIRS = {1: (1.0,), 2: (0.625, 1.5), 3: (0.5, 1.0, 2.0)}
+_PAIRS = {1: (1.0,), 2: (0.625, 1.5), 3: (0.5, 1.0, 2.0), 4: (0.25, 0.6875, 1.125, 2.0)}
 
 
 class Matrices(NamedTuple):

@@ -28,6 +28,7 @@ enum { SHORT_ROWS = ROWS * 2 / 3, PANEL = COLUMNS * LANES };
     case 3: function(__VA_ARGS__, 3); break;         \
     case 4: function(__VA_ARGS__, 4); break;         \
     case 5: function(__VA_ARGS__, 5); break;         \
+    case 6: function(__VA_ARGS__, 6); break;         \
     default: function(__VA_ARGS__, MAX_TILE); break; \
     }
 

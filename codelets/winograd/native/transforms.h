@@ -8,7 +8,7 @@
 
 #include "../../native/vector.h"
 
-enum { MAX_TILE = 6, MAX_PATCH = MAX_TILE + 2, MAX_PAIRS = 3, TAPS = 3 };
+enum { MAX_TILE = 7, MAX_PATCH = MAX_TILE + 2, MAX_PAIRS = 4, TAPS = 3 };
 
 INLINE int pair_count(int tile) { return (tile + 1) / 2; }
 INLINE bool has_zero(int tile) { return tile % 2 == 0; }
@@ -16,7 +16,8 @@ INLINE bool has_zero(int tile) { return tile % 2 == 0; }
 /* Near-reciprocal points keep the rounding error low; short fractions keep coefficients exact. */
 INLINE float point(int tile, int pair)
 {
-    static const float points[MAX_PAIRS][MAX_PAIRS] = {{1}, {0.625f, 1.5f}, {0.5f, 1, 2}};
+    static const float points[MAX_PAIRS][MAX_PAIRS] = {
+        {1}, {0.625f, 1.5f}, {0.5f, 1, 2}, {0.25f, 0.6875f, 1.125f, 2}};
     return points[pair_count(tile) - 1][pair];
 }
 

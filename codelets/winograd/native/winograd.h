@@ -15,7 +15,7 @@ struct winograd {
     int64_t batch, in_channels, out_channels, height, width;
     int64_t pad;                                  /* a negative one crops */
     int64_t source_plane_step, target_plane_step;
-    int64_t tile;                                 /* m, from 2 to 6 */
+    int64_t tile;                                 /* m, from 2 to 7 */
     int64_t block_tiles;                          /* tiles transformed together */
     int64_t band_channels;                        /* output channels summed together */
 };

@@ -2,6 +2,7 @@ import itertools
 import threading
 import time
 
+import numpy as np
 import pytest
 
 from profile_codelet.codelets import tuned
@@ -9,6 +10,7 @@ from profile_codelet.codelets.errors import CodeletError
 from profile_codelet.codelets.host import EMULATED_AVX512, ISA_FLAGS, supported_isas
 from profile_codelet.codelets.passes import Pass
 from profile_codelet.codelets.protocol import Request
+from profile_codelet.codelets.reference import check_output
 from profile_codelet.codelets.registry import find_codelet
 from profile_codelet.codelets.shapes import ConvShape
 from profile_codelet.codelets.team import Team
@@ -43,7 +45,7 @@ def test_random_shapes_match_float64(isa):
 
 
 @pytest.mark.parametrize(
-    ("tile", "documented"), [(2, 1e-6), (3, 3e-6), (4, 4e-6), (5, 2e-5), (6, 2e-5)]
+    ("tile", "documented"), [(2, 1e-6), (3, 3e-6), (4, 4e-6), (5, 2e-5), (6, 2e-5), (7, 5e-5)]
 )
 @pytest.mark.parametrize("channels", [64, 4096])
 def test_the_error_of_each_tile_is_as_documented_however_long_the_sum(tile, documented, channels):
@@ -53,13 +55,31 @@ def test_the_error_of_each_tile_is_as_documented_however_long_the_sum(tile, docu
 
 
 @pytest.mark.parametrize(
-    ("tile", "documented"), [(2, 2e-6), (3, 4e-6), (4, 4e-6), (5, 2e-5), (6, 2e-5)]
+    ("tile", "documented"), [(2, 2e-6), (3, 4e-6), (4, 4e-6), (5, 2e-5), (6, 2e-5), (7, 2e-5)]
 )
 @pytest.mark.parametrize("batch", [1, 64])
 def test_the_error_of_the_weights_is_as_documented(tile, documented, batch):
     shape = ConvShape(batch, 16, 32, 48, 48, 3, 3, 1, 1)
     request = Request(shape=shape, params={"tile": f"{tile}x{tile}"})
     assert 0 < checked_error("winograd_conv_wu", request) <= documented
+
+
+@pytest.mark.parametrize("impl", ["c", "numba"])
+@pytest.mark.parametrize("conv_pass", Pass)
+@pytest.mark.parametrize("scales", [(1e-15, 1e-15), (1e15, 1e15), (1e30, 1e-30)])
+def test_operands_of_wide_range_keep_to_the_bound(conv_pass, impl, scales):
+    """Each operand's values span twelve decades, about its scale. The tile rounds worst of all."""
+    generator, shape = np.random.default_rng(0), ConvShape(2, 40, 24, 21, 23, 3, 3, 1, 1)
+    operands = [
+        np.float32(scale * generator.standard_normal(dims) * 10 ** generator.uniform(-12, 0, dims))
+        for scale, dims in zip(scales, conv_pass.dims(shape), strict=False)
+    ]
+    codelet = find_codelet(f"winograd_conv_{conv_pass.value}")
+    plan = codelet.plan(Request(impl, shape=shape, params={"tile": "7x7"}))
+    convolution = codelet.bind(plan, *operands)
+    convolution.run(0)
+    expected = conv_pass.expected(*operands, shape)
+    assert 0 < check_output(codelet.name, convolution.result(), expected) <= 1e-4
 
 
 def test_a_part_that_did_not_run_fails_the_check():
@@ -111,7 +131,9 @@ def test_threads_divide_the_filters_when_those_outweigh_the_images():
     assert [share[2:] for share in shares_of(wide, 2)] == [(0, 2), (0, 2)]
 
 
-@pytest.mark.parametrize(("image", "tile"), [(2, "2x2"), (4, "4x4"), (10, "5x5"), (60, "6x6")])
+@pytest.mark.parametrize(
+    ("image", "tile"), [(2, "2x2"), (4, "4x4"), (10, "5x5"), (12, "6x6"), (56, "7x7")]
+)
 def test_the_tile_follows_the_image(image, tile):
     shape = ConvShape(64, 64, 64, image, image, 3, 3, 1, 1)
     assert (
@@ -154,7 +176,7 @@ def test_huge_block_sizes_cost_no_memory():
     [
         (Request(shape=ConvShape(1, 8, 8, 9, 9, 5, 5)), "3×3 filter.*use cache_block_conv_fp"),
         (Request(shape=ConvShape(1, 8, 8, 9, 9, 3, 3, 2)), "stride 1"),
-        (Request(params={"tile": "7x7"}), "one of 2x2, 3x3, 4x4, 5x5, 6x6"),
+        (Request(params={"tile": "8x8"}), "one of 2x2, 3x3, 4x4, 5x5, 6x6, 7x7"),
         (Request(params={"block_tiles": 0}), "a whole number from 1"),
     ],
 )

@@ -9,7 +9,7 @@ from profile_codelet.codelets.passes import Pass
 from profile_codelet.codelets.shapes import ConvShape
 from profile_codelet.codelets.winograd import accuracy
 from profile_codelet.codelets.winograd.convolution import WinogradConvolution
-from profile_codelet.codelets.winograd.defaults import default_design
+from profile_codelet.codelets.winograd.defaults import MOST_SUMMED_TILES, default_design
 from profile_codelet.codelets.winograd.single_call import convolve, is_faster
 
 SHAPE = ConvShape(2, 24, 40, 12, 13, 3, 3, 1, 1)
@@ -80,7 +80,7 @@ def hard_gradients(shape, tile):
 def test_the_estimate_for_the_weights_is_above_the_true_error(tile, batch, image):
     shape = ConvShape(batch, 16, 16, image, image, 3, 3)
     design = default_design(Pass.BACKWARD_WEIGHTS, shape, "generic", tile)
-    design = replace(design, block_tiles=100)
+    design = replace(design, block_tiles=MOST_SUMMED_TILES)
     for case, operands in enumerate(hard_gradients(shape, tile)):
         x, dy = (operand.astype(np.float32) for operand in operands)
         convolution = WinogradConvolution(design, 1, x, dy)
