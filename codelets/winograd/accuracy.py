@@ -18,6 +18,7 @@ ERROR_PER_TERM = {2: 3e-7, 3: 1.2e-6, 4: 1.8e-6}
 CAREFUL_TILES = tuple(ERROR_PER_TERM)
 # The same for a tile of the weights pass, where the long sums add more than the transforms do.
 ERROR_PER_TILE = 4e-6
+_LEAST_SAFE_SQUARES = 1e-25
 
 
 def error_estimate(design: WinogradDesign, images: Array, second: Array) -> float:
@@ -46,12 +47,23 @@ def _largest(values: Array) -> float:
 
 def _gradient_sizes(gradient: Array, tile: int) -> NDArray[np.float64]:
     """For each channel. What an image's tiles have in common shows in the length of their sum."""
-    rows = np.stack([gradient[:, :, top::tile].sum(axis=2) for top in range(tile)], axis=2)
-    sums = np.stack([rows[..., left::tile].sum(axis=3) for left in range(tile)], axis=3)
+    sums = _folded(_folded(gradient, tile).swapaxes(2, 3), tile)
     alike = np.linalg.norm(sums.astype(float), axis=(2, 3)).sum(axis=0)
-    squares = np.einsum("nkhw,nkhw->k", gradient, gradient, dtype=float)
+    squares = np.einsum("nkhw,nkhw->k", gradient, gradient)
+    if not _LEAST_SAFE_SQUARES < squares.max() < np.inf:  # Doubles take five times as long.
+        squares = np.einsum("nkhw,nkhw->k", gradient, gradient, dtype=float)
     sizes: NDArray[np.float64] = alike + 3 * np.sqrt(squares)
     return sizes
+
+
+def _folded(images: Array, period: int) -> Array:
+    """The sums of the rows that lie `period` apart."""
+    batch, channels, height, width = images.shape
+    periods, left = divmod(height, period)
+    whole = images[:, :, : height - left].reshape(batch, channels, periods, period, width)
+    sums: Array = whole.sum(axis=2)
+    sums[:, :, :left] += images[:, :, height - left :]
+    return sums
 
 
 def _term_sizes(images: Array, filters: Array) -> NDArray[np.float64]:

@@ -9,7 +9,7 @@ from profile_codelet.codelets.winograd.design import WinogradDesign
 # Measured on Zen 3, and typical of cores with two FMA units.
 FMAS_PER_CYCLE = 1.85
 TRANSFORM_CYCLES_PER_VECTOR = 7.0
-WEIGHTS_TRANSFORM_TILES = 6
+WEIGHTS_TRANSFORM_TILES, GRADIENT_ESTIMATE_CYCLES_PER_FLOAT = 6, 3.0
 SHARED_CACHE_BYTES_PER_CYCLE, MEMORY_BYTES_PER_CYCLE = 12.0, 5.0
 FILTER_CYCLES_PER_BYTE, ESTIMATE_CYCLES_PER_FLOAT, PACKING_CYCLES_PER_FLOAT = 1.4, 1.0, 8.0
 # How much of the shared cache one run can count on, in units of a core's own L2.
@@ -54,12 +54,13 @@ def total_cycles(design: WinogradDesign) -> float:
 
 def call_cycles(design: WinogradDesign) -> float:
     """With the filters' transform, on fresh memory, and the pass that estimates the error."""
-    estimate = (design.source.size + design.tiled.size) * ESTIMATE_CYCLES_PER_FLOAT
+    extra = (design.source.size + design.tiled.size) * ESTIMATE_CYCLES_PER_FLOAT
     if design.for_weights:
-        filters = design.target.size * PACKING_CYCLES_PER_FLOAT
+        extra += design.tiled.size * GRADIENT_ESTIMATE_CYCLES_PER_FLOAT
+        extra += design.target.size * PACKING_CYCLES_PER_FLOAT
     else:
-        filters = filter_bytes(design) * FILTER_CYCLES_PER_BYTE
-    return total_cycles(design) + estimate + filters
+        extra += filter_bytes(design) * FILTER_CYCLES_PER_BYTE
+    return total_cycles(design) + extra
 
 
 def direct_call_cycles(design: WinogradDesign) -> float:

@@ -1,5 +1,6 @@
 """The tile and the block sizes that suit a shape and this CPU's caches."""
 
+import functools
 from dataclasses import replace
 
 from profile_codelet.codelets import host
@@ -17,6 +18,7 @@ CHANNELS_PER_BLOCK_TILE = 5
 WIDE_BAND_CHANNELS = 32
 
 
+@functools.lru_cache(maxsize=256)
 def default_design(
     conv_pass: Pass, shape: ConvShape, isa: str, tile: int | None = None
 ) -> WinogradDesign:
