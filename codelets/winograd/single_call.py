@@ -1,5 +1,6 @@
 """Winograd for conv2d and its two gradients, where every call transforms the filters anew."""
 
+import functools
 import math
 
 from profile_codelet.codelets.host import choose_isa
@@ -15,6 +16,7 @@ from profile_codelet.codelets.winograd.defaults import default_design
 from profile_codelet.codelets.winograd.design import WinogradDesign, applies
 
 
+@functools.lru_cache(maxsize=256)
 def is_faster(conv_pass: Pass, shape: ConvShape, isa: str = "auto") -> bool:
     """Whether one whole call, changes of layout included, should be quicker than a direct one."""
     if not applies(shape):

@@ -173,6 +173,10 @@ def _weights_stage(form: Tile, tile: int) -> Any:
                     taps = address(filters, lane * panel + offset + row * TAPS * tap_step)
                     for column in range(TAPS):
                         prefetch(address(taps, (TAPS * TAPS + column) * tap_step))
-                    transform(address(half_done, row * line), lanes, ALL, taps, tap_step, ALL, add)
+                    source = address(half_done, row * line)
+                    if add:  # A constant folds away.
+                        transform(source, lanes, ALL, taps, tap_step, ALL, True)
+                    else:
+                        transform(source, lanes, ALL, taps, tap_step, ALL, False)
 
     return stage(winograd_transform_weights)
