@@ -50,7 +50,7 @@ def _gradient_sizes(gradient: Array, tile: int) -> NDArray[np.float64]:
     sums = _folded(_folded(gradient, tile).swapaxes(2, 3), tile)
     alike = np.linalg.norm(sums.astype(float), axis=(2, 3)).sum(axis=0)
     squares = np.einsum("nkhw,nkhw->k", gradient, gradient)
-    if not _LEAST_SAFE_SQUARES < squares.max() < np.inf:  # Doubles take five times as long.
+    if not _LEAST_SAFE_SQUARES < squares.max() < np.inf:  # Doubles are far slower.
         squares = np.einsum("nkhw,nkhw->k", gradient, gradient, dtype=float)
     sizes: NDArray[np.float64] = alike + 3 * np.sqrt(squares)
     return sizes

@@ -32,12 +32,12 @@ VARIANTS = [
 
 
 def tiles_to_try(codelet, impl, request):
-    """Each Numba tile takes a second or two to compile, so the passes share them out."""
+    """Each Numba tile takes a second or two to compile, so passes or widths share them out."""
     tiles = next((p.choices for p in codelet.parameters(request) if p.name == "tile"), [None])
     if impl == "numba" and codelet in BLOCKED.values():
         return tiles[1::2] if codelet.conv_pass is Pass.FORWARD else tiles[::2]
     if impl == "numba" and codelet in WINOGRAD.values():
-        return tiles[(LANES[request.isa] == 8) ^ (codelet.conv_pass is Pass.FORWARD) :: 2]
+        return tiles[(4, 8, 16).index(LANES[request.isa]) :: 3]
     return tiles
 
 
