@@ -54,6 +54,25 @@ def test_an_orphan_whose_parent_was_never_seen_is_followed(has_counter, monkeypa
     assert found.cpu_s["early"] == approx(0.5, abs=0.1)
 
 
+def test_an_orphan_that_is_first_seen_in_the_middle_of_an_exec_is_found():
+    # Its environment reads as empty then, and a chain of `env` is there for much of its time.
+    script = f"{'env ' * 50} sleep 60 >/dev/null & echo $!"
+    finder, found, orphans = births.Births(os.getppid(), b"MARK=1"), set(), set()
+
+    def found_all():
+        found.update(birth.pid for birth in finder.find(()))
+        return orphans <= found
+
+    try:
+        for _ in range(60):
+            started = subprocess.check_output(script, shell=True, env={**os.environ, "MARK": "1"})
+            orphans.add(int(started))
+            wait_until(found_all, patience_s=20)
+    finally:
+        for pid in orphans:
+            os.kill(pid, signal.SIGKILL)
+
+
 def test_a_process_beside_the_program_is_left_alone():
     with launched("sleep", 0.5, sampler="fallback") as session:
         subprocess.run([program("phases"), "0.1", "0"], stdout=subprocess.DEVNULL)

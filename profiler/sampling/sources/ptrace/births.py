@@ -12,7 +12,8 @@ from profile_codelet.profiler.system import procfs
 _FAMILY = re.compile(rb"\nTgid:\t(\d+)\n.*?\nPPid:\t(\d+)\n", re.DOTALL)
 _MOST_IDS_TO_TRY = 4096
 _LISTING_CPU_SHARE = 0.02
-# An id is given out a moment before /proc shows it, and its creator may be preempted in between.
+# One look cannot rule an id out. It is given out a moment before /proc shows it, an environment
+# reads as empty during an exec, and the parent may be undecided for either reason.
 _PATIENCE_S, _RETRY_S = 2.0, 0.002
 
 
@@ -35,21 +36,27 @@ class Births:
         self._last_id = self._read_last_id()
         self._older = _process_ids()
         self._next_listing_s = 0.0
-        self._unseen: dict[int, tuple[float, float]] = {}  # When first missed, when to try again.
+        self._undecided: dict[int, tuple[float, float]] = {}  # When first tried, and when next.
 
     def find(self, pids: Collection[int]) -> Iterator[Birth]:
         """Parents first. The caller adds each process to `pids`; a birth may come twice."""
         now_s = time.monotonic()
-        due = [tid for tid, (_, again_s) in self._unseen.items() if again_s <= now_s]
+        due = [tid for tid, (_, again_s) in self._undecided.items() if again_s <= now_s]
         for tid in chain(due, self._new_ids(pids, now_s)):
-            missed_s, _ = self._unseen.pop(tid, (now_s, 0))
-            status = procfs.read(f"/proc/{tid}/status")
-            if found := _FAMILY.search(status):
-                pid, parent = map(int, found.groups())
-                if pid in pids if pid != tid else parent in pids or self._is_orphan(pid, parent):
-                    yield Birth(pid, tid, parent if pid == tid else pid)
-            elif (age_s := now_s - missed_s) < _PATIENCE_S:
-                self._unseen[tid] = missed_s, now_s + max(_RETRY_S, 8 * age_s)
+            first_s, _ = self._undecided.pop(tid, (now_s, 0))
+            if birth := self._recognize(tid, pids):
+                yield birth
+            elif (age_s := now_s - first_s) < _PATIENCE_S:
+                self._undecided[tid] = first_s, now_s + max(_RETRY_S, 8 * age_s)
+
+    def _recognize(self, tid: int, pids: Collection[int]) -> Birth | None:
+        found = _FAMILY.search(procfs.read(f"/proc/{tid}/status"))
+        if not found:
+            return None
+        pid, parent = map(int, found.groups())
+        if pid != tid:
+            return Birth(pid, tid, pid) if pid in pids else None
+        return Birth(pid, tid, parent) if parent in pids or self._is_orphan(pid, parent) else None
 
     def _new_ids(self, pids: Collection[int], now_s: float) -> Iterator[int]:
         earlier, latest = self._last_id, self._read_last_id()
