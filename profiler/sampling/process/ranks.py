@@ -43,8 +43,8 @@ def find_rank(env: Mapping[str, str], pid: int | None = None) -> Rank | None:
     return None
 
 
-def rank_of_process(pid: int) -> int | None:
-    rank = find_rank(initial_environment(pid), pid)
+def rank_of_process(pid: int, env: Mapping[str, str]) -> int | None:
+    rank = find_rank(env, pid)
     return None if rank is None or rank.alone else rank.number
 
 

@@ -8,7 +8,7 @@ from profile_codelet.profiler.sampling.batch import COMPILER_ADDRESS, KERNEL_ADD
 from profile_codelet.profiler.sampling.events import Event, Exec, Exit, Fork, Map, Name
 from profile_codelet.profiler.sampling.process.address_space import AddressSpace, Region
 from profile_codelet.profiler.sampling.process.code_files import CodeFiles
-from profile_codelet.profiler.sampling.process.ranks import rank_of_process
+from profile_codelet.profiler.sampling.process.ranks import initial_environment, rank_of_process
 from profile_codelet.profiler.sampling.process.threads import ThreadTable
 
 _NOT_YET_NS = 1 << 63
@@ -29,6 +29,7 @@ class ProcessTree:
         self.threads = ThreadTable()
         self.files = CodeFiles(is_live)
         self._processes: dict[int, Process] = {}
+        self._unranked: set[int] = set()
 
     def process(self, pid: int) -> Process:
         if pid not in self._processes:
@@ -39,6 +40,9 @@ class ProcessTree:
         return self._processes[pid]
 
     def thread_column(self, samples: Samples) -> "array[int]":
+        if self._unranked:
+            for pid in self._unranked.intersection(samples.pid):
+                self._find_rank(pid)
         ids = list(zip(samples.pid, samples.tid, strict=True))
         first_seen_ns = dict(zip(reversed(ids), reversed(samples.time_ns), strict=True))
         indices = {
@@ -61,6 +65,7 @@ class ProcessTree:
                 self.threads.end(pid, tid, time_ns)
                 if not self.threads.is_living(pid):
                     self._processes.pop(pid, None)
+                    self._unranked.discard(pid)
 
     def _map(self, mapping: Map) -> None:
         space, file_names = self.process(mapping.pid)
@@ -74,6 +79,8 @@ class ProcessTree:
             file_names.add(file.module.name)
 
     def _fork(self, fork: Fork) -> None:
+        if fork.parent_pid in self._unranked:
+            self._find_rank(fork.parent_pid)
         creator = self.threads.latest.get(fork.parent_tid)
         thread = self.threads.add(fork.pid, fork.tid, fork.time_ns)
         if creator is not None:
@@ -89,7 +96,18 @@ class ProcessTree:
         for thread in self.threads.of_process(pid):
             self.threads.end(pid, thread.tid, time_ns)
         leader = self.threads.find_or_add(pid, pid, time_ns)
-        leader.name = name
-        leader.rank = rank_of_process(pid) if self.is_live else None
+        leader.name, leader.rank = name, None
         self.threads.revive(leader)
         self._processes.pop(pid, None)
+        if self.is_live:
+            self._find_rank(pid)
+
+    def _find_rank(self, pid: int) -> None:
+        """An exec is announced before it is complete, and till then its environment is empty."""
+        if not (env := initial_environment(pid)):
+            self._unranked.add(pid)
+            return
+        self._unranked.discard(pid)
+        rank = rank_of_process(pid, env)
+        for thread in self.threads.of_process(pid):
+            thread.rank = rank

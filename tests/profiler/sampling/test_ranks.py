@@ -8,8 +8,16 @@ from contextlib import contextmanager
 
 import pytest
 
-from profile_codelet.profiler.sampling.process.ranks import Rank, find_rank, rank_of_process
-from profile_codelet.profiler.system import procfs
+from profile_codelet.profiler.sampling.batch import Samples
+from profile_codelet.profiler.sampling.events import Exec, Fork
+from profile_codelet.profiler.sampling.process.ranks import (
+    Rank,
+    find_rank,
+    initial_environment,
+    rank_of_process,
+)
+from profile_codelet.profiler.sampling.process.tree import ProcessTree
+from tests.support.batches import Sample
 from tests.support.sampled import child_named, running, wait_until
 from tests.support.tools import require
 
@@ -100,7 +108,25 @@ def test_a_batch_script_is_no_rank_of_the_step_that_submitted_it(title, rank):
     with running(f"slurmstepd: {title}", "-c", script, **options) as daemon:
         task = wait_until(lambda: child_named(daemon.pid, "sleep"))
         try:
-            wait_until(lambda: procfs.read(f"/proc/{task}/environ"))
-            assert rank_of_process(task) == rank
+            env = wait_until(lambda: initial_environment(task))
+            assert rank_of_process(task, env) == rank
         finally:
             os.kill(task, signal.SIGKILL)
+
+
+@pytest.mark.parametrize("next_seen", ["a sample", "a new thread"])
+def test_a_rank_is_found_though_its_environment_was_empty_when_the_exec_was_seen(next_seen):
+    # Like a process in the middle of an exec, but it stays so until it is told to go on.
+    script = "echo ready; read go; PMI_RANK=3 PMI_SIZE=4 exec $0 -c 'echo set; read go'"
+    shell, processes = require("sh"), ProcessTree(is_live=True)
+    with running(shell, "-c", script, shell, env={}) as task:
+        pid = task.pid
+        processes.apply(Exec(1, pid, "sh"))
+        assert processes.threads.latest[pid].rank is None
+        print(file=task.stdin, flush=True)
+        assert task.stdout.readline() == "set\n"
+        if next_seen == "a sample":
+            processes.thread_column(Samples.from_rows([Sample(2, pid, pid, 0x1000, 1.0)]))
+        else:
+            processes.apply(Fork(2, pid, pid + 1, pid, pid))
+    assert {thread.rank for thread in processes.threads.all} == {3}
