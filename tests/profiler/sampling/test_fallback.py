@@ -1,5 +1,6 @@
 """What is particular to the fallback, which follows a program without staying attached."""
 
+import ctypes
 import json
 import os
 import signal
@@ -9,8 +10,9 @@ import sys
 import pytest
 from pytest import approx
 
+from profile_codelet.profiler.isa.registers import HOST, X86_64
 from profile_codelet.profiler.model.errors import UserError
-from profile_codelet.profiler.sampling.sources.ptrace import births
+from profile_codelet.profiler.sampling.sources.ptrace import births, registers
 from profile_codelet.profiler.system import procfs
 from tests.support.cli import COMMAND, UNPRIVILEGED, run_cli
 from tests.support.programs import build
@@ -42,7 +44,7 @@ def test_a_sleeping_program_is_never_traced():
 
 def test_work_in_short_bursts_between_harmless_sleeps_is_sampled():
     found = sample(program("handing_over"), sampler="fallback")
-    assert found.cpu_s["burst"] > 0.15 * found.total_s
+    assert found.cpu_s["burst"] > 0.5 * found.total_s  # About 0.85 under perf.
 
 
 @pytest.mark.parametrize("has_counter", [True, False])
@@ -163,3 +165,13 @@ def test_a_block_follows_its_python_children(method, tmp_path):
     assert (
         sum(row["runs"][0]["samples"] for row in export["rows"] if row["kind"] == "function") > 15
     )
+
+
+@pytest.mark.skipif(HOST is not X86_64, reason="aarch64 knows a call by the code alone")
+@pytest.mark.parametrize(
+    ("code", "has_left_call"), [(b"\x0f\x05\x90", True), (b"\x90\x90\x90", False)]
+)
+def test_a_stop_just_after_a_call_is_told_from_a_jump_through_rcx(code, has_left_call):
+    memory, values = ctypes.create_string_buffer(code), [0] * 27
+    values[registers.RIP] = values[registers.RCX] = ctypes.addressof(memory) + 2
+    assert registers.has_just_left_call(os.getpid(), values) == has_left_call

@@ -11,6 +11,7 @@ def visit(
     tid: int,
     status_and_schedstat: tuple[int, int],
     evidence: Evidence,
+    is_waived: bool,
     cpu: int,
     may_wait: bool,
     may_take_cpu: bool,

@@ -11,7 +11,6 @@ _RESTLESS_S = 1.0
 _SHORTEST_RESPITE_S, _LONGEST_RESPITE_S = 0.0125, 0.05
 _WAIVER_S, _MISSES_BEFORE_WAIVER = 0.1, 2
 _MOST_CALLS_IN_A_ROW = 2
-_UNKNOWN, _WAIVED = (0, 0, 0), (0, 1 << 62, -(1 << 62))
 
 Evidence = tuple[int, int, int]
 
@@ -20,7 +19,8 @@ class Caution:
     def __init__(self) -> None:
         self.misses = 0
         """Visits in a row at which the thread had slept too lately."""
-        self._evidence = _UNKNOWN
+        self.evidence: Evidence = (0, 0, 0)
+        """For `_hold.visit`."""
         self._restless_until_s = self._respite_until_s = self._waived_until_s = -math.inf
         self._respite_s = 0.0
         self._calls_in_a_row = 0
@@ -28,9 +28,8 @@ class Caution:
         self._transfers = False
         self._times_ns = (0, 0)  # User and system time, when the latest respite began.
 
-    def evidence(self, now_s: float) -> Evidence:
-        """For `_hold.visit`."""
-        return _WAIVED if now_s < self._waived_until_s else self._evidence
+    def is_waived(self, now_s: float) -> bool:
+        return now_s < self._waived_until_s
 
     def is_restless(self, now_s: float) -> bool:
         """Such a thread is stopped from its own CPU, which costs more.
@@ -40,9 +39,10 @@ class Caution:
         """
         return now_s < self._restless_until_s or self._transfers
 
-    def may_take_cpu(self, now_s: float) -> bool:
+    @property
+    def may_take_cpu(self) -> bool:
         """A scheduler may let us in only at a system call, and would then never give a sample."""
-        return self._calls_in_a_row < _MOST_CALLS_IN_A_ROW and now_s >= self._waived_until_s
+        return self._calls_in_a_row < _MOST_CALLS_IN_A_ROW
 
     def has_respite(self, now_s: float) -> bool:
         return now_s < self._respite_until_s
@@ -64,14 +64,12 @@ class Caution:
         """For a thread that needs a waiver. It gets one while it sleeps in harmless calls only."""
         self._transfers = is_in_transfer
         self._waived_until_s = -math.inf if is_in_transfer else now_s + _WAIVER_S
-        self._evidence, self.misses = _UNKNOWN, 0
+        self.evidence, self.misses = (0, 0, 0), 0
 
     def note_visit(self, evidence: Evidence, has_slept: bool, missed: bool, now_s: float) -> None:
         if has_slept and not self._is_first_visit:
             self._restless_until_s = now_s + _RESTLESS_S
-        if now_s >= self._waived_until_s:
-            self._evidence = evidence
-        self._is_first_visit = False
+        self.evidence, self._is_first_visit = evidence, False
         self.misses = self.misses + 1 if missed else 0
 
     def note_stop(self, was_in_call: bool) -> None:

@@ -24,7 +24,7 @@
 enum { MOST_STACK_BYTES = 64 << 10, SPIN_NS = 100000, SLEEP_NS = 400000, SHORT_SLICE_NS = 100000 };
 
 /* A woken thread that has run for this long has left its call, or is in one that need not wait. */
-enum { PROBATION_NS = 50000, PROBATION_SLEEP_NS = 80000 };
+enum { PROBATION_NS = 50000, PROBATION_SLEEP_NS = 80000, BURST_LOOKS = 4 };
 
 /* Nothing can catch SIGSTOP, and a stopped tracer would hold its threads for ever. So the kernel
  * continues this process when it has not been heard from. A stop discards a SIGCONT that is
@@ -52,6 +52,7 @@ typedef struct {
     int status_fd, schedstat_fd;
     long sleeps, own_stops;
     long long awake_since_cpu_ns;
+    int is_waived;
     bool has_slept;
 } Evidence;
 
@@ -96,7 +97,17 @@ static bool has_stayed_awake(Evidence *seen) {
         seen->has_slept = true, seen->awake_since_cpu_ns = cpu_ns;
     seen->sleeps = sleeps, seen->own_stops = 0;
     bool has_passed = cpu_ns ? cpu_ns - seen->awake_since_cpu_ns >= PROBATION_NS : !seen->has_slept;
-    return strstr(status, "\nState:\tR") && (has_passed || !sleeps);
+    return strstr(status, "\nState:\tR") && (has_passed || !sleeps || seen->is_waived);
+}
+
+/* A burst that we saw is over by now, and a thread woken since may be waiting for our CPU, still in
+ * its call. So we make way, and look again at moments that owe nothing to the program's. */
+static bool await_burst(Evidence *seen) {
+    for (int look = 0; look < BURST_LOOKS; look++) {
+        nanosleep(&(struct timespec){0, PROBATION_NS + random() % (2 * PROBATION_NS)}, NULL);
+        if (has_stayed_awake(seen)) return true;
+    }
+    return false;
 }
 
 static bool take_cpu(int cpu) {
@@ -108,8 +119,8 @@ static bool take_cpu(int cpu) {
 
 /* Whether the thread seems to be outside a system call; if so, it is asked to stop. */
 static bool ask_to_stop(pid_t tid, Evidence *seen, int cpu, bool may_wait, bool may_take_cpu, bool is_restless) {
-    bool is_safe = has_stayed_awake(seen), has_cpu = false;
-    if (may_wait) {
+    bool is_safe = may_wait && seen->is_waived ? await_burst(seen) : has_stayed_awake(seen), has_cpu = false;
+    if (may_wait && !seen->is_waived) {
         if (!is_safe) nanosleep(&(struct timespec){0, PROBATION_SLEEP_NS}, NULL);
         if (may_take_cpu && (is_restless || !is_safe)) has_cpu = take_cpu(cpu);
         if (has_cpu || !is_safe) is_safe = has_stayed_awake(seen);
@@ -212,9 +223,9 @@ static PyObject *visit(PyObject *module, PyObject *arguments) {
     int tid, cpu, may_wait, may_take_cpu, is_restless;
     Evidence seen = {0};
     Py_ssize_t stack_bytes;
-    if (!PyArg_ParseTuple(arguments, "i(ii)(llL)ipppn", &tid, &seen.status_fd, &seen.schedstat_fd, &seen.sleeps,
-                          &seen.own_stops, &seen.awake_since_cpu_ns, &cpu, &may_wait, &may_take_cpu,
-                          &is_restless, &stack_bytes))
+    if (!PyArg_ParseTuple(arguments, "i(ii)(llL)pipppn", &tid, &seen.status_fd, &seen.schedstat_fd, &seen.sleeps,
+                          &seen.own_stops, &seen.awake_since_cpu_ns, &seen.is_waived, &cpu, &may_wait,
+                          &may_take_cpu, &is_restless, &stack_bytes))
         return NULL;
     bool is_asked = ask_to_stop(tid, &seen, cpu, may_wait, may_take_cpu, is_restless);
     if (!is_asked && errno) return PyErr_SetFromErrno(PyExc_OSError);

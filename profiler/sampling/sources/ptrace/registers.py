@@ -20,6 +20,7 @@ _STRING_OPCODES = {*range(0xA4, 0xA8), *range(0xAA, 0xB0)}
 _FIRST_OPCODE_WITHOUT_SOURCE = 0xAA
 _CACHE_LINE_BYTES = 64
 _WORD_MASK = (1 << 64) - 1
+_SYSCALL = b"\x0f\x05"
 _SVC = b"\x01\x00\x00\xd4"  # aarch64's system call.
 _SVC_NUMBER = 8
 _ARGUMENTS = (RDI, RSI, RDX, R10, R8) if HOST is X86_64 else tuple(range(5))
@@ -41,6 +42,13 @@ def system_call(tid: int, registers: Sequence[int]) -> int | None:
     # A call that is to be restarted has been wound back to its instruction.
     code = read_memory(tid, program_counter(registers) - len(_SVC), 2 * len(_SVC))
     return registers[_SVC_NUMBER] if _SVC in (code[: len(_SVC)], code[len(_SVC) :]) else None
+
+
+def has_just_left_call(tid: int, registers: Sequence[int]) -> bool:
+    """An interrupt that comes while a call ends is taken at the instruction after it."""
+    if HOST is not X86_64 or registers[RCX] != registers[RIP]:  # Where `syscall` returns to.
+        return False
+    return read_memory(tid, program_counter(registers) - len(_SYSCALL), len(_SYSCALL)) == _SYSCALL
 
 
 def arguments_and_result(registers: Sequence[int]) -> tuple[list[int], int]:

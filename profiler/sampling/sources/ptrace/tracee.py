@@ -88,10 +88,11 @@ class Tracee:
             evidence, has_slept, stops = _hold.visit(
                 self.tid,
                 (self._descriptor("status"), self._schedstat()),
-                caution.evidence(now_s),
+                caution.evidence,
+                caution.is_waived(now_s),
                 stat.cpu,
                 may_wait,
-                caution.may_take_cpu(now_s) and not stat.is_real_time,  # That would never yield.
+                caution.may_take_cpu and not stat.is_real_time,  # That would never yield.
                 caution.is_restless(now_s),
                 stack_bytes,
             )

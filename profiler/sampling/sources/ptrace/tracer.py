@@ -117,7 +117,8 @@ class Tracer:
         tracee.caution.note_stop(was_in_call=call is not None)
         if call is not None and is_short(tid, call, *cpu.arguments_and_result(registers)):
             self._note_short_transfer(tracee)
-        if call is not None or cpu.was_in_fault(tid, registers, tracee.has_just_faulted):
+        was_calling = call is not None or cpu.has_just_left_call(tid, registers)
+        if was_calling or cpu.was_in_fault(tid, registers, tracee.has_just_faulted):
             tracee.take_system_time()
         elif weight_ns := tracee.take_cpu_ns():
             address = cpu.program_counter(registers)
