@@ -1,5 +1,7 @@
 import os
 import signal
+import tempfile
+from pathlib import Path
 
 import pytest
 from hypothesis import settings
@@ -17,8 +19,23 @@ for number in (signal.SIGINT, signal.SIGQUIT, signal.SIGHUP):
     if signal.getsignal(number) is signal.SIG_IGN:
         signal.signal(number, signal.SIG_DFL)
 
+# A virtual machine's host may pause a CPU for 0.1 s and leave that on the running thread's clock.
+# No sampler can see that time. The programs of burn.h leave this mark when it happens to them.
+PAUSE_MARK = Path(tempfile.gettempdir(), f"paused-{os.getpid()}")
+os.environ["PAUSE_MARK"] = str(PAUSE_MARK)
+
+
+def pytest_collection_modifyitems(items):
+    for item in items:
+        item.add_marker(pytest.mark.flaky(reruns=2, condition=lambda _: PAUSE_MARK.exists()))
+
+
+def pytest_unconfigure():
+    PAUSE_MARK.unlink(missing_ok=True)
+
 
 def pytest_runtest_setup(item):
+    PAUSE_MARK.unlink(missing_ok=True)
     if item.get_closest_marker("perf_events"):
         require_perf_events()
 
