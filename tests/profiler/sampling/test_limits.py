@@ -39,13 +39,23 @@ def tiny_rings(monkeypatch):
 
 @pytest.mark.usefixtures("tiny_rings")
 @pytest.mark.perf_events
-def test_an_overflowing_ring_loses_samples_but_no_time(monkeypatch):
+@pytest.mark.parametrize("moves", [False, True])
+def test_an_overflowing_ring_loses_samples_but_no_time(moves, monkeypatch):
+    """The kernel reports a loss only if the program writes to the same CPU's ring again."""
+    cpus = sorted(os.sched_getaffinity(0))
+    if moves and len(cpus) < 2:
+        pytest.skip("the program has no other CPU to move to")
     monkeypatch.setattr(rings, "_MOST_WAITING_BYTES", 10_000)
-    with launched(program("phases"), 0.6, 0, frequency_hz=5000) as session:
-        wait_for_cpu(session.pid, 0.4)
+    bound = ["taskset", "-c", cpus[0], program("phases")]
+    with launched(*bound, 0.6, 0, frequency_hz=5000) as session:
+        wait_for_cpu(session.pid, 0.3)
+        os.sched_setaffinity(session.pid, [cpus[moves]])
         session.wait()
         found = Totals(session.finish())
-    assert found.recording.lost > 300
+    if moves:
+        assert any("may be lost" in warning for warning in found.recording.warnings)
+    else:
+        assert found.recording.lost > 300
     assert found.module_s["unsampled"] > 0.05
     assert found.cpu_s["early"] > 0.05
     assert_adds_up(found, 0.6)
