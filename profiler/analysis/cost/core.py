@@ -7,6 +7,8 @@ from profile_codelet.profiler.analysis.cost.mca import ScheduledInstruction, Sim
 from profile_codelet.profiler.analysis.cost.timing import (
     DISPATCH,
     GATHERS,
+    LOADS,
+    STORES,
     OperationTiming,
     generic_timing,
     uses_vector_unit,
@@ -40,6 +42,9 @@ def modelled_timings(
     """Also says whether the model had to be corrected, which makes its own total wrong."""
     pairs = list(zip(path, simulation.instructions, strict=True))
     timings = [_timing(operation, scheduled, reference) for operation, scheduled in pairs]
+    if simulation.model == "znver2":
+        # A further limit leaves llvm-mca's total a valid lower bound, so this comes first.
+        timings = list(map(_with_zen2_access_limits, path, timings))
     corrected = [
         _correct(operation, scheduled, timing, simulation.model)
         for (operation, scheduled), timing in zip(pairs, timings, strict=True)
@@ -64,6 +69,12 @@ def _timing(
         with_load, without = reference.instructions[first : first + 2]
         load_cycles = with_load.latency - without.latency
     return OperationTiming(max(1, scheduled.latency - load_cycles), load_cycles, pressure)
+
+
+def _with_zen2_access_limits(operation: Operation, timing: OperationTiming) -> OperationTiming:
+    """Zen 2 makes two loads and one store per cycle; its model allows three of either."""
+    limits = {LOADS: 0.5 * operation.loads, STORES: 1.0 * operation.stores}
+    return timing._replace(pressure={**timing.pressure, **limits})
 
 
 def _correct(

@@ -8,9 +8,9 @@ from profile_codelet.profiler.isa.operation import Kind, Operation
 
 DISPATCH = "instruction dispatch"
 GATHERS = "gathers"
+LOADS = "load units"
+STORES = "store units"
 _DIVIDER = "divider"
-_LOADS = "load units"
-_STORES = "store units"
 _FLOAT = "floating-point units"
 _GENERIC_WIDTH = 5
 _INTEGER_LOAD_CYCLES = 5
@@ -36,7 +36,7 @@ _GENERIC: dict[Kind, tuple[float, str, float]] = {
     "branch": (0, "branch units", 0.5),
     "nop": (0, DISPATCH, 0),
 }
-_GENERIC_RESOURCES = {_LOADS, _STORES, GATHERS, *(unit for _, unit, _ in _GENERIC.values())}
+_GENERIC_RESOURCES = {LOADS, STORES, GATHERS, *(unit for _, unit, _ in _GENERIC.values())}
 _USES: dict[Kind, str] = {
     "add": "adds",
     "multiply": "multiplies",
@@ -69,9 +69,9 @@ def generic_timing(operation: Operation) -> OperationTiming:
     latency, unit, cycles = _GENERIC[operation.kind]
     pressure = {unit: cycles, DISPATCH: 1 / _GENERIC_WIDTH}
     if operation.loads:
-        pressure[_LOADS] = operation.lanes if operation.kind == "gather" else 0.5
+        pressure[LOADS] = operation.lanes if operation.kind == "gather" else 0.5
     if operation.stores:
-        pressure[_STORES] = operation.lanes if operation.kind == "gather" else 1
+        pressure[STORES] = operation.lanes if operation.kind == "gather" else 1
         latency += 1
     load_cycles = _VECTOR_LOAD_CYCLES if uses_vector_unit(operation) else _INTEGER_LOAD_CYCLES
     return OperationTiming(latency, load_cycles if operation.loads else 0, pressure)

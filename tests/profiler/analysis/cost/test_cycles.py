@@ -47,6 +47,22 @@ def test_faults_of_the_zen_model_are_mended(text, cycles):
     assert cost_of(text, mca_model="znver3").cycles == pytest.approx(cycles, rel=0.1)
 
 
+@pytest.mark.parametrize(
+    ("access", "cycles", "limit"),
+    [
+        ("vmovaps {}(%rdi), %ymm0;", 6, "load units"),
+        ("mov {}(%rdi), %rax;", 6, "load units"),
+        ("vmovaps %ymm0, {}(%rdi);", 12, "store units"),
+        ("mov %rax, {}(%rdi);", 12, "store units"),
+    ],
+)
+def test_zen_2_makes_two_loads_or_one_store_per_cycle(access, cycles, limit):
+    require("llvm-mca")
+    accesses = "".join(access.format(32 * n) for n in range(12))
+    cost = cost_of(accesses + "dec %rcx; jne top", mca_model="znver2")
+    assert (cost.cycles, cost.limit) == (cycles, limit)
+
+
 def test_a_load_beside_a_chain_is_no_link_of_it():
     require("llvm-mca")
     horner = "mulsd %xmm1, %xmm0; addsd (%rdi), %xmm0; add $8, %rdi; jne top"
