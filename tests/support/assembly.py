@@ -9,7 +9,7 @@ from profile_codelet.profiler.model.code import Instruction
 from tests.support.tools import require, require_decoder
 
 _FEATURES = {"x86_64": [], "aarch64": ["--mattr=+sve"]}
-_LINE = re.compile(r"^\s*([0-9a-f]+):\s((?:[0-9a-f]{2,8} )+)\s*(\S.*)$", re.MULTILINE)
+_LINE = re.compile(r"^\s*([0-9a-f]+):\s([0-9a-f ]+)\t(\S.*)$", re.MULTILINE)
 
 
 def assemble(text, architecture="x86_64"):

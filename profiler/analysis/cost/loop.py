@@ -1,5 +1,6 @@
 """From the instructions of innermost loops to their cost."""
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
@@ -124,9 +125,11 @@ def _unspilled_cycles(
     if not spills:
         return None
     changed = list(timings)
-    in_registers = {
-        op.kind: entry for op, entry in zip(path, timings, strict=True) if not op.access
-    }
+    by_kind = defaultdict(list)
+    for operation, entry in zip(path, timings, strict=True):
+        if not operation.access:
+            by_kind[operation.kind].append(entry)
+    in_registers = {kind: timing.mean_timing(entries) for kind, entries in by_kind.items()}
     in_registers["move"] = OperationTiming(0, 0, {})
     for index in spills:
         generic = timing.generic_timing(replace(path[index], access=None))

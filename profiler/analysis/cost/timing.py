@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
+from statistics import fmean
 from typing import NamedTuple
 
 from profile_codelet.profiler.isa.operation import Kind, Operation
@@ -87,6 +88,15 @@ def total_pressure(timings: Iterable[OperationTiming]) -> dict[str, float]:
         for resource, cycles in timing.pressure.items():
             totals[resource] += cycles
     return totals
+
+
+def mean_timing(timings: Sequence[OperationTiming]) -> OperationTiming:
+    """llvm-mca spreads like operations evenly over the ports only in sum, and not one by one."""
+    return OperationTiming(
+        fmean(timing.latency for timing in timings),
+        fmean(timing.load_latency for timing in timings),
+        {name: cycles / len(timings) for name, cycles in total_pressure(timings).items()},
+    )
 
 
 def busiest(timings: Iterable[OperationTiming]) -> tuple[str, float]:

@@ -63,6 +63,18 @@ def test_zen_2_makes_two_loads_or_one_store_per_cycle(access, cycles, limit):
     assert (cost.cycles, cost.limit) == (cycles, limit)
 
 
+@pytest.mark.parametrize("model", ["haswell", "skylake", "znver2", "znver3"])
+def test_spilled_fmas_would_be_shared_among_the_pipes_like_the_others(model):
+    require("llvm-mca")
+    spilled = "".join(
+        f"vbroadcastss (%rdi), %ymm13; vfmadd213ps {slot}(%rsp), %ymm15, %ymm13;"
+        f"vmovaps %ymm13, {slot}(%rsp);"
+        for slot in range(0, 32 * 12, 32)
+    )
+    # Two pipes need 12 cycles for the 24. llvm-mca's own split is a little uneven.
+    assert 11.9 < cost_of(spilled + TILE, mca_model=model).unspilled_cycles < 15
+
+
 def test_a_load_beside_a_chain_is_no_link_of_it():
     require("llvm-mca")
     horner = "mulsd %xmm1, %xmm0; addsd (%rdi), %xmm0; add $8, %rdi; jne top"
