@@ -9,7 +9,7 @@ from profile_codelet.profiler.analysis.calls import CallGraph
 from profile_codelet.profiler.analysis.tally import Tally, hits_by_thread, tally_by_code, total
 from profile_codelet.profiler.analysis.tree import Node, walk
 from profile_codelet.profiler.model.profile import USER_CATEGORIES, RowRun, ThreadTime, Trace
-from profile_codelet.profiler.model.recording import NO_THREAD, Thread
+from profile_codelet.profiler.model.recording import EVENT_PREFIX, NO_THREAD, PAGE_FAULTS, Thread
 
 Z_95 = 1.959964
 
@@ -74,6 +74,8 @@ class RunFigures:
             callees=graph.calls("callees", row) if graph else (),
             callers=graph.calls("callers", row) if graph else (),
             calling_loops=graph.calls("calling_loops", row) if graph else (),
+            page_faults=inclusive.amounts.get(PAGE_FAULTS),
+            events=_events(inclusive),
         )
 
     def is_users_loop(self, node: Node) -> bool:
@@ -109,6 +111,11 @@ def wilson_interval(share: float, count: int) -> tuple[float, float]:
     centre = (share + spread / 2) / (1 + spread)
     half = math.sqrt(share * (1 - share) * spread + spread**2 / 4) / (1 + spread)
     return max(0.0, min(share, centre - half)), min(1.0, max(share, centre + half))
+
+
+def _events(tally: Tally) -> dict[str, float] | None:
+    names = (name for name in tally.amounts if name.startswith(EVENT_PREFIX))
+    return {name.removeprefix(EVENT_PREFIX): tally.amounts[name] for name in names} or None
 
 
 def _thread_keys(threads: Sequence[Thread]) -> list[str]:

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from profile_codelet.profiler.analysis.calls import CallGraph, functions_in_use, stack_tree
 from profile_codelet.profiler.analysis.figures import RunFigures
+from profile_codelet.profiler.analysis.idle import split_idle
 from profile_codelet.profiler.analysis.quota import quota_warnings
 from profile_codelet.profiler.analysis.tree import Node, forest_of, function_node, walk
 from profile_codelet.profiler.model.code import Function, SourceRange
@@ -114,6 +115,7 @@ def _run(
     threads = figures.threads()
     # Sparse samples may miss a stretch that a thread's clock proves was not idle.
     idle_s = max(0.0, wall_s - max([figures.whole.elapsed_s, *(it.cpu_s for it in threads)]))
+    preempted_s, blocked_s = split_idle(trace, idle_s)
     warnings = (
         *_sampling_warnings(figures),
         *quota_warnings(trace, figures.cpu_s, idle_s),
@@ -132,6 +134,8 @@ def _run(
         unfollowed_pct=calls.unfollowed_pct() if calls else None,
         stacks=stacks,
         warnings=tuple(dict.fromkeys(warnings)),
+        preempted_s=preempted_s,
+        blocked_s=blocked_s,
     )
 
 

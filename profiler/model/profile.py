@@ -4,10 +4,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
+from profile_codelet.profiler.model.ceilings import Ceilings
 from profile_codelet.profiler.model.code import CodeMap, SourceRange
 from profile_codelet.profiler.model.comparison import Change
 from profile_codelet.profiler.model.diagnosis import Diagnosis
 from profile_codelet.profiler.model.recording import Recording
+from profile_codelet.profiler.model.work import Bound, Work
 
 USER_CATEGORIES = frozenset({"Exe", "Others"})
 """Code that may be the user's own: the program, and libraries that no other category claims."""
@@ -65,6 +67,8 @@ class Subject:
     ranks: int | None = None
     notes: tuple[str, ...] = ()
     cpu_quota: float | None = None
+    ceilings: Ceilings | None = None
+    clock_ghz: float | None = None  # Measured, also where there are no ceilings.
 
 
 @dataclass(frozen=True)
@@ -132,6 +136,9 @@ class Run:
     change: Change | None = None
     efficiency_pct: float | None = None
     file: str | None = None
+    # These split `idle_s`: a thread was ready but had no core, or none was ready.
+    preempted_s: float | None = None
+    blocked_s: float | None = None
 
 
 @dataclass(frozen=True)
@@ -175,6 +182,11 @@ class RowRun:
     callers: tuple[Call, ...] = ()
     calling_loops: tuple[Call, ...] = ()  # The user's nearest loops on the stack.
     efficiency_pct: float | None = None
+    work: Work | None = None
+    bound: Bound | None = None
+    bound_reason: str | None = None  # A sentence: the evidence for `bound`, or why there is none.
+    page_faults: float | None = None  # Estimated, inner loops included, as are the events.
+    events: Mapping[str, float] | None = None
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,9 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, NamedTuple, TypeVar
 
+from profile_codelet.profiler.model.states import ThreadStates
+from profile_codelet.profiler.model.work import WorkCount
+
 ModuleKind = Literal["file", "vdso", "jit", "anonymous", "kernel", "unsampled", "compiler"]
 
 NO_STACK = -1
@@ -15,6 +18,9 @@ UNFOLLOWED = -3
 
 NO_THREAD = -1
 """The thread of CPU time that the system accounts to the program but to no known thread."""
+
+PAGE_FAULTS, READY_S, EVENT_PREFIX = "page_faults", "ready_s", "event:"
+"""Names in `Recording.amounts`: faults, time ready without a core, and each `--event`."""
 
 
 @dataclass(frozen=True)
@@ -125,11 +131,15 @@ class Recording:
     pace: Pace | None = None
     # By the name that its aggregator gave it. These follow the samples through merges and windows.
     amounts: Mapping[str, tuple[Amount, ...]] = field(default_factory=dict)
+    # None where work was not measured. Its frames lie at the start of a loop or a function.
+    work: tuple[WorkCount, ...] | None = None
 
     def renumbered(self, renumber: Renumbering) -> "Recording":
         """With other indices in its samples and amounts; the caller replaces what they index."""
         amounts = {name: _renumbered(each, renumber) for name, each in self.amounts.items()}
-        return replace(self, samples=_renumbered(self.samples, renumber), amounts=amounts)
+        samples, work = _renumbered(self.samples, renumber), self.work
+        work = work and _renumbered(work, renumber)
+        return replace(self, samples=samples, amounts=amounts, work=work)
 
     def with_stand_in(self, module: Module) -> tuple["Recording", int]:
         """With the one frame of a module such as `KERNEL`, and that frame's index."""
@@ -139,7 +149,7 @@ class Recording:
         return replace(self, modules=modules, frames=frames), frames.index(frame)
 
 
-_Sum = TypeVar("_Sum", SampleGroup, Amount)
+_Sum = TypeVar("_Sum", SampleGroup, Amount, WorkCount)
 
 
 def _renumbered(sums: Iterable[_Sum], renumber: Renumbering) -> tuple[_Sum, ...]:
@@ -177,3 +187,4 @@ class Capture:
 
     recording: Recording
     images: Mapping[int, ModuleImage]
+    states: ThreadStates | None = None  # None unless the samples carry registers for work.

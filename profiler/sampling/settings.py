@@ -9,6 +9,9 @@ DEFAULT_FREQUENCY_HZ = 997
 STACK_BYTES = 60 << 10
 """How much of a stack is copied with each sample, at most: perf allows little more."""
 
+WORK_STACK_BYTES = 4 << 10
+"""How much of it the measuring of work needs: spilled counters, and the nearest callers."""
+
 
 @dataclass(frozen=True)
 class Settings:
@@ -19,6 +22,7 @@ class Settings:
     calls: bool = False
     delay_s: float = 0.0
     seconds: float | None = None
+    work: bool = True
 
 
 class Method(NamedTuple):
@@ -30,3 +34,7 @@ class Method(NamedTuple):
     stacks: bool = False
     estimated_weights: bool = False  # Only the proportions of the weights can be trusted.
     warnings: tuple[str, ...] = ()
+    work: bool = False  # Samples carry registers and `WORK_STACK_BYTES` of stack, or more.
+    # So many run side by side, each with its own event ids. A sample's weight is then its timer's
+    # period divided by this.
+    timers: int = 1

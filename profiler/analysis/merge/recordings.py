@@ -9,6 +9,7 @@ from statistics import fmean
 from profile_codelet.profiler.analysis.merge.code import CodeUnion
 from profile_codelet.profiler.model.profile import Subject
 from profile_codelet.profiler.model.recording import Amount, Pace, Recording
+from profile_codelet.profiler.model.work import WorkCount
 
 
 def common_recording(recordings: Sequence[Recording], union: CodeUnion) -> Recording:
@@ -25,12 +26,19 @@ def common_recording(recordings: Sequence[Recording], union: CodeUnion) -> Recor
         frames=union.frames,
         samples=tuple(sample for recording in recordings for sample in recording.samples),
         amounts={name: tuple(each) for name, each in amounts.items()},
+        work=_common_work(recordings),
         has_stacks=any(recording.has_stacks for recording in recordings),
         lost=sum(recording.lost for recording in recordings),
         throttled=sum(recording.throttled for recording in recordings),
         warnings=tuple(dict.fromkeys(text for it in recordings for text in it.warnings)),
         pace=_mean_pace([recording.pace for recording in recordings if recording.pace]),
     )
+
+
+def _common_work(recordings: Sequence[Recording]) -> tuple[WorkCount, ...] | None:
+    if all(recording.work is None for recording in recordings):
+        return None
+    return tuple(count for recording in recordings for count in recording.work or ())
 
 
 def _mean_pace(paces: Sequence[Pace]) -> Pace | None:
