@@ -13,6 +13,7 @@ from profile_codelet.profiler.sampling.events import Event, Exec
 from profile_codelet.profiler.sampling.process.code_files import CodeFile
 from profile_codelet.profiler.sampling.process.tree import ProcessTree
 from profile_codelet.profiler.sampling.settings import Method
+from profile_codelet.profiler.sampling.states import StateKeeper
 from profile_codelet.profiler.sampling.unwinding.frames import FrameTree
 
 
@@ -27,6 +28,7 @@ class Pipeline:
         self._method, self._runtimes = method, runtimes
         self._frames = FrameTree(self.processes, runtimes, method.stacks)
         self._aggregators = [make(method, self.processes) for make in AGGREGATORS]
+        self._states = StateKeeper(method, self.processes, runtimes) if method.work else None
         self._started_unix_s = self._delay_s = 0.0
 
     def begin(self, start_ns: int, started_unix_s: float, delay_s: float = 0.0) -> None:
@@ -68,7 +70,9 @@ class Pipeline:
         )
         for aggregator in self._aggregators:
             recording = aggregator.contribute(recording, wall_ns)
-        return Capture(self._without_earlier_threads(recording), images)
+        modules = {file.number: index for index, file in enumerate(files)}
+        states = self._states.export(modules) if self._states else None
+        return Capture(self._without_earlier_threads(recording), images, states)
 
     def close(self) -> None:
         """The images of the captures cannot be read after this."""
@@ -90,6 +94,8 @@ class Pipeline:
         located = LocatedSamples(samples, threads, *self._frames.fold(samples))
         for aggregator in self._aggregators:
             aggregator.add(located)
+        if self._states:
+            self._states.add(located)
 
     def _observe(self, event: Event) -> None:
         self.processes.apply(event)

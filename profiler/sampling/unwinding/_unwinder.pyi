@@ -27,6 +27,14 @@ class Unwinder:
         Gives for each: its frame in four bytes, whether it waits, and whether it was cut short.
         """
 
+    def trail(
+        self, space: AddressSpace, address: int, registers: bytes, stack: bytes, /
+    ) -> list[tuple[tuple[int, int], bytes]]:
+        """The file and offset, and the registers, of a sample's nearest frames.
+
+        It follows unwind rules only, since a guessed caller's registers are not known.
+        """
+
     def frames(self) -> list[tuple[int, int, int]]:
         """The file, the offset and the caller of each."""
 

@@ -8,7 +8,7 @@ from profile_codelet.profiler.isa.registers import HOST, RegisterSet
 from profile_codelet.profiler.model.recording import Frame
 from profile_codelet.profiler.runtimes.protocol import Runtime
 from profile_codelet.profiler.sampling.batch import Samples
-from profile_codelet.profiler.sampling.process.code_files import CodeFile
+from profile_codelet.profiler.sampling.process.code_files import CodeFile, CodeFiles
 from profile_codelet.profiler.sampling.process.tree import ProcessTree
 from profile_codelet.profiler.sampling.unwinding._unwinder import Unwinder
 from profile_codelet.profiler.sampling.unwinding.sites import SiteDescriber
@@ -16,6 +16,19 @@ from profile_codelet.profiler.sampling.unwinding.stack_pages import StackPages
 
 # Once the tree has this many frames, a stack that is new keeps only its nearest.
 _MOST_FRAMES = 200_000
+
+
+def new_unwinder(
+    files: CodeFiles, runtimes: Sequence[Runtime], has_stacks: bool, registers: RegisterSet
+) -> Unwinder:
+    return Unwinder(
+        SiteDescriber(files, runtimes, registers, has_stacks),
+        len(registers.perf_numbers),
+        registers.stack_pointer,
+        registers.return_address,
+        registers.code_address_mask,
+        _MOST_FRAMES,
+    )
 
 
 class FrameTree:
@@ -30,14 +43,7 @@ class FrameTree:
     ) -> None:
         self._processes, self._has_stacks = processes, has_stacks
         self._pages = StackPages(registers.stack_pointer) if processes.is_live else None
-        self._unwinder = Unwinder(
-            SiteDescriber(processes.files, runtimes, registers, has_stacks),
-            len(registers.perf_numbers),
-            registers.stack_pointer,
-            registers.return_address,
-            registers.code_address_mask,
-            _MOST_FRAMES,
-        )
+        self._unwinder = new_unwinder(processes.files, runtimes, has_stacks, registers)
 
     def begin_batch(self) -> None:
         """Code that had no rules in the last batch may have been reported since."""

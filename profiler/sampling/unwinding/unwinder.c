@@ -33,6 +33,12 @@ static void destroy(Unwinder *self) {
     Py_TYPE(self)->tp_free(self);
 }
 
+static bool view_regions(const Py_buffer *regions, AddressSpace *space) {
+    space->regions = regions->buf;
+    space->count = regions->len / sizeof(Region);
+    return check_column(regions, space->count * 4, 8);
+}
+
 /* The sample's frame, or -1 with an exception. */
 static int32_t fold_sample(Unwinder *self, PyObject *row, uint64_t address, bool has_stacks,
                            char *is_cut_short) {
@@ -44,9 +50,7 @@ static int32_t fold_sample(Unwinder *self, PyObject *row, uint64_t address, bool
                      &near_size, &rest, &rest_size))
         return -1;
     int32_t frame = -1;
-    if (!check_column(&regions, regions.len / sizeof(Region) * 4, 8)) goto release;
-    space.regions = regions.buf;
-    space.count = regions.len / sizeof(Region);
+    if (!view_regions(&regions, &space)) goto release;
     Registers registers = {0};
     bool can_walk = has_stacks && (size_t)saved_size == 8 * self->register_count;
     if (can_walk) memcpy(registers.values, saved, saved_size);
@@ -95,6 +99,38 @@ release:
     return result;
 }
 
+static PyObject *trail(Unwinder *self, PyObject *args) {
+    Py_buffer regions;
+    AddressSpace space;
+    unsigned long long address;
+    const char *saved, *copied;
+    Py_ssize_t saved_size, copied_size, register_bytes = 8 * self->register_count;
+    if (!PyArg_ParseTuple(args, "(y*I)Ky#y#", &regions, &space.anonymous_file, &address, &saved,
+                          &saved_size, &copied, &copied_size))
+        return NULL;
+    PyObject *list = NULL;
+    Registers registers[LONGEST_TRAIL] = {0};
+    Outcome outcome = view_regions(&regions, &space) ? STUCK : RAISED;
+    self->depth = 0;
+    if (outcome != RAISED && saved_size == register_bytes) {
+        memcpy(registers[0].values, saved, saved_size);
+        Stack stack = {copied, copied, registers[0].values[self->stack_pointer], copied_size, copied_size};
+        self->trail = registers;
+        outcome = walk_stack(self, &space, address, &registers[0], &stack);
+        self->trail = NULL;
+    }
+    if (outcome != RAISED) list = PyList_New(self->depth);
+    for (size_t index = 0; list && index < self->depth; index++) {
+        const Site *site = &self->walk[index];
+        PyObject *item = Py_BuildValue("(IK)y#", site->file, (unsigned long long)site->offset,
+                                       (const char *)registers[index].values, register_bytes);
+        if (item) PyList_SET_ITEM(list, index, item);
+        else Py_CLEAR(list);
+    }
+    PyBuffer_Release(&regions);
+    return list;
+}
+
 static PyObject *frames(Unwinder *self, PyObject *unused) {
     PyObject *list = PyList_New(self->tree.count);
     for (size_t index = 0; list && index < self->tree.count; index++) {
@@ -118,6 +154,7 @@ static PyObject *forget_sites(Unwinder *self, PyObject *unused) {
 
 static PyMethodDef methods[] = {
     {"fold", (PyCFunction)fold, METH_VARARGS},
+    {"trail", (PyCFunction)trail, METH_VARARGS},
     {"frames", (PyCFunction)frames, METH_NOARGS},
     {"begin_batch", (PyCFunction)begin_batch, METH_NOARGS},
     {"forget_sites", (PyCFunction)forget_sites, METH_NOARGS},

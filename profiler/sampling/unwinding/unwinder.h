@@ -1,7 +1,7 @@
 #pragma once
 #include "../native.h"
 
-enum { MOST_REGISTERS = 33, DEEPEST_WALK = 4096 };
+enum { MOST_REGISTERS = 33, DEEPEST_WALK = 4096, LONGEST_TRAIL = 8 };
 
 /* The values of `Frame.caller` that are no frame, as in model/recording.py. */
 enum { NO_STACK = -1, OUTERMOST = -2, UNFOLLOWED = -3 };
@@ -71,6 +71,7 @@ typedef struct {
     FrameTree tree;
     Site walk[DEEPEST_WALK]; /* The latest, from the leaf outward. */
     size_t depth;
+    Registers *trail; /* While it is set, a walk is short and notes each frame's registers. */
 } Unwinder;
 
 typedef enum {

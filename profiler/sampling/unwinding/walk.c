@@ -62,7 +62,7 @@ static Outcome append_caller(Unwinder *self, const AddressSpace *space, uint64_t
 /* Continues the walk from its last site. */
 static Outcome follow(Unwinder *self, const AddressSpace *space, Registers registers,
                       const Stack *stack) {
-    while (self->depth < DEEPEST_WALK) {
+    while (self->depth < (self->trail ? LONGEST_TRAIL : DEEPEST_WALK)) {
         const Site *site = &self->walk[self->depth - 1];
         if (site->flags & IS_OUTERMOST) return FINISHED;
         if (!site->step) return STUCK;
@@ -78,6 +78,10 @@ static Outcome follow(Unwinder *self, const AddressSpace *space, Registers regis
             address = registers.values[self->return_address] & self->code_address_mask;
             if (!address) return is_leaf ? STUCK : FINISHED;
             address--; /* Inside the call, which may be its function's last instruction. */
+        }
+        if (self->trail) {
+            self->trail[self->depth] = registers;
+            self->trail[self->depth].values[self->register_count - 1] = address;
         }
         if ((outcome = append_caller(self, space, address)) != FINISHED) return outcome;
     }
@@ -157,7 +161,7 @@ Outcome walk_stack(Unwinder *self, const AddressSpace *space, uint64_t address,
     self->depth = 1;
     if (!registers || leaf->flags & IS_STAND_IN) return STUCK;
     Outcome outcome = follow(self, space, *registers, stack);
-    if (outcome != STUCK || self->depth > 1) return outcome;
+    if (outcome != STUCK || self->depth > 1 || self->trail) return outcome;
     /* Hand-written code, such as BLAS kernels, has no rules or wrong ones. */
     bool has_link_register = self->return_address != self->register_count - 1;
     return (has_link_register ? search_frame_sizes : search_stack)(self, space, registers, stack);
