@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from profile_codelet.profiler.analysis.merge.repeats import join_repeats
 from profile_codelet.profiler.analysis.rows import single_profile
+from profile_codelet.profiler.machine.clock import measure_clock_ghz
 from profile_codelet.profiler.model.diagnosis import Processor
 from profile_codelet.profiler.model.errors import UserError
 from profile_codelet.profiler.model.profile import Profile, Run, Subject, Trace
@@ -34,11 +35,13 @@ __all__ = [
 ]
 
 _LAST_RUN = "last.profile"
+_CLOCK_BURSTS = 100  # Some 3 ms, for a core that has slept to come up to speed.
 
 
 def subject(title: str, **fields: Any) -> Subject:
     """A subject that ran on this machine; `fields` are Subject's optional ones."""
     fields.setdefault("cpu_quota", cpu_quota())
+    fields.setdefault("clock_ghz", measure_clock_ghz(_CLOCK_BURSTS))
     return Subject(title, platform.node(), describe_cpu().name, **fields)
 
 
@@ -128,6 +131,8 @@ def open_profile(path: str | Path | None) -> Profile:
             return profile_of(_completed(profile.runs[0].trace))
         return profile
     with open_perf_data(Path(path)) as (capture, recorded):
+        if recorded.cpu == describe_cpu().name:
+            recorded = replace(recorded, clock_ghz=measure_clock_ghz(_CLOCK_BURSTS))
         return profile_of(trace_of(capture, recorded))
 
 

@@ -50,8 +50,10 @@ def _mean_pace(paces: Sequence[Pace]) -> Pace | None:
 
 def common_subject(subjects: Sequence[Subject], notes: Sequence[str] = ()) -> Subject:
     failures = [subject.exit_status for subject in subjects if subject.exit_status]
+    clocks_ghz = [subject.clock_ghz for subject in subjects if subject.clock_ghz]
     return replace(
         subjects[0],
+        clock_ghz=fmean(clocks_ghz) if clocks_ghz else None,
         exit_status=failures[0] if failures else subjects[0].exit_status,
         complete=all(subject.complete for subject in subjects),
         notes=tuple(dict.fromkeys([*(note for it in subjects for note in it.notes), *notes])),

@@ -97,3 +97,13 @@ def test_the_quotas_of_merged_hosts_add_up(quotas, expected):
     subjects = (replace(trace.subject, host=host, cpu_quota=quota) for host, quota in quotas)
     merged = merge_ranks(replace(trace, subject=subject) for subject in subjects)
     assert merged.subject.cpu_quota == expected
+
+
+def test_a_merge_has_the_mean_of_the_clocks_that_were_measured():
+    traces = [rank_trace(rank, 1) for rank in range(3)]
+    clocked = [
+        replace(trace, subject=replace(trace.subject, clock_ghz=clock_ghz))
+        for trace, clock_ghz in zip(traces, (None, 2.0, 3.0), strict=True)
+    ]
+    assert merge_ranks(clocked).subject.clock_ghz == approx(2.5)
+    assert merge_ranks(traces).subject.clock_ghz is None
