@@ -17,6 +17,26 @@ def format_bytes(count: float) -> str:
     return f"{count:.3g} {units[0]}" if count < 999.5 else f"{count:.0f} {units[0]}"
 
 
+def format_count(count: float) -> str:
+    """`27`, `3.5`, `963`, `27.0k`, `1.20G`."""
+    if count < 9999.5:
+        return f"{count:.0f}" if count >= 99.95 else f"{count:.3g}"
+    for prefix in "kMGTP":
+        count /= 1000
+        if count < 999.5:
+            return format_rate(count) + prefix
+    return f"{count * 1e15:.2e}"
+
+
+def format_rate(rate: float) -> str:
+    """Three digits, and no more than two of them decimals unless the rate would then read 0."""
+    if rate >= 9999.5:
+        return format_count(rate)
+    if rate < 0.00995:
+        return "0" if rate <= 0 else f"{rate:.3f}" if rate >= 0.001 else "<.001"
+    return f"{rate:.{2 if rate < 9.995 else 1 if rate < 99.95 else 0}f}"
+
+
 def format_seconds(seconds: float) -> str:
     for unit, size in (("s", 1.0), ("ms", 1e-3), ("µs", 1e-6)):
         if seconds >= size:

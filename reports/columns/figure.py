@@ -5,6 +5,7 @@ from typing import Any, Literal, NamedTuple
 
 from profile_codelet.profiler.model.comparison import Change
 from profile_codelet.profiler.model.profile import Profile, Row, RowRun, Run
+from profile_codelet.profiler.model.work import Work
 from profile_codelet.reports.view import Outline
 
 FigureKind = Literal["number", "count", "bar", "text", "change"]
@@ -20,23 +21,31 @@ MAIN_TABLE = ""
 class RowInRun(NamedTuple):
     """What a figure is read from."""
 
+    profile: Profile
     row: Row
     run_index: int
-    run: Run
     figures: RowRun | None  # None where the run lacks the row, and on a callee's line.
     change: Change | None
     call_pct: float | None = None  # On a callee's line: the time that this caller causes.
+
+    @property
+    def run(self) -> Run:
+        return self.profile.runs[self.run_index]
+
+    @property
+    def work(self) -> Work | None:
+        return self.figures.work if self.figures else None
 
 
 def row_in_runs(
     profile: Profile, row: Row, call_pct: list[float | None] | None = None
 ) -> list[RowInRun]:
     """With `call_pct`, for the line of a callee beneath its caller."""
-    runs = enumerate(profile.runs)
+    runs = range(len(profile.runs))
     if call_pct:
-        return [RowInRun(row, i, run, None, None, call_pct[i]) for i, run in runs]
+        return [RowInRun(profile, row, i, None, None, call_pct[i]) for i in runs]
     changes = row.changes or (None,) * len(row.runs)
-    return [RowInRun(row, i, run, row.runs[i], changes[i]) for i, run in runs]
+    return [RowInRun(profile, row, i, row.runs[i], changes[i]) for i in runs]
 
 
 class InTerminal(NamedTuple):
@@ -54,6 +63,16 @@ class InMarkdown(NamedTuple):
     title: str | None = None
     text: Formatter | None = None
     lists_callees: bool = False
+
+
+class InWorkTable(NamedTuple):
+    """A column of the table of the hot loops' work, which stands beneath the tree."""
+
+    # The terminal's two lines of header; by default, the figure's title.
+    title: tuple[str, str] | None = None
+    drop_rank: int = NEVER_DROPPED  # As in the tree.
+    # Every loop with work should have it, so the lack of it shows as `?` and not as a blank.
+    is_expected: bool = False
 
 
 class RowFigure(NamedTuple):
@@ -81,6 +100,9 @@ class RowFigure(NamedTuple):
     markdown: InMarkdown | None = InMarkdown()
     # In a comparison: a column for `each` run, `none`, or `one` that all runs share.
     html: Literal["each", "none", "one"] | None = "each"
+    work_table: InWorkTable | None = None
+    # It leaves out inner loops that could not be counted, and then reads `≥`.
+    sums_inner_loops: bool = False
     json: bool = True
     # A function makes one cell of a value that has parts.
     csv: bool | Callable[[Any], str] = True
@@ -104,6 +126,13 @@ class RowFigure(NamedTuple):
             return ""
         formatter = formatter or self.text or FORMAT_BY_KIND.get(self.kind, "")
         return format(value, formatter) if isinstance(formatter, str) else formatter(value)
+
+    def is_partial(self, at: RowInRun) -> bool:
+        return self.sums_inner_loops and bool(at.work and at.work.uncounted_pct)
+
+    def shown_at(self, at: RowInRun) -> str:
+        text = self.show(self.value(at))
+        return f"≥{text}" if text and self.is_partial(at) else text
 
     def has_column_in(self, run: int) -> bool:
         return run > 0 or not self.against_first_run

@@ -12,6 +12,7 @@ from profile_codelet.reports.columns.figure import (
     RowFigure,
     RowInRun,
 )
+from profile_codelet.reports.columns.work import WORK_FIGURES
 from profile_codelet.reports.sections.comparison import change_text
 from profile_codelet.reports.text import bar_text, categories_text, format_seconds
 from profile_codelet.reports.view import Outline, share_with_calls_pct
@@ -244,4 +245,5 @@ ROW_FIGURES: tuple[RowFigure, ...] = (
         terminal=None,
         terminal_compared=InTerminal(drop_rank=lambda it: 3 if it.is_scaling else NEVER_DROPPED),
     ),
+    *WORK_FIGURES,
 )

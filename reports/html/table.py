@@ -89,13 +89,14 @@ def _column(figure: RowFigure, cells: list[PageCell], run_name: str) -> PageColu
 
 def _cell(figure: RowFigure, runs: Sequence[RowInRun]) -> PageCell:
     """The value in the first of these runs to have one."""
-    value = next((it for it in map(figure.value, runs) if it is not None), None)
-    if value is None:
+    at = next((it for it in runs if figure.value(it) is not None), None)
+    if at is None:
         return None
+    value = figure.value(at)
     if figure.kind == "text":
         return printable(figure.show(value))
     if figure.text is None:
         # The script formats it, which keeps the page small.
         return round(cast(float, value), 4)
     order = value.after_s - value.before_s if figure.kind == "change" else value
-    return order, printable(figure.show(value))
+    return order, printable(figure.shown_at(at))

@@ -54,11 +54,15 @@ def _run_data(run: Run) -> dict[str, object]:
         "slice_s": recording.slice_s,
         "serial_pct": run.serial_pct,
         "idle_s": run.idle_s,
+        "preempted_s": run.preempted_s,
+        "blocked_s": run.blocked_s,
         "unfollowed_pct": run.unfollowed_pct,
         "efficiency_pct": run.efficiency_pct,
         "change": run.change,
         "codelet": _codelet_data(subject.codelet) if subject.codelet else None,
         "threads": run.threads,
+        "clock_ghz": subject.clock_ghz,
+        "ceilings": subject.ceilings,
         **diagnosis_data(run),
     }
 

@@ -84,6 +84,9 @@ def _time_text(run: Run) -> str:
         text += f", from {recording.delay_s:.2f} to {recording.delay_s + recording.wall_s:.2f} s"
     if busy > 1 or run.idle_s >= 0.02 * recording.wall_s:
         text += f"; no thread ran for {format_seconds(run.idle_s)}"
+        if run.idle_s and run.preempted_s is not None and run.blocked_s is not None:
+            preempted, blocked = map(format_seconds, (run.preempted_s, run.blocked_s))
+            text += f" ({preempted} preempted, {blocked} blocked)"
     return text
 
 
