@@ -7,9 +7,9 @@ import pytest
 
 from profile_codelet.profiler.analysis.codemap.mapping import map_code
 from profile_codelet.profiler.analysis.rows import single_profile
-from profile_codelet.profiler.model.profile import Subject, Trace
+from profile_codelet.profiler.model.profile import CodeletRun, Subject, Trace
 from profile_codelet.profiler.model.work import Work
-from tests.benchmarks.work_scores import LoopScore, score_profile, shares_pct
+from tests.benchmarks.work_scores import LoopScore, codelet_line, score_profile, shares_pct
 from tests.support.binaries import binary_at, capture_of, function_named, innermost_place
 from tests.support.callgrind import ExactWork, Instruction, count_exactly, run_callgrind
 from tests.support.programs import run_compiler
@@ -204,14 +204,22 @@ def test_verdicts(estimate, figure, verdict):
     assert LoopScore(None, 1.0, truth, estimate).verdict(figure) == verdict
 
 
-def profile_of(binary, symbols, build_id=None):
+def profile_of(binary, symbols, build_id=None, codelet=None):
     """One second in the innermost loop of each function named."""
     capture = capture_of(*(innermost_place(binary, symbol) for symbol in symbols))
     module = replace(
         capture.recording.modules[0], build_id=build_id or binary_at(binary).elf.build_id
     )
     recording = replace(capture.recording, modules=(module,))
-    return single_profile(Trace(Subject("known", "", ""), recording, map_code(capture)))
+    return single_profile(Trace(Subject("known", "", "", codelet), recording, map_code(capture)))
+
+
+def with_work(profile, work_by_function):
+    rows = (
+        replace(row, runs=(replace(row.runs[0], work=work_by_function[row.function]),))
+        for row in profile.rows
+    )
+    return replace(profile, rows=tuple(rows))
 
 
 def test_a_profile_of_another_build_is_refused(counts):
@@ -225,11 +233,15 @@ def test_a_profile_is_scored_by_its_hot_loops_own_time(counts):
         "triangle": Work(trips=5.5, iterations=170, error_pct=5),
         "split": Work(trips=7, iterations=19, error_pct=5),
     }
-    rows = [
-        replace(row, runs=(replace(row.runs[0], work=estimates[row.function]),))
-        for row in profile.rows
-    ]
-    scores = score_profile(replace(profile, rows=tuple(rows)), counts)
+    scores = score_profile(with_work(profile, estimates), counts)
     assert shares_pct(scores, "trips") == {"right": 75, "unknown": 0, "wrong": 25}
     assert shares_pct(scores, "flops") == {"right": 0, "unknown": 100, "wrong": 0}
     assert [score.is_outside_interval for score in scores] == [False, True]
+
+
+def test_a_codelet_is_held_against_the_flops_that_it_executes(counts):
+    codelet = CodeletRun("known", {}, 1, (1,), (10,), 0.4, (0.4, 0.4), 9e9, executed_flops=2e9)
+    profile = profile_of(counts.binary, ["triangle"] * 3 + ["split"], codelet=codelet)
+    estimates = {"triangle": Work(flops=18e9, gflops=7), "split": None}
+    line = codelet_line("known", with_work(profile, estimates))
+    assert line.endswith("5.0 GFLOP/s; found -10.0% and  +5.0%, with 75% of the time counted")
