@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 
+from profile_codelet.profiler.model.comparison import Change
 from profile_codelet.profiler.model.text import counted as counted
 from profile_codelet.profiler.model.text import printable as printable
 
@@ -28,6 +29,11 @@ def format_count(count: float) -> str:
     return f"{count * 1e15:.2e}"
 
 
+def estimate_text(count: float) -> str:
+    """For a count of sampled events."""
+    return f"about {format_count(round(count))}" if count >= 0.5 else "none sampled"
+
+
 def format_rate(rate: float) -> str:
     """Three digits, and no more than two of them decimals unless the rate would then read 0."""
     if rate >= 9999.5:
@@ -43,6 +49,22 @@ def format_seconds(seconds: float) -> str:
             value = seconds / size
             return f"{value:.3g} {unit}" if value < 999.5 else f"{value:.0f} {unit}"
     return f"{seconds * 1e9:.0f} ns" if seconds else "0 s"
+
+
+def change_text(change: Change) -> str:
+    """`-48% faster`; a change within the noise is `~`."""
+    if change.verdict == "same":
+        return "~"
+    return (
+        change.verdict
+        if change.change_pct is None
+        else f"{change.change_pct:+.0f}% {change.verdict}"
+    )
+
+
+def precision_name(element_bits: int) -> str:
+    names = {16: "half", 32: "single", 64: "double"}
+    return f"{names.get(element_bits) or f'{element_bits}-bit'} precision"
 
 
 def bar_text(share_pct: float) -> str:

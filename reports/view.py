@@ -94,10 +94,6 @@ class Outline:
 
     def hot_loops(self, most: int) -> list[Row]:
         """The loops with the most time of their own, in any run."""
-
-        def own_pct(row: Row) -> float:
-            return max((figures.coverage_pct for figures in row.runs if figures), default=0.0)
-
         hot = [row for row in self.shown if row.kind == "loop" and own_pct(row) >= HOT_LOOP_PCT]
         return sorted(hot, key=own_pct, reverse=True)[:most]
 
@@ -123,6 +119,11 @@ class Outline:
             and (row.parent is None or row.parent in shown)
             and (figures := row.runs[run])
         )
+
+
+def own_pct(loop: Row) -> float:
+    """Without its inner loops, in the run where that is largest."""
+    return max((figures.coverage_pct for figures in loop.runs if figures), default=0.0)
 
 
 def is_runtime(row: Row) -> bool:

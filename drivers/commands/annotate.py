@@ -1,7 +1,8 @@
 """Show a loop's source lines and instructions, each with its share of the samples.
 
-Innermost loops also get their instruction mix, dependency chain and estimated cycles. Only the
-saved profile is read. Without --loop or --function, the hottest loops are shown.
+A loop also gets its measured work, its arrays' strides and its bound; an innermost one, its
+instruction mix, dependency chain and estimated cycles. Only the saved profile is read.
+Without --loop or --function, the hottest loops are shown.
 """
 
 import argparse
@@ -42,5 +43,6 @@ def run(args: argparse.Namespace) -> int:
     check_document_outputs(args.output)
     profile = open_profile(args.file)
     rows = select_rows(profile, args.loop, args.function, args.module)
-    deliver_document(annotation_document(with_analyses(profile, rows), rows), args.output)
+    document = annotation_document(profile, with_analyses(profile, rows), rows)
+    deliver_document(document, args.output)
     return 0

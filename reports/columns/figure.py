@@ -1,6 +1,7 @@
 """What an entry of the registry can say about a figure."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from types import MappingProxyType
 from typing import Any, Literal, NamedTuple
 
 from profile_codelet.profiler.model.comparison import Change
@@ -73,6 +74,8 @@ class InWorkTable(NamedTuple):
     drop_rank: int = NEVER_DROPPED  # As in the tree.
     # Every loop with work should have it, so the lack of it shows as `?` and not as a blank.
     is_expected: bool = False
+    style: str = ""
+    abbreviations: Mapping[str, str] = MappingProxyType({})  # Of cells, in the terminal.
 
 
 class RowFigure(NamedTuple):

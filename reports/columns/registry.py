@@ -13,8 +13,7 @@ from profile_codelet.reports.columns.figure import (
     RowInRun,
 )
 from profile_codelet.reports.columns.work import WORK_FIGURES
-from profile_codelet.reports.sections.comparison import change_text
-from profile_codelet.reports.text import bar_text, categories_text, format_seconds
+from profile_codelet.reports.text import bar_text, categories_text, change_text, format_seconds
 from profile_codelet.reports.view import Outline, share_with_calls_pct
 
 MODULE_DROP_RANK = 6

@@ -1,6 +1,6 @@
 """Which of the registry's figures a profile has columns for."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from profile_codelet.profiler.model.profile import Profile
@@ -9,9 +9,9 @@ from profile_codelet.reports.columns.figure import RowFigure, RowInRun, row_in_r
 from profile_codelet.reports.view import Outline
 
 
-def flat_figures(profile: Profile) -> Iterator[RowFigure]:
-    """In the registry's order. A mapping gives one figure for each key that any row has."""
-    for figure in registry.ROW_FIGURES:
+def flat_figures(profile: Profile, figures: Sequence[RowFigure] = ()) -> Iterator[RowFigure]:
+    """By default the registry's. A mapping gives one figure for each key that any row has."""
+    for figure in figures or registry.ROW_FIGURES:
         if figure.keyed:
             keys = {key for mapping in _known_values(figure, profile) for key in mapping}
             yield from (_of_key(figure, key) for key in sorted(keys))

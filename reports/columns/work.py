@@ -8,10 +8,14 @@ from profile_codelet.profiler.model.work import ArrayAccess
 from profile_codelet.reports.columns.figure import InMarkdown, InWorkTable, RowFigure, RowInRun
 from profile_codelet.reports.text import format_bytes, format_count, format_rate
 
+SHORT_BOUNDS = {"memory latency": "latency", "page faults": "faults"}
+
 
 def flops_per_byte(at: RowInRun) -> float | None:
     work = at.work
-    return work.flops / work.bytes if work and work.flops is not None and work.bytes else None
+    if not work or work.flops is None or work.bytes is None:
+        return None
+    return work.flops / work.bytes if work.bytes > 0 else None
 
 
 def ceiling_of(at: RowInRun) -> LoopCeiling | None:
@@ -22,7 +26,7 @@ def bound_text(bound: str) -> str:
     return bound.replace("_", " ")
 
 
-def _ceiling_text(ceiling: LoopCeiling) -> str:
+def ceiling_text(ceiling: LoopCeiling) -> str:
     share = f"{ceiling.share_pct:.0f}" if ceiling.share_pct >= 0.95 else f"{ceiling.share_pct:.1f}"
     return f"{share}% {ceiling.name.removesuffix(' peak')}"
 
@@ -50,9 +54,18 @@ def _compared_iterations(at: RowInRun) -> float | None:
     return at.work.iterations / rounds
 
 
+def _of_work_change(name: str, field: str) -> RowFigure:
+    """JSON has it inside `change`."""
+
+    def read(at: RowInRun) -> object:
+        return getattr(at.change.work, field) if at.change and at.change.work else None
+
+    return _beneath_tree(name, read=read, against_first_run=True, json=False)
+
+
 _beneath_tree = partial(RowFigure, terminal=None, terminal_compared=None, markdown=None, html=None)
 _for_people = partial(_beneath_tree, json=False, csv=False)
-_rate = partial(_beneath_tree, text=format_rate, sums_inner_loops=True, position=65)
+_rate = partial(_beneath_tree, text=format_rate, sums_inner_loops=True, position=45)
 
 WORK_FIGURES: tuple[RowFigure, ...] = (
     _beneath_tree(
@@ -70,7 +83,7 @@ WORK_FIGURES: tuple[RowFigure, ...] = (
         "work.error_pct",
         "± 95%",
         text=lambda pct: f"±{max(pct, 1):.0f}%",
-        work_table=InWorkTable(("", "95%"), drop_rank=1),
+        work_table=InWorkTable(("", "95%"), drop_rank=1, style="dim"),
     ),
     _beneath_tree(
         "work.cycles_per_iteration",
@@ -104,7 +117,7 @@ WORK_FIGURES: tuple[RowFigure, ...] = (
     _for_people(
         "ceiling",
         "Share of its ceiling",
-        text=_ceiling_text,
+        text=ceiling_text,
         read=ceiling_of,
         kind="text",
         sums_inner_loops=True,
@@ -131,9 +144,9 @@ WORK_FIGURES: tuple[RowFigure, ...] = (
         meaning="What holds the loop back",
         kind="text",
         text=bound_text,
-        position=66,
+        position=46,
         html="none",
-        work_table=InWorkTable(),
+        work_table=InWorkTable(abbreviations=SHORT_BOUNDS),
     ),
     _beneath_tree("bound_reason"),
     _beneath_tree(
@@ -147,9 +160,13 @@ WORK_FIGURES: tuple[RowFigure, ...] = (
         meaning="Estimated count, with inner loops",
         text=format_count,
         keyed=True,
-        position=67,
+        position=47,
         markdown=InMarkdown("Events"),
         html="each",
         work_table=InWorkTable(drop_rank=6),
     ),
+    _of_work_change("change_cause", "cause"),
+    _of_work_change("work_measure", "measure"),
+    _of_work_change("work_change_pct", "change_pct"),
+    _of_work_change("rate_change_pct", "rate_change_pct"),
 )

@@ -22,10 +22,10 @@ def flat_table(profile: Profile) -> Table:
     rows = []
     for row in profile.rows:
         runs = row_in_runs(profile, row)
-        rows.append([*row_fields(row).values(), *(_cell(it, runs[i]) for _, it, i in columns)])
+        rows.append([*row_fields(row).values(), *(flat_cell(it, runs[i]) for _, it, i in columns)])
     return Table(names, rows)
 
 
-def _cell(figure: RowFigure, at: RowInRun) -> Cell:
+def flat_cell(figure: RowFigure, at: RowInRun) -> Cell:
     value = figure.value(at)
     return figure.csv(value) if callable(figure.csv) and value is not None else value

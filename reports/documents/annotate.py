@@ -7,11 +7,17 @@ from pathlib import PurePosixPath
 from textwrap import dedent
 
 from profile_codelet.profiler.model.diagnosis import Finding, LoopAnalysis
-from profile_codelet.profiler.model.profile import Row, RowRun, Run
-from profile_codelet.reports.blocks import Block, Cell, Document, Paragraph, Table, Verbatim
+from profile_codelet.profiler.model.profile import Profile, Row, RowRun, Run
+from profile_codelet.reports.blocks import Block, Cell, Document, Facts, Paragraph, Table, Verbatim
+from profile_codelet.reports.columns.figure import RowInRun
+from profile_codelet.reports.columns.selection import flat_figures
+from profile_codelet.reports.columns.work import WORK_FIGURES
+from profile_codelet.reports.csv.profile import flat_cell
+from profile_codelet.reports.json.profile import figures_data
 from profile_codelet.reports.sections.annotation import Annotation, Annotator
 from profile_codelet.reports.sections.diagnosis import analysis_data, finding_data, finding_facts
 from profile_codelet.reports.sections.loop_cost import cost_facts
+from profile_codelet.reports.sections.row_work import work_facts
 from profile_codelet.reports.text import BAR_CELLS, counted
 from profile_codelet.reports.view import row_label
 
@@ -22,20 +28,24 @@ _SKID_NOTE = (
 _RECORD_COLUMNS = ("module", "function", "loop", "kind", "address", "file", "line", "share_pct")
 
 
-def annotation_document(run: Run, rows: Sequence[tuple[Row, RowRun]]) -> Document:
+def annotation_document(profile: Profile, run: Run, rows: Sequence[tuple[Row, RowRun]]) -> Document:
+    """`run` is the profile's first, with the analyses of these rows."""
     blocks: list[Block] = []
     data, records = [], []
     annotator = Annotator(run)
+    in_json = [it for it in WORK_FIGURES if it.json]
+    in_csv = [it for it in flat_figures(profile, WORK_FIGURES) if it.csv and it.has_column_in(0)]
     for row, figures in rows:
-        annotation = annotator.annotate(figures)
-        blocks += _blocks(run, row, figures, annotation)
-        data.append(_data(run, row, figures, annotation))
-        records += _records(row, annotation)
+        annotation, at = annotator.annotate(figures), RowInRun(profile, row, 0, figures, None)
+        blocks += _blocks(run, row, figures, annotation, work_facts(at))
+        data.append(_data(run, row, figures, annotation) | figures_data(in_json, at))
+        work_cells = [flat_cell(figure, at) for figure in in_csv]
+        records += [record + work_cells for record in _records(row, annotation)]
     return Document(
         run.trace.subject.title,
         [*blocks, Paragraph(_SKID_NOTE, "quiet")],
         {"schema": 1, "rows": data},
-        Table((*_RECORD_COLUMNS, "text"), records),
+        Table((*_RECORD_COLUMNS, "text", *(figure.name for figure in in_csv)), records),
     )
 
 
@@ -47,12 +57,16 @@ def _findings(run: Run, figures: RowRun) -> list[Finding]:
     return [one for one in run.diagnosis.findings if (one.function, one.loop) in figures.code]
 
 
-def _blocks(run: Run, row: Row, figures: RowRun, annotation: Annotation) -> Iterator[Block]:
+def _blocks(
+    run: Run, row: Row, figures: RowRun, annotation: Annotation, work: Facts | None
+) -> Iterator[Block]:
     name = f"{row_label(row)} in {row.function}" if row.kind == "loop" else row.name
     samples = counted(figures.samples, "sample")
     if figures.inclusive_pct > figures.coverage_pct:
         samples += " outside its inner loops"
     yield Paragraph(f"{name}: {figures.inclusive_pct:.2f}% of the CPU time, {samples}", "good")
+    if work:
+        yield work
     if not annotation.instructions:
         yield Paragraph("The profile keeps no instructions of code with so few samples.", "quiet")
         return

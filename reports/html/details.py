@@ -2,12 +2,14 @@
 
 from collections.abc import Iterator
 
-from profile_codelet.profiler.model.profile import Call, Profile, Row, RowRun, Run
+from profile_codelet.profiler.model.profile import Call, Profile, Row, RowRun
 from profile_codelet.reports.blocks import Facts
+from profile_codelet.reports.columns.figure import RowInRun, row_in_runs
 from profile_codelet.reports.html.table import rounded
 from profile_codelet.reports.sections.annotation import Annotator
 from profile_codelet.reports.sections.diagnosis import finding_facts
 from profile_codelet.reports.sections.loop_cost import cost_facts
+from profile_codelet.reports.sections.row_work import work_facts
 from profile_codelet.reports.text import counted, printable
 from profile_codelet.reports.view import row_title
 
@@ -22,8 +24,8 @@ def details_data(profile: Profile) -> list[dict[str, object]]:
             "title": printable(row_title(row)),
             "facts": _items(Facts(list(_identity(row)))),
             "runs": [
-                figures and _figures_data(profile, run, annotator, figures)
-                for run, annotator, figures in zip(profile.runs, annotators, row.runs, strict=True)
+                at.figures and _figures_data(at, annotator, at.figures)
+                for at, annotator in zip(row_in_runs(profile, row), annotators, strict=True)
             ],
         }
         for row in profile.rows
@@ -40,19 +42,19 @@ def _identity(row: Row) -> Iterator[tuple[str, str]]:
         yield "Compiled by", row.compilation_options
 
 
-def _figures_data(
-    profile: Profile, run: Run, annotator: Annotator, figures: RowRun
-) -> dict[str, object]:
+def _figures_data(at: RowInRun, annotator: Annotator, figures: RowRun) -> dict[str, object]:
     if not (figures.inclusive_pct or figures.with_calls_pct):
         return {"coverage": "no samples"}
     interval = (
         " (95%: {:.2f} to {:.2f})".format(*figures.interval_pct) if figures.interval_pct else ""
     )
+    profile, run, work = at.profile, at.run, work_facts(at)
     diagnosis = run.diagnosis
     findings = [it for it in diagnosis.findings if (it.function, it.loop) in figures.code]
     analyses = [it for it in diagnosis.loops if (it.function, it.loop) in figures.code]
     return {
         "coverage": f"{figures.coverage_pct:.2f}%{interval}, {counted(figures.samples, 'sample')}",
+        "work": work and _items(work),
         "findings": [_items(finding_facts(run, it, "Finding")) for it in findings],
         "analyses": [_items(cost_facts(it, diagnosis.processor)) for it in analyses],
         "callers": _calls(profile, figures.callers),

@@ -9,16 +9,19 @@ from profile_codelet.reports.html.table import table_data
 from profile_codelet.reports.sections.comparison import difference_blocks
 from profile_codelet.reports.sections.diagnosis import roofline_plot
 from profile_codelet.reports.sections.heading import heading_blocks, profile_title
+from profile_codelet.reports.sections.hidden_costs import hidden_cost_blocks
 from profile_codelet.reports.sections.notes import closing_blocks
+from profile_codelet.reports.sections.work_table import work_blocks
 from profile_codelet.reports.view import Outline, View
 
-SCRIPTS = ("tree.js", "timeline.js", "details.js", "flame.js", "profile.js")
+SCRIPTS = ("tree.js", "timeline.js", "details.js", "flame.js", "roofline.js", "profile.js")
 
 
 def profile_html(profile: Profile, view: View) -> str:
     """The page holds every row; those that the view would hide start folded."""
     outline = Outline(profile, view)
-    closing: list[Block] = [*difference_blocks(outline), *closing_blocks(outline)]
+    closing: list[Block] = [*difference_blocks(outline), *work_blocks(outline)]
+    closing += [*hidden_cost_blocks(profile), *closing_blocks(outline)]
     closing += [roofline_plot(it) for run in profile.runs[-1:] if (it := run.diagnosis.roofline)]
     body = [
         blocks_html(heading_blocks(profile)),

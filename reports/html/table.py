@@ -6,6 +6,7 @@ from typing import NamedTuple, cast
 from profile_codelet.profiler.model.profile import Run
 from profile_codelet.reports.columns.figure import FigureKind, RowFigure, RowInRun, row_in_runs
 from profile_codelet.reports.columns.selection import shown_figures
+from profile_codelet.reports.html.roofline import roofline_data
 from profile_codelet.reports.stacks.paths import UNFOLLOWED_NAME
 from profile_codelet.reports.text import printable
 from profile_codelet.reports.view import Outline, row_label, row_title
@@ -33,6 +34,7 @@ def table_data(outline: Outline) -> dict[str, object]:
             for row, *cells in zip(profile.rows, *(it.cells for it in columns), strict=True)
         ],
         "hotPath": sorted(outline.hot_path),
+        "rooflines": roofline_data(outline),
         "unfollowedName": UNFOLLOWED_NAME,
         "runs": [
             {

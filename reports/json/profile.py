@@ -19,7 +19,7 @@ def profile_data(profile: Profile) -> dict[str, object]:
         "rows": [
             {
                 **registry.row_fields(row),
-                "runs": [_figures_data(figures, at) for at in row_in_runs(profile, row)],
+                "runs": [figures_data(figures, at) for at in row_in_runs(profile, row)],
             }
             for row in profile.rows
         ],
@@ -73,7 +73,7 @@ def _codelet_data(codelet: CodeletRun) -> dict[str, object]:
     return {name: getattr(codelet, name) for name in names + more}
 
 
-def _figures_data(figures: Sequence[RowFigure], at: RowInRun) -> dict[str, object]:
+def figures_data(figures: Sequence[RowFigure], at: RowInRun) -> dict[str, object]:
     """`work.trips` goes into the object `work`, which is null where the row's own is None."""
     data: dict[str, Any] = {}
     for figure in figures:

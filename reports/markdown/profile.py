@@ -13,7 +13,9 @@ from profile_codelet.reports.columns.selection import shown_figures
 from profile_codelet.reports.markdown.blocks import page_markdown
 from profile_codelet.reports.sections.comparison import difference_blocks
 from profile_codelet.reports.sections.heading import heading_blocks, profile_title
+from profile_codelet.reports.sections.hidden_costs import hidden_cost_blocks
 from profile_codelet.reports.sections.notes import closing_blocks, hidden_blocks
+from profile_codelet.reports.sections.work_table import work_blocks
 from profile_codelet.reports.view import Outline, View, row_label
 
 INDENT = "\N{NO-BREAK SPACE}" * 2
@@ -30,6 +32,8 @@ def profile_markdown(profile: Profile, view: View) -> str:
         _main_table(outline, tables.pop(MAIN_TABLE, [])),
         *hidden_blocks(outline),
         *difference_blocks(outline),
+        *work_blocks(outline),
+        *hidden_cost_blocks(profile),
         *(_further_table(outline, title, columns) for title, columns in tables.items()),
         *closing_blocks(outline),
     ]

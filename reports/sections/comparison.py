@@ -1,10 +1,15 @@
 """Several runs: what each was, and what changed between them."""
 
-from profile_codelet.profiler.model.comparison import Change
+from profile_codelet.profiler.model.comparison import Change, WorkChange
 from profile_codelet.profiler.model.profile import Profile, Row, Run
 from profile_codelet.reports.blocks import Block, Cell, Column, Facts, Paragraph, Table
-from profile_codelet.reports.text import format_seconds, printable
+from profile_codelet.reports.text import change_text, format_seconds, printable
 from profile_codelet.reports.view import Outline, row_title
+
+MEASURE_NAMES = {"flops": "FLOPs", "iterations": "iterations", "bytes": "bytes"}
+MOST_CAUSES = 5
+# A row is not listed beside an inner loop that holds this much of its change.
+EXPLAINED_SHARE = 0.8
 
 
 def comparison_blocks(profile: Profile) -> list[Block]:
@@ -45,6 +50,8 @@ def _verdict(run: Run, change: Change) -> Paragraph:
     if change.change_pct is not None:
         detail += f", {change.change_pct:+.1f}% ({interval_text(change)})"
     text = f"{run.name} {finding}: {measure} {detail}."
+    if change.work and change.work.cause:
+        text += f" It does {cause_text(change.work)}."
     if change.verdict == "same":
         return Paragraph(text)
     return Paragraph(text, "good" if change.verdict == "faster" else "warning")
@@ -54,21 +61,49 @@ def interval_text(change: Change) -> str:
     return "{:+.1f} to {:+.1f}%".format(*change.interval_pct) if change.interval_pct else ""
 
 
-def change_text(change: Change) -> str:
-    """`-48% faster`; a change within the noise is `~`."""
-    if change.verdict == "same":
-        return "~"
-    return (
-        change.verdict
-        if change.change_pct is None
-        else f"{change.change_pct:+.0f}% {change.verdict}"
-    )
+def cause_text(work: WorkChange) -> str:
+    """`less work at the same rate (FLOPs -50%)`; the same means within the intervals."""
+    if not work.cause or work.change_pct is None or work.rate_change_pct is None:
+        return f"work unknown ({work.unknown})" if work.unknown else "work unknown"
+    amount, pace, measure = "the same", "at the same rate", MEASURE_NAMES.get(work.measure or "")
+    figures = [f"{measure} {work.change_pct:+.0f}%"]
+    if work.cause != "rate":
+        amount = "less" if work.change_pct < 0 else "more"
+    if work.cause != "work":
+        pace = "at a lower rate" if work.rate_change_pct < 0 else "at a higher rate"
+        figures.append(f"rate {work.rate_change_pct:+.0f}%")
+    return f"{amount} work {pace} ({', '.join(figures)})"
+
+
+def cause_blocks(outline: Outline) -> list[Block]:
+    """For the terminal, whose tree has the changes themselves: the causes of the largest."""
+    found = [
+        (abs(change.after_s - change.before_s), run.name, row, change_text(change), change.work)
+        for index, run in enumerate(outline.profile.runs)
+        for row in outline.shown
+        if row.changes and (change := row.changes[index]) and change.work
+        if not _is_explained_inside(outline, row, index, change)
+    ]
+    found.sort(key=lambda it: -it[0])
+    names_runs = len(outline.profile.runs) > 2
+    return [
+        Paragraph(f"{row_title(row)}{f' in {run}' * names_runs}: {change}; {cause_text(work)}.")
+        for _, run, row, change, work in found[:MOST_CAUSES]
+    ]
+
+
+def _is_explained_inside(outline: Outline, row: Row, run: int, change: Change) -> bool:
+    inner = (it.changes[run] for it in outline.children.get(row.id, ()) if it.changes)
+    inner_s = sum(it.after_s - it.before_s for it in inner if it and it.work and it.work.cause)
+    own_s = change.after_s - change.before_s
+    return inner_s * own_s >= EXPLAINED_SHARE * own_s**2
 
 
 def regression_text(run: Run, row: Row | None, change: Change) -> str:
     subject = printable(row_title(row)) if row else "the whole run"
     times = f"{format_seconds(change.before_s)} → {format_seconds(change.after_s)}"
-    return f"Regression in {run.name}: {subject}, {times}, {change_text(change)}"
+    cause = f": {printable(cause_text(change.work))}" if change.work and change.work.cause else ""
+    return f"Regression in {run.name}: {subject}, {times}, {change_text(change)}{cause}"
 
 
 def difference_blocks(outline: Outline) -> list[Block]:
@@ -79,6 +114,7 @@ def difference_blocks(outline: Outline) -> list[Block]:
 def _changes_table(outline: Outline) -> Table | None:
     """The rows that changed beyond the noise."""
     runs = outline.profile.runs
+    has_causes = any(it and it.work for row in outline.shown for it in row.changes)
     rows: list[list[Cell]] = [
         [
             runs[index].name,
@@ -87,13 +123,14 @@ def _changes_table(outline: Outline) -> Table | None:
             format_seconds(change.after_s),
             change_text(change),
             interval_text(change),
+            *([cause_text(change.work) if change.work else None] if has_causes else []),
         ]
         for row in outline.shown
         for index, change in enumerate(row.changes)
         if change and change.verdict != "same"
     ]
-    names = ("Run", "Row", "CPU time in run_0", "CPU time", "Change", "95% interval")
-    return Table(names, rows, "Changes") if rows else None
+    names = ["Run", "Row", "CPU time in run_0", "CPU time", "Change", "95% interval"]
+    return Table(names + ["Work or rate"] * has_causes, rows, "Changes") if rows else None
 
 
 def _scaling_table(outline: Outline) -> Table:

@@ -6,7 +6,13 @@ from typing import NamedTuple
 from rich.cells import cell_len, set_cell_size
 
 from profile_codelet.profiler.model.profile import Row
-from profile_codelet.reports.columns.figure import FigureKind, InTerminal, RowFigure, RowInRun
+from profile_codelet.reports.columns.figure import (
+    NEVER_DROPPED,
+    FigureKind,
+    InTerminal,
+    RowFigure,
+    RowInRun,
+)
 from profile_codelet.reports.columns.registry import MODULE_DROP_RANK
 from profile_codelet.reports.columns.selection import shown_figures
 from profile_codelet.reports.text import printable
@@ -68,6 +74,20 @@ def _title(figure: RowFigure, look: InTerminal, run_name: str | None) -> tuple[s
         return run_name, look.title or f"{figure.title} {figure.unit}".strip()
     title = look.title or figure.title
     return (title, figure.unit) if figure.unit else ("", title)
+
+
+def fit(columns: list[TreeColumn], room: int) -> tuple[list[TreeColumn], str]:
+    """The columns that there is room for, and the gap between them."""
+    if span(columns, "  ") <= room:
+        return columns, "  "
+    for rank in sorted({it.drop_rank for it in columns} - {NEVER_DROPPED}, reverse=True):
+        if span(columns, " ") > room:
+            columns = [it for it in columns if it.drop_rank < rank]
+    return columns, "  " if span(columns, "  ") <= room else " "
+
+
+def span(columns: Sequence[TreeColumn], gap: str) -> int:
+    return sum(column.width + len(gap) for column in columns)
 
 
 def shortened(text: str, width: int) -> str:

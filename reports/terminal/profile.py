@@ -8,11 +8,14 @@ from rich.text import Text
 
 from profile_codelet.profiler.model.profile import Profile
 from profile_codelet.reports.blocks import Block, Paragraph
+from profile_codelet.reports.sections.comparison import cause_blocks
 from profile_codelet.reports.sections.heading import heading_blocks, profile_title
+from profile_codelet.reports.sections.hidden_costs import hidden_cost_blocks
 from profile_codelet.reports.sections.notes import closing_blocks, hidden_blocks
 from profile_codelet.reports.terminal.blocks import print_blocks, print_title
 from profile_codelet.reports.terminal.timeline import timeline_lines
 from profile_codelet.reports.terminal.tree import tree_lines
+from profile_codelet.reports.terminal.work import terminal_work_table, work_lines, work_notes
 from profile_codelet.reports.view import Outline, View
 
 
@@ -22,10 +25,19 @@ def print_profile(console: Console, profile: Profile, view: View) -> None:
     print_blocks(console, heading_blocks(profile))
     _print_lines(console, tree_lines(outline, console.width))
     print_blocks(console, [*hidden_blocks(outline), *_folded_blocks(outline)])
+    _print_apart(console, cause_blocks(outline))
+    work = terminal_work_table(outline)
+    _print_lines(console, work_lines(work, console.width))
+    print_blocks(console, work_notes(work))
+    _print_apart(console, hidden_cost_blocks(profile))
     _print_lines(console, timeline_lines(outline, console.width))
-    if closing := closing_blocks(outline):
+    _print_apart(console, closing_blocks(outline))
+
+
+def _print_apart(console: Console, blocks: list[Block]) -> None:
+    if blocks:
         console.line()
-        print_blocks(console, closing)
+        print_blocks(console, blocks)
 
 
 def _folded_blocks(outline: Outline) -> list[Block]:

@@ -6,12 +6,13 @@ from rich.cells import cell_len, set_cell_size
 from rich.text import Text
 
 from profile_codelet.profiler.model.profile import Row
-from profile_codelet.reports.columns.figure import NEVER_DROPPED, row_in_runs
+from profile_codelet.reports.columns.figure import row_in_runs
 from profile_codelet.reports.terminal.columns import (
     MODULE_TITLE,
-    TreeColumn,
     TreeLine,
+    fit,
     shortened,
+    span,
     tree_columns,
 )
 from profile_codelet.reports.text import printable
@@ -32,15 +33,15 @@ def tree_lines(outline: Outline, width: int) -> Iterator[Text]:
         for it in lines:
             yield Text.assemble((it.guide, "dim"), (it.label, "" if it.row.depth else "bold"))
         return
-    columns, gap = _fit(list(tree_columns(outline, lines)), width - _wanted_width(lines, width))
+    columns, gap = fit(list(tree_columns(outline, lines)), width - _wanted_width(lines, width))
     widest = max(map(_width, lines), default=0)
     lacks_modules = all(it.title != MODULE_TITLE for it in columns)
     if lacks_modules and len({it.row.module for it in lines if it.row.address is not None}) > 1:
         in_full = [_with_module(line, width) for line in lines]
         widest = max(map(_width, in_full))
-        columns, gap = _fit(columns, width - _wanted_width(in_full, width))
-        lines = [_with_module(line, width - _span(columns, gap)) for line in lines]
-    room = width - _span(columns, gap)
+        columns, gap = fit(columns, width - _wanted_width(in_full, width))
+        lines = [_with_module(line, width - span(columns, gap)) for line in lines]
+    room = width - span(columns, gap)
     name_width = max(LEAST_NAME_WIDTH, min(widest, room))
     options_width = room - name_width - len(gap)
     has_options = options_width >= LEAST_OPTIONS_WIDTH and any(
@@ -50,7 +51,7 @@ def tree_lines(outline: Outline, width: int) -> Iterator[Text]:
         titles = "".join(gap + it.aligned(it.title[part]) for it in columns)
         header = name.ljust(name_width) + titles + (gap + options if has_options else "")
         yield Text(header.rstrip(), "bold")
-    yield Text("─" * (width if has_options else name_width + _span(columns, gap)), "dim")
+    yield Text("─" * (width if has_options else name_width + span(columns, gap)), "dim")
     for index, line in enumerate(lines):
         hot = line.row.id in outline.hot_path and not line.is_callee
         text = _name_cell(line, name_width, hot)
@@ -110,16 +111,3 @@ def _name_cell(line: TreeLine, width: int, hot: bool) -> Text:
     style = HOT_STYLE if hot else "italic" if line.is_callee else ""
     label = set_cell_size(shortened(line.label, label_width), label_width)
     return Text.assemble((guide, "dim"), (label, style))
-
-
-def _fit(columns: list[TreeColumn], room: int) -> tuple[list[TreeColumn], str]:
-    if _span(columns, "  ") <= room:
-        return columns, "  "
-    for rank in sorted({it.drop_rank for it in columns} - {NEVER_DROPPED}, reverse=True):
-        if _span(columns, " ") > room:
-            columns = [it for it in columns if it.drop_rank < rank]
-    return columns, "  " if _span(columns, "  ") <= room else " "
-
-
-def _span(columns: Sequence[TreeColumn], gap: str) -> int:
-    return sum(column.width + len(gap) for column in columns)

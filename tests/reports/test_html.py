@@ -1,6 +1,9 @@
 """The pages, in a real browser."""
 
+from dataclasses import replace
+
 import pytest
+from pytest import approx
 
 from profile_codelet.profiler.analysis.compare.changes import compare
 from profile_codelet.profiler.analysis.rows import single_profile
@@ -12,6 +15,15 @@ from tests.support.browser import chromium
 from tests.support.cli import run_cli
 from tests.support.programs import build
 from tests.support.traces import TraceBuilder, many_rows_trace, nest_trace
+from tests.support.work_profiles import (
+    CEILINGS,
+    body,
+    compared_loops,
+    counted_work,
+    one_loop_trace,
+    solver_profile,
+    with_figures,
+)
 
 HOSTILE = "</script><img src=x onerror=alert(1)>&amp;<!--$x$"
 
@@ -144,3 +156,104 @@ def test_a_document_has_its_plot_and_keeps_labels_as_text(visit):
     assert (labels.count(HOSTILE), labels.count("_x")) == (2, 1)
     assert page.locator("td").all_text_contents() == [HOSTILE, "0.2"]
     assert page.title() == HOSTILE
+
+
+def point(page, name):
+    return page.locator(f'.point[aria-label*="{name}"]')
+
+
+def centre(shape):
+    box = shape.evaluate("it => { const b = it.getBBox(); return [b.x, b.y, b.width, b.height] }")
+    return box[0] + box[2] / 2, box[1] + box[3] / 2
+
+
+def test_the_roofline_puts_each_loop_under_the_ceilings_of_its_arithmetic(visit):
+    page = visit(profile_html(solver_profile(), View()))
+    assert page.locator("#roofline-plot .name").all_text_contents() == [
+        *("L1 160 GB/s", "L2 80.0 GB/s", "memory 10.0 GB/s"),
+        *("single, 256-bit 96.0", "double, 256-bit 48.0", "scalar 12.0"),
+    ]
+    single, double, scalar = (centre(it)[1] for it in page.locator(".roof").all()[3:])
+    doubling = double - single
+    triad, chain = (centre(point(page, name)) for name in ("Loop 1", "Loop 3"))
+    # 0.75 and 3 GFLOP/s, under a scalar peak of 12.
+    assert (triad[1] - scalar, chain[1] - scalar) == approx((4 * doubling, 2 * doubling), abs=0.1)
+    assert triad[0] < chain[0]
+    assert [point(page, it).get_attribute("data-bits") for it in ("Loop 1", "Loop 3")] == [
+        "64",
+        "32",
+    ]
+    assert "partial" in point(page, "Loop 0").get_attribute("class")
+    assert page.locator(".point").count() == 3
+    assert "3.20 GB/s" in page.locator("#roofline-loops tr", has_text="Loop 4").text_content()
+
+
+def test_a_point_leads_to_its_row_and_back(visit):
+    page = visit(profile_html(solver_profile(), View()))
+    assert point(page, "Loop 1").get_attribute("aria-pressed") == "true"
+    point(page, "Loop 3").click()
+    assert chosen(page) == "solve, Loop 3 - k.c:30-33"
+    assert "a stride of -4,096 bytes" in page.locator("#details .work").text_content()
+    top = page.locator(".headroom").evaluate("it => it.getBBox().y")
+    assert top == approx(centre(page.locator(".roof").last)[1], abs=0.1)
+    page.locator("#row-1").click()
+    page.get_by_role("button", name="Show on the roofline").click()
+    assert "Loop 0" in page.locator(".point:focus").get_attribute("aria-label")
+    page.locator("#roofline-loops button", has_text="Loop 4").click()
+    assert chosen(page) == "clear, Loop 4 - k.c:40-41"
+    assert page.locator('.point[aria-pressed="true"]').count() == 0
+
+
+def test_the_roofline_works_by_keyboard(visit):
+    page = visit(profile_html(solver_profile(), View()))
+    page.locator("#theme").focus()
+    for key in ("Tab", "ArrowRight", "Enter"):
+        page.keyboard.press(key)
+    assert chosen(page) == "solve, Loop 3 - k.c:30-33"
+    assert page.locator("#tree:focus").count() == 1
+    for key in ("r", "ArrowLeft"):
+        page.keyboard.press(key)
+    assert "Loop 1" in page.locator(".point:focus").get_attribute("aria-label")
+    assert chosen(page) == "solve, Loop 1 - k.c:12-13"
+
+
+def test_the_roofline_without_ceilings_without_flops_and_without_work(visit):
+    page = visit(profile_html(solver_profile(ceilings=None), View()))
+    assert (page.locator(".point").count(), page.locator(".roof").count()) == (3, 0)
+    assert "no ceilings" in page.locator("#roofline-note").text_content()
+    copying = {"Loop 0": {"work": counted_work(1, 1e9, 0, 8)}}
+    page = visit(profile_html(with_figures(single_profile(one_loop_trace(1)), copying), View()))
+    assert not page.locator("#roofline-plot").is_visible()
+    assert "8.00 GB/s" in page.locator("#roofline-loops").inner_text()
+    assert not visit(page_of(nest_trace())).locator("#roofline-section").is_visible()
+
+
+def test_a_loop_that_touches_no_memory_stands_at_the_edge(visit):
+    in_registers = {"Loop 3": {"work": counted_work(2, 1e9, 8, 0, body=body())}}
+    page = visit(profile_html(with_figures(solver_profile(), in_registers), View()))
+    assert centre(point(page, "Loop 3"))[0] > 600
+    assert "no bytes" in page.locator("#roofline-plot").text_content()
+
+
+def test_the_roofline_of_a_comparison_shows_where_each_loop_came_from(visit):
+    runs = [(one_loop_trace(s), counted_work(s, 1e9, 2, 8, body=body())) for s in (10, 2)]
+    page = visit(profile_html(compared_loops(*runs), View()))
+    assert centre(page.locator("circle.before"))[1] > centre(point(page, "1.00 GFLOP/s"))[1]
+    assert "the same work at a higher rate" in page.locator("#details .work").text_content()
+    page.locator("#run").select_option("run_0")
+    assert (point(page, "0.20 GFLOP/s").count(), page.locator(".before").count()) == (1, 0)
+
+
+def test_the_roofline_follows_the_colour_scheme_and_keeps_names_as_text(visit):
+    levels = tuple(replace(level, name=HOSTILE) for level in CEILINGS.levels)
+    profile = solver_profile(
+        HOSTILE, replace(CEILINGS, levels=levels), unknown=HOSTILE, event=HOSTILE
+    )
+    pages = [visit(profile_html(profile, View()), color_scheme=it) for it in ("light", "dark")]
+    fills = {point(it, "Loop 1").evaluate("it => getComputedStyle(it).fill") for it in pages}
+    assert len(fills) == 2
+    page = pages[0]
+    assert page.locator("img").count() == 0
+    assert page.locator("#roofline-loops button").first.text_content().startswith(HOSTILE)
+    assert page.locator("#roofline-plot .name").first.text_content().startswith(HOSTILE)
+    assert f"{HOSTILE}: about 1.00M" in page.locator("#details .work").text_content()

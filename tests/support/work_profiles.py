@@ -2,8 +2,11 @@
 
 from dataclasses import replace
 
-from profile_codelet.profiler.analysis.rows import single_profile
+from profile_codelet.profiler.analysis.compare.changes import with_changes
+from profile_codelet.profiler.analysis.compare.matching import matched_forest
+from profile_codelet.profiler.analysis.rows import single_profile, tabulate
 from profile_codelet.profiler.model.ceilings import Ceilings, LevelCeiling
+from profile_codelet.profiler.model.code import Instruction
 from profile_codelet.profiler.model.machine import Peak
 from profile_codelet.profiler.model.work import ArrayAccess, LoopBody, Work
 from tests.support.traces import TraceBuilder, loop
@@ -108,3 +111,23 @@ def solver_figures(name="solve", unknown=SEARCH, event="cache-misses"):
 def solver_profile(name="solve", ceilings=CEILINGS, **texts):
     profile = single_profile(solver_trace(name, ceilings))
     return with_figures(profile, solver_figures(name, **texts))
+
+
+def one_loop_trace(seconds, instructions=()):
+    only = replace(loop(0, 2, 3), ranges=((0x1000, 0x1100),))
+    trace = TraceBuilder(wall_s=seconds).function("f", only).spend(seconds, ("f", 0))
+    listing = (Instruction(0x1000 + i, b"", it, None, None) for i, it in enumerate(instructions))
+    trace.functions["f"] = replace(trace.functions["f"], listing=tuple(listing))
+    return trace.build(ceilings=CEILINGS)
+
+
+def compared_loops(*runs):
+    """Each run is a trace of one loop, and that loop's work."""
+    traces = [trace for trace, _ in runs]
+    profile = tabulate(traces, matched_forest(traces))
+    for index, (_, work) in enumerate(runs):
+        of_function = work and replace(work, trips=None, iterations=None, error_pct=None, body=None)
+        profile = with_figures(
+            profile, {"f": {"work": of_function}, "Loop 0": {"work": work}}, index
+        )
+    return with_changes(profile)

@@ -12,6 +12,7 @@ from profile_codelet.profiler.analysis.compare.machine import (
     machine_warnings,
 )
 from profile_codelet.profiler.analysis.compare.matching import matched_forest
+from profile_codelet.profiler.analysis.compare.work import row_work_change, run_work_change
 from profile_codelet.profiler.analysis.rows import tabulate
 from profile_codelet.profiler.analysis.statistics import student_quantile
 from profile_codelet.profiler.model.comparison import Change, Verdict
@@ -48,9 +49,12 @@ class RepeatTimes:
 
 
 def compare(traces: Sequence[Trace]) -> Profile:
-    """Every later run against the first. All tests together keep to the false-alarm rate."""
-    profile = tabulate(traces, matched_forest(traces))
-    later = range(1, len(traces))
+    return with_changes(tabulate(traces, matched_forest(traces)))
+
+
+def with_changes(profile: Profile) -> Profile:
+    """Holds every later run against the first. All tests together keep to the false-alarm rate."""
+    later = range(1, len(profile.runs))
     tests = len(later) + sum(_is_tested(row, run) for row in profile.rows for run in later)
     level = FALSE_ALARM_RATE / tests
     runs = [profile.runs[0], *(_with_change(profile, run, level) for run in later)]
@@ -85,6 +89,7 @@ def _with_change(profile: Profile, index: int, level: float) -> Run:
     first, run = profile.runs[0], profile.runs[index]
     machine = machine_bounds(first.trace, run.trace)
     change = _change(_run_times(first), _run_times(run), level, machine)
+    change = replace(change, work=run_work_change(profile, index, change))
     warnings = run.warnings + machine_warnings(first.trace, run.trace)
     return replace(run, change=change, warnings=warnings)
 
@@ -112,7 +117,8 @@ def _row_change(profile: Profile, row: Row, function: Row, run: int, level: floa
             return Change(verdict, before.mean_s, after.mean_s, None, None)
         return None
     machine = machine_bounds(profile.runs[0].trace, profile.runs[run].trace)
-    return _change(before, after, level, machine)
+    change = _change(before, after, level, machine)
+    return replace(change, work=row_work_change(profile, row, run, change))
 
 
 def _row_times(profile: Profile, row: Row, index: int) -> RepeatTimes:

@@ -1,8 +1,8 @@
-// The chosen row's source, instructions, findings, calls and threads.
+// The chosen row's work, source, instructions, findings, calls and threads.
 
 const MOST_THREADS_SHOWN = 200;
 
-function drawDetails(details, runIndex, run, reveal) {
+function drawDetails(details, runIndex, run, reveal, toPoint) {
   const figures = details.runs[runIndex] ?? {};
   const coverage = run ? [["Coverage", figures.coverage ?? `this code is not in ${run.name}`]] : [];
   const timeline = figures.timeline ?? [];
@@ -20,7 +20,7 @@ function drawDetails(details, runIndex, run, reveal) {
   ];
   byId("details").replaceChildren(
     element("h2", {}, details.title),
-    facts([...coverage, ...details.facts]),
+    element("div", { class: "parts" }, facts([...coverage, ...details.facts]), workFacts(figures.work, toPoint)),
     ...(figures.findings ?? []).map((items) => facts(items, "finding")),
     element("div", { class: "parts" }, listings),
     element("div", { class: "parts" }, others),
@@ -29,6 +29,12 @@ function drawDetails(details, runIndex, run, reveal) {
     const hottest = listing.querySelector(".hottest");
     if (hottest) listing.scrollTop = hottest.offsetTop - listing.clientHeight / 2;
   }
+}
+
+function workFacts(items, toPoint) {
+  if (!items) return null;
+  const link = element("button", { type: "button", class: "link", click: toPoint }, "Show on the roofline");
+  return facts(toPoint ? [...items, ["", link]] : items, "work");
 }
 
 function part(title, content) {

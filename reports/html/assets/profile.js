@@ -4,10 +4,13 @@ const table = JSON.parse(byId("table-data").textContent);
 const runChoice = byId("run");
 const tree = new Tree(table, showDetails);
 let details = null;
+let roofline = null;
 
 function showDetails(row) {
   details ??= JSON.parse(byId("details-data").textContent);
-  drawDetails(details[row], runChoice.selectedIndex, table.runs[runChoice.selectedIndex], reveal);
+  const toPoint = roofline?.points.has(row) ? () => roofline.focus(row) : null;
+  drawDetails(details[row], runChoice.selectedIndex, table.runs[runChoice.selectedIndex], reveal, toPoint);
+  roofline?.show(row);
 }
 
 function reveal(row) {
@@ -19,6 +22,7 @@ function showRun() {
   const run = table.runs[runChoice.selectedIndex];
   byId("timeline-section").hidden = byId("flame-section").hidden = !run;
   if (!run) return;
+  roofline = new Roofline(table.rooflines[runChoice.selectedIndex], (row) => tree.choose(tree.rows[row]), reveal);
   drawTimeline(run, reveal);
   new Flame(run, (row) => tree.rows[row]?.label ?? table.unfollowedName, (row) => tree.choose(tree.rows[row]));
   if (tree.chosen) showDetails(tree.chosen.id);
@@ -35,6 +39,11 @@ byId("search").addEventListener("keydown", (event) => {
 byId("fold").addEventListener("click", () => tree.setAllOpen(false));
 byId("unfold").addEventListener("click", () => tree.setAllOpen(true));
 byId("details").addEventListener("keydown", (event) => event.key === "Escape" && tree.view.focus());
+for (const id of ["tree", "details"]) {
+  byId(id).addEventListener("keydown", (event) => {
+    if (event.key.toLowerCase() === "r" && !(event.altKey || event.ctrlKey || event.metaKey)) roofline?.focus(tree.chosen?.id);
+  });
+}
 addEventListener("resize", () => tree.draw());
 addEventListener("keydown", (event) => {
   if (event.key !== "/" || event.target === byId("search")) return;

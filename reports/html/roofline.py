@@ -1,0 +1,116 @@
+"""What the page's script needs to draw the hot loops under a run's ceilings."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from profile_codelet.profiler.model.ceilings import Ceilings
+from profile_codelet.profiler.model.roofline import Arithmetic, main_arithmetic
+from profile_codelet.reports.columns.figure import RowInRun, row_in_runs
+from profile_codelet.reports.columns.work import (
+    bound_text,
+    ceiling_of,
+    ceiling_text,
+    flops_per_byte,
+)
+from profile_codelet.reports.sections.work_table import (
+    MOST_LOOPS_ON_A_PAGE,
+    measured_loops,
+    reason_of,
+)
+from profile_codelet.reports.text import counted, format_rate, precision_name, printable
+from profile_codelet.reports.view import Outline, row_title
+
+
+class Spot(NamedTuple):
+    """A loop's place in the plot. Without any bytes it lies beyond the right edge."""
+
+    flops_per_byte: float | None
+    gflops: float
+
+
+def roofline_data(outline: Outline) -> list[dict[str, object] | None]:
+    """For each run; None if it has no work. A loop has the same number in all of them."""
+    profile = outline.profile
+    loops = [row_in_runs(profile, row) for row in measured_loops(outline)[:MOST_LOOPS_ON_A_PAGE]]
+    return [_run_data(loops, run) for run in range(len(profile.runs))]
+
+
+def _run_data(loops: Sequence[list[RowInRun]], run: int) -> dict[str, object] | None:
+    numbered = [(number, runs) for number, runs in enumerate(loops, 1) if runs[run].work]
+    if not numbered:
+        return None
+    plotted = [runs[run] for _, runs in numbered if _spot(runs[run])]
+    ceilings = loops[0][run].run.trace.subject.ceilings
+    kinds = {kind for at in plotted if (kind := main_arithmetic(at.profile, at.row, run))}
+    levels = ceilings.levels if ceilings else ()
+    return {
+        "loops": [_loop_data(number, runs, run) for number, runs in numbered],
+        "levels": [(_level_name(it.name, it.gb_per_s), it.gb_per_s) for it in levels],
+        "peaks": list(_peaks(ceilings, kinds)) if ceilings else [],
+        "note": _note(ceilings),
+    }
+
+
+def _spot(at: RowInRun) -> Spot | None:
+    work = at.work
+    if not (work and work.flops and work.gflops) or work.bytes is None:
+        return None
+    return Spot(flops_per_byte(at), work.gflops) if min(work.flops, work.gflops) > 0 else None
+
+
+def _loop_data(number: int, runs: list[RowInRun], run: int) -> dict[str, object]:
+    at = runs[run]
+    arithmetic, ceiling = main_arithmetic(at.profile, at.row, run), ceiling_of(at)
+    bound = at.figures and at.figures.bound
+    least = "≥" * bool(at.work and at.work.uncounted_pct)
+    return {
+        "number": number,
+        "row": at.row.id,
+        "title": printable(row_title(at.row)),
+        "sharePct": round(at.figures.coverage_pct if at.figures else 0, 2),
+        "spot": _spot(at),
+        "spotBefore": _spot(runs[0]) if run else None,
+        "elementBits": arithmetic and arithmetic.element_bits,
+        "isVector": bool(arithmetic and arithmetic.vector_bits),
+        "isPartial": bool(least),
+        "ceilingPct": ceiling and ceiling.share_pct,
+        "rate": least + rate if (rate := _rate_text(at)) else "unknown",
+        "ceiling": least + printable(ceiling_text(ceiling)) if ceiling else "",
+        "bound": bound_text(bound) if bound else "",
+        "reason": printable(reason_of(at) or ""),
+    }
+
+
+def _rate_text(at: RowInRun) -> str | None:
+    if at.work and at.work.gflops:
+        return f"{format_rate(at.work.gflops)} GFLOP/s"
+    return f"{format_rate(at.work.gb_per_s)} GB/s" if at.work and at.work.gb_per_s else None
+
+
+def _level_name(name: str, gb_per_s: float) -> str:
+    return f"{printable(name)} {format_rate(gb_per_s)} GB/s"
+
+
+def _peaks(ceilings: Ceilings, kinds: set[Arithmetic]) -> Iterator[tuple[str, float, int | None]]:
+    """The widest for each precision in use, those of the narrower vectors in use, and the scalar.
+
+    Each is its name, its rate and its element's size, which the scalar one has for any.
+    """
+    scalar_gflops = ceilings.peak_gflops(64, 0)
+    yield f"scalar {format_rate(scalar_gflops)}", scalar_gflops, None
+    for element_bits in sorted({kind.element_bits for kind in kinds} or {64}):
+        used = (it.vector_bits for it in kinds if it.element_bits == element_bits)
+        widths = sorted({ceilings.peaks[-1].vector_bits, *filter(None, used)}, reverse=True)
+        by_rate = {ceilings.peak_gflops(element_bits, width): width for width in reversed(widths)}
+        precision = precision_name(element_bits).removesuffix(" precision")
+        for gflops, width in by_rate.items():
+            if gflops > scalar_gflops:
+                yield f"{precision}, {width}-bit {format_rate(gflops)}", gflops, element_bits
+
+
+def _note(ceilings: Ceilings | None) -> str:
+    reading = "Rates are per thread, and bytes are those of loads and stores, whatever holds them."
+    if ceilings is None:
+        return f"{reading} This profile has no ceilings: run `probe`, then record again."
+    source = "a quick probe" if ceilings.is_quick else "`probe`"
+    return f"{reading} The ceilings are from {source}, for {counted(ceilings.threads, 'thread')}."
