@@ -3,11 +3,19 @@
 from collections.abc import Iterable, Sequence
 
 from profile_codelet.profiler.model.code import Loop
-from profile_codelet.profiler.model.profile import Profile, Row, RowRun, Run, Trace
-from profile_codelet.profiler.model.recording import NO_THREAD, UNFOLLOWED, Amount, SampleGroup
-from profile_codelet.profiler.storage.profile_values import impossible_values
+from profile_codelet.profiler.model.profile import Profile, Row, RowRun, Run, Subject, Trace
+from profile_codelet.profiler.model.recording import (
+    NO_THREAD,
+    UNFOLLOWED,
+    Amount,
+    Recording,
+    SampleGroup,
+)
+from profile_codelet.profiler.model.work import LoopBody, Work, WorkCount
+from profile_codelet.profiler.storage.profile_values import ROUNDING, impossible_values
 
 MOST_LOOP_DEPTH = 200
+MOST_BITS = 1 << 16
 
 
 class DamageError(ValueError):
@@ -40,17 +48,58 @@ def _check_trace(trace: Trace) -> None:
     _require(bool(trace.repeat_slices), "it has no run")
     sums: list[Sequence[SampleGroup | Amount]] = [recording.samples, *recording.amounts.values()]
     for each in filter(None, sums):
-        threads, indices, hit, *values = zip(*each, strict=True)
-        _require_within(threads, len(recording.threads), "thread", least=NO_THREAD)
-        _require_within(indices, slices, "time slice")
-        _require_within(hit, len(frames), "frame")
-        _require(min(map(min, values)) >= 0, "a sample is negative")
+        columns = list(zip(*each, strict=True))
+        _check_indices(recording, *columns[:3])
+        _require(min(map(min, columns[3:])) >= 0, "a sample is negative")
+    if recording.work:
+        _check_work_counts(recording, recording.work)
+    _check_ceilings(trace.subject)
     known = _code_keys(trace)
     _require(all((it.function, it.loop) in known for it in code.places), "a loop is missing")
     if codelet := trace.subject.codelet:
         counts = codelet.repetitions_by_repeat
         _require(len(counts) == len(trace.repeat_slices), "the repeats don't add up")
         _require(codelet.median_s > 0 and min(counts) > 0, "the codelet has no repetition")
+
+
+def _check_indices(
+    recording: Recording, threads: Iterable[int], slices: Iterable[int], frames: Iterable[int]
+) -> None:
+    _require_within(threads, len(recording.threads), "thread", least=NO_THREAD)
+    _require_within(slices, len(recording.serial_s), "time slice")
+    _require_within(frames, len(recording.frames), "frame")
+
+
+def _check_work_counts(recording: Recording, counts: Sequence[WorkCount]) -> None:
+    _check_indices(recording, *list(zip(*counts, strict=True))[:3])
+    # Not even rounding may leave it below zero, since its root is taken.
+    _require(min(it.variance for it in counts) >= 0, "a variance is negative")
+    for it in counts:
+        _check_body(it.body)
+
+
+def _check_work(work: Work) -> None:
+    _require(work.uncounted_pct <= 100 + ROUNDING, "more than a row's time is uncounted")
+    _check_body(work.body)
+
+
+def _check_body(body: LoopBody | None) -> None:
+    if body:
+        _require(max(body.element_bits, body.vector_bits) <= MOST_BITS, "a vector is too wide")
+
+
+def _check_ceilings(subject: Subject) -> None:
+    _require(subject.clock_ghz is None or subject.clock_ghz > 0, "its clock stands still")
+    if (ceilings := subject.ceilings) is None:
+        return
+    _require(bool(ceilings.peaks and ceilings.levels), "a ceiling is missing")
+    *caches, memory = ceilings.levels
+    _require(
+        all(it.size_bytes for it in caches) and memory.size_bytes is None, "a level is missing"
+    )
+    rates = [ceilings.clock_ghz, ceilings.threads, *(peak.gflops for peak in ceilings.peaks)]
+    rates += [rate for level in ceilings.levels for rate in (level.gb_per_s, level.latency_ns)]
+    _require(min(rates) > 0, "a ceiling is zero")
 
 
 def check_profile(profile: Profile) -> None:
@@ -79,6 +128,8 @@ def _check_tree(rows: Sequence[Row], runs: int) -> None:
 
 
 def _check_run(run: Run, figures: Sequence[RowRun]) -> None:
+    for work in filter(None, (it.work for it in figures)):
+        _check_work(work)
     known = _code_keys(run.trace)
     named: list[tuple[int, int | None]] = [key for it in figures for key in it.code]
     diagnosis = run.diagnosis

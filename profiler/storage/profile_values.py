@@ -12,11 +12,13 @@ from typing import Any
 # Wide enough for what rounding leaves of a difference, and narrow enough for no product or
 # quotient of an analysis to overflow.
 _SMALLEST, _LARGEST, _LONGEST_S = 1e-60, 1e30, 1e15
-_ROUNDING = 1e-6
+ROUNDING = 1e-6
 _LARGEST_INTEGER = 1 << 64
 _LONGEST_TEXT = 4 << 20
 # A user's kernel may report any error, and a change from next to nothing has any size.
 _UNBOUNDED = {"CodeletRun.relative_error", "Change.change_pct", "Change.interval_pct"}
+_UNBOUNDED |= {"WorkChange.change_pct", "WorkChange.interval_pct"}
+_UNBOUNDED |= {"WorkChange.rate_change_pct", "WorkChange.rate_interval_pct"}
 _NEVER_NEGATIVE = {
     *("Amount", "Call", "Chain", "CodeletRun", "Heat", "InstructionMix", "LoopAnalysis"),
     *("LoopCost", "McaCost", "Pace", "Processor", "Roofline", "RowRun", "ThreadTime"),
@@ -26,6 +28,11 @@ _NEVER_NEGATIVE = {
     *("Recording.throttled", "Run.cpu_s", "Run.efficiency_pct", "Run.idle_s", "Run.samples"),
     *("Run.serial_pct", "Run.unfollowed_pct", "StackNode.own_s", "Subject.ranks"),
     *("Stream.access_bytes", "Stream.moved_bytes", "Stream.used_bytes", "Thread.pid", "Thread.tid"),
+    *("Work", "LoopBody", "Ceilings", "LevelCeiling", "Peak", "Subject.clock_ghz"),
+    *("ArrayAccess.used_bytes", "ArrayAccess.moved_bytes", "ArrayAccess.range_bytes"),
+    *("ArrayAccess.reuse_bytes", "Run.preempted_s", "Run.blocked_s", "WorkChange.before"),
+    *("WorkChange.after", "WorkCount.footprint_bytes", "WorkCount.hits", "WorkCount.iterations"),
+    *("WorkCount.bias", "WorkCount.trips", "WorkCount.flops", "WorkCount.bytes"),
 }
 
 
@@ -59,9 +66,11 @@ def _field_names(kind: type) -> Sequence[str]:
 
 
 def _is_possible(number: float, owner: str, field: str) -> bool:
-    if number < -_ROUNDING and not _NEVER_NEGATIVE.isdisjoint((owner, f"{owner}.{field}")):
+    if number < -ROUNDING and not _NEVER_NEGATIVE.isdisjoint((owner, f"{owner}.{field}")):
         return False
     if isinstance(number, int):
         return abs(number) <= _LARGEST_INTEGER
+    if field == "variance":
+        return not number or _SMALLEST**2 <= abs(number) <= _LARGEST**2
     is_time = field.endswith("_s") and not field.endswith(("_per_s", "_gb_s"))
     return not number or _SMALLEST <= abs(number) <= (_LONGEST_S if is_time else _LARGEST)

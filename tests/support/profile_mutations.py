@@ -74,14 +74,18 @@ class Mutable:
         for (node, key), old in zip(places, before, strict=True):
             node[key] = old
 
-    def odd_mutants(self, path, rng):
-        """Writes one after another, in one place of a field or in all. Yields what was changed."""
+    def odd_mutants(self, path, rng, parts=("",)):
+        """Writes one after another, in one place of a field or in all. Yields what was changed.
+
+        Only fields whose names hold one of `parts` are changed.
+        """
         choices = [
             (field, value, every)
             for field, every in self.places.items()
             for value in (ODD_FLOATS if self.is_float(field) else ODD_INTEGERS)
         ]
         choices += [(field, it, every) for field, every in self.shapes.items() for it in RESHAPINGS]
+        choices = [it for it in choices if any(part in it[0] for part in parts)]
         for field, value, every in rng.sample(choices, len(choices)):
             places = rng.choice([every, every, every[:1], [rng.choice(every)]])
             self.write(path, places, value)
@@ -107,7 +111,7 @@ def annotate(profile):
     for function in (None, *(row.function for row in profile.rows[:1])):
         with suppress(UserError):
             rows = select_rows(profile, None, function, None)
-            document = annotation_document(with_analyses(profile, rows), rows)
+            document = annotation_document(profile, with_analyses(profile, rows), rows)
             for render in DOCUMENT_FORMATS.values():
                 render(document)
 
@@ -129,10 +133,10 @@ def use(path, sound, change):
         annotate(load_profile(path))
 
 
-def search(seed, count, sound):
+def search(seed, count, sound, parts=("",)):
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "mutant.profile")
-        mutants = Mutable(sound).odd_mutants(path, random.Random(seed))
+        mutants = Mutable(sound).odd_mutants(path, random.Random(seed), parts)
         for _, change in zip(range(count), mutants, strict=False):
             try:
                 use(path, sound, change)
