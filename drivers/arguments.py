@@ -86,6 +86,11 @@ def add_sampling_options(parser: argparse.ArgumentParser) -> None:
         "--calls", action="store_true", help="capture stacks, and charge calls to the calling loops"
     )
     group.add_argument(
+        "--no-work",
+        action="store_true",
+        help="don't sample registers to measure loops' trips, FLOPs and bytes",
+    )
+    group.add_argument(
         "--no-source", action="store_true", help="leave source text out of the saved profile"
     )
     group.add_argument(
@@ -100,7 +105,7 @@ def add_sampling_options(parser: argparse.ArgumentParser) -> None:
 def sampling_settings(args: argparse.Namespace) -> "Settings":
     from profile_codelet.profiler.sampling.settings import Settings
 
-    return Settings(frequency_hz=args.frequency, sampler=args.sampler, calls=args.calls)
+    return Settings(args.frequency, args.sampler, args.calls, work=not args.no_work)
 
 
 def add_request_options(parser: argparse.ArgumentParser) -> None:

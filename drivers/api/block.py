@@ -42,6 +42,7 @@ def profile(
     source: bool = True,
     recompile: bool = True,
     title: str | None = None,
+    work: bool = True,
 ) -> "ProfiledBlock":
     """Sample a `with` block, on all threads and in the processes that it starts.
 
@@ -52,6 +53,7 @@ def profile(
     recompile: after the block, get the lines of Numba functions that were compiled before it
         from a second compilation.
     title: the result's heading; by default the place of the block.
+    work: sample registers, to measure loops' trips, FLOPs and bytes.
     """
     if sampler not in SAMPLERS:
         raise UserError(f"sampler is {sampler!r}; it must be one of {', '.join(SAMPLERS)}")
@@ -59,7 +61,7 @@ def profile(
         raise UserError(f"frequency is {frequency!r}; it must be a number of hertz from 1 up")
     caller = sys._getframe(1)
     place = f"{os.path.basename(caller.f_code.co_filename)}:{caller.f_lineno}"
-    settings = Settings(frequency_hz=frequency, sampler=sampler, calls=calls)
+    settings = Settings(frequency_hz=frequency, sampler=sampler, calls=calls, work=work)
     return ProfiledBlock(settings, title or f"Block at {place}", source, recompile)
 
 

@@ -78,6 +78,7 @@ def _run_cell(shell: Any, line: str, cell: str) -> object:
         source=not options.no_source,
         recompile=not options.no_recompile,
         title=name,
+        work=not options.no_work,
     )
     try:
         with run:

@@ -10,7 +10,8 @@ from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from operator import attrgetter
+from itertools import repeat
+from operator import attrgetter, mul
 from typing import Any, NamedTuple
 
 from profile_codelet.profiler.sampling.events import Event
@@ -53,6 +54,9 @@ class Samples:
 
     def __getitem__(self, rows: slice) -> "Samples":
         return Samples(*(column[rows] for column in vars(self).values()))
+
+    def scale_weights(self, factor: float) -> None:
+        self.weight_ns = array("d", map(mul, self.weight_ns, repeat(factor)))
 
     def extend(self, other: "Samples") -> None:
         for name, column in vars(self).items():

@@ -45,6 +45,7 @@ _CLOCKS_WALL_SHARE = 0.1  # Of the little that a starved session gets.
 # clocks wait for this share of the time since the program's last event, such as a fork or mapping.
 # That is at most one slice of the recording, so the kernel's time keeps its place in the timeline.
 _CALM_WAIT_SHARE, _LONGEST_CALM_WAIT_S = 0.02, 1.0
+_LARGE_BATCH_SAMPLES = 1000  # Of those that carry the top of a stack, some megabytes.
 # For this long a starved session does only what the first checkpoint needs.
 _THRIFT_S, _THRIFTY_BATCH_NS = 10.0, 400e6
 
@@ -227,7 +228,8 @@ class Session:
 
     def _calm_wait_s(self, now_s: float) -> float:
         """Stacks don't wait: they are large, and a hole in one spoils all until it is seen."""
-        if self._sampler.method.stacks:
+        method = self._sampler.method
+        if method.stacks or (method.work and len(self._backlog.samples) >= _LARGE_BATCH_SAMPLES):
             return 0.0
         return min(_CALM_WAIT_SHARE * (now_s - self._last_event_s), _LONGEST_CALM_WAIT_S)
 

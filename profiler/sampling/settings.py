@@ -24,6 +24,11 @@ class Settings:
     seconds: float | None = None
     work: bool = True
 
+    @property
+    def stack_bytes(self) -> int:
+        """What a sample should copy. Unless that is 0, it takes the registers too."""
+        return STACK_BYTES if self.calls else WORK_STACK_BYTES * self.work
+
 
 class Method(NamedTuple):
     """How samples were taken."""

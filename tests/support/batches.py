@@ -28,9 +28,9 @@ def hits(tid, address, start_ms, end_ms, step_ms=1):
     return [Sample(time_ms * MS, 1, tid, address, MS) for time_ms in times_ms]
 
 
-def aggregate(items, wall_ms, estimated_weights=False, runtimes=()):
+def aggregate(items, wall_ms, estimated_weights=False, runtimes=(), timers=1):
     """The program is process 1, with its own code from 0x1000 and libgomp's from 0x2000."""
-    method = Method("perf", "cpu-clock", 1000, estimated_weights=estimated_weights)
+    method = Method("perf", "cpu-clock", 1000, estimated_weights=estimated_weights, timers=timers)
     pipeline = Pipeline(method, is_live=False, runtimes=runtimes)
     pipeline.feed(batch_of([Name(0, 1, 1, "main"), Map(0, 1, 0x1000, 0x2000, 0, "/none/solver")]))
     pipeline.feed(batch_of([Map(0, 1, 0x2000, 0x3000, 0, "/none/libgomp.so.1")]))

@@ -24,7 +24,9 @@ class ElapsedSweep:
     A sample reaches back `longest_ns` at most, so that is how far the sweep stays behind.
     """
 
-    def __init__(self, cells: Timeline, serial: Timeline, longest_ns: float, /) -> None: ...
+    def __init__(
+        self, cells: Timeline, serial: Timeline, longest_ns: float, timers: int, /
+    ) -> None: ...
     def add(
         self,
         start_ns: int,

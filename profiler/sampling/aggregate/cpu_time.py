@@ -48,8 +48,8 @@ class CpuTime(Aggregator):
     def __init__(self, method: Method, processes: ProcessTree) -> None:
         self._estimated_weights, self._processes = method.estimated_weights, processes
         self._cells, self._serial = Timeline(MOST_CELLS), Timeline(MOST_CELLS)
-        longest_ns = max(_LONGEST_SAMPLE_NS, 2e9 / method.frequency_hz)
-        self._sweep = ElapsedSweep(self._cells, self._serial, longest_ns)
+        longest_ns = max(_LONGEST_SAMPLE_NS, 2e9 * method.timers / method.frequency_hz)
+        self._sweep = ElapsedSweep(self._cells, self._serial, longest_ns, method.timers)
         self._waiting_frames: set[int] = set()
         self._accounts: dict[int, Account] = {}  # By thread, for those whose clock was read.
         self._threaded: set[int] = set()  # Processes.

@@ -17,7 +17,7 @@ typedef struct {
 } Interval;
 
 typedef struct {
-    double last_sample_ns, sampled_ns;
+    double covered_until_ns, sampled_ns;
     bool has_samples;
 } ThreadTotals;
 
@@ -25,6 +25,7 @@ typedef struct {
     PyObject_HEAD
     Timeline *cells, *serial;
     double longest_ns, now_ns;
+    int timers;
     double share_ns[2]; /* Indexed by `waits`, like `running`. */
     size_t running[2];
     Interval *heap;
@@ -83,6 +84,26 @@ static bool sweep_until(Sweep *self, double until_ns) {
     return true;
 }
 
+/* Sets the interval's two ends. It comes in ending at its sample's time.
+ *
+ * With two timers a thread's samples come unevenly, while their weights are even. Laid end to end,
+ * the intervals trail the samples by anything up to one weight, and that is no pause. After a pause
+ * they are guessed to trail by half of it, so the guess may be off by as much either way. */
+static void place(const Sweep *self, const ThreadTotals *thread, Interval *it) {
+    double sample_ns = it->end_ns, play_ns = (self->timers - 1) * it->cpu_ns * TIMER_JITTER;
+    double earliest_end_ns = sample_ns - 1.5 * play_ns, latest_end_ns = sample_ns + play_ns / 2;
+    double start_ns = thread->covered_until_ns;
+    if (thread->has_samples && start_ns <= latest_end_ns + play_ns &&
+        earliest_end_ns - start_ns < it->cpu_ns * TIMER_JITTER) {
+        it->end_ns = Py_MIN(Py_MAX(start_ns + it->cpu_ns, earliest_end_ns), latest_end_ns);
+        it->end_ns = Py_MAX(it->end_ns, start_ns);
+    } else {
+        it->end_ns = sample_ns - play_ns / 2;
+        start_ns = it->end_ns - it->cpu_ns;
+    }
+    it->due_ns = Py_MIN(Py_MAX(start_ns, sample_ns - self->longest_ns), it->end_ns);
+}
+
 /* Then sweeps as far as no later sample can reach back. */
 static bool add_sample(Sweep *self, Interval it) {
     if (it.thread < 0 || !(it.cpu_ns >= 0)) {
@@ -92,23 +113,25 @@ static bool add_sample(Sweep *self, Interval it) {
     if (!reserve(&self->threads, &self->thread_capacity, it.thread + 1ul, sizeof(ThreadTotals)))
         return false;
     ThreadTotals *thread = &self->threads[it.thread];
-    double gap_ns = it.end_ns - thread->last_sample_ns;
-    bool continues = thread->has_samples && gap_ns >= 0 && gap_ns < it.cpu_ns * TIMER_JITTER;
-    it.due_ns = it.end_ns - Py_MIN(continues ? gap_ns : it.cpu_ns, self->longest_ns);
+    double sample_ns = it.end_ns;
+    place(self, thread, &it);
     *thread = (ThreadTotals){it.end_ns, thread->sampled_ns + it.cpu_ns, true};
-    return push(self, it) && sweep_until(self, it.end_ns - self->longest_ns);
+    return push(self, it) && sweep_until(self, sample_ns - self->longest_ns);
 }
 
 static PyObject *create(PyTypeObject *type, PyObject *args, PyObject *keywords) {
     PyObject *cells, *serial;
     double longest_ns;
-    if (!PyArg_ParseTuple(args, "O!O!d", &timeline_type, &cells, &timeline_type, &serial, &longest_ns))
+    int timers;
+    if (!PyArg_ParseTuple(args, "O!O!di", &timeline_type, &cells, &timeline_type, &serial, &longest_ns,
+                          &timers))
         return NULL;
     Sweep *self = (Sweep *)type->tp_alloc(type, 0);
     if (!self) return NULL;
     self->cells = (Timeline *)Py_NewRef(cells);
     self->serial = (Timeline *)Py_NewRef(serial);
     self->longest_ns = longest_ns;
+    self->timers = timers;
     return (PyObject *)self;
 }
 

@@ -64,7 +64,7 @@ def real_records():
         process.wait()
         data = sampler._rings.take()
         sampler.stop()
-    layout = Layout.of(sampler._attributes)
+    layout = Layout.of(sampler._timers[0])
     assert len(RecordParser(layout).parse(data).samples) > 5
     return split_records(data), layout
 
@@ -95,6 +95,7 @@ def test_damaged_records_of_any_layout_are_parsed_and_aggregated(real_records, r
     pipeline.begin(0, 0.0)
     for _ in range(ROUNDS):
         odd = layout._replace(fields=rng.getrandbits(17), register_mask=rng.getrandbits(64))
+        odd = odd._replace(read_format=rng.getrandbits(5), branch_format=rng.getrandbits(20))
         first, by_id = rng.choice([(layout, {}), (layout, {}), (odd, {}), (odd, {0: layout})])
         batch = RecordParser(first, by_id).parse(damaged_records(records, rng))
         assert {len(column) for column in vars(batch.samples).values()} == {len(batch.samples)}
@@ -121,7 +122,11 @@ def test_a_damaged_ring_is_emptied_wherever_it_wraps(rng):
         assert struct.unpack_from("=Q", ring, 1032) == (tail + len(data),)
 
 
-@pytest.mark.parametrize("options", [(), ("-z",), ("-g", "-e", "cpu-clock,page-faults")], ids=str)
+@pytest.mark.parametrize(
+    "options",
+    [(), ("-z",), ("-g", "-e", "cpu-clock,page-faults"), ("--call-graph", "dwarf,64")],
+    ids=str,
+)
 @pytest.mark.perf_events
 def test_a_damaged_perf_data_is_read_or_refused_with_a_message(tmp_path, rng, options):
     path = tmp_path / "perf.data"

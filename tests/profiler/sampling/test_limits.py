@@ -104,7 +104,7 @@ def test_a_thread_that_has_two_events_is_not_counted_twice(monkeypatch):
         monkeypatch.setattr(perf.procfs, "thread_ids", lambda pid: next(searches, [pid]))
         monkeypatch.setattr(perf.PerfSampler, "_attach", lambda s, _: real_attach(s, process.pid))
         sampler = perf.PerfSampler(process.pid, Settings(), at_exec=False)
-        assert len(sampler._cpu_of_event) == 2 * len(sampler._cpus)
+        assert len(sampler._place_of_event) == 2 * len(set(sampler._place_of_event.values()))
         before_ns = perf.procfs.process_cpu_ns(process.pid)
         wait_for_cpu(process.pid, before_ns / 1e9 + 0.3)
         samples = sampler.stop().samples

@@ -63,6 +63,39 @@ def test_elapsed_time_sees_phases_much_shorter_than_a_slice():
     assert totals(fold(events, 4000), "elapsed_s") == approx({0x10: 2, 0x20: 2})
 
 
+def two_timers(tid, spans_ms):
+    """The samples of a thread that runs at an address from each start to each end."""
+    found = []
+    for period_ms in (1.934, 2.071):
+        due_ms = period_ms
+        for address, start_ms, end_ms in spans_ms:
+            due_ms += start_ms
+            while due_ms <= end_ms:
+                found.append(Sample(round(due_ms * MS), 1, tid, address, period_ms / 2 * MS))
+                due_ms += period_ms
+            due_ms -= end_ms
+    return found
+
+
+@pytest.mark.parametrize("pause_ms", [0, 0.3, 2, 30])
+def test_the_uneven_gaps_of_two_timers_are_no_pauses_and_hide_none(pause_ms):
+    step_ms = 7.3 + pause_ms
+    spans_ms = [(SERIAL, n * step_ms, n * step_ms + 7.3) for n in range(300)]
+    recording = aggregate(two_timers(1, spans_ms), round(300 * step_ms), timers=2).recording
+    assert totals(recording, "elapsed_s")[0x10] == approx(300 * 0.0073, rel=0.01)
+    assert sum(recording.serial_s) == approx(300 * 0.0073, rel=0.01)
+
+
+def test_two_timers_tell_serial_from_parallel_phases():
+    parallel_ms = [(PARALLEL, start + 20, start + 40.7) for start in range(0, 4100, 41)]
+    serial_ms = [(SERIAL, start, start + 20) for start in range(0, 4100, 41)]
+    events = two_timers(1, sorted(serial_ms + parallel_ms, key=lambda span: span[1]))
+    events += two_timers(2, parallel_ms) + two_timers(3, parallel_ms)
+    recording = aggregate(events, 4100, timers=2).recording
+    assert totals(recording, "elapsed_s") == approx({0x10: 2, 0x20: 2.07}, rel=0.03)
+    assert sum(recording.serial_s) == approx(2, rel=0.03)
+
+
 @pytest.mark.parametrize("period_ms", [10, 50, 100])
 def test_samples_longer_than_a_slice_leave_no_idle_time(period_ms):
     """Two threads take turns, and each spends a tenth of its time in the kernel."""

@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 
 from profile_codelet.profiler.isa.registers import AARCH64, X86_64
 from profile_codelet.profiler.sampling import events
+from profile_codelet.profiler.sampling.batch import KERNEL_ADDRESS
 from profile_codelet.profiler.sampling.sources.perf import _ring
 from profile_codelet.profiler.sampling.sources.perf.attributes import Attributes, Field, Option
 from profile_codelet.profiler.sampling.sources.perf.records import Layout, RecordParser
@@ -204,8 +205,68 @@ def test_registers_come_in_dwarf_order_and_the_stack_is_cut_to_what_was_copied(
     registers = struct.pack(f"=Q{len(numbers)}Q", 2, *(1000 + n for n in numbers))
     stack = struct.pack("=Q16sQ", 16, b"12345678garbage!", 8)
     ((_, sample),) = parse(
-        record(9, bytes(40) + registers + stack), Layout.of(attributes), architecture
+        record(9, struct.pack("=Q32x", 1000 + pc) + registers + stack),
+        Layout.of(attributes),
+        architecture,
     )
     values = memoryview(sample.registers).cast("Q")
     assert (values[architecture.stack_pointer], values[-1]) == (1000 + sp, 1000 + pc)
     assert sample.stack == b"12345678"
+
+
+WITH_STATE = FIELDS | Field.REGS_USER | Field.STACK_USER
+USER, KERNEL, USER_PC, KERNEL_PC = 2, 1, 0x401000, 0xFFFFFFFF81000000
+
+
+def state_sample(address=USER_PC, mode=USER, between=b"", fields=WITH_STATE):
+    body = struct.pack("=QIIQQQ", address, 1, 1, 5, 99, 1000) + between
+    if Field.REGS_USER in fields:
+        body += struct.pack("=18Q", 2, *range(8), USER_PC, *range(8))
+    if Field.STACK_USER in fields:
+        body += struct.pack("=Q8sQ", 8, b"12345678", 8)
+    return record(9, body, mode)
+
+
+def words(*values):
+    return struct.pack(f"={len(values)}Q", *values)
+
+
+@pytest.mark.parametrize("stack", [Field.STACK_USER, 0])
+@pytest.mark.parametrize(
+    ("field", "formats", "between"),
+    [
+        (Field.READ, {"read_format": 0b10111}, words(1, 2, 3, 4, 5)),
+        (Field.READ, {"read_format": 0b01101}, words(2, 7, 1, 2, 3, 4)),
+        (Field.CALLCHAIN, {}, words(3, 1, 2, 3)),
+        (Field.RAW, {}, struct.pack("=I12x", 12)),
+        (Field.BRANCH_STACK, {}, words(2, *range(6))),
+        (Field.BRANCH_STACK, {"branch_format": 5 << 17}, words(2, *range(9))),
+        (Field.CALLCHAIN | Field.RAW, {}, words(0) + struct.pack("=I4x", 4)),
+    ],
+)
+def test_fields_of_varying_length_are_stepped_over(field, formats, between, stack):
+    fields = FIELDS | Field.REGS_USER | field | stack
+    layout = Layout.of(Attributes(1, 0, 1, fields, register_mask=mask_of(X86_64), **formats))
+    ((_, sample),) = parse(state_sample(between=between, fields=fields), layout)
+    assert sample.registers == words(0, 3, 2, 1, 4, 5, 6, 7, *range(8), USER_PC)
+    assert sample.stack == (b"12345678" if stack else b"")
+
+
+@pytest.mark.parametrize(("address", "mode"), [(KERNEL_PC, KERNEL), (KERNEL_PC, USER), (0, USER)])
+@pytest.mark.parametrize("fields", [WITH_STATE, FIELDS])
+def test_a_skid_into_the_kernel_goes_to_where_that_was_entered_or_nowhere(address, mode, fields):
+    layout = Layout.of(Attributes(0, 0, 1, fields, register_mask=mask_of(X86_64)))
+    found = parse(state_sample(address, mode, fields=fields), layout)
+    assert found == expected([Sample(5, 1, 1, USER_PC, 1000, 99)] if fields == WITH_STATE else [])
+
+
+@pytest.mark.parametrize(
+    ("address", "mode", "shown"),
+    [(KERNEL_PC, KERNEL, KERNEL_ADDRESS), (USER_PC - 3, USER, USER_PC - 3)],
+    ids=["the kernel is sampled", "a precise event"],
+)
+def test_registers_from_another_address_are_left_out(address, mode, shown):
+    layout = Layout.of(Attributes(0, 0, 1, WITH_STATE, Option(0), mask_of(X86_64)))
+    assert parse(state_sample(address, mode), layout) == expected(
+        [Sample(5, 1, 1, shown, 1000, 99)]
+    )

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from pytest import approx
 
 from profile_codelet.profiler.sampling.events import Lost
-from profile_codelet.profiler.sampling.settings import STACK_BYTES, Settings
+from profile_codelet.profiler.sampling.settings import STACK_BYTES, WORK_STACK_BYTES, Settings
 from profile_codelet.profiler.sampling.sources.perf import budget
 from profile_codelet.profiler.sampling.sources.perf.budget import Node, RingPlan, plan_rings
 from profile_codelet.profiler.sampling.sources.perf.sampler import PerfSampler
@@ -35,7 +35,7 @@ def node(cpus, allowed, recorders=1, memory_bytes=256 * GIB):
 @pytest.mark.parametrize("ranks", [8, 32, 128])
 def test_a_full_node_stays_under_2_gib_with_whole_stacks_for_every_cpu_at_work(ranks, allowed):
     each = node(128, allowed, ranks)
-    plan = plan_rings(each, stacks=True, may_roam=True)
+    plan = plan_rings(each, STACK_BYTES, may_roam=True)
     assert ranks * plan.locked_bytes(each) < 2 * GIB
     fixed = allowed if budget.stack_bytes_for(plan.allowed_bytes) == STACK_BYTES else 0
     assert fixed + plan.roaming >= min(allowed, 128 // ranks)
@@ -44,7 +44,7 @@ def test_a_full_node_stays_under_2_gib_with_whole_stacks_for_every_cpu_at_work(r
 
 def test_bound_jobs_that_know_nothing_of_each_other_stay_under_it_too():
     each = node(128, allowed=1)
-    assert 128 * plan_rings(each, stacks=True, may_roam=True).locked_bytes(each) < 2 * GIB
+    assert 128 * plan_rings(each, STACK_BYTES, may_roam=True).locked_bytes(each) < 2 * GIB
 
 
 @pytest.mark.parametrize(
@@ -62,8 +62,19 @@ def test_bound_jobs_that_know_nothing_of_each_other_stay_under_it_too():
     ],
 )
 def test_the_rings_on_allowed_cpus_and_those_that_roam(machine, stacks, expected):
-    plan = plan_rings(machine, stacks, may_roam=True)
+    plan = plan_rings(machine, stacks * STACK_BYTES, may_roam=True)
     assert (plan.allowed_bytes, plan.roaming) == expected
+
+
+@pytest.mark.parametrize(
+    ("cpus", "lockable_bytes", "expected"),
+    [(2, 8 * MIB, 2 * MIB), (128, GIB, MIB), (48, 20 * MIB, 256 * KIB), (16, 0, 256 * KIB)],
+)
+def test_rings_for_work_leave_locked_memory_to_other_recorders(cpus, lockable_bytes, expected):
+    machine = node(cpus, cpus)._replace(lockable_bytes=lockable_bytes)
+    plan = plan_rings(machine, WORK_STACK_BYTES, may_roam=True)
+    assert (plan.allowed_bytes, plan.roaming) == (expected, 0)
+    assert budget.stack_bytes_for(plan.allowed_bytes, WORK_STACK_BYTES) == WORK_STACK_BYTES
 
 
 @given(
@@ -71,7 +82,7 @@ def test_the_rings_on_allowed_cpus_and_those_that_roam(machine, stacks, expected
     st.integers(1, 600),
     st.integers(20, 42),
     st.sampled_from([4 * KIB, 16 * KIB, 64 * KIB]),
-    st.booleans(),
+    st.sampled_from([0, WORK_STACK_BYTES, STACK_BYTES]),
     st.booleans(),
 )
 def test_every_plan_can_be_mapped_and_keeps_to_the_memory(cpus, ranks, bits, page, stacks, roams):
@@ -178,7 +189,7 @@ def test_a_loss_that_the_kernel_never_gets_to_report_is_noticed(overflows, monke
     if overflows:
         monkeypatch.setattr(budget, "plan_rings", lambda *_, **__: RingPlan(*[mmap.PAGESIZE] * 2))
     with running(program("phases"), 100, 0) as process:
-        sampler = PerfSampler(process.pid, Settings(frequency_hz=10_000), at_exec=False)
+        sampler = PerfSampler(process.pid, Settings(10_000, work=False), at_exec=False)
         wait_for_cpu(process.pid, procfs.process_cpu_ns(process.pid) / 1e9 + 0.2)
     events = sampler.stop().events
     assert any(isinstance(event, Lost) for event in events) == overflows

@@ -49,7 +49,9 @@ class Option(IntFlag):
 # Root, too, leaves the kernel out, so that everybody gets the same numbers.
 USER_MODE_ONLY = Option.EXCLUDE_KERNEL | Option.EXCLUDE_HYPERVISOR
 
-_STRUCTURE = struct.Struct("=IIQQQ8xQ32xQIi")
+_STRUCTURE = struct.Struct("=IIQQQQQ8xQQQQIi")
+
+STRUCTURE_BYTES, _FIRST_VERSION_BYTES = _STRUCTURE.size, 64
 
 
 @dataclass(frozen=True)
@@ -63,6 +65,30 @@ class Attributes:
     options: Option = USER_MODE_ONLY
     register_mask: int = 0
     stack_bytes: int = 0
+    read_format: int = 0
+    branch_format: int = 0  # `branch_sample_type`
+    more_config: tuple[int, int] = (0, 0)  # `config1` and `config2`
+
+    @classmethod
+    def unpack(cls, data: bytes) -> "Attributes":
+        """What the structure of an older kernel lacks is zero."""
+        (size,) = struct.unpack_from("=I", data, 4)
+        whole = data[: max(size, _FIRST_VERSION_BYTES)].ljust(STRUCTURE_BYTES, b"\0")
+        kind, _, config, rate, fields, read, options, one, two, branch, mask, stack, _ = (
+            _STRUCTURE.unpack_from(whole)
+        )
+        return cls(
+            kind,
+            config,
+            rate,
+            Field(fields),
+            Option(options),
+            mask,
+            stack,
+            read,
+            branch,
+            (one, two),
+        )
 
     def pack(self) -> bytes:
         return _STRUCTURE.pack(
@@ -71,7 +97,10 @@ class Attributes:
             self.config,
             self.rate,
             self.fields,
+            self.read_format,
             self.options,
+            *self.more_config,
+            self.branch_format,
             self.register_mask,
             self.stack_bytes,
             time.CLOCK_MONOTONIC,

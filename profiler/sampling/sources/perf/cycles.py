@@ -1,9 +1,11 @@
 """The cycle counter: whether there is one, on which CPUs, and how long a cycle lasts."""
 
+import os
 import sys
 from array import array
 from collections import defaultdict, deque
 from collections.abc import Callable
+from contextlib import ExitStack
 from operator import mul
 from pathlib import Path
 
@@ -35,6 +37,21 @@ def counts_cycles() -> bool:
     return False
 
 
+def has_counters(count: int) -> bool:
+    """Whether each kind of core can count cycles so many times over, without taking turns."""
+    for config in set(hybrid_configs().values()) or {HARDWARE_CYCLES}:
+        event, leader = Attributes(TYPE_HARDWARE, config).pack(), -1
+        with ExitStack() as group:
+            for _ in range(count):
+                try:
+                    descriptor = _ring.open_event(event, 0, -1, leader)
+                except OSError:
+                    return False
+                group.callback(os.close, descriptor)
+                leader = descriptor if leader < 0 else leader
+    return True
+
+
 def hybrid_configs(devices: Path = _DEVICES) -> dict[int, int]:
     """The cycles event for each CPU where each kind of core has its own counters; else empty."""
     units = [path.parent for path in devices.glob("*/cpus")]
@@ -50,13 +67,13 @@ def hybrid_configs(devices: Path = _DEVICES) -> dict[int, int]:
 class CycleClock:
     """Converts the weights of samples from cycles to time.
 
-    Between two samples of one thread on one CPU lie the second one's cycles and any pause. So the
+    Between two samples of one thread by one event lie the second one's cycles and any pause. So the
     lower quartile of recent intervals gives the length of a cycle, for each kind of core.
     """
 
     def __init__(self, core_kind_of: Callable[[int], int] = lambda event_id: 0) -> None:
         self._core_kind_of = core_kind_of
-        self._previous: dict[int, tuple[int, int]] = {}  # Each thread's event id and time.
+        self._previous_ns: defaultdict[int, dict[int, int]] = defaultdict(dict)  # By tid and event.
         self._cycle_ns: defaultdict[int, deque[float]] = defaultdict(
             lambda: deque(maxlen=_REMEMBERED_INTERVALS)
         )
@@ -67,14 +84,14 @@ class CycleClock:
         for tid, event_id, time_ns, cycles in zip(
             samples.tid, samples.event_id, samples.time_ns, samples.weight_ns, strict=True
         ):
-            previous_id, previous_ns = self._previous.get(tid, (None, 0))
-            self._previous[tid] = event_id, time_ns
+            interval_ns = time_ns - self._previous_ns[tid].get(event_id, time_ns)
+            self._previous_ns[tid][event_id] = time_ns
             # Outside 0.2 to 10 GHz the interval was a pause, or the kernel's search for the period.
-            if previous_id == event_id and 0.1 * cycles < time_ns - previous_ns <= 5 * cycles:
-                self._cycle_ns[kinds[event_id]].append((time_ns - previous_ns) / cycles)
+            if 0.1 * cycles < interval_ns <= 5 * cycles:
+                self._cycle_ns[kinds[event_id]].append(interval_ns / cycles)
         for event in batch.events:
             if isinstance(event, Exit):
-                self._previous.pop(event.tid, None)
+                self._previous_ns.pop(event.tid, None)
         by_kind = {kind: sorted(seen)[len(seen) // 4] for kind, seen in self._cycle_ns.items()}
         by_id = {event_id: by_kind.get(kind, _FIRST_GUESS_NS) for event_id, kind in kinds.items()}
         samples.weight_ns = array(

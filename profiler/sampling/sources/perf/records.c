@@ -5,13 +5,16 @@
 #include <linux/perf_event.h>
 
 enum { DAMAGED = 0, FIRST_OF_PERFS_OWN = 64, MOST_REGISTERS = 64 };
+/* Older headers lack these. */
+enum { FORMAT_LOST = 1 << 4, BRANCH_HW_INDEX = 1 << 17, BRANCH_COUNTERS = 1 << 19 };
 
 static const uint64_t KERNEL_ADDRESS = UINT64_MAX - 1; /* As in batch.py. */
 
 /* As in records.py. */
 typedef struct {
     unsigned long long fields, period, register_mask;
-    int others_are_timed, is_wanted;
+    int others_are_timed, is_wanted, excludes_kernel;
+    unsigned long long read_format, branch_format;
 } Layout;
 
 typedef struct {
@@ -72,8 +75,9 @@ static bool add_damage(Parser *parser) {
 }
 
 static bool read_layout(PyObject *tuple, Layout *layout) {
-    return PyArg_Parse(tuple, "(KKKpp)", &layout->fields, &layout->period, &layout->register_mask,
-                       &layout->others_are_timed, &layout->is_wanted);
+    return PyArg_Parse(tuple, "(KKKpppKK)", &layout->fields, &layout->period, &layout->register_mask,
+                       &layout->others_are_timed, &layout->is_wanted, &layout->excludes_kernel,
+                       &layout->read_format, &layout->branch_format);
 }
 
 /* Where there are several events, all put their id in the same place. */
@@ -106,15 +110,63 @@ static bool add_rest(Parser *parser, SharedStack shared) {
            table_add(&parser->row_of_rest, shared.offset, shared.size, PyList_GET_SIZE(column) - 1);
 }
 
-/* In DWARF's order. */
-static bool add_registers(Parser *parser, uint64_t mask, const char *saved) {
-    uint64_t ordered[MOST_REGISTERS] = {0};
-    Py_ssize_t count = saved ? parser->register_count : 0;
-    for (Py_ssize_t number = 0; number < count; number++) {
-        uint64_t bit = UINT64_C(1) << parser->perf_numbers[number] % 64;
-        if (mask & bit) memcpy(&ordered[number], saved + 8 * __builtin_popcountll(mask & (bit - 1)), 8);
+static void skip_words(Cursor *body, uint64_t count, unsigned words_each) {
+    skip(body, Py_MIN(count, UINT16_MAX) * 8 * words_each); /* No record holds more. */
+}
+
+static void skip_to_registers(Cursor *body, const Layout *layout) {
+    if (layout->fields & PERF_SAMPLE_READ) {
+        const uint64_t format = layout->read_format;
+        const uint64_t times = PERF_FORMAT_TOTAL_TIME_ENABLED | PERF_FORMAT_TOTAL_TIME_RUNNING;
+        uint64_t counters = format & PERF_FORMAT_GROUP ? next_word(body) : 1;
+        skip_words(body, __builtin_popcountll(format & times), 1);
+        skip_words(body, counters, 1 + __builtin_popcountll(format & (PERF_FORMAT_ID | FORMAT_LOST)));
     }
-    return append_new(parser->lists[REGISTERS], PyBytes_FromStringAndSize((char *)ordered, 8 * count));
+    if (layout->fields & PERF_SAMPLE_CALLCHAIN) skip_words(body, next_word(body), 1);
+    if (layout->fields & PERF_SAMPLE_RAW) {
+        uint32_t size = 0;
+        const char *bytes = skip(body, sizeof size);
+        if (bytes) memcpy(&size, bytes, sizeof size);
+        skip(body, size);
+    }
+    if (layout->fields & PERF_SAMPLE_BRANCH_STACK) {
+        uint64_t branches = next_word(body);
+        if (layout->branch_format & BRANCH_HW_INDEX) next_word(body);
+        skip_words(body, branches, layout->branch_format & BRANCH_COUNTERS ? 4 : 3);
+    }
+}
+
+typedef struct {
+    uint64_t registers[MOST_REGISTERS]; /* In DWARF's order, and then the program counter. */
+    size_t register_count, stack_size;
+    const char *stack;
+} UserState;
+
+/* It stays empty for a 32-bit process, and for a thread of the kernel's. */
+static void read_user_state(const Parser *parser, const Layout *layout, Cursor *body, UserState *state) {
+    const uint64_t mask = layout->register_mask;
+    skip_to_registers(body, layout);
+    if (next_word(body) != PERF_SAMPLE_REGS_ABI_64) return;
+    const char *saved = skip(body, 8 * __builtin_popcountll(mask));
+    state->register_count = saved ? parser->register_count : 0;
+    for (size_t number = 0; number < state->register_count; number++) {
+        uint64_t bit = UINT64_C(1) << parser->perf_numbers[number] % 64;
+        if (mask & bit)
+            memcpy(&state->registers[number], saved + 8 * __builtin_popcountll(mask & (bit - 1)), 8);
+    }
+    if (!(layout->fields & PERF_SAMPLE_STACK_USER)) return;
+    uint64_t room = next_word(body);
+    state->stack = skip(body, room);
+    uint64_t filled = room ? next_word(body) : 0;
+    state->stack_size = Py_MIN(filled, room);
+}
+
+/* A counter's interrupt comes late, and may find the thread in the kernel although that is
+ * excluded. Kernels then give their own address, under either mode, or hide it as 0. */
+static bool is_in_kernel(const Layout *layout, uint16_t misc, uint64_t address) {
+    int mode = misc & PERF_RECORD_MISC_CPUMODE_MASK;
+    if (mode != PERF_RECORD_MISC_USER && mode != PERF_RECORD_MISC_CPUMODE_UNKNOWN) return true;
+    return layout->excludes_kernel && (int64_t)address <= 0;
 }
 
 static bool add_sample(Parser *parser, const Layout *layout, struct perf_event_header header,
@@ -129,15 +181,8 @@ static bool add_sample(Parser *parser, const Layout *layout, struct perf_event_h
     (void)FIELD(CPU, 0);
     double weight = FIELD(PERIOD, layout->period);
 #undef FIELD
-    const char *saved = NULL, *stack = NULL;
-    uint64_t filled = 0;
-    if (layout->register_mask && next_word(&body) == PERF_SAMPLE_REGS_ABI_64) {
-        saved = skip(&body, 8 * __builtin_popcountll(layout->register_mask));
-        uint64_t room = next_word(&body);
-        stack = skip(&body, room);
-        filled = room ? next_word(&body) : 0;
-        filled = Py_MIN(filled, room);
-    }
+    UserState state = {0};
+    if (layout->register_mask) read_user_state(parser, layout, &body, &state);
     SharedStack shared = {0};
     if (header.type == SAMPLE_WITH_SHARED_STACK) {
         uint64_t word = next_word(&body);
@@ -147,10 +192,20 @@ static bool add_sample(Parser *parser, const Layout *layout, struct perf_event_h
     }
     if (body.overran) return add_damage(parser);
 
-    int mode = header.misc & PERF_RECORD_MISC_CPUMODE_MASK;
-    if (mode != PERF_RECORD_MISC_USER && mode != PERF_RECORD_MISC_CPUMODE_UNKNOWN)
-        address = KERNEL_ADDRESS;
     parser->latest_ns = time_ns;
+    uint64_t user_address = state.register_count ? state.registers[state.register_count - 1] : 0;
+    bool was_in_kernel = is_in_kernel(layout, header.misc, address);
+    if (was_in_kernel || user_address != address) {
+        state.register_count = state.stack_size = 0;
+        shared = (SharedStack){0};
+    }
+    if (was_in_kernel && layout->excludes_kernel) {
+        /* What it counted was the program's, just before the kernel was entered. */
+        if ((int64_t)user_address <= 0) return true;
+        address = user_address;
+    } else if (was_in_kernel) {
+        address = KERNEL_ADDRESS;
+    }
     const void *values[] = {&time_ns, &both_ids, (char *)&both_ids + 4, &address, &weight, &id};
     for (int column = 0; column < NUMBER_COLUMNS; column++) {
         size_t size = ITEM_BYTES[column];
@@ -159,8 +214,10 @@ static bool add_sample(Parser *parser, const Layout *layout, struct perf_event_h
         memcpy(parser->columns[column] + parser->count * size, values[column], size);
     }
     parser->count++;
-    return add_registers(parser, layout->register_mask, saved) && add_rest(parser, shared) &&
-           append_new(parser->lists[STACK], PyBytes_FromStringAndSize(stack, filled));
+    return append_new(parser->lists[REGISTERS],
+                      PyBytes_FromStringAndSize((char *)state.registers, 8 * state.register_count)) &&
+           append_new(parser->lists[STACK], PyBytes_FromStringAndSize(state.stack, state.stack_size)) &&
+           add_rest(parser, shared);
 }
 
 static bool add_record(Parser *parser, struct perf_event_header header, Cursor body) {

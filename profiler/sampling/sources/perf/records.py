@@ -25,7 +25,6 @@ _FORK, _MMAP2, _LOST_SAMPLES = 7, 10, 13
 _MISC_EXEC = _MISC_DATA_MAPPING = 1 << 13
 _MISC_BUILD_ID = 1 << 14
 _MISC_MODE, _USER_MODES = 7, (0, 2)
-_BEFORE_REGISTERS = Field.READ | Field.CALLCHAIN | Field.RAW | Field.BRANCH_STACK
 
 
 class Layout(NamedTuple):
@@ -33,15 +32,29 @@ class Layout(NamedTuple):
 
     fields: int
     period: int  # For samples that don't hold theirs.
-    register_mask: int  # 0 unless registers and a stack follow the period.
+    register_mask: int  # With 0, neither registers nor a stack are read.
     others_are_timed: bool
     is_wanted: bool
+    excludes_kernel: bool = False
+    read_format: int = 0
+    branch_format: int = 0
 
     @classmethod
     def of(cls, event: Attributes, is_wanted: bool = True) -> "Layout":
-        fields, is_timed = event.fields, Option.SAMPLE_ID_ALL in event.options
-        has_stacks = Field.REGS_USER | Field.STACK_USER in fields and not fields & _BEFORE_REGISTERS
-        return cls(fields, event.rate, event.register_mask * has_stacks, is_timed, is_wanted)
+        return cls(
+            event.fields,
+            event.rate,
+            event.register_mask if Field.REGS_USER in event.fields else 0,
+            Option.SAMPLE_ID_ALL in event.options,
+            is_wanted,
+            Option.EXCLUDE_KERNEL in event.options,
+            event.read_format,
+            event.branch_format,
+        )
+
+
+def register_mask(registers: RegisterSet = HOST) -> int:
+    return sum(1 << number for number in registers.perf_numbers)
 
 
 class RecordParser:

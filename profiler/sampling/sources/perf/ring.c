@@ -11,12 +11,12 @@
 static PyObject *open_event(PyObject *module, PyObject *args) {
     const char *attributes;
     Py_ssize_t size;
-    int tid, cpu;
-    if (!PyArg_ParseTuple(args, "y#ii", &attributes, &size, &tid, &cpu)) return NULL;
+    int tid, cpu, leader = -1;
+    if (!PyArg_ParseTuple(args, "y#ii|i", &attributes, &size, &tid, &cpu, &leader)) return NULL;
     /* The kernel writes into the structure when it rejects its size. */
     struct perf_event_attr copy = {0};
     memcpy(&copy, attributes, Py_MIN((size_t)size, sizeof copy));
-    long descriptor = syscall(SYS_perf_event_open, &copy, tid, cpu, -1, PERF_FLAG_FD_CLOEXEC);
+    long descriptor = syscall(SYS_perf_event_open, &copy, tid, cpu, leader, PERF_FLAG_FD_CLOEXEC);
     return descriptor < 0 ? PyErr_SetFromErrno(PyExc_OSError) : PyLong_FromLong(descriptor);
 }
 

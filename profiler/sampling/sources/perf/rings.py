@@ -54,7 +54,7 @@ class Rings:
         return OpenEvent(event_id, descriptor, attributes.stack_bytes)
 
     def add(self, key: object, event: OpenEvent, ring_bytes: int, hold: bool) -> None:
-        """Makes it write to the ring `key`. Events that share a ring must all be held."""
+        """Makes it write to the ring `key`, whose first event must be held until then."""
         try:
             if key in self._rings:
                 fcntl.ioctl(event.descriptor, _IOCTL_SET_OUTPUT, self._owners[key])
@@ -64,8 +64,12 @@ class Rings:
                 self._owners[key] = event.descriptor
         finally:
             if not hold:
-                self._descriptors.remove(event.descriptor)
-                os.close(event.descriptor)
+                self.let_go(event)
+
+    def let_go(self, event: OpenEvent) -> None:
+        """Closes its descriptor, which ends any but the first event of a ring."""
+        self._descriptors.remove(event.descriptor)
+        os.close(event.descriptor)
 
     def take(self) -> bytes:
         return self._reader.take()

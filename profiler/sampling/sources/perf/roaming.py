@@ -1,7 +1,7 @@
 """A few rings for whole stacks, lent to the CPUs that the program turns out to run on.
 
-An event's stack copy has a fixed length, and so has its ring. So a CPU with a small ring has a
-second event on standby, which takes over while the CPU has one of these.
+An event's stack copy has a fixed length, and so has its ring. So a CPU with a small ring has its
+timers a second time, on standby. They take over while the CPU has one of these.
 """
 
 from collections import Counter
@@ -16,12 +16,12 @@ _LEAST_SAMPLES, _LEAST_LEAD = 3, 2
 class RoamingRings:
     def __init__(self, rings: Rings, count: int) -> None:
         self._rings, self._count = rings, count
-        self._events: dict[int, tuple[OpenEvent, OpenEvent]] = {}
+        self._events: dict[int, tuple[list[OpenEvent], list[OpenEvent]]] = {}
         self._lent: set[int] = set()
         self._just_switched: set[int] = set()
 
-    def add_cpu(self, cpu: int, usual: OpenEvent, standby: OpenEvent) -> None:
-        """Both are held. `standby` is disabled, and has no ring."""
+    def add_cpu(self, cpu: int, usual: list[OpenEvent], standby: list[OpenEvent]) -> None:
+        """All are held. Those on `standby` are disabled, and have no ring."""
         self._events[cpu] = usual, standby
 
     def follow(self, samples_by_cpu: Counter[int]) -> None:
@@ -42,7 +42,8 @@ class RoamingRings:
     def _lend(self, cpu: int) -> None:
         _, standby = self._events[cpu]
         try:
-            self._rings.add(standby, standby, WHOLE_STACK_RING_BYTES, hold=True)
+            for event in standby:
+                self._rings.add(standby[0], event, WHOLE_STACK_RING_BYTES, hold=True)
         except (LockedMemoryError, OSError):
             self._count = len(self._lent)
             return
@@ -55,11 +56,12 @@ class RoamingRings:
         self._lent.remove(cpu)
         self._switch(cpu)
         self._just_switched.add(cpu)
-        self._rings.remove(standby)
+        self._rings.remove(standby[0])
 
     def _switch(self, cpu: int) -> None:
         """They overlap for a moment: a mapping that is reported twice is harmless."""
         usual, standby = self._events[cpu]
         wanted, unwanted = (standby, usual) if cpu in self._lent else (usual, standby)
-        wanted.switch(is_on=True)
-        unwanted.switch(is_on=False)
+        for turned_on, turned_off in zip(wanted, unwanted, strict=True):
+            turned_on.switch(is_on=True)
+            turned_off.switch(is_on=False)

@@ -6,6 +6,7 @@ import time
 from array import array
 from collections import Counter
 from dataclasses import replace
+from typing import NamedTuple
 
 from profile_codelet.profiler.isa.registers import HOST
 from profile_codelet.profiler.runtimes.numba.agent.profile_codelet_agent.clock import (
@@ -15,31 +16,24 @@ from profile_codelet.profiler.sampling.batch import Batch
 from profile_codelet.profiler.sampling.events import Event, Exit, Fork, Lost
 from profile_codelet.profiler.sampling.process import description
 from profile_codelet.profiler.sampling.settings import STACK_BYTES, Method, Settings
-from profile_codelet.profiler.sampling.sources.perf import attributes as abi
 from profile_codelet.profiler.sampling.sources.perf import budget, cycles
 from profile_codelet.profiler.sampling.sources.perf.attributes import Attributes, Field, Option
 from profile_codelet.profiler.sampling.sources.perf.denial import (
     explain_denial,
     locked_memory_denial,
 )
-from profile_codelet.profiler.sampling.sources.perf.records import Layout, RecordParser
-from profile_codelet.profiler.sampling.sources.perf.rings import LockedMemoryError, Rings
+from profile_codelet.profiler.sampling.sources.perf.records import (
+    Layout,
+    RecordParser,
+    register_mask,
+)
+from profile_codelet.profiler.sampling.sources.perf.rings import LockedMemoryError, OpenEvent, Rings
 from profile_codelet.profiler.sampling.sources.perf.roaming import RoamingRings
+from profile_codelet.profiler.sampling.sources.perf.timers import timer_events
 from profile_codelet.profiler.system import procfs
 from profile_codelet.profiler.system.descriptors import spare_descriptors
 
-_FIELDS = Field.IP | Field.TID | Field.TIME | Field.ID | Field.PERIOD
-_OPTIONS = (
-    abi.USER_MODE_ONLY
-    | Option.MMAP
-    | Option.MMAP2
-    | Option.COMM
-    | Option.COMM_EXEC
-    | Option.TASK
-    | Option.SAMPLE_ID_ALL
-    | Option.USE_CLOCKID
-)
-_SAMPLE_BYTES = 48
+_SAMPLE_BYTES, _REGISTER_BYTES = 48, 8 * len(HOST.perf_numbers) + 24
 _FASTEST_HZ = 100_000  # The kernel's clock events go no faster.
 _READS_PER_FILL = 4  # Of a ring, so that the reader may be late three times over.
 _SHORTEST_READ_INTERVAL_S = 0.001
@@ -47,11 +41,19 @@ _EVENT_BYTES_PER_S = 2e6  # Of mappings, while a program loads its libraries.
 _SHORT_STACKS_TO_WARN, _SHORT_STACK_SHARE_TO_WARN = 300, 0.1
 _SEARCHES_FOR_THREADS = 3
 _FOLLOW_INTERVAL_S = 0.01
+_COUNTERS_FOR_TWO_TIMERS = 4  # A codelet counts its own cycles and instructions beside them.
 _MORE_LOCKED_MEMORY = "for lack of locked memory; raise `ulimit -l` to follow deep stacks"
 _SMALLER_SHARE = (
     "to keep the rings' memory down; to follow deep stacks, bind each rank to its CPUs before "
     "profile-codelet starts, or give it more memory"
 )
+
+
+class _Place(NamedTuple):
+    """A thread needs one event in each place."""
+
+    cpu: int
+    role: int  # Which of the timers.
 
 
 class PerfSampler:
@@ -66,31 +68,32 @@ class PerfSampler:
         tids = procfs.thread_ids(pid)
         self._node = budget.find_node(pid, tids)
         self._cpus = sorted(self._node.online)
-        wanted = 0 if at_exec else 2 * len(self._cpus) * len(tids)
-        self._per_thread = spare_descriptors(wanted) < wanted
+        self._thread_count = len(tids)
+        self._per_thread = not self._has_descriptors(events=1)
         self._configs = cycles.hybrid_configs()
-        self._cpu_of_event: dict[int, int] = {}
+        self._place_of_event: dict[int, _Place] = {}
         self._short_stack_events: set[int] = set()
         self._stacks = self._short_stacks = self._silent_overflows = 0
-        self._event_in_use: dict[int, dict[int, int]] | None = None
+        self._event_in_use: dict[int, dict[_Place, int]] | None = None
         self._clock_offset_ns, self._drained_ns = clock_offset_ns(), time.monotonic_ns()
-        self._calls = settings.calls
+        self._calls, self._stack_bytes = settings.calls, settings.stack_bytes
         fastest_hz = min(procfs.kernel_setting("perf_event_max_sample_rate") or 1, _FASTEST_HZ)
         self._frequency_hz = min(settings.frequency_hz, fastest_hz)
-        on_cycles = self._open_best_event()
+        on_cycles = self._open_best_timers(settings.work)
         self._clock = cycles.CycleClock(self._core_kind_of) if on_cycles else None
-        self._parser = RecordParser(Layout.of(self._attributes))
+        self._parser = RecordParser(Layout.of(self._timers[0]))
         self._pending = [] if at_exec else description.describe_process(pid, time.monotonic_ns())
 
         self.drain_interval_s = _FOLLOW_INTERVAL_S if self._per_thread else math.inf
         self.method = Method(
             "perf", "cycles" if on_cycles else "cpu-clock", self._frequency_hz, settings.calls
-        )._replace(estimated_weights=on_cycles)
+        )._replace(estimated_weights=on_cycles, work=settings.work, timers=len(self._timers))
         if self._frequency_hz < settings.frequency_hz:
             self._warn(f"The kernel allows at most {fastest_hz} samples a second; that was used.")
-        if self._calls and self._attributes.stack_bytes < STACK_BYTES and not self._plan.roaming:
+        copied_bytes = self._timers[0].stack_bytes
+        if self._calls and copied_bytes < STACK_BYTES and not self._plan.roaming:
             self._warn(
-                f"Only {self._attributes.stack_bytes} bytes of each stack were copied, "
+                f"Only {copied_bytes} bytes of each stack were copied, "
                 f"{_MORE_LOCKED_MEMORY if self._lacks_locked_memory else _SMALLER_SHARE}."
             )
             self._short_stack_events.clear()
@@ -98,8 +101,8 @@ class PerfSampler:
     def drain(self) -> Batch:
         batch = self._take()
         if self._plan.roaming:
-            cpus = map(self._cpu_of_event.__getitem__, batch.samples.event_id)
-            self._roaming.follow(Counter(cpus))
+            places = map(self._place_of_event.__getitem__, batch.samples.event_id)
+            self._roaming.follow(Counter(place.cpu for place in places))
         self._drained_ns = time.monotonic_ns()
         return batch
 
@@ -120,6 +123,8 @@ class PerfSampler:
             self._drop_doubles(batch, self._event_in_use)
         if self._clock is not None:
             self._clock.convert(batch)
+        if len(self._timers) > 1:
+            batch.samples.scale_weights(1 / len(self._timers))
         if self._short_stack_events:
             self._count_short_stacks(batch)
         if overflows := self._rings.silent_overflows - self._silent_overflows:
@@ -131,32 +136,34 @@ class PerfSampler:
             )
         return batch
 
-    def _open_best_event(self) -> bool:
-        """True if that is the cycle counter. It must work on every CPU, or it is not used."""
+    def _has_descriptors(self, events: int) -> bool:
+        """For so many on each CPU, and as many again for the rest of the recorder."""
+        held = events - 1 if self._at_exec else events * self._thread_count
+        wanted = 2 * held * len(self._cpus)
+        return spare_descriptors(wanted) >= wanted
+
+    def _open_best_timers(self, wants_two: bool) -> bool:
+        """True if they count cycles. That must work on every CPU, or it is not used."""
+        count = 2 if wants_two and not self._per_thread and self._has_descriptors(2) else 1
         if cycles.counts_cycles() and not (self._per_thread and self._configs):
-            rate = max(1, round(self._frequency_hz))
-            options = _OPTIONS | Option.FREQUENCY
+            has_room = count == 1 or cycles.has_counters(_COUNTERS_FOR_TWO_TIMERS)
             with contextlib.suppress(OSError):
-                self._open(
-                    Attributes(abi.TYPE_HARDWARE, abi.HARDWARE_CYCLES, rate, _FIELDS, options)
-                )
+                self._open(timer_events(self._frequency_hz, count if has_room else 1, True))
                 return True
-        period_ns = round(1e9 / self._frequency_hz)
         self._configs = {}
         try:
-            self._open(
-                Attributes(abi.TYPE_SOFTWARE, abi.SOFTWARE_CPU_CLOCK, period_ns, _FIELDS, _OPTIONS)
-            )
+            self._open(timer_events(self._frequency_hz, count, on_cycles=False))
         except OSError as error:
             raise explain_denial(error) from error
         return False
 
-    def _open(self, event: Attributes) -> None:
+    def _open(self, timers: list[Attributes]) -> None:
         """Halves all the rings until they fit in the locked memory that is left."""
-        plan: budget.RingPlan | None = self._plan_rings()
+        plan: budget.RingPlan | None = self._plan_rings(len(timers))
         self._lacks_locked_memory = False
         while plan is not None:
-            self._plan, self._attributes = plan, self._completed(event, plan.allowed_bytes)
+            self._plan = plan
+            self._timers = [self._with_stack(timer, plan.allowed_bytes) for timer in timers]
             self._rings = Rings(self._read_interval_s(), self._node.backlog_bytes)
             self._roaming = RoamingRings(self._rings, plan.roaming)
             self._short_stack_events.clear()
@@ -171,38 +178,46 @@ class PerfSampler:
                 raise
         raise locked_memory_denial()
 
-    def _plan_rings(self) -> budget.RingPlan:
+    def _plan_rings(self, events: int) -> budget.RingPlan:
         if self._per_thread:
             threads = len(procfs.thread_ids(self._pid))
-            return budget.plan_thread_rings(self._node, self._calls, threads)
-        plan = budget.plan_rings(self._node, self._calls, may_roam=self._at_exec)
-        wanted = 2 * len(self._cpus)
+            return budget.plan_thread_rings(self._node, self._stack_bytes, threads)
+        plan = budget.plan_rings(self._node, self._stack_bytes, may_roam=self._at_exec)
+        wanted = 2 * events * len(self._cpus)
         if plan.roaming and spare_descriptors(wanted) < wanted:
-            return budget.plan_rings(self._node, self._calls, may_roam=False)
+            return budget.plan_rings(self._node, self._stack_bytes, may_roam=False)
         return plan
 
     def _read_interval_s(self) -> float:
         def fill_s(ring_bytes: int) -> float:
-            sample_bytes = _SAMPLE_BYTES + self._calls * budget.stack_bytes_for(ring_bytes)
+            stack_bytes = budget.stack_bytes_for(ring_bytes, self._stack_bytes)
+            sample_bytes = _SAMPLE_BYTES + (stack_bytes and _REGISTER_BYTES + stack_bytes)
             samples_fill_s = ring_bytes / sample_bytes / self._frequency_hz
             return min(samples_fill_s / _READS_PER_FILL, ring_bytes / _EVENT_BYTES_PER_S)
 
         sizes_bytes = {self._plan.ring_bytes(self._node, cpu) for cpu in self._cpus}
         return max(min(map(fill_s, sizes_bytes)), _SHORTEST_READ_INTERVAL_S)
 
-    def _completed(self, event: Attributes, ring_bytes: int) -> Attributes:
-        if not self._per_thread:
-            event = replace(event, options=event.options | Option.INHERIT)
-        if self._at_exec:
-            event = replace(event, options=event.options | Option.DISABLED | Option.ENABLE_ON_EXEC)
-        if not self._calls:
-            return event
+    def _with_stack(self, timer: Attributes, ring_bytes: int) -> Attributes:
+        if not self._stack_bytes:
+            return timer
         return replace(
-            event,
-            fields=event.fields | Field.REGS_USER | Field.STACK_USER,
-            register_mask=sum(1 << number for number in HOST.perf_numbers),
-            stack_bytes=budget.stack_bytes_for(ring_bytes),
+            timer,
+            fields=timer.fields | Field.REGS_USER | Field.STACK_USER,
+            register_mask=register_mask(),
+            stack_bytes=budget.stack_bytes_for(ring_bytes, self._stack_bytes),
         )
+
+    def _open_event(
+        self, event: Attributes, tid: int, place: _Place, is_standby: bool = False
+    ) -> OpenEvent:
+        options = event.options if self._per_thread else event.options | Option.INHERIT
+        if self._at_exec:
+            options |= Option.DISABLED if is_standby else Option.DISABLED | Option.ENABLE_ON_EXEC
+        opened = self._rings.open(replace(event, options=options), tid, place.cpu)
+        if not self._per_thread:
+            self._place_of_event[opened.id] = place
+        return opened
 
     def _attach_present_threads(self) -> None:
         attached: set[int] = set()
@@ -219,7 +234,7 @@ class PerfSampler:
 
     def _attach(self, tid: int) -> None:
         if self._per_thread:
-            event = self._rings.open(self._attributes, tid, -1)
+            event = self._open_event(self._timers[0], tid, _Place(-1, 0))
             self._rings.add(tid, event, self._plan.allowed_bytes, hold=False)
             return
         for cpu in self._cpus:
@@ -227,24 +242,22 @@ class PerfSampler:
 
     def _attach_on_cpu(self, tid: int, cpu: int) -> None:
         ring_bytes = self._plan.ring_bytes(self._node, cpu)
-        attributes = replace(
-            self._attributes,
-            config=self._configs.get(cpu, self._attributes.config),
-            stack_bytes=self._calls * budget.stack_bytes_for(ring_bytes),
-        )
-        cuts_stacks = self._calls and attributes.stack_bytes < STACK_BYTES
-        has_standby = cuts_stacks and self._plan.roaming > 0
-        event = self._rings.open(attributes, tid, cpu)
-        self._rings.add(cpu, event, ring_bytes, hold=has_standby or not self._at_exec)
-        self._cpu_of_event[event.id] = cpu
+        config = self._configs.get(cpu, self._timers[0].config)
+        timers = [self._with_stack(replace(it, config=config), ring_bytes) for it in self._timers]
+        cuts_stacks = self._calls and timers[0].stack_bytes < STACK_BYTES
+        usual = [self._open_event(it, tid, _Place(cpu, n)) for n, it in enumerate(timers)]
+        for event in usual:
+            self._rings.add(cpu, event, ring_bytes, hold=True)
         if cuts_stacks:
-            self._short_stack_events.add(event.id)
-        if has_standby:
-            options = attributes.options ^ Option.ENABLE_ON_EXEC
-            whole = replace(attributes, options=options, stack_bytes=STACK_BYTES)
-            standby = self._rings.open(whole, tid, cpu)
-            self._cpu_of_event[standby.id] = cpu
-            self._roaming.add_cpu(cpu, event, standby)
+            self._short_stack_events.update(event.id for event in usual)
+        if cuts_stacks and self._plan.roaming:
+            standby = [
+                self._open_event(replace(it, stack_bytes=STACK_BYTES), tid, _Place(cpu, n), True)
+                for n, it in enumerate(timers)
+            ]
+            self._roaming.add_cpu(cpu, usual, standby)
+        elif self._at_exec:
+            self._rings.let_go(usual[0])
 
     def _count_short_stacks(self, batch: Batch) -> None:
         self._stacks += len(batch.samples)
@@ -283,14 +296,14 @@ class PerfSampler:
                 found += [Fork(now_ns, child, child, pid, pid), *self._adopt(child, is_new=True)]
         return found
 
-    def _drop_doubles(self, batch: Batch, in_use: dict[int, dict[int, int]]) -> None:
+    def _drop_doubles(self, batch: Batch, in_use: dict[int, dict[_Place, int]]) -> None:
         """A thread born while attaching may have inherited events besides getting its own."""
         ids = enumerate(zip(batch.samples.tid, batch.samples.event_id, strict=True))
         batch.samples = batch.samples.take(
             [
                 row
                 for row, (tid, event_id) in ids
-                if in_use.setdefault(tid, {}).setdefault(self._cpu_of_event[event_id], event_id)
+                if in_use.setdefault(tid, {}).setdefault(self._place_of_event[event_id], event_id)
                 == event_id
             ]
         )
@@ -299,7 +312,7 @@ class PerfSampler:
                 in_use.pop(event.tid, None)
 
     def _core_kind_of(self, event_id: int) -> int:
-        return self._configs.get(self._cpu_of_event.get(event_id, -1), 0)
+        return self._configs.get(self._place_of_event[event_id].cpu, 0) if self._configs else 0
 
     def _warn(self, warning: str) -> None:
         if warning not in self.method.warnings:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from profile_codelet.profiler.sampling.sources.perf._records import skip_kernel_records
-from profile_codelet.profiler.sampling.sources.perf.attributes import Attributes, Field, Option
+from profile_codelet.profiler.sampling.sources.perf.attributes import STRUCTURE_BYTES, Attributes
 from profile_codelet.profiler.sampling.sources.perf_data.errors import UnreadableError
 from profile_codelet.profiler.sampling.sources.perf_data.unpacking import Unpacker
 
@@ -26,7 +26,6 @@ _FILE_HEADER = struct.Struct("=8xQQQQQQ16x32s")
 _PIPE_HEADER_BYTES = 16
 _SECTION = struct.Struct("=QQ")
 _MISC_BUILD_ID_SIZE = 1 << 15
-_ATTRIBUTE_FIELDS = struct.Struct("=I4xQQQ8xQ")
 _WINDOW_BYTES = 1 << 20
 _MOST_SECTION_MIB = _MOST_PADDING_MIB = 16
 _MOST_EVENTS, _MOST_EVENT_IDS = 10_000, 2_000_000
@@ -66,7 +65,7 @@ class Container:
     _id_count: int = 0
 
     def add_event(self, attributes: bytes, ids: bytes) -> None:
-        self.events.append((_attributes(attributes), _words(ids)))
+        self.events.append((Attributes.unpack(attributes), _words(ids)))
         self._id_count += len(self.events[-1][1])
         if len(self.events) > _MOST_EVENTS or self._id_count > _MOST_EVENT_IDS:
             raise UnreadableError(
@@ -126,7 +125,7 @@ def _read_header(container: Container) -> None:
         raise UnreadableError("it is truncated; copy it again")
     for entry in range(first, first + total, entry_bytes):
         ids = _read_section(content, _section(content, entry + entry_bytes - _SECTION.size))
-        container.add_event(content[entry : entry + _ATTRIBUTE_FIELDS.size], ids)
+        container.add_event(content[entry : entry + STRUCTURE_BYTES], ids)
     # Perf fills in the size of the data, and appends the features, only as it exits.
     container.start, container.finished = start, size > 0
     if not size:
@@ -212,11 +211,6 @@ def _read_section(content: FileBytes, section: slice) -> bytes:
     if section.stop - section.start > _MOST_SECTION_MIB << 20:
         raise UnreadableError(f"a part of its header passes the limit of {_MOST_SECTION_MIB} MiB")
     return content[section]
-
-
-def _attributes(data: bytes) -> Attributes:
-    kind, config, rate, fields, options = _ATTRIBUTE_FIELDS.unpack_from(data)
-    return Attributes(kind, config, rate, Field(fields), Option(options))
 
 
 def _packed(record: Record) -> bytes:

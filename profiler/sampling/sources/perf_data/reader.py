@@ -44,7 +44,7 @@ def open_perf_data(path: Path) -> Iterator[tuple[Capture, Subject]]:
         with _naming_faults(path):
             container = layout.open_container(FileBytes(file.fileno()))
             stream = BatchStream(container)
-        method = Method("perf.data", stream.event, stream.frequency_hz)
+        method = Method("perf.data", stream.event, stream.frequency_hz, work=stream.has_registers)
         with closing(Pipeline(method, is_live=False)) as pipeline:
             with _naming_faults(path):
                 capture, build_ids = _aggregate(stream, pipeline)
@@ -55,7 +55,7 @@ def open_perf_data(path: Path) -> Iterator[tuple[Capture, Subject]]:
                 started_unix_s=os.fstat(file.fileno()).st_mtime - capture.recording.wall_s,
                 warnings=(*_notes(container, stream, capture.recording), *doubts),
             )
-            yield Capture(recording, images), _subject(path, container)
+            yield replace(capture, recording=recording, images=images), _subject(path, container)
 
 
 @contextmanager

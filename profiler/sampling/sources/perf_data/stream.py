@@ -1,10 +1,9 @@
 """The batches of a perf.data file, in order of time and weighted in nanoseconds."""
 
 import math
-from array import array
+import os
 from collections.abc import Iterator
-from itertools import chain, repeat
-from operator import mul
+from itertools import chain
 
 from profile_codelet.profiler.sampling.batch import Batch
 from profile_codelet.profiler.sampling.events import Event, Map
@@ -16,8 +15,16 @@ from profile_codelet.profiler.sampling.sources.perf.attributes import (
     Option,
 )
 from profile_codelet.profiler.sampling.sources.perf.cycles import CycleClock
-from profile_codelet.profiler.sampling.sources.perf.records import Layout, RecordParser
-from profile_codelet.profiler.sampling.sources.perf_data.container import Container, Record
+from profile_codelet.profiler.sampling.sources.perf.records import (
+    Layout,
+    RecordParser,
+    register_mask,
+)
+from profile_codelet.profiler.sampling.sources.perf_data.container import (
+    ARCHITECTURE,
+    Container,
+    Record,
+)
 from profile_codelet.profiler.sampling.sources.perf_data.errors import UnreadableError
 
 _TIME_EVENTS = {
@@ -33,6 +40,7 @@ _CALIBRATION_SAMPLES = 50_000
 _SMALLEST_BATCH = 1000
 # Two rounds of the default buffers of 500 CPUs, if all are full of the shortest samples.
 _MOST_UNSORTED_RECORDS = 16_000_000
+_MOST_UNSORTED_STACK_MIB = 2048
 
 
 class BatchStream:
@@ -57,11 +65,11 @@ class BatchStream:
         kind = _kind(self.attributes)
         self.event = _TIME_EVENTS[kind]
         self.has_other_events = any(_kind(it) not in (kind, _DUMMY_EVENT) for it, _ in events)
-        self._layouts = {
-            event_id: Layout.of(it, is_wanted=_kind(it) == kind)
-            for it, ids in (events if len(events) > 1 else ())
-            for event_id in ids
-        }
+        self.has_registers = container.texts(ARCHITECTURE)[:1] == [os.uname().machine] and all(
+            Layout.of(it).register_mask & register_mask() == register_mask()
+            for it in timed
+            if _kind(it) == kind
+        )
         self._unit_ns = 1.0
         self.mean_weight_ns = self._calibrate()
 
@@ -73,7 +81,7 @@ class BatchStream:
     def _calibrate(self) -> float:
         """One length for all cycles keeps the shares in proportion to perf's own."""
         first = Batch()
-        for batch in self:
+        for batch in self._batches(with_registers=False):
             first.samples.extend(batch.samples[: _CALIBRATION_SAMPLES - len(first.samples)])
             if len(first.samples) == _CALIBRATION_SAMPLES:
                 break
@@ -86,30 +94,43 @@ class BatchStream:
         return weight * self._unit_ns / len(first.samples)
 
     def __iter__(self) -> Iterator[Batch]:
+        return self._batches(self.has_registers)
+
+    def _parser(self, with_registers: bool) -> RecordParser:
+        def layout_of(event: Attributes) -> Layout:
+            layout = Layout.of(event, is_wanted=_kind(event) == _kind(self.attributes))
+            return layout if with_registers else layout._replace(register_mask=0)
+
+        events = self._container.events
+        by_id: dict[int, Layout] = {}
+        for event, ids in events if len(events) > 1 else ():
+            by_id |= dict.fromkeys(ids, layout_of(event))
+        return RecordParser(layout_of(self.attributes), by_id)
+
+    def _batches(self, with_registers: bool) -> Iterator[Batch]:
         """Perf empties the CPUs' buffers in rounds; no record comes more than a round late."""
-        parser = RecordParser(Layout.of(self.attributes), self._layouts)
-        queue, settled_ns, latest_ns = Batch(), 0, 0
+        parser = self._parser(with_registers)
+        queue, settled_ns, latest_ns, stack_bytes = Batch(), 0, 0, 0
         for record in self._container.records():
             if not isinstance(record, Record):
                 batch = self._completed(parser.parse(record))
                 times_ns = chain(batch.samples.time_ns, (it.time_ns for it in batch.events))
                 latest_ns = max(latest_ns, max(times_ns, default=0))
                 queue.extend(batch)
+                stack_bytes += sum(map(len, batch.samples.stack))
                 if _size(queue) > _MOST_UNSORTED_RECORDS:
-                    raise UnreadableError(
-                        f"more than the limit of {_MOST_UNSORTED_RECORDS:,} records would have to "
-                        "be sorted at once; record with smaller buffers (`-m`)"
-                    )
+                    raise _too_much_to_sort(f"{_MOST_UNSORTED_RECORDS:,} records")
+                if stack_bytes > _MOST_UNSORTED_STACK_MIB << 20:
+                    raise _too_much_to_sort(f"{_MOST_UNSORTED_STACK_MIB:,} MiB of stacks")
             elif record.kind == _FINISHED_ROUND:
                 if _size(queue) >= _SMALLEST_BATCH:
                     yield queue.take_until(settled_ns)
+                    stack_bytes = sum(map(len, queue.samples.stack))
                 settled_ns = latest_ns
         yield queue.take_until(math.inf)
 
     def _completed(self, batch: Batch) -> Batch:
-        batch.samples.weight_ns = array(
-            "d", map(mul, batch.samples.weight_ns, repeat(self._unit_ns))
-        )
+        batch.samples.scale_weights(self._unit_ns)
         batch.events = list(map(self._with_build_id, batch.events))
         return batch
 
@@ -117,6 +138,13 @@ class BatchStream:
         if isinstance(event, Map) and not event.build_id:
             return event._replace(build_id=self._container.build_ids.get(event.path))
         return event
+
+
+def _too_much_to_sort(limit: str) -> UnreadableError:
+    return UnreadableError(
+        f"more than the limit of {limit} would have to be sorted at once; record with smaller "
+        "buffers (`-m`)"
+    )
 
 
 def _size(batch: Batch) -> int:

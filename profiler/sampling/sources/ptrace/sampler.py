@@ -9,14 +9,10 @@ from typing import Any
 
 from profile_codelet.profiler.isa.registers import HOST, X86_64
 from profile_codelet.profiler.sampling.batch import Batch
-from profile_codelet.profiler.sampling.settings import (
-    DEFAULT_FREQUENCY_HZ,
-    STACK_BYTES,
-    Method,
-    Settings,
-)
+from profile_codelet.profiler.sampling.settings import DEFAULT_FREQUENCY_HZ, Method, Settings
 from profile_codelet.profiler.sampling.sources.protocol import SamplerDeniedError
 from profile_codelet.profiler.sampling.sources.ptrace import service
+from profile_codelet.profiler.sampling.sources.ptrace.tracer import Rounds
 from profile_codelet.profiler.system import forks, procfs
 
 # In place of the default rate, since a stop costs ten times as much as a perf sample, or more.
@@ -116,11 +112,12 @@ class PtraceSampler:
             frequency_hz = _FREQUENCY_WITH_STACKS_HZ if settings.calls else _FREQUENCY_HZ
         self.method = Method(
             "fallback", "ptrace", frequency_hz, settings.calls, estimated_weights=HOST is not X86_64
-        )
+        )._replace(work=settings.work)
         self.drain_interval_s = 0.1 if settings.calls else 1.0
         self._tracer = tracer
         self._notes: tuple[str, ...] = ()
-        task = service.Task(pid, at_exec, 1 / frequency_hz, STACK_BYTES * settings.calls, mark)
+        rounds = Rounds(1 / frequency_hz, settings.stack_bytes, has_short_pauses=settings.work)
+        task = service.Task(pid, at_exec, rounds, mark)
         tracer.start()
         try:
             tracer.ask(pickle.dumps(task))

@@ -17,6 +17,7 @@ from profile_codelet.profiler.sampling.sources.ptrace.outbox import Outbox
 from profile_codelet.profiler.sampling.sources.ptrace.refusal import find_refusal
 from profile_codelet.profiler.sampling.sources.ptrace.tracer import (
     LONGEST_SLEEP_S,
+    Rounds,
     Tracer,
     collect_ended,
 )
@@ -30,8 +31,7 @@ class Task(NamedTuple):
 
     pid: int
     at_exec: bool
-    period_s: float
-    stack_bytes: int
+    rounds: Rounds
     mark: bytes
 
 
@@ -56,9 +56,9 @@ def _trace(questions: BinaryIO, answers: BinaryIO, child: int | None) -> None:
         for tid in procfs.thread_ids(task.pid)[-1:]:
             if refusal := find_refusal(task.pid, tid):
                 raise refusal
-        outbox = Outbox(task.stack_bytes)
+        outbox = Outbox(task.rounds.stack_bytes)
         family = Family(task.pid, task.at_exec, task.mark, outbox)
-        tracer = Tracer(family, outbox, task.period_s, task.stack_bytes, child)
+        tracer = Tracer(family, outbox, task.rounds, child)
         threading.Thread(target=_answer, args=(questions, answers, tracer), daemon=True).start()
         _hold.prepare()
     except Exception as error:

@@ -2,22 +2,22 @@
 
 import contextlib
 import os
-import random
 import signal
 import time
+from typing import NamedTuple
 
 from profile_codelet.profiler.sampling.batch import Batch
 from profile_codelet.profiler.sampling.sources.ptrace import _hold
 from profile_codelet.profiler.sampling.sources.ptrace import registers as cpu
 from profile_codelet.profiler.sampling.sources.ptrace.family import Family
 from profile_codelet.profiler.sampling.sources.ptrace.outbox import Outbox, Sample
+from profile_codelet.profiler.sampling.sources.ptrace.pauses import draw_pause_s
 from profile_codelet.profiler.sampling.sources.ptrace.refusal import find_refusal
 from profile_codelet.profiler.sampling.sources.ptrace.tracee import Tracee
 from profile_codelet.profiler.sampling.sources.ptrace.transfers import is_short
 from profile_codelet.profiler.system import procfs
 
 _MOST_CPU_SHARE = 0.25  # Of one core; with many threads the rounds are spaced out to keep to it.
-_JITTER = 0.25
 LONGEST_SLEEP_S = 0.02  # See `feed_watchdog`.
 _LAST_STOPS_S = 0.3
 _LEAST_PROGRESS_NS = 100_000
@@ -27,15 +27,21 @@ _TRACED_ONLY = -0x80000000  # __WCLONE, which leaves out ordinary children unles
 _ENDED = os.WEXITED | os.WNOHANG | _TRACED_ONLY
 
 
+class Rounds(NamedTuple):
+    """What the tracer is to do."""
+
+    period_s: float
+    stack_bytes: int
+    has_short_pauses: bool
+
+
 class Tracer:
     """`child` is a process of our own, whose exit status is not ours to take."""
 
-    def __init__(
-        self, family: Family, outbox: Outbox, period_s: float, stack_bytes: int, child: int | None
-    ) -> None:
+    def __init__(self, family: Family, outbox: Outbox, rounds: Rounds, child: int | None) -> None:
         self.is_sampling = True
         self._family, self._outbox, self._child = family, outbox, child
-        self._period_s, self._stack_bytes = period_s, stack_bytes
+        self._period_s, self._stack_bytes, self._has_short_pauses = rounds
         self._asked: dict[int, Tracee] = {}  # They stop when they next get a CPU.
         self._short_transfers = 0
         self._crowd = _CROWD_PER_CPU * len(os.sched_getaffinity(0))
@@ -50,8 +56,7 @@ class Tracer:
             began_s, before_s = time.monotonic(), time.thread_time()
             self._round()
             pause_s = max(self._period_s, (time.thread_time() - before_s) / _MOST_CPU_SHARE)
-            # The pause varies so as not to beat with the work.
-            until_s = began_s + pause_s * random.uniform(1 - _JITTER, 1 + _JITTER)
+            until_s = began_s + draw_pause_s(pause_s, self._has_short_pauses)
             while self.is_sampling and self._serve_until(until_s):
                 pass
         until_s = time.monotonic() + _LAST_STOPS_S
