@@ -6,6 +6,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from profile_codelet.drivers.ceilings import ran_on_this_cpu, with_ceilings, with_kept_ceilings
+from profile_codelet.profiler.analysis.cost.sampled_loops import LoopCosts
 from profile_codelet.profiler.analysis.merge.repeats import join_repeats
 from profile_codelet.profiler.analysis.rows import single_profile
 from profile_codelet.profiler.machine.clock import measure_clock_ghz
@@ -50,8 +52,7 @@ def load_analysis() -> None:
     import charset_normalizer  # noqa: F401
 
     import profile_codelet.profiler.analysis.codemap.mapping
-    import profile_codelet.profiler.analysis.findings.diagnosis
-    import profile_codelet.profiler.machine.store  # noqa: F401
+    import profile_codelet.profiler.analysis.findings.diagnosis  # noqa: F401
     from profile_codelet.profiler.isa.instruction_sets import instruction_set
 
     instruction_set("aarch64" if platform.machine() == "aarch64" else "x86_64")
@@ -80,21 +81,21 @@ def _completed(trace: Trace) -> Trace:
 
 
 def profile_of(trace: Trace, diagnose: bool = True) -> Profile:
-    profile = single_profile(trace)
-    return _diagnosed(profile, None) if diagnose else profile
+    """For a run just recorded here. Its diagnosis may take a quick probe of the machine."""
+    return _diagnosed(with_ceilings(trace), None) if diagnose else single_profile(trace)
 
 
-def profile_like(trace: Trace, origin: Run) -> Profile:
-    """For a trace made from a saved run, which may have come from another machine."""
-    return _diagnosed(single_profile(trace), origin.diagnosis.processor)
+def profile_like(trace: Trace, origin: Run | None = None) -> Profile:
+    """For a trace made from a file, which may have come from another machine."""
+    return _diagnosed(with_kept_ceilings(trace), origin.diagnosis.processor if origin else None)
 
 
-def _diagnosed(profile: Profile, processor: Processor | None) -> Profile:
+def _diagnosed(trace: Trace, processor: Processor | None) -> Profile:
     from profile_codelet.profiler.analysis.findings.diagnosis import diagnose
-    from profile_codelet.profiler.machine.store import load_machine
 
-    ran_here = profile.runs[0].trace.subject.cpu == describe_cpu().name
-    diagnosis = diagnose(profile, load_machine() if ran_here else None, processor=processor)
+    costs = LoopCosts(trace, processor.mca_model if processor else None)
+    profile = single_profile(trace, costs)
+    diagnosis = diagnose(profile, costs, processor)
     return replace(profile, runs=(replace(profile.runs[0], diagnosis=diagnosis),))
 
 
@@ -128,12 +129,12 @@ def open_profile(path: str | Path | None) -> Profile:
     if path is None or not is_perf_data(Path(path)):
         profile = load_profile(last_run_path() if path is None else path)
         if len(profile.runs) == 1 and profile.runs[0].trace.code.is_postponed:
-            return profile_of(_completed(profile.runs[0].trace))
+            return profile_like(_completed(profile.runs[0].trace))
         return profile
     with open_perf_data(Path(path)) as (capture, recorded):
-        if recorded.cpu == describe_cpu().name:
+        if ran_on_this_cpu(recorded):
             recorded = replace(recorded, clock_ghz=measure_clock_ghz(_CLOCK_BURSTS))
-        return profile_of(trace_of(capture, recorded))
+        return profile_like(trace_of(capture, recorded))
 
 
 def open_traces(path: Path) -> list[Trace]:

@@ -5,7 +5,10 @@ from dataclasses import replace
 from pathlib import Path
 
 from profile_codelet.drivers import profiles
+from profile_codelet.drivers.ceilings import ran_on_this_cpu, with_kept_ceilings
+from profile_codelet.profiler.analysis.bounds.rows import with_bounds
 from profile_codelet.profiler.analysis.compare.changes import compare
+from profile_codelet.profiler.analysis.cost.sampled_loops import LoopCosts
 from profile_codelet.profiler.analysis.merge.ranks import merge_ranks
 from profile_codelet.profiler.analysis.window import cut_window
 from profile_codelet.profiler.model.errors import UserError
@@ -43,7 +46,7 @@ def _rank_traces(paths: Sequence[Path]) -> Iterator[Trace]:
         traces = profiles.open_traces(path)
         if len(traces) != 1:
             raise UserError(f"{path} holds {len(traces)} runs; --merge takes one rank's per file")
-        yield traces[0]
+        yield with_kept_ceilings(traces[0])
 
 
 def _compared(runs: Sequence[Run]) -> Profile:
@@ -52,7 +55,12 @@ def _compared(runs: Sequence[Run]) -> Profile:
             "a codelet, which repeats its work for a fixed time, can't be compared with a "
             "program that does it once; report them apart"
         )
-    profile = compare([run.trace for run in runs])
+    profile = compare([with_kept_ceilings(run.trace) for run in runs])
+    for index, run in enumerate(runs):
+        # A comparison takes the costs of this machine's core, which need not be the run's.
+        if run.diagnosis.processor and not ran_on_this_cpu(run.trace.subject):
+            costs = LoopCosts(run.trace, run.diagnosis.processor.mca_model)
+            profile = with_bounds(profile, index, costs)
     return replace(
         profile,
         runs=tuple(

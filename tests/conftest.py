@@ -14,6 +14,9 @@ settings.load_profile("seeded")
 # Pools take a thread for every CPU, whose spinning and memory would grow with the machine.
 os.environ.update(OPENBLAS_NUM_THREADS="1", MKL_NUM_THREADS="1", NUMBA_NUM_THREADS="2")
 
+# Each test has an empty cache, and would probe the machine. Those of the probe switch it on again.
+os.environ["PROFILE_CODELET_QUICK_PROBE"] = "0"
+
 # A background job or nohup ignores these, and so would every program that a test signals.
 for number in (signal.SIGINT, signal.SIGQUIT, signal.SIGHUP):
     if signal.getsignal(number) is signal.SIG_IGN:

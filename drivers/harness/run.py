@@ -4,6 +4,7 @@ import time
 
 from profile_codelet.codelets.protocol import Plan
 from profile_codelet.drivers import profiles
+from profile_codelet.drivers.ceilings import with_ceilings
 from profile_codelet.drivers.harness.launch import Worker, started_worker, worker_environment
 from profile_codelet.drivers.harness.messages import (
     GO,
@@ -40,7 +41,8 @@ def run_codelet(
         worker.receive(Stopped)
         worker.connection.send(GO)
         subject = _subject(task, plan, ready, worker.receive(Timings))
-        return profiles.trace_of(session.capture(), subject, with_source)
+        trace = profiles.trace_of(session.capture(), subject, with_source)
+    return with_ceilings(trace)
 
 
 def _sample(session: Session, worker: Worker, seconds: float) -> None:

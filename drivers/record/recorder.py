@@ -62,7 +62,7 @@ class _Recorder:
                 self._traces.append(self._record_once(session, known))
                 is_last = len(self._traces) == self._request.repeats or self._interruptions.received
                 if is_last or self._see_out(session) or self._is_over():
-                    self._request.destination.deliver(self._profile(self._traces))
+                    self._request.destination.deliver(self._profile(self._traces, session))
                     return self._see_out(session)
 
     def _start(self, session: Session) -> None:
@@ -138,7 +138,7 @@ class _Recorder:
 
     def _save_partial(self, session: Session, known: KnownCodeFile) -> None:
         trace = self._trace(session.capture(), known, None, complete=False)
-        self._request.destination.save_partial(self._profile([*self._traces, trace]))
+        self._request.destination.save_partial(self._profile([*self._traces, trace], session))
 
     def _trace(
         self, capture: Capture, known: KnownCodeFile, exit_status: int | None, complete: bool
@@ -169,10 +169,19 @@ class _Recorder:
             cpu_quota=self._cpu_quota,
         )
 
-    def _profile(self, traces: list[Trace]) -> Profile:
+    def _profile(self, traces: list[Trace], session: Session) -> Profile:
         from profile_codelet.drivers import profiles
+        from profile_codelet.drivers.ceilings import with_ceilings
 
-        return profiles.profile_of(profiles.join_repeats(traces) if traces[1:] else traces[0])
+        trace = profiles.join_repeats(traces)
+        obstacle = self._against_a_probe(session) if trace.subject.complete else None
+        return profiles.profile_of(with_ceilings(trace, obstacle))
+
+    def _against_a_probe(self, session: Session) -> str | None:
+        """Even a program that rests now may wake. A signal may soon be followed by SIGKILL."""
+        if procfs.is_running(session.pid) and session.exit_status is None:
+            return "the program was still running"
+        return "the recording was interrupted" if self._interruptions.received else None
 
     def _tell(self, message: str) -> None:
         if not self._request.destination.is_one_of_many:

@@ -3,7 +3,9 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from profile_codelet.profiler.analysis.bounds.rows import with_bounds
 from profile_codelet.profiler.analysis.calls import CallGraph, functions_in_use, stack_tree
+from profile_codelet.profiler.analysis.cost.sampled_loops import LoopCosts
 from profile_codelet.profiler.analysis.figures import RunFigures
 from profile_codelet.profiler.analysis.idle import split_idle
 from profile_codelet.profiler.analysis.quota import quota_warnings
@@ -22,8 +24,8 @@ class PlacedNode(NamedTuple):
     depth: int
 
 
-def single_profile(trace: Trace) -> Profile:
-    return tabulate([trace], sampled_forest(trace))
+def single_profile(trace: Trace, costs: LoopCosts | None = None) -> Profile:
+    return with_bounds(_figured([trace], sampled_forest(trace)), 0, costs or LoopCosts(trace))
 
 
 def sampled_forest(trace: Trace, run: int = 0) -> list[Node]:
@@ -40,6 +42,13 @@ def static_profile(module_name: str, functions: Sequence[Function]) -> Profile:
 
 
 def tabulate(traces: Sequence[Trace], forest: list[Node]) -> Profile:
+    profile = _figured(traces, forest)
+    for run, trace in enumerate(traces):
+        profile = with_bounds(profile, run, LoopCosts(trace))
+    return profile
+
+
+def _figured(traces: Sequence[Trace], forest: list[Node]) -> Profile:
     by_run = [RunFigures(trace, run, forest) for run, trace in enumerate(traces)]
     _sort(forest, by_run)
     placed = list(_in_tree_order(forest))

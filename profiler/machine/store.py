@@ -22,10 +22,14 @@ class _KeptProbe(_Header):
 
 
 def machine_path(cpu: Cpu) -> Path:
+    return cache_path(f"machine-{cpu_digest(cpu)}.json")
+
+
+def cpu_digest(cpu: Cpu) -> str:
     """Nodes of a cluster share a home folder, and must not read one another's figures."""
     sizes = [cache.size_bytes for cache in cpu.caches]
     identity = repr((cpu.name, cpu.architecture, cpu.signature, cpu.vector_bits, sizes))
-    return cache_path(f"machine-{zlib.crc32(identity.encode()):08x}.json")
+    return f"{zlib.crc32(identity.encode()):08x}"
 
 
 def save_machine(machine: Machine) -> Path:

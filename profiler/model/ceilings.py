@@ -13,6 +13,8 @@ class LevelCeiling:
     size_bytes: int | None
     gb_per_s: float  # Sequential reads of each thread, while `Ceilings.threads` of them run.
     latency_ns: float
+    write_gb_per_s: float | None = None  # A write includes its line's fetch and write-back.
+    scattered_ns: float | None = None  # Per line, for independent loads in random order.
 
 
 @dataclass(frozen=True)
@@ -24,6 +26,26 @@ class Ceilings:
     peaks: tuple[Peak, ...]
     levels: tuple[LevelCeiling, ...]
     is_quick: bool = False  # From the quick probe after a run, and not from `probe`.
+    # With several `threads`, the levels as one thread has them while the others rest.
+    levels_alone: tuple[LevelCeiling, ...] = ()
+    ranks_on_node: int | None = 1  # How many ranks shared the machine; None where it is not known.
+
+    @property
+    def is_sound(self) -> bool:
+        """Whether an analysis can divide by its figures. A stored file may have any."""
+        levels = (*self.levels, *self.levels_alone)
+        figures = [self.clock_ghz, self.threads, self.ranks_on_node]
+        figures += [it for peak in self.peaks for it in (peak.gflops, peak.vector_bits)]
+        for it in levels:
+            figures += [it.size_bytes, it.gb_per_s, it.latency_ns, it.write_gb_per_s]
+            figures.append(it.scattered_ns)
+        is_memory = [level.size_bytes is None for level in self.levels]
+        return (
+            bool(self.peaks)
+            and is_memory == [False] * (len(is_memory) - 1) + [True]
+            and [it.size_bytes is None for it in self.levels_alone] in ([], is_memory)
+            and all(figure is None or 1e-6 < figure < 1e15 for figure in figures)
+        )
 
     def peak_gflops(self, element_bits: int, vector_bits: int | None = None) -> float:
         """For elements of that size, in vectors of that width (0: scalar) or else the widest."""

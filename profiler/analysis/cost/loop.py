@@ -43,11 +43,14 @@ def analyse_loops(
     *,
     mca_model: str | None = None,
     effort: int = QUICK_EFFORT,
+    with_mca: bool = True,
 ) -> list[LoopCost]:
     """One cost per body. llvm-mca, where installed, models this CPU unless told another."""
     if not bodies:
         return []
     paths = [decode_hot_path(body, architecture) for body in bodies]
+    if not with_mca:
+        return [_cost(path, architecture, None, None) for path in paths]
     texts = [[operation.text for operation in path] for path in paths]
     reference, *simulations = mca.simulate(
         [core.REFERENCE[architecture], *texts], architecture, mca_model, effort

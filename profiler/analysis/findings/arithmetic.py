@@ -68,7 +68,7 @@ def reduction(loop: HotLoop) -> Finding | None:
         speedup = max(speedup, loop.lanes)
     if chain.through_memory:
         advice = {language: _IN_A_REGISTER + text for language, text in advice.items()}
-    return loop.finding(kind, title, evidence, advice, speedup, loop.memory_caveat(speedup))
+    return loop.core_finding(kind, title, evidence, advice, speedup)
 
 
 def divide(loop: HotLoop) -> Finding | None:
@@ -87,4 +87,4 @@ def divide(loop: HotLoop) -> Finding | None:
         f"{cycles_text(cost.undivided_cycles)}."
     )
     title = f"{name.capitalize()} in the loop"
-    return loop.finding("divide", title, evidence, advice, speedup, loop.memory_caveat(speedup))
+    return loop.core_finding("divide", title, evidence, advice, speedup)

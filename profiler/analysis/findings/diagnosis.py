@@ -4,7 +4,7 @@ import contextlib
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 
-from profile_codelet.profiler.analysis.annotation import instruction_heat
+from profile_codelet.profiler.analysis.cost.sampled_loops import LoopCosts
 from profile_codelet.profiler.analysis.findings import (
     arithmetic,
     calls,
@@ -17,7 +17,6 @@ from profile_codelet.profiler.analysis.findings.hot_loops import HotLoop, hot_lo
 from profile_codelet.profiler.analysis.findings.program import Program
 from profile_codelet.profiler.analysis.findings.roofline import place_on_roofline
 from profile_codelet.profiler.model.diagnosis import Diagnosis, Finding, Heat, Processor
-from profile_codelet.profiler.model.machine import Machine
 from profile_codelet.profiler.model.profile import Profile
 from profile_codelet.profiler.system.cpu import describe_cpu
 
@@ -45,21 +44,21 @@ _ONE_CHANGE_MENDS_THE_MODULE = ("narrow_vectors", "unoptimised")
 
 
 def diagnose(
-    profile: Profile, machine: Machine | None, processor: Processor | None = None
+    profile: Profile, costs: LoopCosts | None = None, processor: Processor | None = None
 ) -> Diagnosis:
     """Diagnose a profile's first run. A part that fails leaves a note, and never loses the run.
 
     `processor` is this machine's unless given: pass the stored one for a saved profile.
     """
     processor = processor or _this_processor()
-    program = Program(profile, machine, processor)
+    program = Program(profile, costs, processor)
     notes: list[str] = []
     heat: tuple[Heat, ...] = ()
     loops: list[HotLoop] = []
     findings: list[Finding] = []
     with _noting_failure(notes, "analysis of instructions"):
-        heat = instruction_heat(program.run.trace)
-        loops = hot_loops(program, heat)
+        heat = program.loop_costs.heat
+        loops = hot_loops(program)
     if program.run.samples >= LEAST_SAMPLES:
         with _noting_failure(notes, "search for findings"):
             findings += _merged(program, _loop_findings(loops))
@@ -69,7 +68,10 @@ def diagnose(
     if ranked and (note := threads.idle_note(program)):
         notes.append(note)
     codelet, quota = program.run.trace.subject.codelet, program.run.trace.subject.cpu_quota
-    if codelet and codelet.flops and machine is None:
+    ceilings, roofline = program.ceilings, None
+    if codelet and ceilings:
+        roofline = place_on_roofline(codelet, ceilings, processor.cores, quota)
+    elif codelet and codelet.flops:
         notes.append("To place codelets on the roofline, run this once: profile-codelet probe")
     models = (loop.cost.mca.model for loop in loops if loop.cost.mca)
     return Diagnosis(
@@ -77,7 +79,7 @@ def diagnose(
         loops=tuple(loop.analysis for loop in loops),
         heat=heat,
         processor=replace(processor, mca_model=next(models, processor.mca_model)),
-        roofline=place_on_roofline(codelet, machine, quota) if codelet and machine else None,
+        roofline=roofline,
         notes=tuple(notes),
     )
 

@@ -1,33 +1,26 @@
 """Picks the innermost loops that are worth analysing, and gives rules what they need of each."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
 
-from profile_codelet.profiler.analysis.cost.loop import LoopBody, analyse_loops
+from profile_codelet.profiler.analysis.bounds.evidence import Evidence
+from profile_codelet.profiler.analysis.bounds.headroom import Allowance, allowed_speedup
+from profile_codelet.profiler.analysis.bounds.rows import data_of_run
+from profile_codelet.profiler.analysis.cost.loop import LoopBody
 from profile_codelet.profiler.analysis.cost.prediction import traffic_cycles
+from profile_codelet.profiler.analysis.cost.sampled_loops import MOST_SIMULATED_LOOPS, LoopCosts
 from profile_codelet.profiler.analysis.findings.program import Language, MeasuredRow, Program
+from profile_codelet.profiler.machine.ceilings import level_of
 from profile_codelet.profiler.model.code import Loop, SampledFunction
 from profile_codelet.profiler.model.cost import LoopCost
 from profile_codelet.profiler.model.diagnosis import Finding, Heat, LoopAnalysis
-from profile_codelet.profiler.model.listing import instructions_in
 
-MOST_LOOPS = 6
-MOST_INSTRUCTIONS = 2000
-"""Of one loop. Longer ones are interpreters and the like, which the model says little about."""
+_LEAST_ALLOWED_SPEEDUP = 1.15
 _LEAST_ELAPSED_PCT = 2.0
 _WIDEST_USUAL_BITS = 256
 """Compilers avoid 512-bit vectors unless asked, so estimates do not count on them."""
 
 Advice = Mapping[Language, str]
-
-
-class _Candidate(NamedTuple):
-    elapsed_pct: float
-    function: int
-    loop: Loop
-    entry: MeasuredRow
-    body: LoopBody
 
 
 @dataclass(frozen=True)
@@ -95,18 +88,37 @@ class HotLoop:
             caveat,
         )
 
+    def core_finding(
+        self,
+        kind: str,
+        title: str,
+        evidence: str,
+        advice: Advice,
+        speedup: float,
+        caveat: str | None = None,
+    ) -> Finding | None:
+        """For a gain made in the core, of which a loop that waits for something else gets less."""
+        figures, profile = self.entry.figures, self.program.profile
+        measured = Evidence(self.program.run, figures, self.cost, data_of_run(profile, 0))
+        allowed = allowed_speedup(measured, speedup, mends_branches=kind == "scalar")
+        allowed = allowed or Allowance(speedup, caveat or self._memory_caveat(speedup))
+        if allowed.speedup < min(speedup, _LEAST_ALLOWED_SPEEDUP):
+            return None
+        caveat = allowed.caveat or caveat
+        return self.finding(kind, title, evidence, advice, allowed.speedup, caveat)
+
     def gain_pct(self, speedup: float) -> float:
         on_path_pct = self.analysis.elapsed_pct * self.analysis.on_path_pct / 100
         return on_path_pct * max(0.0, 1 - 1 / speedup)
 
-    def memory_caveat(self, speedup: float) -> str | None:
-        """For a gain made in the core: samples cannot tell where the loop's data came from."""
+    def _memory_caveat(self, speedup: float) -> str | None:
+        """Where no measurement tells where the loop's data came from."""
         if not self.cost.streams:
             return None
         caveat = "The estimate assumes data in L1. The loop may be waiting on memory"
-        if self.program.machine is None:
+        if self.program.ceilings is None:
             return f"{caveat}, and would then gain little."
-        waiting = traffic_cycles(self.cost.streams, self.program.machine.levels[-1])
+        waiting = traffic_cycles(self.cost.streams, level_of(self.program.ceilings, -1))
         before, after = max(self.cost.cycles, waiting), max(self.cost.cycles / speedup, waiting)
         return (
             f"{caveat}: with arrays larger than the caches, "
@@ -114,53 +126,32 @@ class HotLoop:
         )
 
 
-def hot_loops(program: Program, heat: Iterable[Heat]) -> list[HotLoop]:
+def hot_loops(program: Program) -> list[HotLoop]:
     least_pct = _LEAST_ELAPSED_PCT * program.running_share
     entries = (entry for entry in program.rows("loop") if entry.figures.elapsed_pct > least_pct)
-    found = sorted(_candidates(program, entries, heat), key=lambda entry: -entry.elapsed_pct)
-    return _analysed(program, found[:MOST_LOOPS])
+    by_heat = sorted(entries, key=lambda entry: -entry.figures.elapsed_pct)
+    return _analysed(program, by_heat, program.loop_costs, MOST_SIMULATED_LOOPS)
 
 
 def loops_of(
-    program: Program, entries: Iterable[MeasuredRow], heat: Iterable[Heat]
+    program: Program, entries: Iterable[MeasuredRow], heat: Sequence[Heat]
 ) -> list[HotLoop]:
     """The analysis of any rows that are innermost loops, hot or not."""
-    return _analysed(program, list(_candidates(program, entries, heat)))
+    costs = LoopCosts(program.run.trace, program.processor.mca_model, heat)
+    return _analysed(program, entries, costs, None)
 
 
-def _candidates(
-    program: Program, entries: Iterable[MeasuredRow], heat: Iterable[Heat]
-) -> Iterator[_Candidate]:
-    heats = {entry.function: dict(zip(entry.addresses, entry.cpu_s, strict=True)) for entry in heat}
-    for entry in entries:
-        # A row may stand for several copies of one loop; the hottest speaks for them all.
-        copies = []
-        for index, loop_id in entry.figures.code:
-            function = program.code.functions[index]
-            loop = program.loop(index, loop_id)
-            instructions = (
-                instructions_in(function, loop.ranges) if loop and not loop.children else ()
-            )
-            if loop and 0 < len(instructions) <= MOST_INSTRUCTIONS:
-                cpu_s = heats.get(index, {})
-                own = {one.address: cpu_s.get(one.address, 0.0) for one in instructions}
-                body = LoopBody(instructions, loop.header, own)  # type: ignore[arg-type]
-                copies.append(_Candidate(entry.figures.elapsed_pct, index, loop, entry, body))
-        if copies:
-            yield max(copies, key=lambda copy: sum(copy.body.heat.values()))
-
-
-def _analysed(program: Program, candidates: Sequence[_Candidate]) -> list[HotLoop]:
-    architecture = candidates and program.code.functions[candidates[0].function].architecture
-    if not architecture:
-        return []
-    bodies = [candidate.body for candidate in candidates]
-    costs = analyse_loops(bodies, architecture, mca_model=program.processor.mca_model)
+def _analysed(
+    program: Program, entries: Iterable[MeasuredRow], costs: LoopCosts, most: int | None
+) -> list[HotLoop]:
+    found = [(entry, it) for entry in entries if (it := costs.innermost(entry.figures.code))][:most]
     loops = []
-    for (elapsed_pct, function, loop, entry, body), cost in zip(candidates, costs, strict=True):
+    for (entry, (function, loop, body)), cost in zip(
+        found, costs.simulated([sampled for _, sampled in found]), strict=True
+    ):
         total_s = sum(body.heat.values())
         on_path_s = sum(body.heat[address] for address in cost.path)
         on_path_pct = 100 * on_path_s / total_s if total_s else 100.0
-        analysis = LoopAnalysis(function, loop.id, elapsed_pct, on_path_pct, cost)
+        analysis = LoopAnalysis(function, loop.id, entry.figures.elapsed_pct, on_path_pct, cost)
         loops.append(HotLoop(program, entry, loop, body, analysis))
     return loops

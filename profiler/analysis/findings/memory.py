@@ -3,6 +3,7 @@
 from profile_codelet.profiler.analysis.cost.prediction import traffic_cycles
 from profile_codelet.profiler.analysis.cost.streams import LINE_BYTES
 from profile_codelet.profiler.analysis.findings.hot_loops import Advice, HotLoop
+from profile_codelet.profiler.machine.ceilings import level_of
 from profile_codelet.profiler.model.cost import Stream, cycles_text
 from profile_codelet.profiler.model.diagnosis import Finding
 from profile_codelet.profiler.model.machine import Level
@@ -102,8 +103,7 @@ def gather(loop: HotLoop) -> Finding | None:
         f"{cycles_text(cost.cycles)} cycles per iteration, against "
         f"{cycles_text(cost.ungathered_cycles)} with plain loads and stores."
     )
-    caveat = loop.memory_caveat(speedup)
-    return loop.finding("gather", "Gathers in the loop", evidence, _UNGATHER, speedup, caveat)
+    return loop.core_finding("gather", "Gathers in the loop", evidence, _UNGATHER, speedup)
 
 
 def pointer_chase(loop: HotLoop) -> Finding | None:
@@ -122,5 +122,5 @@ def pointer_chase(loop: HotLoop) -> Finding | None:
 
 
 def _last_cache(loop: HotLoop) -> Level:
-    machine = loop.program.machine
-    return machine.levels[-2] if machine and len(machine.levels) > 2 else _USUAL_LAST_CACHE
+    ceilings = loop.program.ceilings
+    return level_of(ceilings, -2) if ceilings and len(ceilings.levels) > 2 else _USUAL_LAST_CACHE

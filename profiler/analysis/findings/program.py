@@ -2,13 +2,15 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal, NamedTuple
 
+from profile_codelet.profiler.analysis.cost.sampled_loops import LoopCosts
 from profile_codelet.profiler.analysis.quota import is_held_by_quota
+from profile_codelet.profiler.model.ceilings import Ceilings
 from profile_codelet.profiler.model.code import CodeMap, Loop
 from profile_codelet.profiler.model.diagnosis import Processor
-from profile_codelet.profiler.model.machine import Machine
 from profile_codelet.profiler.model.profile import Profile, Row, RowRun, Run
 
 Language = Literal["c", "fortran", "rust", "numba"]
@@ -36,9 +38,8 @@ class MeasuredRow(NamedTuple):
 @dataclass(frozen=True)
 class Program:
     profile: Profile
-    machine: Machine | None
+    costs: LoopCosts | None  # Where the bounds have worked some out already.
     processor: Processor
-    _loops: dict[int, dict[int | None, Loop]] = field(default_factory=dict, init=False)
 
     @property
     def run(self) -> Run:
@@ -47,6 +48,15 @@ class Program:
     @property
     def code(self) -> CodeMap:
         return self.run.trace.code
+
+    @cached_property
+    def loop_costs(self) -> LoopCosts:
+        return self.costs or LoopCosts(self.run.trace, self.processor.mca_model)
+
+    @property
+    def ceilings(self) -> Ceilings | None:
+        ceilings = self.run.trace.subject.ceilings
+        return ceilings if ceilings and ceilings.is_sound else None
 
     @property
     def running_share(self) -> float:
@@ -65,10 +75,7 @@ class Program:
                 yield MeasuredRow(row, figures)
 
     def loop(self, function_index: int, loop_id: int | None) -> Loop | None:
-        if function_index not in self._loops:
-            loops = self.code.functions[function_index].function.all_loops()
-            self._loops[function_index] = {loop.id: loop for loop in loops}
-        return self._loops[function_index].get(loop_id)
+        return self.loop_costs.loop(function_index, loop_id)
 
     def functions_in(self, category: str) -> list[MeasuredRow]:
         return [entry for entry in self.rows("function") if self.category(entry) == category]

@@ -37,8 +37,7 @@ def spills(loop: HotLoop) -> Finding | None:
         f"{mix.spill_loads} times, in {mix.instructions} instructions: an estimated "
         f"{cycles_text(cost.cycles)} cycles, against {cycles_text(cost.unspilled_cycles)} without."
     )
-    caveat = loop.memory_caveat(speedup)
-    return loop.finding("spills", "Registers spill", evidence, _FEWER_VALUES, speedup, caveat)
+    return loop.core_finding("spills", "Registers spill", evidence, _FEWER_VALUES, speedup)
 
 
 def unoptimised(loop: HotLoop) -> Finding | None:
@@ -62,4 +61,6 @@ def unoptimised(loop: HotLoop) -> Finding | None:
     )
     caveat = "The estimate is a rule of thumb, and less holds if the loop is waiting on memory."
     title = "Built without optimisation"
-    return loop.finding("unoptimised", title, evidence, _OPTIMISE, _UNOPTIMISED_SPEEDUP, caveat)
+    return loop.core_finding(
+        "unoptimised", title, evidence, _OPTIMISE, _UNOPTIMISED_SPEEDUP, caveat
+    )

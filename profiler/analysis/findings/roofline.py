@@ -1,7 +1,8 @@
 """Places a codelet, whose work is known, under the ceilings that the probe measured."""
 
+from profile_codelet.profiler.analysis.bounds.supply import level_holding, supplies
+from profile_codelet.profiler.model.ceilings import Ceilings
 from profile_codelet.profiler.model.diagnosis import Roofline
-from profile_codelet.profiler.model.machine import Machine
 from profile_codelet.profiler.model.profile import CodeletRun
 
 # Two of a quota's usual periods. A shorter repetition may run between the pauses that it imposes.
@@ -9,20 +10,22 @@ _QUOTA_BINDS_FROM_S = 0.2
 
 
 def place_on_roofline(
-    codelet: CodeletRun, machine: Machine, cpu_quota: float | None = None
+    codelet: CodeletRun, ceilings: Ceilings, usable_cores: int, cpu_quota: float | None = None
 ) -> Roofline | None:
-    """The probe measures one core, so for several the ceilings are multiples: upper bounds."""
+    """Where fewer threads were measured than ran, the ceilings are multiples: upper bounds."""
     flops = codelet.executed_flops or codelet.flops
-    if not flops or not codelet.data_bytes or not codelet.median_s or not machine.peaks:
+    if not flops or not codelet.data_bytes or not codelet.median_s:
         return None
-    cores: float = min(codelet.threads, machine.cpu.cores)
+    cores: float = min(codelet.threads, usable_cores)
     if cpu_quota and codelet.median_s >= _QUOTA_BINDS_FROM_S:
         cores = min(cores, cpu_quota)
-    level = machine.level_holding(codelet.data_bytes)
+    # The threads' own caches add up, and the last is shared.
+    levels = supplies(ceilings, cores)
+    level = level_holding(levels, codelet.data_bytes / max(1.0, cores), is_threads_own=True)
     return Roofline(
         flops_per_byte=flops / codelet.data_bytes,
         gflops=flops / codelet.median_s / 1e9,
-        peak_gflops=cores * max(peak.gflops for peak in machine.peaks),
-        level=level.name,
-        bandwidth_gb_s=cores * level.read_bytes_per_cycle * machine.clock_ghz,
+        peak_gflops=cores * max(peak.gflops for peak in ceilings.peaks),
+        level=ceilings.levels[level].name,
+        bandwidth_gb_s=cores / levels[level].read_ns_per_byte,
     )

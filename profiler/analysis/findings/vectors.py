@@ -63,8 +63,7 @@ def scalar(loop: HotLoop) -> Finding | None:
     remedies = [remedy for _, remedy in obstacles] or [_VECTORISE]
     advice: Advice = {"c": " ".join(map(loop.in_its_language, remedies))}
     speedup = max(1.5, min(loop.lanes, _MOST_LANES) * _LANE_EFFICIENCY)
-    caveat = loop.memory_caveat(speedup)
-    return loop.finding("scalar", "Not vectorised", " ".join(evidence), advice, speedup, caveat)
+    return loop.core_finding("scalar", "Not vectorised", " ".join(evidence), advice, speedup)
 
 
 def _obstacles(loop: HotLoop) -> Iterator[tuple[str, Advice]]:
@@ -108,8 +107,7 @@ def narrow_vectors(loop: HotLoop) -> Finding | None:
     if codelet and codelet.facts.get("ISA") == "generic":
         advice = {"c": "Run with --isa auto."}
     speedup = loop.usual_vector_bits / mix.vector_bits
-    caveat = loop.memory_caveat(speedup)
-    return loop.finding("narrow_vectors", "Narrow vectors", evidence, advice, speedup, caveat)
+    return loop.core_finding("narrow_vectors", "Narrow vectors", evidence, advice, speedup)
 
 
 def _lanes_are_independent(loop: HotLoop) -> bool:

@@ -4,13 +4,15 @@ import math
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from statistics import fmean
 
 from profile_codelet.profiler.analysis.merge.code import CodeUnion
 from profile_codelet.profiler.analysis.merge.elapsed import RankClock, share_elapsed
 from profile_codelet.profiler.analysis.merge.recordings import common_recording, common_subject
+from profile_codelet.profiler.model.ceilings import Ceilings
 from profile_codelet.profiler.model.code import CodeMap
 from profile_codelet.profiler.model.errors import UserError
-from profile_codelet.profiler.model.profile import Trace
+from profile_codelet.profiler.model.profile import Subject, Trace
 from profile_codelet.profiler.model.recording import NO_THREAD, Recording, Thread
 from profile_codelet.profiler.objfile.spinning import helps_to_wait, spins
 
@@ -54,17 +56,33 @@ def merge_ranks(traces: Iterable[Trace]) -> Trace:
     notes = [*clock_notes, *_missing_rank_notes(ranks)]
     if len({subject.title.split(" ")[0] for subject in subjects}) > 1:
         notes.append("The merged profiles are of different programs.")
+    if len({subject.cpu for subject in subjects}) > 1:
+        notes.append("The ranks ran on different CPUs, so no one machine's ceilings apply.")
     hosts = {subject.host: subject.cpu_quota for subject in subjects}
     # Ranks on one host are taken to share a quota, as they do in a container.
     quotas = list(filter(None, hosts.values()))
     subject = replace(
         common_subject(subjects, notes),
         host=subjects[0].host if len(hosts) == 1 else f"{len(hosts)} hosts",
+        cpu=", ".join(dict.fromkeys(subject.cpu for subject in subjects)),
+        ceilings=_shared_ceilings(subjects),
         codelet=None,
         cpu_quota=sum(quotas) if len(quotas) == len(hosts) else None,
         ranks=sum(subject.ranks or 1 for subject in subjects),
     )
     return Trace(subject, recording, code)
+
+
+def _shared_ceilings(subjects: Sequence[Subject]) -> Ceilings | None:
+    """Those for the most threads. The ranks on a node are at least those that have a file."""
+    known = [subject.ceilings for subject in subjects if subject.ceilings]
+    if not known or len({subject.cpu for subject in subjects}) > 1:
+        return None
+    on_host = Counter(subject.host for subject in subjects)
+    on_node = (
+        max(on_host[it.host], (it.ceilings and it.ceilings.ranks_on_node) or 1) for it in subjects
+    )
+    return replace(max(known, key=lambda it: it.threads), ranks_on_node=round(fmean(on_node)))
 
 
 def _waiting_frames(union: CodeUnion, code: CodeMap) -> list[bool]:

@@ -53,6 +53,9 @@ def common_subject(subjects: Sequence[Subject], notes: Sequence[str] = ()) -> Su
     clocks_ghz = [subject.clock_ghz for subject in subjects if subject.clock_ghz]
     return replace(
         subjects[0],
+        ceilings=next(
+            (subject.ceilings for subject in reversed(subjects) if subject.ceilings), None
+        ),
         clock_ghz=fmean(clocks_ghz) if clocks_ghz else None,
         exit_status=failures[0] if failures else subjects[0].exit_status,
         complete=all(subject.complete for subject in subjects),

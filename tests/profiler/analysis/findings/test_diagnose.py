@@ -8,9 +8,11 @@ import pytest
 from profile_codelet.profiler.analysis.findings import diagnosis
 from profile_codelet.profiler.analysis.findings.diagnosis import diagnose
 from profile_codelet.profiler.analysis.findings.roofline import place_on_roofline
+from profile_codelet.profiler.analysis.rows import single_profile
+from profile_codelet.profiler.machine.ceilings import ceilings_of
 from profile_codelet.profiler.model.diagnosis import Diagnosis, Processor
 from profile_codelet.profiler.model.machine import Cpu, Level, Machine, Peak
-from profile_codelet.profiler.model.profile import CodeletRun
+from profile_codelet.profiler.model.profile import CodeletRun, Trace
 from profile_codelet.profiler.storage.profile_file import load_profile
 from profile_codelet.reports.sections.diagnosis import diagnosis_blocks
 from tests.support import programs
@@ -24,6 +26,7 @@ MACHINE = Machine(
     levels=(Level("L1", 2**15, 4, 2, 64, 32, 1), Level("Memory", None, 300, 150, 0.5, 0.5, 200)),
     peaks=(Peak(32, 8, 4), Peak(256, 64, 32)),
 )
+CEILINGS = ceilings_of(MACHINE)
 
 
 @pytest.fixture(scope="module")
@@ -45,15 +48,20 @@ def profile(tmp_path_factory):
 )
 def test_roofline(profile, data_bytes, threads, level, ceiling_gflops, words):
     codelet = CodeletRun("made up", {}, threads, (), (1,), 0.1, (0.1, 0.1), 4e9, 1e9, data_bytes)
-    roofline = place_on_roofline(codelet, MACHINE)
+    roofline = place_on_roofline(codelet, CEILINGS, 4)
     assert (roofline.gflops, roofline.level) == (10, level)
     assert roofline.ceiling_gflops == ceiling_gflops
     run = replace(profile.runs[0], diagnosis=Diagnosis(roofline=roofline))
     assert words in diagnosis_blocks(run)[0].text
 
 
-def test_the_probe_puts_a_figure_on_the_caveat(profile):
-    finding = diagnose(profile, MACHINE).findings[0]
+def test_the_probe_puts_a_figure_on_the_caveat_of_a_loop_without_work(profile):
+    trace = profile.runs[0].trace
+    subject, recording = (
+        replace(trace.subject, ceilings=CEILINGS),
+        replace(trace.recording, work=None),
+    )
+    finding = diagnose(single_profile(Trace(subject, recording, trace.code))).findings[0]
     assert finding.estimated_gain_pct > 0
     assert finding.caveat.endswith("the estimated gain is 0%.")
 
@@ -76,5 +84,5 @@ def test_a_rule_that_fails_leaves_a_note_and_the_rest(profile, monkeypatch):
 @pytest.mark.parametrize(("median_s", "cores"), [(1.0, 0.5), (0.01, 1)])
 def test_a_quota_lowers_the_roof_of_repetitions_that_outlast_its_period(median_s, cores):
     codelet = CodeletRun("k", {}, 1, (), (1,), median_s, (median_s,) * 2, 1e9, data_bytes=1000)
-    peak_gflops = place_on_roofline(codelet, MACHINE).peak_gflops
-    assert place_on_roofline(codelet, MACHINE, 0.5).peak_gflops == cores * peak_gflops
+    peak_gflops = place_on_roofline(codelet, CEILINGS, 4).peak_gflops
+    assert place_on_roofline(codelet, CEILINGS, 4, 0.5).peak_gflops == cores * peak_gflops

@@ -1,0 +1,268 @@
+"""What bounds a loop's own instructions. docs/bounds.md has the rules in the same order."""
+
+import math
+from collections.abc import Callable
+
+from profile_codelet.profiler.analysis.bounds.evidence import MOST_ERROR_PCT, Evidence
+from profile_codelet.profiler.analysis.bounds.supply import Supply
+from profile_codelet.profiler.analysis.bounds.traffic import (
+    MOST_OF_CEILING,
+    SMALLEST_L1_BYTES,
+    Delivery,
+    Misses,
+)
+from profile_codelet.profiler.analysis.bounds.wording import Verdict, counted, figure, size, unknown
+from profile_codelet.profiler.model.work import Bound
+
+EXPLAINS = 0.6
+"""A cause bounds a loop if it needs this share of its time. The model errs by up to 40%."""
+NEGLIGIBLE = 0.3
+_EXPLAIN_TOGETHER = 0.75
+_MEASURED_OVER_MODELLED = 0.85  # In a close call, the measured ceiling counts for more.
+_OF_PEAK = 0.5
+_MISPREDICTION_CYCLES = 25
+_TLB_FACTOR = 2.0  # The probe has huge pages, and most programs don't.
+_MOST_MODEL_ERROR = 4.0
+_FEW_TRIPS = 16
+
+
+def judge(loop: Evidence) -> Verdict:
+    if verdict := _chase(loop):
+        return verdict
+    if not loop.cycles:
+        return _unmeasured(loop)
+    return next(filter(None, (rule(loop) for rule in _RULES)), None) or _unexplained(loop)
+
+
+def _chase(loop: Evidence) -> Verdict | None:
+    """Each load waits for the one before, so the time of a link names the level."""
+    chain = loop.cost.chain if loop.cost else None
+    chased = [it for it in loop.arrays if it.access.pattern == "chase"]
+    if not chased or (loop.cost and not (chain and chain.kind == "chase")):
+        return None
+    spread_bytes = max(it.access.range_bytes or it.reuse_bytes for it in chased)
+    start = "Each load's address comes from the load before"
+    if math.isinf(spread_bytes) or not (loop.levels or spread_bytes <= SMALLEST_L1_BYTES):
+        return None
+    held = loop.traffic.level_of(chased[0], spread_bytes) if loop.levels else 0
+    if not loop.cycles:
+        if held and loop.traffic.level_of(chased[0], spread_bytes / 2) == held:
+            level = loop.levels[held]
+            reason = (
+                f"{start}, over {size(spread_bytes)}, and a load from {level.name} takes "
+                f"{figure(level.latency_ns)} ns."
+            )
+            return Verdict(_latency_bound(level), reason)
+        if held or not loop.is_chained or loop.body.data_branches or loop.body.calls:
+            return None
+        return Verdict("dependency", f"{start}, within {size(spread_bytes)} that L1 holds.")
+    link_ns = loop.ns / (chain.loads if chain and chain.loads else 1)
+    if not held or loop.core_cycles >= EXPLAINS * loop.cycles:
+        return None
+    # The level whose misses are needed to make a link this slow.
+    slower = (it for it in loop.levels[1 : held + 1] if link_ns <= _TLB_FACTOR * it.latency_ns)
+    level = next(slower, loop.levels[held])
+    if link_ns > _MOST_MODEL_ERROR * level.latency_ns or _branch_share(loop) >= EXPLAINS:
+        return None
+    reason = (
+        f"{start}, over {size(spread_bytes)}, and takes {figure(link_ns)} ns, where one from "
+        f"{level.name} takes {figure(level.latency_ns)}."
+    )
+    return Verdict(_latency_bound(level), reason)
+
+
+def _bandwidth(loop: Evidence) -> Verdict | None:
+    delivery = loop.traffic.likely()
+    least = max(EXPLAINS, _MEASURED_OVER_MODELLED * min(1.0, _core_share(loop)))
+    return _streaming(loop, delivery) if delivery and delivery.ns >= least * loop.ns else None
+
+
+def _core(loop: Evidence) -> Verdict | None:
+    body, gflops = loop.body, loop.work.gflops
+    if loop.ceilings and gflops and body.element_bits and not loop.is_chained:
+        peak = loop.ceilings.peak_gflops(body.element_bits, body.vector_bits)
+        is_own_rate = loop.figures.coverage_pct == loop.figures.inclusive_pct
+        if is_own_rate and gflops >= _OF_PEAK * peak:
+            width = f"{body.vector_bits}-bit" if body.vector_bits else "scalar"
+            reason = (
+                f"It does {figure(gflops)} GFLOP/s, {gflops / peak:.0%} of the "
+                f"{figure(peak)} that {width} multiply-adds reach."
+            )
+            return Verdict("core", reason)
+    return _in_the_core(loop) if _core_share(loop) >= EXPLAINS else None
+
+
+def _far_misses(loop: Evidence) -> Verdict | None:
+    """Scattered lines from memory that need the time even if they all overlap."""
+    misses = loop.traffic.misses()
+    if (
+        misses
+        and misses.level.is_memory
+        and EXPLAINS <= misses.least_ns / loop.ns <= MOST_OF_CEILING
+    ):
+        return _missing(loop, misses)
+    return None
+
+
+def _core_and_bandwidth(loop: Evidence) -> Verdict | None:
+    """The two overlap only in part, so neither need reach its ceiling."""
+    delivery = loop.traffic.likely()
+    if delivery is None or _core_share(loop) + delivery.ns / loop.ns < _EXPLAIN_TOGETHER:
+        return None
+    data_cycles = delivery.ns * loop.clock_ghz
+    if data_cycles >= _MEASURED_OVER_MODELLED * loop.core_cycles:
+        core = f", and its instructions need an estimated {_core_share(loop):.0%} of the time"
+        return _streaming(loop, delivery, core)
+    return _in_the_core(
+        loop, f", and its data from {delivery.level.name} needs {figure(data_cycles)}"
+    )
+
+
+def _branches(loop: Evidence) -> Verdict | None:
+    if _branch_share(loop) + _core_share(loop) < EXPLAINS or _branch_share(loop) < NEGLIGIBLE:
+        return None
+    branches = counted(loop.body.data_branches, "branch", "branches")
+    if loop.worst_data_ns >= (1 - _core_share(loop)) * loop.ns / 2:
+        misses = loop.traffic.misses()
+        if misses and misses.least_ns >= EXPLAINS * loop.ns:
+            return None
+        return unknown(f"{_takes(loop)}, and both its data and {branches} on it can explain that")
+    reason = (
+        f"An iteration takes {counted(loop.cycles, 'cycle')}, of which its instructions need an "
+        f"estimated {figure(loop.core_cycles)} and its data little; it has {branches} that data "
+        "sends either way."
+    )
+    return Verdict("branches", reason)
+
+
+def _misses(loop: Evidence) -> Verdict | None:
+    misses = loop.traffic.misses()
+    if misses and _TLB_FACTOR * misses.most_ns >= EXPLAINS * loop.ns:
+        streams = loop.traffic.farthest()
+        # A cache's latency is the lesser suspect beside streams that may come from farther off.
+        if misses.level.is_memory or not streams or streams.ns < NEGLIGIBLE * loop.ns:
+            return _missing(loop, misses)
+        if streams.level == misses.level or misses.array.is_streamed:
+            return _missing(loop, misses)
+    return None
+
+
+def _farther_level(loop: Evidence) -> Verdict | None:
+    """Data near a cache's size, or driven out by other loops, comes partly from the next level."""
+    far, near = loop.traffic.farthest(), loop.traffic.likely()
+    near_ns = max(near.ns if near else 0.0, loop.core_cycles / loop.clock_ghz)
+    if far is None or far.ns < EXPLAINS * loop.ns or near_ns > loop.ns / 2:
+        return None
+    reason = (
+        f"It moves {figure(far.moved_bytes / loop.ns)} GB/s, which is {far.ns / loop.ns:.0%} of "
+        f"what {far.level.name} gives and far below the limits of the core and the nearer caches, "
+        f"so much of its {size(far.reuse_bytes)} must come from there."
+    )
+    return Verdict(_bandwidth_bound(far.level), reason)
+
+
+def _nothing_but_the_core(loop: Evidence) -> Verdict | None:
+    """The model may be far off, or another hardware thread may have had half of the core."""
+    if loop.cost is None or loop.worst_data_ns > NEGLIGIBLE * loop.ns:
+        return None
+    if _branch_share(loop) >= NEGLIGIBLE or loop.cycles > _MOST_MODEL_ERROR * loop.core_cycles:
+        return None
+    return _in_the_core(loop, ", and neither its data nor its branches can add much")
+
+
+_RULES: tuple[Callable[[Evidence], Verdict | None], ...] = (
+    _bandwidth,
+    _core,
+    _far_misses,
+    _core_and_bandwidth,
+    _branches,
+    _misses,
+    _farther_level,
+    _nothing_but_the_core,
+)
+
+
+def _streaming(loop: Evidence, delivery: Delivery, more: str = "") -> Verdict:
+    level, moved_bytes = delivery.level, delivery.moved_bytes
+    whose = f"each of {figure(level.sharers)} threads" if level.sharers >= 1.5 else "a thread"
+    reason = (
+        f"It moves {figure(moved_bytes / loop.ns)} GB/s over {size(delivery.reuse_bytes)}, "
+        f"{delivery.level_ns / loop.ns:.0%} of the {figure(moved_bytes / delivery.level_ns)} that "
+        f"{level.name} gives {whose if level.crowding == 1 else 'a thread at best'}{more}."
+    )
+    return Verdict(_bandwidth_bound(level), reason)
+
+
+def _missing(loop: Evidence, misses: Misses) -> Verdict:
+    level, access = misses.level, misses.array.access
+    reason = (
+        f"An iteration takes {figure(loop.ns)} ns for {counted(misses.lines, 'line')} scattered "
+        f"over {size(access.range_bytes or misses.array.reuse_bytes)}, and one from {level.name} "
+        f"takes from {figure(level.scattered_ns)} ns, if loads overlap, to "
+        f"{figure(level.latency_ns)}."
+    )
+    return Verdict(_latency_bound(level), reason)
+
+
+def _in_the_core(loop: Evidence, more: str = "") -> Verdict:
+    start, estimate = (
+        f"An iteration takes {counted(loop.cycles, 'cycle')}",
+        figure(loop.core_cycles),
+    )
+    if loop.is_chained:
+        return Verdict(
+            "dependency", f"{start}: it waits an estimated {estimate} for the one before{more}."
+        )
+    instructions = counted(loop.body.instructions, "instruction")
+    if loop.cost is None:
+        return Verdict("core", f"{start} for {instructions} of its own{more}.")
+    return Verdict("core", f"{start}: its {instructions} need an estimated {estimate}{more}.")
+
+
+def _unmeasured(loop: Evidence) -> Verdict:
+    work = loop.work
+    if (work.error_pct or 0) > MOST_ERROR_PCT:
+        return unknown(f"its iterations are known only to within {work.error_pct:.0f}%")
+    if work.iterations and not loop.clock_ghz:
+        return unknown("the clock of the CPU that it ran on is not known")
+    return unknown(f"its iterations were not counted{f' ({work.unknown})' if work.unknown else ''}")
+
+
+def _unexplained(loop: Evidence) -> Verdict:
+    start = f"{_takes(loop)} against an estimated {figure(loop.core_cycles)} in the core"
+    far = loop.traffic.farthest()
+    if loop.worst_data_ns > NEGLIGIBLE * loop.ns:
+        if not loop.levels:
+            return unknown(f"{start}, and there are no ceilings to hold its data against")
+        if math.isinf(loop.worst_data_ns) or any(math.isinf(it.reuse_bytes) for it in loop.arrays):
+            return unknown(f"{start}, and where its data lies was not measured")
+        if far and far.level.crowding > 1:
+            return unknown(f"{start}, and {far.level.name} was not measured with as many threads")
+    if loop.work.trips and loop.work.trips < _FEW_TRIPS:
+        return unknown(
+            f"{start}; with {counted(loop.work.trips, 'trip')}, leaving it may cost most"
+        )
+    if near := loop.traffic.likely():
+        start += f" and {figure(near.ns * loop.clock_ghz)} for its data from {near.level.name}"
+    return unknown(f"{start}, and nothing measured explains the rest")
+
+
+def _takes(loop: Evidence) -> str:
+    return f"an iteration takes {counted(loop.cycles, 'cycle')}"
+
+
+def _core_share(loop: Evidence) -> float:
+    return loop.core_cycles / loop.cycles
+
+
+def _branch_share(loop: Evidence) -> float:
+    """If all were mispredicted."""
+    return loop.body.data_branches * _MISPREDICTION_CYCLES / loop.cycles
+
+
+def _bandwidth_bound(level: Supply) -> Bound:
+    return "memory" if level.is_memory else "cache"
+
+
+def _latency_bound(level: Supply) -> Bound:
+    return "memory_latency" if level.is_memory else "cache"

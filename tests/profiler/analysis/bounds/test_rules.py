@@ -1,0 +1,170 @@
+"""Real machine code with stated work on a made-up machine, so that each verdict is certain."""
+
+from dataclasses import replace
+
+import pytest
+
+from profile_codelet.profiler.analysis.bounds import rows
+from profile_codelet.profiler.analysis.bounds.rows import with_bounds
+from profile_codelet.profiler.analysis.cost.mca import PROGRAM_VARIABLE
+from profile_codelet.profiler.analysis.cost.sampled_loops import LoopCosts
+from profile_codelet.profiler.analysis.findings.diagnosis import diagnose
+from profile_codelet.profiler.analysis.rows import single_profile
+from profile_codelet.profiler.model.diagnosis import Processor
+from profile_codelet.profiler.model.work import ArrayAccess, LoopBody, Work
+from profile_codelet.profiler.storage.profile_file import load_traces
+from tests.support.bounds import CEILINGS, KIB, MIB, for_threads, hottest_loop, kernels
+from tests.support.cli import run_cli
+
+NAMES = ("core", "dependency", "branches", "calls", "memory", "memory_latency", "triad")
+
+
+@pytest.fixture(scope="module")
+def recorded(tmp_path_factory):
+    path = tmp_path_factory.mktemp("bounds") / "run.profile"
+    run_cli("record", "-o", path, "--", kernels(), 0.2, 16, *NAMES)
+    (trace,) = load_traces(path)
+    return single_profile(replace(trace, recording=replace(trace.recording, work=None)))
+
+
+@pytest.fixture(autouse=True)
+def generic_core(monkeypatch):
+    monkeypatch.setenv(PROGRAM_VARIABLE, "")
+
+
+def stream(size_bytes, moved_bytes=64, stores=False, reuse_bytes=None):
+    return ArrayAccess(
+        "contiguous", moved_bytes, moved_bytes, moved_bytes, True, stores, size_bytes, reuse_bytes
+    )
+
+
+def scattered(size_bytes, pattern="indirect"):
+    return ArrayAccess(pattern, None, 8, 64, True, False, size_bytes)
+
+
+def work(cycles, *arrays, data_branches=0, calls=0, **fields):
+    body = LoopBody(8, calls, data_branches, 0, 0, arrays)
+    footprint_bytes = sum(array.range_bytes or 0 for array in arrays) or None
+    counted = {"trips": 1e6, "iterations": 1e8, "error_pct": 3} if cycles else {}
+    return Work(
+        cycles_per_iteration=cycles, footprint_bytes=footprint_bytes, body=body, **counted | fields
+    )
+
+
+def judged(profile, function, its_work, ceilings=CEILINGS, threads=1):
+    """The profile with that work in the function's hottest loop, and the loop's figures."""
+    run, row = profile.runs[0], hottest_loop(profile, function)
+    subject = replace(run.trace.subject, ceilings=ceilings, clock_ghz=2.0)
+    run = replace(run, trace=replace(run.trace, subject=subject))
+    elapsed_pct = row.runs[0].inclusive_pct * run.cpu_s / run.trace.recording.wall_s / threads
+    figures = replace(row.runs[0], work=its_work, elapsed_pct=elapsed_pct, page_faults=None)
+    table = [replace(it, runs=(figures,)) if it is row else it for it in profile.rows]
+    result = with_bounds(replace(profile, runs=(run,), rows=tuple(table)), 0, LoopCosts(run.trace))
+    return result, result.rows[row.id].runs[0]
+
+
+# On the made-up machine a line takes 16 cycles from memory, 4 from L3 and 2 from L2.
+@pytest.mark.parametrize(
+    ("function", "its_work", "bound", "words"),
+    [
+        ("core", work(3), "core", "takes 3 cycles"),
+        ("core", work(7), "core", "neither its data nor its branches"),
+        ("core", work(200), None, "nothing measured explains"),
+        ("dependency", work(14), "dependency", "for the one before"),
+        ("dependency", work(14, stream(900 * MIB, 8)), "dependency", "for the one before"),
+        ("dependency", work(60, stream(900 * MIB, 256)), "memory", "107% of the 8"),
+        ("branches", work(12, stream(8 * KIB, 1), data_branches=1), "branches", "1 branch that"),
+        ("branches", work(25, scattered(8 * MIB), data_branches=1), None, "both its data and"),
+        ("calls", work(3, calls=1), "calls", "1 call in 8 instructions"),
+        ("memory", work(20, stream(900 * MIB)), "memory", "6.4 GB/s over 900 MiB, 80% of the 8"),
+        ("memory", work(5, stream(4 * MIB)), "cache", "that L3 gives"),
+        ("memory", work(2.2, stream(900 * MIB, reuse_bytes=200 * KIB)), "cache", "that L2 gives"),
+        # Too fast for memory, so a caller must come back to its data early.
+        ("memory", work(4, stream(900 * MIB)), "cache", "that L3 gives"),
+        ("memory", work(14, stream(12 * MIB)), "memory", "must come from there"),
+        ("memory", work(90, stream(900 * MIB)), None, "16 for its data from memory"),
+        ("memory", work(20, stream(None)), None, "where its data lies was not measured"),
+        ("memory", work(20), None, "where its data lies was not measured"),
+        ("memory", work(40, scattered(900 * MIB)), "memory_latency", "scattered over 900 MiB"),
+        ("memory", work(150, scattered(900 * MIB)), "memory_latency", "from 15 ns"),
+        ("memory", work(9, scattered(4 * MIB)), "cache", "one from L3"),
+        ("memory", work(20, stream(900 * MIB), error_pct=80), None, "to within 80%"),
+        ("memory", work(None, unknown="a search"), None, "not counted (a search)"),
+        ("memory_latency", work(240, scattered(900 * MIB, "chase")), "memory_latency", "120 ns"),
+        ("memory_latency", work(40, scattered(900 * MIB, "chase")), "cache", "from L3 takes 20"),
+        ("memory_latency", work(5, scattered(900 * MIB, "chase")), "dependency", "one before"),
+        ("memory_latency", work(None, scattered(900 * MIB, "chase")), "memory_latency", "900 MiB"),
+        ("memory_latency", work(None, scattered(8 * KIB, "chase")), "dependency", "L1 holds"),
+    ],
+)
+def test_verdict(recorded, function, its_work, bound, words):
+    _, figures = judged(recorded, function, its_work)
+    assert (figures.bound, words in figures.bound_reason) == (bound, True), figures.bound_reason
+
+
+def test_without_ceilings_only_the_core_can_be_told(recorded):
+    assert judged(recorded, "dependency", work(14), None)[1].bound == "dependency"
+    for ceilings in (None, replace(CEILINGS, levels=()), replace(CEILINGS, clock_ghz=0)):
+        _, figures = judged(recorded, "memory", work(20, stream(900 * MIB)), ceilings)
+        assert (figures.bound, "no ceilings" in figures.bound_reason) == (None, True)
+
+
+@pytest.mark.parametrize(
+    ("ceilings", "threads", "bound", "words"),
+    [
+        (for_threads(8, 2), 8, "memory", "100% of the 2 that memory gives each of 8 threads"),
+        (for_threads(8, 1), 4, "memory", "100% of the 2 that memory gives each of 4 threads"),
+        (for_threads(8, 2), 1, None, "16 for its data"),  # A serial loop of a parallel program.
+        (replace(for_threads(8, 2), ranks_on_node=8), 1, "memory", "each of 8 threads"),
+        (CEILINGS, 8, None, "memory was not measured with as many threads"),
+        (replace(CEILINGS, ranks_on_node=None), 1, None, "not measured with as many threads"),
+    ],
+)
+def test_the_ceiling_is_that_for_the_threads_in_the_loop(recorded, ceilings, threads, bound, words):
+    _, figures = judged(recorded, "memory", work(64, stream(900 * MIB)), ceilings, threads)
+    assert (figures.bound, words in figures.bound_reason) == (bound, True), figures.bound_reason
+
+
+def test_an_outer_loop_has_the_bound_of_most_of_its_time(recorded):
+    profile, _ = judged(recorded, "memory", work(20, stream(900 * MIB)))
+    outer = profile.rows[hottest_loop(profile, "memory").parent].runs[0]
+    assert (outer.bound, "With its inner loops" in outer.bound_reason) == ("memory", True)
+    assert all(row.runs[0].bound_reason is None for row in profile.rows if row.kind == "function")
+
+
+def test_a_run_without_work_has_no_bounds(recorded):
+    assert all(row.runs[0].bound_reason is None for row in recorded.rows)
+
+
+def test_a_failure_is_named_and_loses_nothing(recorded, monkeypatch):
+    monkeypatch.setattr(rows, "judge", lambda loop: 1 / 0)
+    assert "ZeroDivisionError" in judged(recorded, "core", work(3))[1].bound_reason
+
+
+def gain_of_vectorising(recorded, cycles, size_bytes, ceilings=CEILINGS):
+    """The share of the loop's time that is promised, and the caveat."""
+    arrays = [stream(size_bytes // 3, 8, stores) for stores in (True, False, False)]
+    profile, figures = judged(recorded, "triad", work(cycles, *arrays), ceilings)
+    row = hottest_loop(profile, "triad")
+    profile = replace(
+        profile,
+        rows=tuple(
+            it if it.kind == "function" or it is row else replace(it, runs=(None,))
+            for it in profile.rows
+        ),
+    )
+    findings = diagnose(profile, None, Processor("x86_64", 256, 1)).findings
+    found = [
+        (it.estimated_gain_pct / figures.elapsed_pct, it.caveat)
+        for it in findings
+        if it.kind == "scalar"
+    ]
+    return found[0] if found else None
+
+
+def test_a_gain_in_the_core_is_cut_to_what_the_measurement_allows(recorded):
+    assert gain_of_vectorising(recorded, 1.5, 12 * KIB) == (pytest.approx(0.5), None)
+    assert gain_of_vectorising(recorded, 6.5, 900 * MIB) is None
+    assert gain_of_vectorising(recorded, 12, 900 * MIB, ceilings=None) is None
+    gain, caveat = gain_of_vectorising(recorded, 1.3, 200 * KIB)
+    assert (gain, "bandwidth of L2" in caveat) == (pytest.approx(1 - 0.75 / 1.3), True)
