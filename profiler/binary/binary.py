@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import NamedTuple, TypeVar
 
 from profile_codelet.profiler.binary.cold_parts import ColdParts
-from profile_codelet.profiler.binary.control_flow import FlowGraphs
+from profile_codelet.profiler.binary.control_flow import FlowGraph, FlowGraphs
 from profile_codelet.profiler.binary.extents import Extents
 from profile_codelet.profiler.binary.forest import Cycle
 from profile_codelet.profiler.binary.function_source import FunctionSource, SourceLine
@@ -16,6 +16,7 @@ from profile_codelet.profiler.binary.nests import loop_nests
 from profile_codelet.profiler.binary.no_return import NoReturn
 from profile_codelet.profiler.binary.numbering import LoopNumbering
 from profile_codelet.profiler.binary.shared_loops import SharedLoops
+from profile_codelet.profiler.isa.branches import Code
 from profile_codelet.profiler.isa.instruction_sets import instruction_set
 from profile_codelet.profiler.model.addresses import LinkAddress
 from profile_codelet.profiler.model.code import (
@@ -70,17 +71,17 @@ class Binary:
         self.elf, self.image, self._first_loop_id = elf, image, first_loop_id
         self.warnings: list[str] = []
         self.source_paths = SourcePaths(image)
-        self._isa = instruction_set(elf.architecture)
+        self.isa = instruction_set(elf.architecture)
         self._linkage = Linkage(elf, link_in_place(elf) if elf.type == ET_REL else {})
         self._debug_elf = debug_file_of(elf, image.path, self.warnings)
         tables = symbol_tables(elf, self._debug_elf)
-        self._extents = Extents(elf, self._isa, tables, self._linkage)
+        self._extents = Extents(elf, self.isa, tables, self._linkage)
         self._cold_parts = ColdParts(self._extents, tables)
         self._graphs = FlowGraphs(
             self._extents,
-            self._isa,
-            JumpTables(elf, self._isa, self._linkage),
-            NoReturn(self._extents, self._isa, self._linkage),
+            self.isa,
+            JumpTables(elf, self.isa, self._linkage),
+            NoReturn(self._extents, self.isa, self._linkage),
         )
         self._numbering = LoopNumbering(elf.code_ranges, self._cold_parts, self._graphs)
         self._is_dwarf_damaged = False
@@ -129,18 +130,25 @@ class Binary:
                 self._sources.pop(extent.start, None)
 
     def instruction_starts(self, span: AddressRange) -> list[int]:
-        return list(self._isa.starts(self._extents.code(*span)))
+        return list(self.isa.starts(self._extents.code(*span)))
 
     def listing(self, function: Function, ranges: Iterable[AddressRange]) -> Iterator[Instruction]:
         """The instructions in some of a function's ranges, which start on instructions."""
         source = self._source([Extent(*span, function.symbol) for span in function.ranges])
         for span in ranges:
             code = self._extents.code(*span)
-            for address, size, text in self._isa.disassemble(code, self._callee_name):
+            for address, size, text in self.isa.disassemble(code, self._callee_name):
                 line = self._read_dwarf(_users_line, source, address)
                 file, number = (line.file, line.number) if line else (None, None)
                 data = code.cut(address, address + size).data
                 yield Instruction(LinkAddress(address), data, text, file, number)
+
+    def flow_of(self, function: Function) -> tuple[FlowGraph, list[Code]]:
+        """The graph in which its loops were found, and the code of each block."""
+        extent = self._extents.at(function.ranges[0][0])
+        assert extent, "the function came from this binary"
+        graph = self._graphs.build(self._cold_parts.whole_function(extent))
+        return graph, [self._extents.code(block.start, block.end) for block in graph.blocks]
 
     def _analyse(self, parts: list[Extent]) -> Function:
         symbol, source = _symbol(parts[0]), self._source(parts)
@@ -170,7 +178,7 @@ class Binary:
 
     def _loops(self, parts: list[Extent], source: FunctionSource | None) -> tuple[Loop, ...]:
         graph = self._graphs.build(parts)
-        locator = source and LoopLocator(graph, source, self._extents, self._isa, self._short_name)
+        locator = source and LoopLocator(graph, source, self._extents, self.isa, self._short_name)
         is_outlined = is_openmp_body(_symbol(parts[0]))
         shared = SharedLoops(graph, source, self._texts) if source and is_outlined else None
 
@@ -209,7 +217,7 @@ class Binary:
 
     def _texts(self, start: int, end: int) -> Iterator[str]:
         code = self._extents.code(start, end)
-        return (text for _, _, text in self._isa.disassemble(code, self._callee_name))
+        return (text for _, _, text in self.isa.disassemble(code, self._callee_name))
 
     def _callee_name(self, address: int) -> str | None:
         callee = self._extents.at(address)

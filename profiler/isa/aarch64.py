@@ -5,7 +5,8 @@ from collections.abc import Iterator, Sequence
 
 import capstone
 
-from profile_codelet.profiler.isa.aarch64_operations import decode
+from profile_codelet.profiler.isa import aarch64_effects
+from profile_codelet.profiler.isa.aarch64_operations import LEAST_SVE_BYTES, decode
 from profile_codelet.profiler.isa.aarch64_tables import (
     RegisterConstants,
     bits,
@@ -13,10 +14,13 @@ from profile_codelet.profiler.isa.aarch64_tables import (
     signed_bits,
 )
 from profile_codelet.profiler.isa.branches import Branch, Code, Flow
+from profile_codelet.profiler.isa.effects import Effect
 from profile_codelet.profiler.isa.operation import Operation
 from profile_codelet.profiler.isa.protocol import JumpTable, NameOf
+from profile_codelet.profiler.system import procfs
 
 _NOP, _BTI_C = 0xD503201F, 0xD503245F
+_SVE_LENGTH = "/proc/sys/abi/sve_default_vector_length"
 _STACK_REGISTERS = (29, 31)
 _REGISTER_FLOWS = {0: Flow.INDIRECT_JUMP, 1: Flow.INDIRECT_CALL, 2: Flow.RETURN}
 _MOVE_PATTERNS = (
@@ -37,7 +41,12 @@ def _words(code: Code) -> Iterator[tuple[int, int]]:
 
 
 class AArch64:
-    def __init__(self) -> None:
+    """The length of SVE vectors is not in the code. Unless given, it is this machine's default."""
+
+    convention = aarch64_effects.CONVENTION
+
+    def __init__(self, sve_bytes: int | None = None) -> None:
+        self._sve_bytes = sve_bytes or int(procfs.read(_SVE_LENGTH) or LEAST_SVE_BYTES)
         self._capstone = capstone.Cs(capstone.CS_ARCH_ARM64, capstone.CS_MODE_ARM)
         self._capstone.skipdata = True
 
@@ -85,6 +94,9 @@ class AArch64:
 
     def operation(self, instruction: Code) -> Operation:
         return decode(instruction, next(self.branches(instruction), None))
+
+    def effects(self, code: Code) -> Iterator[Effect]:
+        return aarch64_effects.effects(code, self._sve_bytes)
 
 
 def _target(address: int, word: int, shift: int, width: int) -> int:

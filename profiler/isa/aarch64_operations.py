@@ -56,14 +56,14 @@ _ACCUMULATES = re.compile(
     r"fn?m(la|ls|ad|sb)|ml[as]|[su]ml[as]l2?|[su]dot|movk|ins|bf.*|b(sl|i[ft])|inc.*"
 )
 _BITS = {"b": 8, "h": 16, "s": 32, "w": 32, "d": 64, "x": 64, "q": 128, "v": 128, "z": 128, "p": 16}
-_SVE_VECTOR_BYTES = 16
+LEAST_SVE_BYTES = 16
 _NO_LANE = -1
 _NO_REGISTER = ("", "")
 _CALL_CLOBBERS = frozenset(
     {*(f"x{n}" for n in range(19)), *(f"v{n}" for n in range(32) if not 8 <= n < 16)}
 )
 
-_REGISTERS = {
+REGISTERS = {
     getattr(arm64_const, f"ARM64_REG_{bank.upper()}{number}"): (bank, f"{family}{number}")
     for banks, family, count in (("xw", "x", 31), ("bhsdqvz", "v", 32), ("p", "p", 16))
     for bank in banks
@@ -84,16 +84,21 @@ _ARRANGEMENTS = {
     if (found := re.fullmatch(r"ARM64_VAS_(\d+)(\w)", name))
 }
 """A vector's lanes, and the bits of each."""
-_DISASSEMBLER = Cs(CS_ARCH_ARM64, CS_MODE_ARM)
-_DISASSEMBLER.detail = True
+DISASSEMBLER = Cs(CS_ARCH_ARM64, CS_MODE_ARM)
+DISASSEMBLER.detail = True
 
 
 def decode(instruction: Code, branch: Branch | None) -> Operation:
     if branch:
         return branch_operation(branch, "b .", "b.ne .", _CALL_CLOBBERS)
-    raw = next(_DISASSEMBLER.disasm(instruction.data, instruction.address), None)
-    if raw is None or not raw.operands or _kind(raw.mnemonic) == "nop":
-        return Operation(instruction.address, 4, "nop", "nop")
+    raw = next(DISASSEMBLER.disasm(instruction.data, instruction.address), None)
+    return operation_of(raw) if raw else Operation(instruction.address, 4, "nop", "nop")
+
+
+def operation_of(raw: CsInsn) -> Operation:
+    """Of any instruction but a branch."""
+    if not raw.operands or _kind(raw.mnemonic) == "nop":
+        return Operation(raw.address, 4, "nop", "nop")
     mnemonic, operands, kind = raw.mnemonic, raw.operands, _kind(raw.mnemonic)
     if mnemonic.startswith(("ld", "st")):
         return _memory_operation(raw)
@@ -126,23 +131,23 @@ def _kind(mnemonic: str) -> Kind:
     return next((kind for pattern, kind in _KINDS if re.fullmatch(pattern, mnemonic)), "integer")
 
 
-def _register(operand: Arm64Op) -> tuple[str, str]:
+def register_of(operand: Arm64Op) -> tuple[str, str]:
     """The bank and name of a register or of an address's base, both empty for other operands."""
     if operand.type == ARM64_OP_MEM:
-        return _REGISTERS.get(operand.mem.base, _NO_REGISTER)
+        return REGISTERS.get(operand.mem.base, _NO_REGISTER)
     return (
-        _REGISTERS.get(operand.reg, _NO_REGISTER) if operand.type == ARM64_OP_REG else _NO_REGISTER
+        REGISTERS.get(operand.reg, _NO_REGISTER) if operand.type == ARM64_OP_REG else _NO_REGISTER
     )
 
 
 def _names(operands: Sequence[Arm64Op]) -> list[str]:
-    return [name for _, name in map(_register, operands) if name]
+    return [name for _, name in map(register_of, operands) if name]
 
 
 def _widths(raw: CsInsn) -> tuple[int, int]:
     """The bits of the first operand's vector, 0 for a scalar, and of its elements."""
     first = raw.operands[0]
-    bank, _ = _register(first)
+    bank, _ = register_of(first)
     if bank not in ("v", "z"):
         return (128, 0) if bank == "q" else (0, _BITS.get(bank, 64))
     # For most SVE instructions, capstone 5 gives the element's size only in the text.
@@ -177,7 +182,7 @@ def _value(operand: Arm64Op) -> Formula | None:
         return None
     if operand.type == ARM64_OP_IMM:
         return constant(operand.imm << operand.shift.value)
-    return scaled(_contents(_register(operand)[1]), 1 << operand.shift.value)
+    return scaled(_contents(register_of(operand)[1]), 1 << operand.shift.value)
 
 
 def _contents(name: str) -> Formula:
@@ -197,7 +202,7 @@ def _result(mnemonic: str, operands: Sequence[Arm64Op]) -> Formula | None:
     if mnemonic == "asr" and values[2] == constant(63):
         return constant(0)
     if mnemonic == "addvl":
-        return values[1] + scaled(values[2], _SVE_VECTOR_BYTES)
+        return values[1] + scaled(values[2], LEAST_SVE_BYTES)
     if re.fullmatch(r"(add|sub)s?", mnemonic) and values[2]:
         return values[1] + scaled(values[2], 1 if mnemonic[0] == "a" else -1)
     if mnemonic in ("lsl", "sbfiz", "ubfiz") and operands[2].type == ARM64_OP_IMM:
@@ -215,7 +220,7 @@ def _memory_operation(raw: CsInsn) -> Operation:
         at = max(n for n, one in enumerate(operands) if one.type in (ARM64_OP_REG, ARM64_OP_IMM))
     if operands[at].type == ARM64_OP_IMM:
         text = f"{mnemonic} {raw.reg_name(operands[0].reg)}, [sp]"
-    data = [one for one in operands[:at] if _register(one)[0] != "p"] or operands[:1]
+    data = [one for one in operands[:at] if register_of(one)[0] != "p"] or operands[:1]
     names, loads = _names(data), mnemonic.startswith("ld")
     vector_bits, element_bits = _widths(raw)
     size_bytes = _size_bytes(mnemonic, vector_bits, element_bits) * len(data)
@@ -245,12 +250,14 @@ def _memory_operation(raw: CsInsn) -> Operation:
 def _address(raw: CsInsn, operand: Arm64Op) -> Formula:
     if operand.type != ARM64_OP_MEM:
         return _value(operand) or ()
-    (_, base), (_, index) = _register(operand), _REGISTERS.get(operand.mem.index, _NO_REGISTER)
+    (_, base), (_, index) = register_of(operand), REGISTERS.get(operand.mem.index, _NO_REGISTER)
     if index:
         return _contents(base) + scaled(variable(index), 1 << operand.shift.value)
     # SVE counts an offset in vectors, except where it loads one element for all lanes.
-    in_vectors = _register(raw.operands[0])[0] in ("z", "p") and not raw.mnemonic.startswith("ld1r")
-    return _contents(base) + constant(operand.mem.disp * (_SVE_VECTOR_BYTES if in_vectors else 1))
+    in_vectors = register_of(raw.operands[0])[0] in ("z", "p") and not raw.mnemonic.startswith(
+        "ld1r"
+    )
+    return _contents(base) + constant(operand.mem.disp * (LEAST_SVE_BYTES if in_vectors else 1))
 
 
 def _size_bytes(mnemonic: str, vector_bits: int, element_bits: int) -> int:

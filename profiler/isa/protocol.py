@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple, Protocol
 
 from profile_codelet.profiler.isa.branches import Branch, Code
+from profile_codelet.profiler.isa.effects import Convention, Effect
 from profile_codelet.profiler.isa.operation import Operation
 
 
@@ -22,6 +23,8 @@ NameOf = Callable[[int], str | None]
 
 
 class InstructionSet(Protocol):
+    convention: Convention
+
     def branches(self, code: Code) -> Iterator[Branch]: ...
 
     def starts(self, code: Code) -> Sequence[int]:
@@ -47,3 +50,6 @@ class InstructionSet(Protocol):
 
     def operation(self, instruction: Code) -> Operation:
         """One instruction, as the cost model sees it."""
+
+    def effects(self, code: Code) -> Iterator[Effect]:
+        """One for each instruction."""

@@ -14,7 +14,9 @@ from iced_x86 import (
     Register,
 )
 
+from profile_codelet.profiler.isa import x86_effects
 from profile_codelet.profiler.isa.branches import Branch, Code, Flow
+from profile_codelet.profiler.isa.effects import Effect
 from profile_codelet.profiler.isa.operation import Operation
 from profile_codelet.profiler.isa.protocol import JumpTable, NameOf
 from profile_codelet.profiler.isa.x86_operations import decode
@@ -56,6 +58,8 @@ def _decode(code: Code) -> Decoder:
 
 
 class X86:
+    convention = x86_effects.CONVENTION
+
     def __init__(self) -> None:
         self._formatter = formatter = Formatter(FormatterSyntax.INTEL)
         formatter.hex_prefix, formatter.hex_suffix = "0x", ""
@@ -110,6 +114,9 @@ class X86:
 
     def operation(self, instruction: Code) -> Operation:
         return decode(instruction, next(self.branches(instruction), None))
+
+    def effects(self, code: Code) -> Iterator[Effect]:
+        return x86_effects.effects(code)
 
 
 def _branch_without_target(instruction: Instruction, code: Code) -> Branch | None:

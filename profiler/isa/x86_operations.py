@@ -52,16 +52,16 @@ _SCALAR_FORMS = re.compile(r"v?(mov[dq]|mov[lh]p[sd]|p?(ins|extr).*|cvt.*2si|(?!
 _COPIES = re.compile(r"mov|cmovns|movsxd?|movzx|v?mov[dq]")
 _SIGNED = {"add": 1, "sub": -1}
 _STEPS = {"inc": 1, "dec": -1}
-_IMMEDIATES = {value for name, value in vars(OpKind).items() if name.startswith("IMMEDIATE")}
+IMMEDIATES = {value for name, value in vars(OpKind).items() if name.startswith("IMMEDIATE")}
 _READS = {OpAccess.READ, OpAccess.COND_READ, OpAccess.READ_WRITE, OpAccess.READ_COND_WRITE}
 _WRITES = {OpAccess.WRITE, OpAccess.COND_WRITE, OpAccess.READ_WRITE, OpAccess.READ_COND_WRITE}
 _CALL_CLOBBERS = frozenset(
     {"rax", "rcx", "rdx", "rsi", "rdi", "r8", "r9", "r10", "r11", *(f"zmm{n}" for n in range(32))}
 )
 
-_MNEMONICS = {value: name.lower() for name, value in vars(iced.Mnemonic).items() if name.isupper()}
-_REGISTERS = {value: name.lower() for name, value in vars(Register).items() if name.isupper()}
-_REGISTERS |= {Register.RSP: STACK_POINTER, Register.RBP: FRAME_POINTER}
+MNEMONICS = {value: name.lower() for name, value in vars(iced.Mnemonic).items() if name.isupper()}
+REGISTERS = {value: name.lower() for name, value in vars(Register).items() if name.isupper()}
+REGISTERS |= {Register.RSP: STACK_POINTER, Register.RBP: FRAME_POINTER}
 _INFO = iced.InstructionInfoFactory()
 _FORMATTER = iced.Formatter(iced.FormatterSyntax.GAS)
 _FORMATTER.rip_relative_addresses = True
@@ -72,7 +72,7 @@ def decode(instruction: Code, branch: Branch | None) -> Operation:
         return branch_operation(branch, "jmp .", "jne .", _CALL_CLOBBERS)
     address, size = instruction.address, len(instruction.data)
     raw = iced.Decoder(64, instruction.data, ip=address).decode()
-    mnemonic = _MNEMONICS[raw.mnemonic]
+    mnemonic = MNEMONICS[raw.mnemonic]
     kind = _kind(mnemonic)
     if kind == "nop":
         return Operation(address, size, "nop", kind)
@@ -102,7 +102,7 @@ def _kind(mnemonic: str) -> Kind:
 
 
 def _name(register: "_Register") -> str:
-    return _REGISTERS[RegisterExt.full_register(register)]
+    return REGISTERS[RegisterExt.full_register(register)]
 
 
 def _operand_registers(raw: iced.Instruction) -> list["_Register"]:
@@ -184,7 +184,7 @@ def _addend(raw: iced.Instruction, mnemonic: str) -> str | None:
 
 def _operand(raw: iced.Instruction, index: int) -> Formula:
     kind = raw.op_kind(index)
-    if kind in _IMMEDIATES:
+    if kind in IMMEDIATES:
         value = raw.immediate(index)
         # A 32-bit immediate comes unsigned, and `add $-4, %eax` must still step backwards.
         return constant(value - 2**32 if kind == OpKind.IMMEDIATE32 and value >= 2**31 else value)
@@ -221,7 +221,7 @@ def _result(raw: iced.Instruction, mnemonic: str) -> Formula | None:
         return scaled(_operand(raw, 0), -1)
     if mnemonic == "imul" and last:
         return product(_operand(raw, last - 1), _operand(raw, last))
-    if mnemonic in ("shl", "sal", "or") and raw.op_kind(last) in _IMMEDIATES:
+    if mnemonic in ("shl", "sal", "or") and raw.op_kind(last) in IMMEDIATES:
         value = raw.immediate(last)
         # Compilers use `or` to add a small offset to an index whose low bits are clear.
         if mnemonic == "or":

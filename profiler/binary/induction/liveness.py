@@ -1,0 +1,61 @@
+"""Which registers a call destroys.
+
+A compiler that knows the callee keeps values in registers that the convention lets it destroy.
+That shows in their being read after the call.
+"""
+
+from collections.abc import Sequence
+
+from profile_codelet.profiler.isa.effects import Convention, Effect, registers_in
+
+
+def destroyed_by_calls(
+    blocks: Sequence[Sequence[Effect]], successors: Sequence[Sequence[int]], convention: Convention
+) -> dict[int, frozenset[str]]:
+    """By the address of each call."""
+    if not any(effect.is_call for block in blocks for effect in block):
+        return {}
+    volatile = frozenset(convention.registers) - convention.preserved
+    uses = [[_use(effect, convention) for effect in reversed(block)] for block in blocks]
+    summaries = list(map(_summary, uses))
+    live_in: list[set[str]] = [set() for _ in blocks]
+    is_settled = False
+    while not is_settled:
+        is_settled = True
+        for block in reversed(range(len(blocks))):
+            read, written = summaries[block]
+            live = set().union(*(live_in[to] for to in successors[block])) - written | read
+            is_settled &= live == live_in[block]
+            live_in[block] = live
+    destroyed = {}
+    for block, backwards in enumerate(uses):
+        live = set().union(*(live_in[to] for to in successors[block]))
+        for effect, read, written in backwards:
+            if effect.is_call:
+                destroyed[effect.address] = volatile - live | convention.results
+            live = live - written | read
+    return destroyed
+
+
+_Use = tuple[Effect, set[str], set[str]]
+
+
+def _use(effect: Effect, convention: Convention) -> _Use:
+    """A register that is only pushed may be there to align the stack, so that is no read."""
+    if effect.is_call:
+        return effect, set(), set(convention.results)
+    read = registers_in(effect.memory.address) if effect.memory else set()
+    for write in (*effect.writes, *filter(None, [effect.test])):
+        read |= registers_in(write.value)
+    for store in effect.stores if effect.memory else ():
+        read |= registers_in(store.value)
+    return effect, read, {write.register for write in effect.writes}
+
+
+def _summary(backwards: Sequence[_Use]) -> tuple[set[str], set[str]]:
+    live: set[str] = set()
+    all_written: set[str] = set()
+    for _, read, written in backwards:
+        live = live - written | read
+        all_written |= written
+    return live, all_written

@@ -1,0 +1,204 @@
+"""The form of every register and stack slot at every instruction of one function."""
+
+from bisect import bisect_right
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+from profile_codelet.profiler.binary.control_flow import FlowGraph
+from profile_codelet.profiler.binary.induction.counters import (
+    Induction,
+    Test,
+    find_counters,
+    find_exits,
+    last_values,
+    only_one,
+)
+from profile_codelet.profiler.binary.induction.forms import Comparison, Form, signed
+from profile_codelet.profiler.binary.induction.liveness import destroyed_by_calls
+from profile_codelet.profiler.binary.induction.machine import Location, State, SymbolicMachine
+from profile_codelet.profiler.binary.induction.regions import Region, Regions
+from profile_codelet.profiler.isa.branches import Code
+from profile_codelet.profiler.isa.effects import Effect
+from profile_codelet.profiler.isa.operation import FLAGS
+from profile_codelet.profiler.isa.protocol import InstructionSet
+from profile_codelet.profiler.model.code import Loop
+
+_BEFORE_ENTRY = -1
+_MOST_ROUNDS = 12
+
+
+class TangledError(Exception):
+    """A loop's values did not settle."""
+
+
+class FunctionValues:
+    """All is first assumed not to change in a loop. What then does gets a symbol at the header.
+
+    A nest is run again until that finds nothing more.
+    """
+
+    def __init__(
+        self, graph: FlowGraph, code: Sequence[Code], loops: Sequence[Loop], isa: InstructionSet
+    ) -> None:
+        self.graph, self.regions, self.convention = graph, Regions(graph, loops), isa.convention
+        self.effects = [list(isa.effects(block)) for block in code]
+        destroyed = destroyed_by_calls(self.effects, graph.successors, isa.convention)
+        self.machine = SymbolicMachine(isa.convention, destroyed)
+        self.symbols = self.machine.symbols
+        self.inductions: dict[Region, Induction] = {}
+        self.tests: dict[int, Test] = {}  # By block.
+        self.merges: dict[int, dict[int, Form]] = {}  # By symbol, and by the block that it is from.
+        self._starts = sorted(
+            (it.start, n) for n, it in enumerate(graph.blocks) if it.end > it.start
+        )
+        self._changing = _changing_integers(self.effects, isa.convention.registers)
+        self._entering: dict[int, State] = {}
+        self._arrivals: defaultdict[int, dict[int, State]] = defaultdict(dict)
+        self._varying: defaultdict[Region, dict[Location, int]] = defaultdict(dict)
+        self._is_settled = True
+        for self._rounds in (1, _MOST_ROUNDS):
+            self._arrivals.clear()
+            self._arrivals[0][_BEFORE_ENTRY] = self.machine.entry_state()
+            self._run(self.regions.whole)
+        self._arrivals.clear()
+
+    def block_at(self, address: int) -> int | None:
+        """None for code that nothing leads to."""
+        _, block = self._starts[bisect_right(self._starts, (address, len(self.effects))) - 1]
+        return block if block in self._entering else None
+
+    def states(self, block: int) -> Iterator[tuple[Effect, State]]:
+        """Before each instruction. A state is the same object for as long as it does not change."""
+        state, scope = self._entering[block], self.regions.owners[block].scope
+        changing = {effect.address for effect in self._changing[block]}
+        for effect in self.effects[block]:
+            yield effect, state
+            if effect.address in changing:
+                self.machine.run(effect, state := dict(state), scope)
+
+    def _run(self, region: Region) -> None:
+        for node in region.order:
+            if child := region.children.get(node):
+                self._run_nest(child)
+            elif node == region.header and region.loop:
+                self._run_block(node, self._entering[node])
+            else:
+                self._run_block(node, self._merged(node, self._arrivals[node], region.scope))
+
+    def _run_nest(self, loop: Region) -> None:
+        assert loop.parent
+        if loop.parent.loop:
+            self._run_loop(loop)
+            return
+        for _ in range(self._rounds):
+            self._is_settled = True
+            self._run_loop(loop)
+            if self._is_settled:
+                return
+        if self._rounds > 1:
+            raise TangledError
+
+    def _run_loop(self, loop: Region) -> None:
+        header, symbols, varying = loop.header, self.symbols, self._varying[loop]
+        outside = {at: it for at, it in self._arrivals[header].items() if at not in loop.blocks}
+        state = self._merged(header, outside, loop.scope ^ loop.bit)
+        state.pop(FLAGS, None)
+        induction = Induction(symbols.named(("iteration", header), loop.scope))
+        own: dict[int, Location] = {}
+        for location, bits in varying.items():
+            if location in state:
+                start, form = (
+                    state[location][0],
+                    symbols.named(("header", header, location), loop.scope),
+                )
+                own[form.terms[0][0]] = location
+                is_narrow = bits == 32 and not start.terms
+                induction.starts[form.terms[0][0]] = (
+                    Form(signed(start.constant, 32)) if is_narrow else start
+                )
+                state[location] = form, bits
+        self.machine.note_stack_pointer(state)
+        self._entering[header], self.inductions[loop] = state, induction
+        self._run(loop)
+        latches = [it for at, it in self._arrivals[header].items() if at in loop.blocks]
+        self._note_changes(varying, state, latches)
+        if loop.loop and loop.loop.irreducible:
+            return
+        following = {
+            symbol: only_one(it[location][0] if location in it else None for it in latches)
+            for symbol, location in own.items()
+        }
+        find_counters(loop, induction, {k: v for k, v in following.items() if v}, symbols)
+        find_exits(loop, induction, self.tests, self.regions, symbols)
+        self._leave(loop, induction)
+
+    def _note_changes(self, varying: dict[Location, int], start: State, ends: list[State]) -> None:
+        for end in ends:
+            for location, (form, bits) in start.items() - end.items():
+                new_form, new_bits = end.get(location) or (None, bits)
+                is_new = location not in varying and new_form != form
+                if is_new or new_bits < varying.get(location, 0):
+                    varying[location] = new_bits
+                    self._is_settled = False
+
+    def _leave(self, loop: Region, induction: Induction) -> None:
+        """An outer loop may count on from where an inner one's counter has stopped."""
+        values = last_values(induction)
+        for block, to in loop.exits if values else ():
+            if block in induction.exit_blocks:
+                state = self._arrivals[to][block] = dict(self._arrivals[to][block])
+                state.pop(FLAGS, None)
+                for location in self._varying[loop].keys() & state.keys():
+                    form, bits = state[location]
+                    state[location] = self.symbols.substituted(form, values, loop.bit), bits
+
+    def _merged(self, block: int, arrivals: dict[int, State], scope: int) -> State:
+        first, *others = arrivals.values()
+        state = dict(first)
+        differing = {location for it in others for location, _ in first.items() - it.items()}
+        for location in differing:
+            values = [it.get(location) for it in arrivals.values()]
+            if location == FLAGS or None in values:
+                del state[location]
+                continue
+            forms = {at: it[location][0] for at, it in arrivals.items()}
+            form = only_one(forms.values())
+            if form is None:
+                form = self.symbols.named(("merge", block, location), scope)
+                self.merges[form.terms[0][0]] = forms
+            state[location] = form, min(it[location][1] for it in arrivals.values())
+        self.machine.note_stack_pointer(state)
+        return state
+
+    def _run_block(self, block: int, entering: State) -> None:
+        self._entering[block], state = entering, dict(entering)
+        scope = self.regions.owners[block].scope
+        for effect in self._changing[block]:
+            self.machine.run(effect, state, scope)
+        self._note_test(block, state, scope)
+        for successor in self.graph.successors[block]:
+            self._arrivals[successor][block] = state
+
+    def _note_test(self, block: int, state: State, scope: int) -> None:
+        self.tests.pop(block, None)
+        last = self.effects[block][-1] if self.effects[block] else None
+        if not (last and last.condition and len(self.graph.successors[block]) == 2):
+            return
+        flags = (
+            self.machine.result(last.test, last, state, scope) if last.test else state.get(FLAGS)
+        )
+        if isinstance(flags, Comparison) and (condition := flags.meaning(last.condition)):
+            otherwise, target = self.graph.successors[block]
+            self.tests[block] = Test(
+                condition, flags.bits, flags.left, flags.right, target, otherwise
+            )
+
+
+def _changing_integers(blocks: list[list[Effect]], general: Sequence[str]) -> list[list[Effect]]:
+    """Most arithmetic on vectors changes nothing that is followed."""
+    followed = {write.register for block in blocks for it in block for write in it.writes}
+    followed.difference_update(general)
+    return [
+        [it for it in block if it.writes or it.stores or it.is_call or followed & {*it.clobbers}]
+        for block in blocks
+    ]
