@@ -76,6 +76,10 @@ class Outline:
         return any(run.trace.recording.has_stacks for run in self.profile.runs)
 
     @cached_property
+    def has_work(self) -> bool:
+        return any(it and it.work for row in self.profile.rows for it in row.runs)
+
+    @cached_property
     def hot_path(self) -> set[int]:
         """From the heaviest function down to its heaviest loop; by elapsed time with threads."""
 

@@ -65,7 +65,13 @@ def _of_work_change(name: str, field: str) -> RowFigure:
 
 _beneath_tree = partial(RowFigure, terminal=None, terminal_compared=None, markdown=None, html=None)
 _for_people = partial(_beneath_tree, json=False, csv=False)
-_rate = partial(_beneath_tree, text=format_rate, sums_inner_loops=True, position=45)
+_rate = partial(
+    _beneath_tree,
+    shown=lambda it: it.has_work,
+    text=format_rate,
+    sums_inner_loops=True,
+    position=45,
+)
 
 WORK_FIGURES: tuple[RowFigure, ...] = (
     _beneath_tree(
@@ -97,7 +103,7 @@ WORK_FIGURES: tuple[RowFigure, ...] = (
         "work.gflops",
         "GFLOP/s",
         meaning="Per thread, with inner loops; ≥ leaves some of them out",
-        html="each",
+        html="none",
         work_table=InWorkTable(("GFLOP", "/s"), is_expected=True),
     ),
     _rate(
@@ -144,6 +150,7 @@ WORK_FIGURES: tuple[RowFigure, ...] = (
         meaning="What holds the loop back",
         kind="text",
         text=bound_text,
+        shown=lambda it: it.has_work,
         position=46,
         html="none",
         work_table=InWorkTable(abbreviations=SHORT_BOUNDS),

@@ -23,6 +23,7 @@ function showRun() {
   byId("timeline-section").hidden = byId("flame-section").hidden = !run;
   if (!run) return;
   roofline = new Roofline(table.rooflines[runChoice.selectedIndex], (row) => tree.choose(tree.rows[row]), reveal);
+  byId("roofline-run").textContent = table.runs.length > 1 ? ` in ${run.name}` : "";
   drawTimeline(run, reveal);
   new Flame(run, (row) => tree.rows[row]?.label ?? table.unfollowedName, (row) => tree.choose(tree.rows[row]));
   if (tree.chosen) showDetails(tree.chosen.id);
