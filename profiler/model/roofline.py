@@ -3,13 +3,13 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from profile_codelet.profiler.model.ceilings import Ceilings
+from profile_codelet.profiler.model.ceilings import Ceilings, LevelCeiling
 from profile_codelet.profiler.model.profile import Profile, Row, RowRun
 from profile_codelet.profiler.model.work import ArrayAccess, Work
 
 # Ceilings are measured with one simple kernel, which a loop may beat by a little. Far past one, the
 # loop is not under it: its vectors are of mixed widths, or its data lie nearer than they seem to.
-MOST_SHARE_OF_CEILING = 1.5
+MOST_SHARE_OF_CEILING = 1.6
 
 
 class Arithmetic(NamedTuple):
@@ -52,15 +52,15 @@ def loop_ceiling(profile: Profile, row: Row, run: int) -> LoopCeiling | None:
     work, limits = figures.work, []
     if work.gflops and (arithmetic := main_arithmetic(profile, row, run)):
         limits.append(_arithmetic_ceiling(ceilings, arithmetic, work.gflops))
+    is_serial = figures.threads <= 1 and ceilings.ranks_on_node == 1
+    levels = ceilings.levels_alone if is_serial and ceilings.levels_alone else ceilings.levels
     if work.gb_per_s:
-        nearest = ceilings.levels[0]
-        limits.append(LoopCeiling(nearest.name, 100 * work.gb_per_s / nearest.gb_per_s))
+        limits.append(LoopCeiling(levels[0].name, 100 * work.gb_per_s / levels[0].gb_per_s))
     if cpu_s := figures.inclusive_pct / 100 * profile.runs[run].cpu_s:
-        fetched_bytes = _fetched_bytes(ceilings, _counted_loops(profile, row, run))
-        for level, count in zip(ceilings.levels[1:], fetched_bytes[1:], strict=True):
-            share = count / cpu_s / 1e9 / level.gb_per_s
-            if 0 < share <= MOST_SHARE_OF_CEILING:
-                limits.append(LoopCeiling(level.name, 100 * share))
+        needed_s = _delivery_s(levels, _counted_loops(profile, row, run))
+        for level, seconds in zip(levels[1:], needed_s[1:], strict=True):
+            if 0 < seconds <= MOST_SHARE_OF_CEILING * cpu_s:
+                limits.append(LoopCeiling(level.name, 100 * seconds / cpu_s))
     return max(limits, key=lambda limit: limit.share_pct, default=None)
 
 
@@ -79,18 +79,22 @@ def _arithmetic_ceiling(ceilings: Ceilings, arithmetic: Arithmetic, gflops: floa
     return LoopCeiling(f"{width} peak", 100 * gflops / own_gflops)
 
 
-def _fetched_bytes(ceilings: Ceilings, loops: Iterator[tuple[Row, RowRun, Work]]) -> list[float]:
-    """For each level, what the arrays draw from it or through it."""
-    fetched = [0.0] * len(ceilings.levels)
+def _delivery_s(
+    levels: Sequence[LevelCeiling], loops: Iterator[tuple[Row, RowRun, Work]]
+) -> list[float]:
+    """For each level, the time that it needs for the lines which come from it or through it."""
+    seconds = [0.0] * len(levels)
     for _, figures, work in loops:
         own_part_bytes = (work.footprint_bytes or 0) / max(1, figures.threads)
         for array in work.body.arrays if work.body else ():
             held_bytes = own_part_bytes if array.reuse_bytes is None else array.reuse_bytes
-            for index, level in enumerate(ceilings.levels):
-                fetched[index] += (work.iterations or 0.0) * _least_moved_bytes(array)
+            moved_gb = (work.iterations or 0.0) * _least_moved_bytes(array) / 1e9
+            for index, level in enumerate(levels):
+                write_gb_per_s = level.write_gb_per_s or level.gb_per_s
+                seconds[index] += moved_gb / (write_gb_per_s if array.stores else level.gb_per_s)
                 if level.size_bytes is None or held_bytes <= level.size_bytes:
                     break
-    return fetched
+    return seconds
 
 
 def _least_moved_bytes(array: ArrayAccess) -> float:

@@ -90,16 +90,7 @@ def _check_body(body: LoopBody | None) -> None:
 
 def _check_ceilings(subject: Subject) -> None:
     _require(subject.clock_ghz is None or subject.clock_ghz > 0, "its clock stands still")
-    if (ceilings := subject.ceilings) is None:
-        return
-    _require(bool(ceilings.peaks and ceilings.levels), "a ceiling is missing")
-    *caches, memory = ceilings.levels
-    _require(
-        all(it.size_bytes for it in caches) and memory.size_bytes is None, "a level is missing"
-    )
-    rates = [ceilings.clock_ghz, ceilings.threads, *(peak.gflops for peak in ceilings.peaks)]
-    rates += [rate for level in ceilings.levels for rate in (level.gb_per_s, level.latency_ns)]
-    _require(min(rates) > 0, "a ceiling is zero")
+    _require(not subject.ceilings or subject.ceilings.is_sound, "its ceilings are impossible")
 
 
 def check_profile(profile: Profile) -> None:

@@ -12,6 +12,7 @@ from profile_codelet.profiler.analysis.rows import single_profile
 from profile_codelet.profiler.model.roofline import loop_ceiling
 from tests.support.traces import nest_trace, row_named
 from tests.support.work_profiles import (
+    CEILINGS,
     SEARCH,
     array,
     body,
@@ -112,3 +113,12 @@ def test_an_outer_loop_has_the_arithmetic_and_the_traffic_of_its_inner_loops():
     assert (outer["element_bits"], outer["ceiling"]) == (64, "memory")
     assert outer["ceiling_pct"] == approx(72)
     assert json_figures(solver_profile(ceilings=None))["Loop 0"]["work"]["ceiling_pct"] is None
+
+
+def test_stores_go_at_the_write_bandwidth_and_a_serial_loop_has_the_memory_to_itself():
+    *caches, memory = CEILINGS.levels
+    crowded = (*caches, replace(memory, gb_per_s=2.0))
+    alone = (*caches, replace(memory, write_gb_per_s=4.0))
+    ceilings = replace(CEILINGS, threads=8, levels=crowded, levels_alone=alone)
+    copy = json_figures(solver_profile(ceilings=ceilings))["Loop 4"]["work"]
+    assert (copy["ceiling"], copy["ceiling_pct"]) == ("memory", approx(80))
