@@ -21,6 +21,7 @@ from profile_codelet.profiler.system.cpu import cpu_quota, describe_cpu
 
 if TYPE_CHECKING:
     from profile_codelet.profiler.analysis.codemap.mapping import KnownCode
+    from profile_codelet.profiler.binary.binary import Binary
 
 __all__ = [
     "join_repeats",
@@ -62,8 +63,11 @@ def trace_of(
     capture: Capture, subject: Subject, with_source: bool = True, known: "KnownCode | None" = None
 ) -> Trace:
     from profile_codelet.profiler.analysis.codemap.mapping import map_code
+    from profile_codelet.profiler.analysis.work.measure import with_work
 
-    return Trace(subject, capture.recording, map_code(capture, with_source, known))
+    binaries: dict[int, Binary] = {}
+    trace = Trace(subject, capture.recording, map_code(capture, with_source, known, binaries))
+    return with_work(trace, capture.states, binaries) if capture.states else trace
 
 
 def postponed_trace(recording: Recording, subject: Subject) -> Trace:

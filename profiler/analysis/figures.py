@@ -8,10 +8,10 @@ from profile_codelet.profiler.analysis.balance import Balance
 from profile_codelet.profiler.analysis.calls import CallGraph
 from profile_codelet.profiler.analysis.tally import Tally, hits_by_thread, tally_by_code, total
 from profile_codelet.profiler.analysis.tree import Node, walk
+from profile_codelet.profiler.analysis.work.estimate import Z_95
+from profile_codelet.profiler.analysis.work.rows import RowWork
 from profile_codelet.profiler.model.profile import USER_CATEGORIES, RowRun, ThreadTime, Trace
 from profile_codelet.profiler.model.recording import EVENT_PREFIX, NO_THREAD, PAGE_FAULTS, Thread
-
-Z_95 = 1.959964
 
 
 class RunFigures:
@@ -33,6 +33,7 @@ class RunFigures:
         self.cpu_s = self.whole.cpu_s
         self._sampled_s = sum(sample.cpu_s for sample in trace.recording.samples if sample.hits)
         self._keys = _thread_keys(trace.recording.threads)
+        self._work = RowWork(trace, run, self.own, self.inclusive)
         self._balance = Balance(trace)
 
     def threads(self) -> tuple[ThreadTime, ...]:
@@ -74,6 +75,7 @@ class RunFigures:
             callees=graph.calls("callees", row) if graph else (),
             callers=graph.calls("callers", row) if graph else (),
             calling_loops=graph.calls("calling_loops", row) if graph else (),
+            work=self._work.of(node, root),
             page_faults=inclusive.amounts.get(PAGE_FAULTS),
             events=_events(inclusive),
         )

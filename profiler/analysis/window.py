@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from profile_codelet.profiler.model.errors import UserError
 from profile_codelet.profiler.model.profile import Trace
+from profile_codelet.profiler.model.work import WorkCount
 
 
 def cut_window(trace: Trace, start_s: float, end_s: float) -> Trace:
@@ -31,6 +32,7 @@ def cut_window(trace: Trace, start_s: float, end_s: float) -> Trace:
         started_unix_s=recording.started_unix_s + cut_s,
         delay_s=delay_s + cut_s,
         wall_s=wall_s,
+        work=inside.work and tuple(_in_window(it, (end - first) / slices) for it in inside.work),
         serial_s=recording.serial_s[first:end],
         threads=tuple(
             replace(thread, started_s=thread.started_s - cut_s, ended_s=thread.ended_s - cut_s)
@@ -40,3 +42,9 @@ def cut_window(trace: Trace, start_s: float, end_s: float) -> Trace:
     # A codelet's repetitions and counters were taken over the whole run.
     subject = replace(trace.subject, codelet=None)
     return replace(trace, subject=subject, recording=window, repeat_slices=(0,))
+
+
+def _in_window(count: WorkCount, share_of_run: float) -> WorkCount:
+    """A slice's part of a count rests on the slice's samples, even where the whole is exact."""
+    doubt = (1 - share_of_run) * (count.iterations or 0.0) ** 2 / max(1.0, count.hits)
+    return count._replace(variance=count.variance + doubt)

@@ -6,6 +6,7 @@ from typing import Literal, NamedTuple
 Bound = Literal[
     "core", "dependency", "branches", "calls", "cache", "memory", "memory_latency", "page_faults"
 ]
+TOO_FEW_SAMPLES = "too few samples"
 AccessPattern = Literal["contiguous", "strided", "indirect", "chase"]
 
 
@@ -59,6 +60,10 @@ class WorkCount(NamedTuple):
     bytes: float | None
     footprint_bytes: int | None  # With inner loops.
     unknown: str | None
+    own_s: float = 0.0  # The CPU time that all this accounts for: without inner loops,
+    cpu_s: float = 0.0  # and with them.
+    flops_doubt: float = 0.0  # How far off branches on data may make these two.
+    bytes_doubt: float = 0.0
     # Only in the first slice that has one, as it stands for the whole run.
     body: LoopBody | None = None
 

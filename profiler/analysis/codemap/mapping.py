@@ -37,16 +37,22 @@ KnownCode = dict[tuple[str, tuple[int, ...]], AnalysedCode]
 
 
 @without_cycle_collection()
-def map_code(capture: Capture, with_source: bool = True, known: KnownCode | None = None) -> CodeMap:
+def map_code(
+    capture: Capture,
+    with_source: bool = True,
+    known: KnownCode | None = None,
+    binaries: dict[int, Binary] | None = None,
+) -> CodeMap:
     """Analyses only the functions that frames lie in. A bad module costs only its own detail.
 
-    Those in `known` are not analysed again, and the others are added to it.
+    Those in `known` are not analysed again, and the others are added to it. `binaries` gets
+    each module that could be read.
     """
     recording = capture.recording
     offsets: dict[int, set[int]] = defaultdict(set)
     for frame in recording.frames:
         offsets[frame.module].add(frame.offset)
-    mapper = _Mapper(capture, {} if known is None else known)
+    mapper = _Mapper(capture, {} if known is None else known, {} if binaries is None else binaries)
     placed = [
         mapper.place(module, sorted(offsets[module])) for module in range(len(recording.modules))
     ]
@@ -83,10 +89,10 @@ def _least_listed_share(function: Function, hits: int) -> float:
 
 
 class _Mapper:
-    def __init__(self, capture: Capture, known: KnownCode) -> None:
+    def __init__(self, capture: Capture, known: KnownCode, binaries: dict[int, Binary]) -> None:
         self._capture, self._known = capture, known
         self._modules = capture.recording.modules
-        self._binaries: dict[int, Binary] = {}
+        self._binaries = binaries
         self._failures: list[str] = []
         self._next_jit_ids: dict[str, int] = {}
         self.functions: list[SampledFunction] = []

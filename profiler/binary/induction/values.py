@@ -42,6 +42,7 @@ class FunctionValues:
     ) -> None:
         self.graph, self.regions, self.convention = graph, Regions(graph, loops), isa.convention
         self.effects = [list(isa.effects(block)) for block in code]
+        self.calling_blocks = {n for n, it in enumerate(self.effects) if any(e.is_call for e in it)}
         destroyed = destroyed_by_calls(self.effects, graph.successors, isa.convention)
         self.machine = SymbolicMachine(isa.convention, destroyed)
         self.symbols = self.machine.symbols

@@ -8,6 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from profile_codelet.profiler.model.recording import COMPILER, Capture, Recording
+from profile_codelet.profiler.model.states import Site
 from profile_codelet.profiler.objfile.unwind_rules import UnwindRow
 from profile_codelet.profiler.runtimes.numba import notes
 from profile_codelet.profiler.runtimes.numba.agent.profile_codelet_agent import (
@@ -104,10 +105,26 @@ class NumbaRuntime:
         chosen = {function: catalogue.representative(function) for function in located.values()}
         added = catalogue.modules(chosen.values(), self._journals.sources)
         indices = {key: index for index, key in enumerate(added, len(recording.modules))}
-        moves = {}
-        for index, function in located.items():
-            distance = recording.frames[index].offset - function.address
-            moves[index] = indices[module_key(chosen[function])], chosen[function].offset + distance
+
+        def moved(function: JitFunction, address: int) -> Site | None:
+            copy = chosen.get(function) or catalogue.representative(function)
+            module = indices.get(module_key(copy))
+            return (
+                None if module is None else Site(module, copy.offset + address - function.address)
+            )
+
+        moves = {
+            index: site
+            for index, function in located.items()
+            if (site := moved(function, recording.frames[index].offset))
+        }
+        if states := capture.states:
+            sites = list(states.sites)
+            for index, site in enumerate(sites):
+                pid = recording.modules[site.module].pid if site else None
+                if site and pid is not None and (function := self._function_at(pid, site.offset)):
+                    sites[index] = moved(function, site.offset)
+            states = replace(states, sites=tuple(sites))
         recording = replace(
             recording,
             modules=(*recording.modules, *(module for module, _ in added.values())),
@@ -115,21 +132,23 @@ class NumbaRuntime:
         )
         recording = _with_llvm_as_compiler(recording)
         images = {indices[key]: image for key, (_, image) in added.items()}
-        return Capture(move_frames(recording, moves), {**capture.images, **images})
+        return Capture(move_frames(recording, moves), {**capture.images, **images}, states)
 
     def _object_at(self, pid: int, address: int) -> JitObject | None:
         candidates = [*self._journals.loaded(pid), self._outside.loaded.get(pid)]
         found = (loaded.object_at(address) for loaded in candidates if loaded is not None)
         return next(filter(None, found), None)
 
+    def _function_at(self, pid: int, address: int) -> JitFunction | None:
+        loaded = self._object_at(pid, address)
+        return loaded.function_at(address) if loaded else None
+
     def _locate(self, recording: Recording) -> dict[int, JitFunction]:
         """The function of each frame that lies in known JIT code."""
         self._journals.refresh()
         located = {}
         for index, pid in _anonymous_frames(recording):
-            address = recording.frames[index].offset
-            loaded = self._object_at(pid, address)
-            if function := loaded and loaded.function_at(address):
+            if function := self._function_at(pid, recording.frames[index].offset):
                 located[index] = function
         return located
 

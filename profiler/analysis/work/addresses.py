@@ -1,0 +1,122 @@
+"""Sorts a loop's memory accesses into arrays, by the forms of their addresses."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+
+from profile_codelet.profiler.binary.induction.counters import advance
+from profile_codelet.profiler.binary.induction.forms import ZERO, Form, Symbols, operands_of
+from profile_codelet.profiler.binary.induction.regions import Region
+from profile_codelet.profiler.binary.induction.values import FunctionValues
+from profile_codelet.profiler.isa.effects import MemoryUse
+
+_NEAR_BYTES = 256
+_LEAST_FREQUENCY = 0.02
+
+
+@dataclass
+class Access:
+    instruction: int
+    address: Form | None
+    use: MemoryUse
+    frequency: float
+
+
+@dataclass
+class AccessGroup:
+    """Neighbours that move together by `stride`, or without one, accesses from one base."""
+
+    stride: Form | None
+    is_chase: bool = False
+    accesses: list[Access] = field(default_factory=list)
+
+
+def access_groups(
+    values: FunctionValues, loop: Region, frequencies: Mapping[int, float]
+) -> list[AccessGroup]:
+    """Those whose address never changes in the loop are left out."""
+    induction, symbols = values.inductions[loop], values.symbols
+    regular: defaultdict[tuple[Form, Form], list[Access]] = defaultdict(list)
+    irregular: dict[object, AccessGroup] = {}
+    for access in _accesses(values, loop, frequencies):
+        address = access.address
+        stride = address and advance(address, loop, induction, symbols)
+        if address and stride:
+            if stride != ZERO:
+                regular[Form(0, address.terms), stride].append(access)
+            continue
+        terms = address.terms if address else ()
+        base = tuple(it for it in terms if not symbols.scopes[it[0]] & loop.bit)
+        is_chase = not induction.exits and _is_carried(address or ZERO, loop, values)
+        group = irregular.setdefault(
+            base or terms or access.instruction, AccessGroup(None, is_chase)
+        )
+        group.accesses.append(access)
+    groups = list(irregular.values())
+    for (_, stride), accesses in regular.items():
+        last, reach = None, max(_NEAR_BYTES, abs(stride.constant))
+        for access in sorted(accesses, key=offset_of):
+            if last is None or offset_of(access) - last > reach:
+                groups.append(AccessGroup(stride))
+            groups[-1].accesses.append(access)
+            last = offset_of(access)
+    return groups
+
+
+def offset_of(access: Access) -> int:
+    return access.address.constant if access.address else 0
+
+
+def outer_strides(
+    address: Form, loop: Region, values: FunctionValues
+) -> Iterator[tuple[Region, Form]]:
+    """How far the loop's first access moves in an iteration of each loop around it."""
+    while loop.parent and loop.parent.loop:
+        first = values.symbols.substituted(address, values.inductions[loop].starts, loop.bit)
+        address, loop = _without_wrapping(first, values.symbols), loop.parent
+        if (stride := advance(address, loop, values.inductions[loop], values.symbols)) is None:
+            return
+        yield loop, stride
+
+
+def _accesses(
+    values: FunctionValues, loop: Region, frequencies: Mapping[int, float]
+) -> Iterator[Access]:
+    for block in loop.own_blocks():
+        if (frequency := frequencies.get(block, 0.0)) < _LEAST_FREQUENCY:
+            continue
+        for effect, state in values.states(block):
+            if (use := effect.memory) and (use.address is not None or use.lanes > 1):
+                address = values.machine.form(use.address, 64, state)
+                if address is None or values.symbols.scope_of([address]) & loop.bit:
+                    address = address and _without_wrapping(address, values.symbols)
+                    yield Access(effect.address, address, use, frequency)
+
+
+def _without_wrapping(form: Form, symbols: Symbols) -> Form:
+    """Python adds an array's length to an index that is negative, which in a loop it seldom is."""
+    for symbol, coefficient in form.terms:
+        definition, plain = symbols.definitions[symbol], None
+        kind = definition[0]
+        if kind == "select" and definition[4] == ZERO and definition[2] in ("s", "lt", "ns", "ge"):
+            plain = _without_wrapping(definition[6 if definition[2] in ("s", "lt") else 5], symbols)
+        elif kind == "sar" and definition[3] == Form(definition[1] - 1):
+            plain = ZERO
+        elif kind in ("and", "mul"):
+            operands = [_without_wrapping(it, symbols) for it in operands_of(definition)]
+            plain = ZERO if ZERO in operands else symbols.computed((*definition[:2], *operands))
+        if plain is not None:
+            form = form.plus(plain - Form(0, ((symbol, 1),)), coefficient)
+    return form
+
+
+def _is_carried(form: Form, loop: Region, values: FunctionValues) -> bool:
+    """Whether it depends on what the last iteration left, other than a counter."""
+    induction = values.inductions[loop]
+    return any(
+        (symbol in induction.starts and symbol not in induction.counters)
+        or any(
+            _is_carried(it, loop, values) for it in operands_of(values.symbols.definitions[symbol])
+        )
+        for symbol in form.symbols
+    )

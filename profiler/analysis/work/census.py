@@ -1,0 +1,171 @@
+"""Counts the iterations of a loop from its own positions.
+
+An entry that outlasts several samples is never missed, so it is counted from end to end, whatever
+kept it waiting. Shorter entries are counted as their time times the rate.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from profile_codelet.profiler.analysis.work.estimate import Estimate, summed
+from profile_codelet.profiler.analysis.work.pairs import (
+    Step,
+    measure_rate,
+    running_s,
+    spans_of,
+    steps_of,
+)
+from profile_codelet.profiler.analysis.work.positions import Position
+
+_SAMPLES_OF_A_LONG_ENTRY = 4
+_SIZES_PER_GROUP_BITS = 2
+# How far the rate of entries of other sizes may be off: an outer loop's iterations grow with them.
+_OTHER_SIZE_BIAS, _OTHER_OUTER_SIZE_BIAS = 0.4, 1.5
+_TIMING_BIAS, _COUNTING_BIAS = 0.02, 0.002
+_LONGEST_END_GAPS = 12  # An entry's end that seems farther off than this many gaps is a misreading.
+
+
+class Stretch(NamedTuple):
+    """The iterations that a position stands for. They lie from `first` to `last` after its own."""
+
+    position: Position
+    iterations: float
+    first: int
+    last: int
+
+
+class Census(NamedTuple):
+    """Of the kept samples."""
+
+    iterations: Estimate
+    stretches: list[Stretch]
+    entries: int | None  # Where all were seen to begin.
+
+
+class Circumstances(NamedTuple):
+    leaves_early: bool
+    has_calls: bool
+    has_loops: bool
+    visible_share: Estimate  # Of its time on the CPU, that which is not in page faults.
+
+
+def take_census(positions: Sequence[Position], loop: Circumstances) -> Census | None:
+    known = [position for position in positions if position.is_known]
+    unread = {it.sighting.sample for it in positions if not it.is_known}
+    steps, spans = steps_of(known, unread, loop.has_calls), spans_of(known)
+    groups: defaultdict[int, list[int]] = defaultdict(list)
+    for index, position in enumerate(known):
+        groups[(position.trips or 0).bit_length() // _SIZES_PER_GROUP_BITS].append(index)
+    rates = {
+        size: measure_rate([steps[n] for n in it], [spans[n] for n in it], loop.leaves_early)
+        for size, it in groups.items()
+    }
+    measured = {size: rate for size, rate in rates.items() if rate}
+    if not measured and len(groups) > 1 and (rate := measure_rate(steps, spans, loop.leaves_early)):
+        measured = dict.fromkeys(groups, rate)
+    if not measured:
+        return None
+    counter = _Counter(known, steps, loop)
+    for size, indices in groups.items():
+        nearest = min(measured, key=lambda other: abs(other - size))
+        rate, long = measured[nearest], []
+        if nearest != size:
+            bias = _OTHER_OUTER_SIZE_BIAS if loop.has_loops else _OTHER_SIZE_BIAS
+            rate = rate._replace(bias=rate.bias + bias)
+        else:
+            mean_s = sum(known[n].sighting.state.weight_s for n in indices) / len(indices)
+            least = _SAMPLES_OF_A_LONG_ENTRY * mean_s * rate.value / loop.visible_share.value
+            long = [n for n in indices if spans[n][1] >= least]
+        counter.count_through(long, rate)
+        counter.count_by_time(sorted({*indices}.difference(long)), spans, rate)
+    return counter.census(sum(it.sighting.state.weight_s for it in positions))
+
+
+class _Counter:
+    def __init__(self, known: list[Position], steps: list[Step], loop: Circumstances) -> None:
+        self._known, self._steps, self._loop = known, steps, loop
+        self._stretches: list[Stretch] = []
+        self._parts: list[Estimate] = []
+        self._timed_s = 0.0
+        self._entries: int | None = 0
+
+    def census(self, all_s: float) -> Census:
+        """Samples whose position can't be read add to the short entries, if there are any."""
+        total = summed(self._parts)
+        covered_s = sum(step.weight_s for step in self._steps)
+        missed = max(0.0, all_s / covered_s - 1) * self._timed_s / covered_s
+        total = total.times(Estimate(1 + missed, 0.0, missed / (1 + missed) / 4))
+        self._stretches.sort(key=lambda it: it.position.sighting.sample)
+        return Census(total, self._stretches, self._entries)
+
+    def count_by_time(
+        self, indices: Sequence[int], spans: Sequence[tuple[int, int]], rate: Estimate
+    ) -> None:
+        if not indices:
+            return
+        rate = rate.over(self._loop.visible_share)
+        total = variance = 0.0
+        for index in indices:
+            position, weight_s = self._known[index], self._steps[index].weight_s
+            iterations = rate.value * running_s(weight_s)
+            total, self._timed_s = total + iterations, self._timed_s + weight_s
+            # An entry as long as a timer's period is hit with little left to chance.
+            samples_per_entry = spans[index][1] / iterations
+            variance += iterations**2 * max(0.3, 1 - samples_per_entry / 2)
+            ends = (
+                (-position.done, position.left - 1)
+                if position.done is not None and position.left
+                else (0, 0)
+            )
+            self._stretches.append(Stretch(position, iterations, *ends))
+        self._entries = None
+        self._parts.append(
+            Estimate(total, rate.variance + variance / total**2, rate.bias + _TIMING_BIAS)
+        )
+
+    def count_through(self, indices: Sequence[int], rate: Estimate) -> None:
+        total = variance = 0.0
+        for index in indices:
+            position, step = self._known[index], self._steps[index]
+            usual = rate.value * position.sighting.state.weight_s / self._loop.visible_share.value
+            before = after = 0.0
+            if index == 0 or self._steps[index - 1].progress is None:
+                before, doubt = self._end(index, usual, is_start=True)
+                variance += doubt
+            if step.progress is None:
+                after, doubt = self._end(index, usual, is_start=False)
+                variance += doubt
+            else:
+                after = step.progress
+            total += before + after
+            last = min(round(after), position.left or 1 << 62) - 1
+            first = -min(round(before), 1 << 62 if position.done is None else position.done)
+            self._stretches.append(Stretch(position, before + after, first, max(first, last)))
+        if total > 0:
+            self._parts.append(Estimate(total, variance / total**2, _COUNTING_BIAS))
+
+    def _end(self, index: int, usual: float, is_start: bool) -> tuple[float, float]:
+        """The iterations beyond an entry's first or last sample, and their variance."""
+        position = self._known[index]
+        kept, sample = position.sighting.kept, position.sighting.sample
+        burst = kept.bursts[kept.burst_numbers[sample]]
+        if is_start:
+            is_seen, distance = kept.follows(sample) or burst.is_first, position.done
+            if self._entries is not None:
+                self._entries = self._entries + 1 if is_seen or kept.share == 1 else None
+        else:
+            is_seen = kept.follows(sample + 1) or burst.is_last
+            distance = None if self._loop.leaves_early else position.left
+        nearby = max([usual, *self._progress_near(index, is_start)])
+        if is_seen and distance is not None and distance <= _LONGEST_END_GAPS * nearby + 2:
+            return distance, 0.0
+        # An end that is read counts whole iterations, so this one counts half of the present one.
+        guess = usual / 2 + (-0.5 if is_start else 0.5)
+        return guess, usual**2 / 3 + 1 / 12
+
+    def _progress_near(self, index: int, is_start: bool) -> Iterator[int]:
+        near = (
+            self._steps[index : index + 3] if is_start else self._steps[max(0, index - 3) : index]
+        )
+        return (step.progress for step in near if step.progress)

@@ -1,0 +1,296 @@
+"""How often each block and inner loop runs in one iteration of a region.
+
+Trials decide the branches on counters and sizes. For those on data there is only the time that
+each side took, which gives a rough probability and wide limits.
+"""
+
+import math
+from collections import defaultdict
+from collections.abc import Mapping, Sequence, Set
+from typing import NamedTuple
+
+from profile_codelet.profiler.analysis.work.trials import Outcome, usual_exits
+from profile_codelet.profiler.binary.induction.forms import Form, operands_of
+from profile_codelet.profiler.binary.induction.regions import LEAVE, Region
+from profile_codelet.profiler.binary.induction.values import FunctionValues
+
+# An instruction on one side of a branch may take this many times the mean's time, or that much less.
+_COST_RATIO = 2.5
+_UNSEEN_SAMPLES = 3  # So many may be due, and yet none come.
+_ROUNDS = 8
+_LEAST_DECIDED_SHARE = 0.25
+
+
+class Evidence(NamedTuple):
+    """By block. A block's first instruction is not `own`: its samples are the branch's before it."""
+
+    own: Mapping[int, float]
+    calling: Mapping[int, float]  # Samples in what it calls.
+    nested: Mapping[Region, float]  # Samples in each loop, with its inner loops and callees.
+    skipped: Mapping[
+        Region, float
+    ]  # An estimate of how often a loop's test lets it not even start.
+    varying: Set[Region]  # The loops whose samples show several trips.
+
+
+class Chance(NamedTuple):
+    likely: float
+    least: float
+    most: float
+
+
+_CERTAIN = Chance(1.0, 1.0, 1.0)
+
+
+class Frequencies:
+    """`trips` is that of the region, for the blocks that its last iteration does not reach."""
+
+    def __init__(
+        self,
+        values: FunctionValues,
+        region: Region,
+        outcomes: Sequence[Outcome],
+        evidence: Evidence,
+        trips: float | None,
+    ) -> None:
+        self._values, self._region, self._evidence = values, region, evidence
+        self._chances: dict[int, dict[int, Chance]] = {}
+        self.on_data: list[int] = []
+        """The nodes whose way on was taken from their samples."""
+        self._dominated = _dominated(region)
+        ways = {node: self._usual_ways(node) for node in region.order}
+        self._sides = {
+            node: {to: self._side(node, to) for to in it}
+            for node, it in ways.items()
+            if len(it) > 1
+        }
+        self._cold_loops = self._fewest_unsampled_loops(ways)
+        for node, following in ways.items():
+            chances = dict.fromkeys(following, _CERTAIN)
+            if len(following) > 1:
+                chances = self._from_trials(node, outcomes) or self._from_guard(node) or {}
+            if following and not chances:
+                self.on_data.append(node)
+                chances = dict.fromkeys(following, Chance(1 / len(following), 0.0, 1.0))
+            self._chances[node] = self._with_exit(node, chances, trips)
+        self.of = self._spread()
+        if self.on_data:
+            self._fit_to_time()
+
+    def runs(self, node: int) -> Chance:
+        return self.limits({node: 1})
+
+    def limits(self, amounts: Mapping[int, int]) -> Chance:
+        """Of the sum of the nodes' amounts in one iteration."""
+        likely = sum(amount * self.of.get(node, 0.0) for node, amount in amounts.items())
+        least: defaultdict[int, float] = defaultdict(float)
+        most: defaultdict[int, float] = defaultdict(float)
+        for node in reversed(self._region.order):
+            own, chances = amounts.get(node, 0), self._chances[node]
+            if own or not most.keys().isdisjoint(chances):
+                least[node] = own + _extreme(chances, least, is_most=False)
+                most[node] = own + _extreme(chances, most, is_most=True)
+        first = self._region.order[0]
+        return Chance(likely, min(likely, least[first]), max(likely, most[first]))
+
+    def is_unpredictable(self, node: int) -> bool:
+        return node in self.on_data and all(it.likely < 0.95 for it in self._chances[node].values())
+
+    def _usual_ways(self, node: int) -> list[int]:
+        values, region = self._values, self._region
+        if child := region.children.get(node):
+            blocks = [to for _, to in usual_exits(values, child)]
+        else:
+            blocks = [to for to in values.graph.successors[node] if to not in values.regions.doomed]
+        nodes = dict.fromkeys(values.regions.node(region, to) for to in blocks)
+        return [to for to in nodes if to != LEAVE or not region.loop]
+
+    def _with_exit(
+        self, node: int, chances: dict[int, Chance], trips: float | None
+    ) -> dict[int, Chance]:
+        induction = self._values.inductions.get(self._region)
+        if not (trips and induction and node in induction.exit_blocks):
+            return chances
+        return {to: Chance(*(it * (1 - 1 / trips) for it in each)) for to, each in chances.items()}
+
+    def _side(self, node: int, to: int) -> list[int]:
+        """The nodes that only this edge leads to."""
+        is_only_way = to >= 0 and self._dominated[to].sources == {node}
+        return self._dominated[to].nodes if is_only_way else []
+
+    def _deep_samples(self, nodes: Sequence[int]) -> float:
+        children, evidence = self._region.children, self._evidence
+        return sum(
+            evidence.nested.get(children[it], 0) if it in children else evidence.calling.get(it, 0)
+            for it in nodes
+        )
+
+    def _own_samples(self, nodes: Sequence[int]) -> float:
+        return sum(self._evidence.own.get(it, 0) for it in nodes if it not in self._region.children)
+
+    def _from_trials(self, node: int, outcomes: Sequence[Outcome]) -> dict[int, Chance] | None:
+        weights = dict.fromkeys(self._sides[node], 0.0)
+        reached = 0.0
+        for outcome in outcomes:
+            reached += (weight := outcome.trial.weight * outcome.shares.get(node, 0.0))
+            if node in outcome.decided:
+                weights[outcome.decided[node]] += weight
+        if not (total := sum(weights.values())) or total < _LEAST_DECIDED_SHARE * reached:
+            return None
+        chances = {to: Chance(*[weight / total] * 3) for to, weight in weights.items()}
+        for to, side in self._sides[node].items():
+            # A side that has samples does run, if too seldom for a trial to meet it.
+            if not weights[to] and self._own_samples(side) + self._deep_samples(side):
+                rare = 1 / (1 + len(outcomes))
+                chances = {n: it._replace(least=it.least * (1 - rare)) for n, it in chances.items()}
+                chances[to] = Chance(0.0, 0.0, rare)
+        return chances
+
+    def _from_guard(self, node: int) -> dict[int, Chance] | None:
+        """For a branch of which only one side has samples, where there is reason to believe them."""
+        sides = self._sides.get(node, {})
+        seen = {to: self._own_samples(it) + self._deep_samples(it) for to, it in sides.items()}
+        taken = [to for to, samples in seen.items() if samples]
+        if len(taken) != 1:
+            return None
+        to, test = taken[0], self._values.tests.get(node)
+        forms = (test.left, test.right) if test else ()
+        deep, doubt = self._deep_samples(sides[to]), None
+        if (
+            test
+            and self._region.loop
+            and not self._values.symbols.scope_of(forms) & self._region.bit
+        ):
+            doubt = 0.0 if seen[to] >= _UNSEEN_SAMPLES else None
+        elif deep and all(self._cold_loops[it] > self._cold_loops[to] for it in sides if it != to):
+            doubt = _UNSEEN_SAMPLES / (_UNSEEN_SAMPLES + deep)
+        elif deep and test:
+            doubt = self._doubt_of_size_test(forms, sides[to])
+        if doubt is None:
+            return None
+        return dict.fromkeys(sides, Chance(0.0, 0.0, doubt)) | {to: Chance(1.0, 1 - doubt, 1.0)}
+
+    def _doubt_of_size_test(self, forms: Sequence[Form], side: Sequence[int]) -> float | None:
+        """A test of nothing but the length of a loop behind it spares the loop an empty entry."""
+        tested = self._leaves(forms)
+        for child in filter(None, map(self._region.children.get, side)):
+            for loop in child.walk():
+                sizes = [it.first_distance for it in self._values.inductions[loop].exits]
+                if self._evidence.nested.get(loop) and tested <= self._leaves(sizes):
+                    return self._evidence.skipped.get(loop, 0.0)
+        return None
+
+    def _leaves(self, forms: Sequence[Form]) -> set[int]:
+        leaves: set[int] = set()
+        seen: set[int] = set()
+        pending = [symbol for form in forms for symbol in form.symbols]
+        while pending:
+            if (symbol := pending.pop()) not in seen:
+                seen.add(symbol)
+                parts = operands_of(self._values.symbols.definitions[symbol])
+                parts = parts or tuple(self._values.merges.get(symbol, {}).values())
+                pending += (it for part in parts for it in part.symbols)
+                leaves.update(() if parts else [symbol])
+        return leaves
+
+    def _fewest_unsampled_loops(self, ways: Mapping[int, list[int]]) -> defaultdict[int, int]:
+        """On any way from each node to the region's end."""
+        fewest: defaultdict[int, int] = defaultdict(int)
+        for node in reversed(self._region.order):
+            is_cold = node in self._region.children and not self._deep_samples([node])
+            fewest[node] = is_cold + min((fewest[to] for to in ways[node]), default=0)
+        return fewest
+
+    def _spread(self) -> dict[int, float]:
+        frequencies = {self._region.order[0]: 1.0}
+        for node in self._region.order:
+            if frequency := frequencies.get(node):
+                for to, chance in self._chances[node].items():
+                    frequencies[to] = frequencies.get(to, 0.0) + frequency * chance.likely
+        return frequencies
+
+    def _fit_to_time(self) -> None:
+        """Moves the chances until each side's share of the instructions is that of the samples."""
+        blocks = self._region.own_blocks()
+        sizes = {block: max(0, len(self._values.effects[block]) - 1) for block in blocks}
+        samples = self._own_samples(blocks)
+        found = {
+            (node, to): (self._own_samples(side), self._deep_samples(side) > 0)
+            for node in self.on_data
+            for to, side in self._sides[node].items()
+        }
+        for is_last in [False] * _ROUNDS + [True]:
+            run = {block: size * self.of.get(block, 0.0) for block, size in sizes.items()}
+            density = samples / (sum(run.values()) or 1.0)
+            for node in self.on_data:
+                fitted = {}
+                for to, side in self._sides[node].items():
+                    due = density * sum(run.get(it, 0.0) for it in side)
+                    fitted[to] = _fitted(self._chances[node][to].likely, due, *found[node, to])
+                self._chances[node] = _normalised(fitted)
+            if not is_last:
+                self.of = self._spread()
+        self.of = self._spread()
+
+
+def _fitted(chance: float, due: float, seen: float, has_deep_samples: bool) -> Chance:
+    """`due` samples would fall on a side at this chance, and `seen` did."""
+    if not due or not chance:
+        return Chance(chance, 0.0, 1.0)
+    seen += has_deep_samples and not seen
+    scatter = 2 * math.sqrt(seen)
+    least = max(0.0, seen - scatter) / _COST_RATIO
+    most = (seen + scatter + _UNSEEN_SAMPLES) * _COST_RATIO
+    likely = max(1e-6, chance * (seen + 0.2) / (due + 0.2))
+    return Chance(likely, min(0.9, chance * least / due), min(1.0, chance * most / due))
+
+
+def _normalised(chances: dict[int, Chance]) -> dict[int, Chance]:
+    total = sum(it.likely for it in chances.values())
+    least, most = sum(it.least for it in chances.values()), sum(it.most for it in chances.values())
+    result = {}
+    for to, it in chances.items():
+        likely = it.likely / total
+        low, high = max(it.least, 1 - most + it.most), min(it.most, 1 - least + it.least)
+        result[to] = Chance(likely, min(likely, low), max(likely, high))
+    return result
+
+
+def _extreme(
+    chances: Mapping[int, Chance], onward: defaultdict[int, float], is_most: bool
+) -> float:
+    """Each way gets its least chance, and what is left goes to the best or the worst ones."""
+    if len(chances) == 1:
+        ((to, chance),) = chances.items()
+        return chance.likely * onward[to]
+    spare = sum(it.likely - it.least for it in chances.values())
+    total = 0.0
+    for to in sorted(chances, key=onward.__getitem__, reverse=is_most):
+        more = min(spare, chances[to].most - chances[to].least)
+        total, spare = total + (chances[to].least + more) * onward[to], spare - more
+    return total
+
+
+class _Dominance(NamedTuple):
+    sources: set[int]
+    nodes: list[int]  # Those that every way to passes this one, itself included.
+
+
+def _dominated(region: Region) -> dict[int, _Dominance]:
+    result = {node: _Dominance(set(), [node]) for node in region.order}
+    ranks = {node: rank for rank, node in enumerate(region.order)}
+    above: dict[int, int] = {}
+    for node in region.order:
+        for to in region.successors[node]:
+            if to >= 0 and ranks[to] > ranks[node]:
+                result[to].sources.add(node)
+                first, second = above.get(to, node), node
+                while first != second:
+                    if ranks[first] > ranks[second]:
+                        first = above[first]
+                    else:
+                        second = above[second]
+                above[to] = first
+    for node in reversed(region.order[1:]):
+        result[above[node]].nodes.extend(result[node].nodes)
+    return result

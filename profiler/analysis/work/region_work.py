@@ -1,0 +1,209 @@
+"""Gathers the evidence on one loop, or on a function outside its loops."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from functools import cached_property
+
+from profile_codelet.profiler.analysis.work.census import Circumstances, Stretch, take_census
+from profile_codelet.profiler.analysis.work.count import BySlice, Count, whole_run_count
+from profile_codelet.profiler.analysis.work.estimate import Estimate, ratio_of_sums
+from profile_codelet.profiler.analysis.work.frequencies import Chance, Evidence, Frequencies
+from profile_codelet.profiler.analysis.work.positions import Position
+from profile_codelet.profiler.analysis.work.times import FunctionTimes
+from profile_codelet.profiler.analysis.work.trials import (
+    Outcome,
+    Trials,
+    trials_from_outside,
+    trials_from_samples,
+)
+from profile_codelet.profiler.analysis.work.trips import runs_to_its_end, sampled_trips
+from profile_codelet.profiler.binary.induction.regions import Region
+from profile_codelet.profiler.binary.induction.values import FunctionValues
+
+_FIRST_TRIALS, _MOST_TRIALS, _MOST_TRIAL_BLOCKS = 10, 200, 3000
+_TRIALS_PER_SAMPLE = 2
+_MOSTLY = 0.9
+_FEWEST_TO_OVERRULE_TRIALS = 20
+
+
+class RegionWork:
+    """`outer` is complete before this is made. `count` is settled later, with the whole function."""
+
+    def __init__(
+        self,
+        values: FunctionValues,
+        region: Region,
+        outer: "RegionWork | None",
+        positions: Sequence[Position],
+        evidence: Evidence,
+        times: FunctionTimes,
+    ) -> None:
+        self.values, self.region, self.outer = values, region, outer
+        self.positions, self._evidence, self._times = positions, evidence, times
+        self.induction = values.inductions.get(region)
+        self.ends_on_data = self.induction is not None and (
+            not self.induction.exits or (self.induction.leaves_early and not runs_to_its_end(positions))
+        )  # fmt: skip
+        self._census = take_census(positions, self._circumstances()) if region.loop else None
+        self.direct = self._census and whole_run_count(
+            self._census, positions, times.inclusive(region), times.run.whole
+        )
+        self.count: Count | None = self.direct
+        self._sampled_trips = self._trips_from_samples() if region.loop else None
+        self._tried_trips = self._trips_from_trials()
+        self.trips = self._better_trips()
+        self.is_even = False
+        """Whether its trials are spread over its iterations, and not over its time."""
+        self._trials = self._choose_trials()
+        self.outcomes = self._run_trials(self._trials)
+
+    @cached_property
+    def frequencies(self) -> Frequencies:
+        trips = self.trips.value if self.trips else None
+        return Frequencies(self.values, self.region, self.outcomes, self._evidence, trips)
+
+    @cached_property
+    def entries(self) -> Chance:
+        """Of this loop, in one iteration of the region around it."""
+        assert self.outer
+        return self.outer.frequencies.runs(self.region.header)
+
+    @cached_property
+    def trips_by_slice(self) -> BySlice:
+        """Empty where they don't vary."""
+        inverses: defaultdict[int, list[float]] = defaultdict(list)
+        if len({it.trips for it in self.positions} - {None}) > 1:
+            for position in self.positions:
+                if trips := position.trips:
+                    sighting = position.sighting
+                    inverses[sighting.kept.slices[sighting.sample]].append(1 / trips)
+        return {index: len(each) / sum(each) for index, each in inverses.items()}
+
+    def _circumstances(self) -> Circumstances:
+        sampled_s = sum(it.sighting.state.weight_s for it in self.positions)
+        share = self.positions[0].sighting.kept.share if self.positions else 1.0
+        return Circumstances(
+            leaves_early=self.ends_on_data,
+            has_calls=not self.values.calling_blocks.isdisjoint(self.region.blocks),
+            has_loops=bool(self.region.children),
+            visible_share=self._times.visible_share(self.region, sampled_s / share),
+        )
+
+    def _trips_from_samples(self) -> Estimate | None:
+        census, induction = self._census, self.induction
+        assert induction
+        is_readable = induction.exits and not self.ends_on_data
+        if (
+            census
+            and census.entries
+            and not (is_readable and any(it.trips for it in self.positions))
+        ):
+            return census.iterations.over(Estimate(census.entries))
+        if not is_readable:
+            return None
+        if census is None:
+            return sampled_trips(
+                self.positions, [it.sighting.state.weight_s for it in self.positions]
+            )
+        positions, weights = zip(
+            *((it.position, max(0.0, it.iterations)) for it in census.stretches), strict=True
+        )
+        trips = sampled_trips(positions, weights)
+        is_complete = census.entries and positions[0].sighting.kept.share == 1
+        return Estimate(trips.value) if trips and is_complete else trips
+
+    def _trips_from_trials(self) -> Estimate | None:
+        if self.outer is None or self.ends_on_data:
+            return None
+        node = self.region.header
+        entering = [
+            (it.trial.weight * it.shares[node], it.trips.get(node))
+            for it in self.outer.outcomes
+            if it.shares.get(node)
+        ]
+        known = [(weight, trips) for weight, trips in entering if trips]
+        if not known or len(known) < (_MOSTLY if len({it for _, it in known}) > 1 else 0) * len(
+            entering
+        ):
+            return None
+        mean = ratio_of_sums([weight * trips for weight, trips in known], [it for it, _ in known])
+        if not self.outer.is_even and (self._sampled_trips or mean.variance > 1e-12):
+            return None
+        # Evenly spread trials err far less than random ones would.
+        return mean._replace(variance=mean.variance / len(known) ** 0.5)
+
+    def _better_trips(self) -> Estimate | None:
+        sampled, tried = self._sampled_trips, self._tried_trips
+        if not (sampled and tried):
+            return sampled or tried
+        is_contradicted = not tried._replace(bias=0.02).agrees_with(sampled)
+        if is_contradicted and len(self.positions) >= _FEWEST_TO_OVERRULE_TRIALS:
+            self._tried_trips = None
+            return sampled
+        return min(sampled, tried, key=lambda trips: trips.error)
+
+    def _choose_trials(self) -> Trials | None:
+        """Those of the loop around it carry that one's counters, and its own know more numbers."""
+        outer_trials = self.outer and self.outer._trials
+        inherited = own = None
+        if (
+            self.outer
+            and outer_trials
+            and self._tried_trips
+            and (self.outer.is_even or not self.positions)
+        ):
+            inherited = trials_from_outside(outer_trials, self.region)
+        if (
+            stretches := self._census.stretches
+            if self._census
+            else list(map(_whole_entry, self.positions))
+        ):
+            own = trials_from_samples(self.values, self.region, stretches)
+        is_exact = self.direct is not None and self.direct.total.error < 0.02
+        if inherited and not (own and (is_exact or _knowledge(own) > _knowledge(inherited))):
+            self.is_even = True
+            return inherited
+        lengths = {it.trips for it in self.positions}
+        self.is_even = self._census is not None or (len(lengths) == 1 and None not in lengths)
+        return own
+
+    def _run_trials(self, trials: Trials | None) -> list[Outcome]:
+        """A few that all turn out the same are enough, unless inner loops' samples say otherwise."""
+        region = self.region
+        if trials is None or not (
+            region.children or any(self._has_choice(n) for n in region.order)
+        ):
+            return []
+        first = list(filter(None, map(trials, range(_FIRST_TRIALS))))
+        are_alike = all(
+            (it.decided, it.trips) == (first[0].decided, first[0].trips) for it in first
+        )
+        if (
+            first and are_alike and self._evidence.varying.isdisjoint(region.children.values())
+        ) or not region.loop:
+            return first
+        most = min(
+            _MOST_TRIALS,
+            _MOST_TRIAL_BLOCKS // len(region.order),
+            _TRIALS_PER_SAMPLE * len(self.positions),
+        )
+        return list(filter(None, map(trials, range(max(_FIRST_TRIALS, most)))))
+
+    def _has_choice(self, block: int) -> bool:
+        return block in self.values.tests and not (
+            self.induction and block in self.induction.exit_blocks
+        )
+
+
+def _whole_entry(position: Position) -> Stretch:
+    weight_s = position.sighting.state.weight_s
+    if position.done is None or position.left is None:
+        return Stretch(position, weight_s, 0, 0)
+    return Stretch(position, weight_s, -position.done, position.left - 1)
+
+
+def _knowledge(trials: Trials) -> float:
+    """The share of its inner loops and branches that the first few trials can work out."""
+    outcomes = list(filter(None, map(trials, range(3))))
+    known = sum(len(it.decided) + len(it.trips) for it in outcomes)
+    return round(known / max(1, known + sum(it.open_questions for it in outcomes)), 1)
