@@ -91,6 +91,13 @@ def add_sampling_options(parser: argparse.ArgumentParser) -> None:
         help="don't sample registers to measure loops' trips, FLOPs and bytes",
     )
     group.add_argument(
+        "--event",
+        action="append",
+        default=[],
+        metavar="NAME",
+        help="also count a perf event for each row, such as cache-misses; repeatable",
+    )
+    group.add_argument(
         "--no-source", action="store_true", help="leave source text out of the saved profile"
     )
     group.add_argument(
@@ -105,7 +112,9 @@ def add_sampling_options(parser: argparse.ArgumentParser) -> None:
 def sampling_settings(args: argparse.Namespace) -> "Settings":
     from profile_codelet.profiler.sampling.settings import Settings
 
-    return Settings(args.frequency, args.sampler, args.calls, work=not args.no_work)
+    return Settings(
+        args.frequency, args.sampler, args.calls, work=not args.no_work, events=tuple(args.event)
+    )
 
 
 def add_request_options(parser: argparse.ArgumentParser) -> None:

@@ -5,7 +5,7 @@ import os
 import sys
 import threading
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import (
     AbstractContextManager,
     ExitStack,
@@ -43,6 +43,7 @@ def profile(
     recompile: bool = True,
     title: str | None = None,
     work: bool = True,
+    events: str | Iterable[str] = (),
 ) -> "ProfiledBlock":
     """Sample a `with` block, on all threads and in the processes that it starts.
 
@@ -54,14 +55,22 @@ def profile(
         from a second compilation.
     title: the result's heading; by default the place of the block.
     work: sample registers, to measure loops' trips, FLOPs and bytes.
+    events: further perf events to count for each row, by perf's names, such as "cache-misses".
     """
     if sampler not in SAMPLERS:
         raise UserError(f"sampler is {sampler!r}; it must be one of {', '.join(SAMPLERS)}")
     if not isinstance(frequency, int | float) or not 1 <= frequency < math.inf:
         raise UserError(f"frequency is {frequency!r}; it must be a number of hertz from 1 up")
+    names = (
+        tuple(events) if isinstance(events, Iterable) and not isinstance(events, str) else (events,)
+    )
+    if not all(isinstance(name, str) for name in names):
+        raise UserError(f"events is {events!r}; it must be names, such as ['cache-misses']")
     caller = sys._getframe(1)
     place = f"{os.path.basename(caller.f_code.co_filename)}:{caller.f_lineno}"
-    settings = Settings(frequency_hz=frequency, sampler=sampler, calls=calls, work=work)
+    settings = Settings(
+        frequency_hz=frequency, sampler=sampler, calls=calls, work=work, events=names
+    )
     return ProfiledBlock(settings, title or f"Block at {place}", source, recompile)
 
 

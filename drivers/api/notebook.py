@@ -79,6 +79,7 @@ def _run_cell(shell: Any, line: str, cell: str) -> object:
         recompile=not options.no_recompile,
         title=name,
         work=not options.no_work,
+        events=options.event,
     )
     try:
         with run:

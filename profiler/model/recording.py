@@ -19,8 +19,12 @@ UNFOLLOWED = -3
 NO_THREAD = -1
 """The thread of CPU time that the system accounts to the program but to no known thread."""
 
-PAGE_FAULTS, READY_S, EVENT_PREFIX = "page_faults", "ready_s", "event:"
-"""Names in `Recording.amounts`: faults, time ready without a core, and each `--event`."""
+PAGE_FAULTS, EVENT_PREFIX = "page_faults", "event:"
+"""Names in `Recording.amounts`: faults, and each `--event`."""
+
+AWAKE_S, BLOCKED_S, READY_S = "awake_s", "blocked_s", "ready_s"
+"""More of them, which are the whole program's and no frame's: the time in which some thread ran or
+was ready to, the rest of the slice, and the sum of the threads' waits for a core."""
 
 
 @dataclass(frozen=True)

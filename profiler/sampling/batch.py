@@ -7,7 +7,8 @@ as they are. Times are nanoseconds of one monotonic clock.
 import math
 from array import array
 from bisect import bisect_right
-from collections.abc import Iterable, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import repeat
@@ -65,6 +66,12 @@ class Samples:
     def take(self, rows: Sequence[int]) -> "Samples":
         return self.from_columns(map(column.__getitem__, rows) for column in vars(self).values())
 
+    def sorted_and_split(self, time_ns: float) -> tuple["Samples", "Samples"]:
+        """Those up to then, and the later ones."""
+        order = sorted(range(len(self)), key=self.time_ns.__getitem__)
+        count = bisect_right(order, time_ns, key=self.time_ns.__getitem__)
+        return self.take(order[:count]), self.take(order[count:])
+
 
 def _like(model: Any, values: Iterable[Any]) -> Any:
     return array(model.typecode, values) if isinstance(model, array) else list(values)
@@ -79,6 +86,13 @@ class LocatedSamples(NamedTuple):
     waits: bytes  # Whether the thread only spins there, in an OpenMP or MPI runtime.
 
 
+class Counts(NamedTuple):
+    """Samples of an event that is no time. Each weight is a number of occurrences."""
+
+    amount: str
+    samples: Samples
+
+
 @dataclass
 class Batch:
     """A source may yet report things that happened after `complete_until_ns`, and none before."""
@@ -86,30 +100,46 @@ class Batch:
     samples: Samples = field(default_factory=Samples)
     events: list[Event] = field(default_factory=list)
     complete_until_ns: float = math.inf
+    counts: dict[str, Samples] = field(default_factory=dict)  # As in `Counts`, by amount.
 
     def extend(self, later: "Batch") -> None:
         self.samples.extend(later.samples)
         self.events += later.events
+        for amount, samples in later.counts.items():
+            self.counts.setdefault(amount, Samples()).extend(samples)
+
+    def set_counts_apart(self, amounts_by_id: Mapping[int, str]) -> None:
+        """Moves the samples of these events to `counts`."""
+        if amounts_by_id.keys().isdisjoint(self.samples.event_id):
+            return
+        rows: defaultdict[str | None, list[int]] = defaultdict(list)
+        for row, amount in enumerate(map(amounts_by_id.get, self.samples.event_id)):
+            rows[amount].append(row)
+        self.counts = {amount: self.samples.take(them) for amount, them in rows.items() if amount}
+        self.samples = self.samples.take(rows[None])
 
     def take_until(self, horizon_ns: float) -> "Batch":
         """Removes what happened by then, and returns it in order of time."""
-        samples, times_ns = self.samples, self.samples.time_ns
-        order = sorted(range(len(samples)), key=times_ns.__getitem__)
-        count = bisect_right(order, horizon_ns, key=times_ns.__getitem__)
-        self.samples = samples.take(order[count:])
+        taken = Batch()
+        taken.samples, self.samples = self.samples.sorted_and_split(horizon_ns)
+        for amount, samples in self.counts.items():
+            if samples:
+                taken.counts[amount], self.counts[amount] = samples.sorted_and_split(horizon_ns)
         self.events.sort(key=_EVENT_TIME)
-        events = self.events[: bisect_right(self.events, horizon_ns, key=_EVENT_TIME)]
-        del self.events[: len(events)]
-        return Batch(samples.take(order[:count]), events)
+        taken.events = self.events[: bisect_right(self.events, horizon_ns, key=_EVENT_TIME)]
+        del self.events[: len(taken.events)]
+        return taken
 
-    def in_order(self) -> Iterator[Samples | Event]:
+    def in_order(self) -> Iterator[Samples | Counts | Event]:
         """Of a sorted batch: each event, and the samples between one and the next."""
-        start = 0
-        for event in self.events:
-            end = bisect_right(self.samples.time_ns, event.time_ns, start)
-            if end > start:
-                yield self.samples[start:end]
-            start = end
-            yield event
-        if start < len(self.samples):
-            yield self.samples[start:]
+        series = {"": self.samples, **self.counts}
+        starts = dict.fromkeys(series, 0)
+        for event in (*self.events, None):
+            for amount, samples in series.items():
+                start = starts[amount]
+                end = bisect_right(samples.time_ns, event.time_ns, start) if event else len(samples)
+                if end > start:
+                    yield Counts(amount, samples[start:end]) if amount else samples[start:end]
+                starts[amount] = end
+            if event:
+                yield event

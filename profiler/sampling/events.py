@@ -62,6 +62,14 @@ class Throttle(NamedTuple):
     time_ns: int
 
 
+class Multiplexed(NamedTuple):
+    """So far, the event of one of `Method.amounts` had a counter for this share of the time."""
+
+    time_ns: int
+    amount: str
+    counted_share: float
+
+
 class ThreadClock(NamedTuple):
     """What the system has accounted to a thread since it began."""
 
@@ -69,6 +77,8 @@ class ThreadClock(NamedTuple):
     tid: int
     cpu_ns: int
     system_ns: int
+    ready_ns: int | None = None  # Its waits for a core, where the kernel tells.
+    is_awake: bool = False  # It is running now, or is ready to.
 
 
 class ProgramClock(NamedTuple):
@@ -83,4 +93,4 @@ class ProgramClock(NamedTuple):
     is_complete: bool = True
 
 
-Event = Map | Fork | Name | Exec | Exit | Lost | Throttle | ThreadClock | ProgramClock
+Event = Map | Fork | Name | Exec | Exit | Lost | Throttle | Multiplexed | ThreadClock | ProgramClock

@@ -8,7 +8,13 @@ from dataclasses import replace
 from profile_codelet.profiler.model.recording import NO_THREAD, Capture, ModuleImage, Recording
 from profile_codelet.profiler.runtimes.protocol import Runtime
 from profile_codelet.profiler.sampling.aggregate.registry import AGGREGATORS
-from profile_codelet.profiler.sampling.batch import COMPILER_ADDRESS, Batch, LocatedSamples, Samples
+from profile_codelet.profiler.sampling.batch import (
+    COMPILER_ADDRESS,
+    Batch,
+    Counts,
+    LocatedSamples,
+    Samples,
+)
 from profile_codelet.profiler.sampling.events import Event, Exec
 from profile_codelet.profiler.sampling.process.code_files import CodeFile
 from profile_codelet.profiler.sampling.process.tree import ProcessTree
@@ -43,6 +49,8 @@ class Pipeline:
         for item in batch.in_order():
             if isinstance(item, Samples):
                 self._add(item, caught_up)
+            elif isinstance(item, Counts):
+                self._add_counts(item, caught_up)
             else:
                 self._observe(item)
 
@@ -79,10 +87,22 @@ class Pipeline:
         self.processes.files.close()
 
     def _add(self, samples: Samples, caught_up: set[int]) -> None:
+        if located := self._locate(samples, caught_up):
+            for aggregator in self._aggregators:
+                aggregator.add(located)
+            if self._states:
+                self._states.add(located)
+
+    def _add_counts(self, counts: Counts, caught_up: set[int]) -> None:
+        if located := self._locate(counts.samples, caught_up):
+            for aggregator in self._aggregators:
+                aggregator.add_counts(counts.amount, located)
+
+    def _locate(self, samples: Samples, caught_up: set[int]) -> LocatedSamples | None:
         if samples.time_ns[0] < self.processes.start_ns:
             samples = samples[bisect_left(samples.time_ns, self.processes.start_ns) :]
         if not samples:
-            return
+            return None
         pids = set(samples.pid) - caught_up
         caught_up |= pids
         for runtime in self._runtimes:
@@ -91,11 +111,7 @@ class Pipeline:
             if runtime.has_compiled_since(samples.time_ns[0]):
                 samples = _with_compilation(samples, runtime)
         threads = self.processes.thread_column(samples)
-        located = LocatedSamples(samples, threads, *self._frames.fold(samples))
-        for aggregator in self._aggregators:
-            aggregator.add(located)
-        if self._states:
-            self._states.add(located)
+        return LocatedSamples(samples, threads, *self._frames.fold(samples))
 
     def _observe(self, event: Event) -> None:
         self.processes.apply(event)

@@ -29,7 +29,7 @@ from profile_codelet.profiler.sampling.process.description import describe_proce
 from profile_codelet.profiler.sampling.process.ptrace_users import explain_failure
 from profile_codelet.profiler.sampling.process.survivors import Survivors
 from profile_codelet.profiler.sampling.settings import Settings
-from profile_codelet.profiler.sampling.sources.choice import Fallback, open_sampler
+from profile_codelet.profiler.sampling.sources.choice import Fallback, check_events, open_sampler
 from profile_codelet.profiler.system import procfs
 from profile_codelet.profiler.system.shortages import check_descriptors
 from profile_codelet.profiler.system.starvation import Starvation
@@ -48,6 +48,7 @@ _CALM_WAIT_SHARE, _LONGEST_CALM_WAIT_S = 0.02, 1.0
 _LARGE_BATCH_SAMPLES = 1000  # Of those that carry the top of a stack, some megabytes.
 # For this long a starved session does only what the first checkpoint needs.
 _THRIFT_S, _THRIFTY_BATCH_NS = 10.0, 400e6
+_FEW_THREADS = 32  # Their clocks are read even then: a CPU quota starves us as it does them.
 
 
 class Session:
@@ -60,6 +61,7 @@ class Session:
 
     def __init__(self, settings: Settings, folder: Path | None = None) -> None:
         check_descriptors()
+        check_events(settings)
         self._settings = settings
         self._resources = contextlib.ExitStack()
         self.runtimes = self._resources.enter_context(contextlib.closing(Runtimes(folder)))
@@ -148,7 +150,7 @@ class Session:
     def catch_up(self) -> None:
         """Takes in the latest samples, and holds them against the clocks."""
         if self._ended_ns is None:
-            self._read_clocks(of_threads=not self.is_starved)
+            self._read_clocks(is_thrifty=self.is_starved)
             self._collect(everything=True)
 
     def stop(self) -> None:
@@ -206,7 +208,7 @@ class Session:
         if may_have_ended and not self._root_ended:
             self._notice_root_end()
         if self._is_starved:
-            self._read_clocks(of_threads=False)
+            self._read_clocks(is_thrifty=True)
         horizon_ns = self._drain(everything=self._root_ended)
         if self._is_starved and not self._root_ended:
             horizon_ns = min(horizon_ns, self._caught_up_ns + _THRIFTY_BATCH_NS)
@@ -297,7 +299,7 @@ class Session:
             self._maps_may_be_missing |= isinstance(event, Lost)
         self._pipeline.feed(batch)
 
-    def _read_clocks(self, of_threads: bool = True) -> None:
+    def _read_clocks(self, is_thrifty: bool = False) -> None:
         began_s, before_s = time.monotonic(), time.thread_time()
         threads = self._pipeline.processes.threads.living()
         if not self._root_ended and (self.pid, self.pid) not in threads:
@@ -306,7 +308,8 @@ class Session:
             self._maps_may_be_missing = False
             for pid in {pid for pid, _ in threads}:
                 self._backlog.events += describe_process(pid, time.monotonic_ns())
-        self._backlog.events += self._clocks.read(threads if of_threads else ())
+        skips_threads = is_thrifty and len(threads) > _FEW_THREADS
+        self._backlog.events += self._clocks.read(() if skips_threads else threads)
         pause_s = (time.thread_time() - before_s) / _CLOCKS_CPU_SHARE
         now_s = time.monotonic()
         least_s = (now_s - began_s) / _CLOCKS_WALL_SHARE

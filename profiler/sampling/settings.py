@@ -23,6 +23,7 @@ class Settings:
     delay_s: float = 0.0
     seconds: float | None = None
     work: bool = True
+    events: tuple[str, ...] = ()  # Further perf events, by perf's names.
 
     @property
     def stack_bytes(self) -> int:
@@ -43,3 +44,4 @@ class Method(NamedTuple):
     # So many run side by side, each with its own event ids. A sample's weight is then its timer's
     # period divided by this.
     timers: int = 1
+    amounts: tuple[str, ...] = ()  # What `Batch.counts` may hold, as `Recording.amounts` names it.

@@ -87,13 +87,17 @@ def parse_stat(text: bytes) -> Stat:
     )
 
 
-def thread_cpu_ns(pid: int, tid: int) -> int | None:
-    """Exact for a thread that is off its CPU; up to one kernel tick behind for a running one."""
+class ThreadTimes(NamedTuple):
+    cpu_ns: int  # Exact for a thread that is off its CPU; up to one tick behind for a running one.
+    ready_ns: int | None  # Its waits for a core that have ended. Not every kernel counts them.
+
+
+def thread_times(pid: int, tid: int) -> ThreadTimes | None:
     text = read(f"/proc/{pid}/task/{tid}/schedstat")
     if text and not text.startswith(b"0 0 0"):
-        return int(text.split()[0])
+        return ThreadTimes(*map(int, text.split()[:2]))
     coarse = stat(pid, tid)
-    return None if coarse is None else coarse.user_ns + coarse.system_ns
+    return None if coarse is None else ThreadTimes(coarse.user_ns + coarse.system_ns, None)
 
 
 def process_cpu_ns(pid: int) -> int | None:

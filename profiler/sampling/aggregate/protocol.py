@@ -13,6 +13,9 @@ class Aggregator(Protocol):
     def add(self, located: LocatedSamples) -> None:
         return
 
+    def add_counts(self, amount: str, located: LocatedSamples) -> None:
+        """Samples of one of `Method.amounts`, whose weights are counts. They never reach `add`."""
+
     def observe(self, event: Event) -> None:
         return
 

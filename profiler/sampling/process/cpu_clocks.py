@@ -78,13 +78,16 @@ class CpuClocks:
         return ProgramClock(time.monotonic_ns(), cpu_ns, system_ns, self._is_complete)
 
     def _read_thread(self, pid: int, tid: int, previous_ns: int | None) -> Event | None:
-        cpu_ns = procfs.thread_cpu_ns(pid, tid)
+        times = procfs.thread_times(pid, tid)
         now_ns = time.monotonic_ns()
-        if cpu_ns is None:
+        if times is None:
             return Exit(now_ns, pid, tid)  # In case the sampler lost the record.
+        cpu_ns, ready_ns = times
         self._thread_cpu_ns[tid] = cpu_ns
         stat = None if cpu_ns == previous_ns else procfs.stat(pid, tid)
-        return stat and ThreadClock(now_ns, tid, cpu_ns, stat.system_ns)
+        return stat and ThreadClock(
+            now_ns, tid, cpu_ns, stat.system_ns, ready_ns, stat.state == "R"
+        )
 
     def _read_process(self, pid: int, process: _Process) -> None:
         stat, cpu_ns = procfs.stat(pid), procfs.process_cpu_ns(pid)

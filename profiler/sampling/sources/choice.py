@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING
 
 from profile_codelet.profiler.model.errors import UserError
 from profile_codelet.profiler.sampling.settings import Settings
-from profile_codelet.profiler.sampling.sources.perf.denial import is_allowed
+from profile_codelet.profiler.sampling.sources.perf.counted import counted_events
+from profile_codelet.profiler.sampling.sources.perf.denial import find_denial
 from profile_codelet.profiler.sampling.sources.perf.sampler import PerfSampler
 from profile_codelet.profiler.sampling.sources.protocol import Sampler, SamplerDeniedError
 from profile_codelet.profiler.system import procfs
@@ -29,7 +30,7 @@ class Fallback:
         """Yama lets a tracer reach a program's children only if it is their ancestor."""
         if procfs.yama_scope() != 1 or settings.sampler == "perf":
             return os.fork
-        if settings.sampler != "fallback" and is_allowed():
+        if settings.sampler != "fallback" and not find_denial():
             return os.fork
         return self._tracer_process().fork_program
 
@@ -49,6 +50,21 @@ class Fallback:
         return self._tracer
 
 
+def check_events(settings: Settings) -> None:
+    """Refuses those that can't be sampled, so that no program is started in vain."""
+    if not settings.events:
+        return
+    if settings.sampler == "fallback":
+        raise UserError("the fallback sampler has no further events; --event needs perf's")
+    if denial := find_denial():
+        raise _no_events(denial)
+    counted_events(settings.events, settings.frequency_hz)
+
+
+def _no_events(denial: SamplerDeniedError) -> UserError:
+    return UserError(f"--event needs the perf sampler, but {denial}; {denial.remedy}")
+
+
 def open_sampler(
     pid: int, settings: Settings, at_exec: bool, open_fallback: OpenSampler
 ) -> Sampler:
@@ -60,6 +76,8 @@ def open_sampler(
             return PerfSampler(pid, settings, at_exec)
         except SamplerDeniedError as denial:
             denials.append(denial)
+    if settings.events and denials:
+        raise _no_events(denials[0])
     if settings.sampler == "perf":
         raise UserError(f"{denials[0]}; {denials[0].remedy}, or use --sampler fallback")
     try:

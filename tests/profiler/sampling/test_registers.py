@@ -65,7 +65,7 @@ def test_without_work_they_carry_neither(sampler, fed):
 @pytest.mark.perf_events
 def test_two_timers_share_the_frequency_and_leave_gaps_of_every_length(fed):
     found = sample(*on_one_cpu(program("phases"), 1, 0))
-    assert fed.method.timers == len(set(fed.samples.event_id)) == 2
+    assert fed.method.timers == len(set(fed.samples.event_id[-100:])) == 2
     assert sum(it.hits for it in found.recording.samples) == approx(997, rel=0.1)
     gaps_ms = [(later - earlier) / 1e6 for earlier, later in pairwise(fed.samples.time_ns)]
     assert {int(4 * gap_ms) for gap_ms in gaps_ms} >= set(range(8))

@@ -5,9 +5,10 @@ import time
 from dataclasses import dataclass
 from enum import IntFlag
 
-TYPE_HARDWARE, TYPE_SOFTWARE = 0, 1
+TYPE_HARDWARE, TYPE_SOFTWARE, TYPE_CACHE, TYPE_RAW = 0, 1, 3, 4
 HARDWARE_CYCLES = 0
-SOFTWARE_CPU_CLOCK = 0
+SOFTWARE_CPU_CLOCK, SOFTWARE_TASK_CLOCK, SOFTWARE_PAGE_FAULTS, SOFTWARE_MAJOR_FAULTS = 0, 1, 2, 6
+FORMAT_TIME_RUNNING = 1 << 1
 
 
 class Field(IntFlag):
@@ -33,6 +34,7 @@ class Field(IntFlag):
 class Option(IntFlag):
     DISABLED = 1 << 0
     INHERIT = 1 << 1
+    PINNED = 1 << 2
     EXCLUDE_KERNEL = 1 << 5
     EXCLUDE_HYPERVISOR = 1 << 6
     MMAP = 1 << 8

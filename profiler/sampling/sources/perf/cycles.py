@@ -19,7 +19,7 @@ from profile_codelet.profiler.sampling.sources.perf.attributes import (
 )
 from profile_codelet.profiler.system import procfs
 
-_DEVICES = Path("/sys/bus/event_source/devices")
+DEVICES = Path("/sys/bus/event_source/devices")
 _FIRST_GUESS_NS = 1 / 3
 _REMEMBERED_INTERVALS = 128
 
@@ -52,7 +52,7 @@ def has_counters(count: int) -> bool:
     return True
 
 
-def hybrid_configs(devices: Path = _DEVICES) -> dict[int, int]:
+def hybrid_configs(devices: Path = DEVICES) -> dict[int, int]:
     """The cycles event for each CPU where each kind of core has its own counters; else empty."""
     units = [path.parent for path in devices.glob("*/cpus")]
     if len(units) < 2:

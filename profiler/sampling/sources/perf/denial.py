@@ -16,12 +16,12 @@ _LOWER_PARANOIA = "run `sudo sysctl kernel.perf_event_paranoid=2`"
 _OPEN_CONTAINER = "start the container with `--cap-add PERFMON`"
 
 
-def is_allowed() -> bool:
+def find_denial() -> SamplerDeniedError | None:
     try:
         os.close(_ring.open_event(Attributes(TYPE_SOFTWARE, SOFTWARE_CPU_CLOCK).pack(), 0, -1))
-    except OSError:
-        return False
-    return True
+    except OSError as error:
+        return explain_denial(error)
+    return None
 
 
 def explain_denial(error: OSError) -> SamplerDeniedError:

@@ -9,6 +9,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from profile_codelet.profiler.isa.registers import HOST
+from profile_codelet.profiler.model.errors import UserError
 from profile_codelet.profiler.runtimes.numba.agent.profile_codelet_agent.clock import (
     clock_offset_ns,
 )
@@ -18,10 +19,12 @@ from profile_codelet.profiler.sampling.process import description
 from profile_codelet.profiler.sampling.settings import STACK_BYTES, Method, Settings
 from profile_codelet.profiler.sampling.sources.perf import budget, cycles
 from profile_codelet.profiler.sampling.sources.perf.attributes import Attributes, Field, Option
+from profile_codelet.profiler.sampling.sources.perf.counted import counted_events
 from profile_codelet.profiler.sampling.sources.perf.denial import (
     explain_denial,
     locked_memory_denial,
 )
+from profile_codelet.profiler.sampling.sources.perf.multiplexing import CounterShares
 from profile_codelet.profiler.sampling.sources.perf.records import (
     Layout,
     RecordParser,
@@ -34,6 +37,7 @@ from profile_codelet.profiler.system import procfs
 from profile_codelet.profiler.system.descriptors import spare_descriptors
 
 _SAMPLE_BYTES, _REGISTER_BYTES = 48, 8 * len(HOST.perf_numbers) + 24
+_COUNT_BYTES = 64
 _FASTEST_HZ = 100_000  # The kernel's clock events go no faster.
 _READS_PER_FILL = 4  # Of a ring, so that the reader may be late three times over.
 _SHORTEST_READ_INTERVAL_S = 0.001
@@ -41,7 +45,7 @@ _EVENT_BYTES_PER_S = 2e6  # Of mappings, while a program loads its libraries.
 _SHORT_STACKS_TO_WARN, _SHORT_STACK_SHARE_TO_WARN = 300, 0.1
 _SEARCHES_FOR_THREADS = 3
 _FOLLOW_INTERVAL_S = 0.01
-_COUNTERS_FOR_TWO_TIMERS = 4  # A codelet counts its own cycles and instructions beside them.
+_CODELET_COUNTERS = 2  # It counts its own cycles and instructions.
 _MORE_LOCKED_MEMORY = "for lack of locked memory; raise `ulimit -l` to follow deep stacks"
 _SMALLER_SHARE = (
     "to keep the rings' memory down; to follow deep stacks, bind each rank to its CPUs before "
@@ -53,7 +57,7 @@ class _Place(NamedTuple):
     """A thread needs one event in each place."""
 
     cpu: int
-    role: int  # Which of the timers.
+    role: int  # Which of the timers, or after them which of the counted events.
 
 
 class PerfSampler:
@@ -72,6 +76,8 @@ class PerfSampler:
         self._per_thread = not self._has_descriptors(events=1)
         self._configs = cycles.hybrid_configs()
         self._place_of_event: dict[int, _Place] = {}
+        self._layouts: dict[int, Layout] = {}
+        self._amounts_by_id: dict[int, str] = {}
         self._short_stack_events: set[int] = set()
         self._stacks = self._short_stacks = self._silent_overflows = 0
         self._event_in_use: dict[int, dict[_Place, int]] | None = None
@@ -79,15 +85,24 @@ class PerfSampler:
         self._calls, self._stack_bytes = settings.calls, settings.stack_bytes
         fastest_hz = min(procfs.kernel_setting("perf_event_max_sample_rate") or 1, _FASTEST_HZ)
         self._frequency_hz = min(settings.frequency_hz, fastest_hz)
+        self._counted = counted_events(settings.events, self._frequency_hz)
+        if self._per_thread or not self._has_descriptors(1 + len(self._counted)):
+            if settings.events:
+                raise UserError(
+                    "--event takes a descriptor for each event, CPU and running thread, and too "
+                    "few are left; raise `ulimit -n`"
+                )
+            self._counted = []
         on_cycles = self._open_best_timers(settings.work)
         self._clock = cycles.CycleClock(self._core_kind_of) if on_cycles else None
-        self._parser = RecordParser(Layout.of(self._timers[0]))
+        self._parser = RecordParser(Layout.of(self._timers[0]), self._layouts)
         self._pending = [] if at_exec else description.describe_process(pid, time.monotonic_ns())
 
         self.drain_interval_s = _FOLLOW_INTERVAL_S if self._per_thread else math.inf
         self.method = Method(
             "perf", "cycles" if on_cycles else "cpu-clock", self._frequency_hz, settings.calls
         )._replace(estimated_weights=on_cycles, work=settings.work, timers=len(self._timers))
+        self.method = self.method._replace(amounts=tuple(it.amount for it in self._counted))
         if self._frequency_hz < settings.frequency_hz:
             self._warn(f"The kernel allows at most {fastest_hz} samples a second; that was used.")
         copied_bytes = self._timers[0].stack_bytes
@@ -103,12 +118,14 @@ class PerfSampler:
         if self._plan.roaming:
             places = map(self._place_of_event.__getitem__, batch.samples.event_id)
             self._roaming.follow(Counter(place.cpu for place in places))
+        batch.events += self._counter_shares.changes(self._drained_ns, is_last=False)
         self._drained_ns = time.monotonic_ns()
         return batch
 
     def stop(self) -> Batch:
         batch = self._take()
         batch.extend(self._take())  # Only the second shows whether a full ring stays silent.
+        batch.events += self._counter_shares.changes(self._drained_ns, is_last=True)
         self._rings.close()
         return batch
 
@@ -121,6 +138,7 @@ class PerfSampler:
             batch.events += self._follow_threads(batch.events)
         if self._event_in_use is not None:
             self._drop_doubles(batch, self._event_in_use)
+        batch.set_counts_apart(self._amounts_by_id)
         if self._clock is not None:
             self._clock.convert(batch)
         if len(self._timers) > 1:
@@ -144,11 +162,16 @@ class PerfSampler:
 
     def _open_best_timers(self, wants_two: bool) -> bool:
         """True if they count cycles. That must work on every CPU, or it is not used."""
-        count = 2 if wants_two and not self._per_thread and self._has_descriptors(2) else 1
+        may_have_two = not self._per_thread and self._has_descriptors(2 + len(self._counted))
+        count = 2 if wants_two and may_have_two else 1
         if cycles.counts_cycles() and not (self._per_thread and self._configs):
-            has_room = count == 1 or cycles.has_counters(_COUNTERS_FOR_TWO_TIMERS)
+            others = sum(event.needs_counter for event in self._counted)
+            has_room = count == 1 or cycles.has_counters(count + max(others, _CODELET_COUNTERS))
+            timers = timer_events(self._frequency_hz, count if has_room else 1, on_cycles=True)
+            if others:  # They may take turns with each other, but not with the timers.
+                timers = [replace(it, options=it.options | Option.PINNED) for it in timers]
             with contextlib.suppress(OSError):
-                self._open(timer_events(self._frequency_hz, count if has_room else 1, True))
+                self._open(timers)
                 return True
         self._configs = {}
         try:
@@ -166,6 +189,7 @@ class PerfSampler:
             self._timers = [self._with_stack(timer, plan.allowed_bytes) for timer in timers]
             self._rings = Rings(self._read_interval_s(), self._node.backlog_bytes)
             self._roaming = RoamingRings(self._rings, plan.roaming)
+            self._counter_shares = CounterShares()
             self._short_stack_events.clear()
             try:
                 self._attach_present_threads()
@@ -178,12 +202,12 @@ class PerfSampler:
                 raise
         raise locked_memory_denial()
 
-    def _plan_rings(self, events: int) -> budget.RingPlan:
+    def _plan_rings(self, timers: int) -> budget.RingPlan:
         if self._per_thread:
             threads = len(procfs.thread_ids(self._pid))
             return budget.plan_thread_rings(self._node, self._stack_bytes, threads)
         plan = budget.plan_rings(self._node, self._stack_bytes, may_roam=self._at_exec)
-        wanted = 2 * events * len(self._cpus)
+        wanted = (2 * timers + len(self._counted)) * len(self._cpus)
         if plan.roaming and spare_descriptors(wanted) < wanted:
             return budget.plan_rings(self._node, self._stack_bytes, may_roam=False)
         return plan
@@ -192,6 +216,7 @@ class PerfSampler:
         def fill_s(ring_bytes: int) -> float:
             stack_bytes = budget.stack_bytes_for(ring_bytes, self._stack_bytes)
             sample_bytes = _SAMPLE_BYTES + (stack_bytes and _REGISTER_BYTES + stack_bytes)
+            sample_bytes += _COUNT_BYTES * len(self._counted)
             samples_fill_s = ring_bytes / sample_bytes / self._frequency_hz
             return min(samples_fill_s / _READS_PER_FILL, ring_bytes / _EVENT_BYTES_PER_S)
 
@@ -216,7 +241,7 @@ class PerfSampler:
             options |= Option.DISABLED if is_standby else Option.DISABLED | Option.ENABLE_ON_EXEC
         opened = self._rings.open(replace(event, options=options), tid, place.cpu)
         if not self._per_thread:
-            self._place_of_event[opened.id] = place
+            self._place_of_event[opened.id], self._layouts[opened.id] = place, Layout.of(event)
         return opened
 
     def _attach_present_threads(self) -> None:
@@ -248,6 +273,7 @@ class PerfSampler:
         usual = [self._open_event(it, tid, _Place(cpu, n)) for n, it in enumerate(timers)]
         for event in usual:
             self._rings.add(cpu, event, ring_bytes, hold=True)
+        self._attach_counted(tid, cpu, ring_bytes)
         if cuts_stacks:
             self._short_stack_events.update(event.id for event in usual)
         if cuts_stacks and self._plan.roaming:
@@ -258,6 +284,16 @@ class PerfSampler:
             self._roaming.add_cpu(cpu, usual, standby)
         elif self._at_exec:
             self._rings.let_go(usual[0])
+
+    def _attach_counted(self, tid: int, cpu: int, ring_bytes: int) -> None:
+        faults = None
+        for role, counted in enumerate(self._counted, len(self._timers)):
+            if attributes := counted.on_cpu(cpu):
+                event = self._open_event(attributes, tid, _Place(cpu, role))
+                self._rings.add(cpu, event, ring_bytes, hold=True)
+                self._amounts_by_id[event.id], faults = counted.amount, faults or event
+                if counted.needs_counter:
+                    self._counter_shares.add(counted.amount, event, reference=faults)
 
     def _count_short_stacks(self, batch: Batch) -> None:
         self._stacks += len(batch.samples)

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from profile_codelet.profiler.model.errors import UserError
 from profile_codelet.profiler.model.profile import Subject
-from profile_codelet.profiler.model.recording import Capture, Recording
+from profile_codelet.profiler.model.recording import EVENT_PREFIX, Capture, Recording
 from profile_codelet.profiler.sampling.events import Map
 from profile_codelet.profiler.sampling.pipeline import Pipeline
 from profile_codelet.profiler.sampling.settings import Method
@@ -44,7 +44,13 @@ def open_perf_data(path: Path) -> Iterator[tuple[Capture, Subject]]:
         with _naming_faults(path):
             container = layout.open_container(FileBytes(file.fileno()))
             stream = BatchStream(container)
-        method = Method("perf.data", stream.event, stream.frequency_hz, work=stream.has_registers)
+        method = Method(
+            "perf.data",
+            stream.event,
+            stream.frequency_hz,
+            work=stream.has_registers,
+            amounts=stream.amounts,
+        )
         with closing(Pipeline(method, is_live=False)) as pipeline:
             with _naming_faults(path):
                 capture, build_ids = _aggregate(stream, pipeline)
@@ -97,8 +103,9 @@ def _notes(container: Container, stream: BatchStream, recording: Recording) -> I
         yield "Perf did not finish this file; it was read as far as it goes."
     if Option.EXCLUDE_KERNEL in stream.attributes.options:
         yield "Perf sampled user mode only: time in the kernel is not in these figures."
-    if stream.has_other_events:
-        yield f"Of the file's events, only {stream.event} is shown."
+    if stream.has_unread_events:
+        shown = ", ".join([stream.event, *(it.removeprefix(EVENT_PREFIX) for it in stream.amounts)])
+        yield f"Of the file's events, only these are shown: {shown}."
     if Field.CALLCHAIN in stream.attributes.fields:
         yield "Perf's call chains are not read; `record --calls` gives callers."
     if any(thread.pid == 0 for thread in recording.threads):

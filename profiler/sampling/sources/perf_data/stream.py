@@ -5,6 +5,7 @@ import os
 from collections.abc import Iterator
 from itertools import chain
 
+from profile_codelet.profiler.model.recording import EVENT_PREFIX, PAGE_FAULTS
 from profile_codelet.profiler.sampling.batch import Batch
 from profile_codelet.profiler.sampling.events import Event, Map
 from profile_codelet.profiler.sampling.sources.perf.attributes import (
@@ -15,6 +16,7 @@ from profile_codelet.profiler.sampling.sources.perf.attributes import (
     Option,
 )
 from profile_codelet.profiler.sampling.sources.perf.cycles import CycleClock
+from profile_codelet.profiler.sampling.sources.perf.event_names import name_of
 from profile_codelet.profiler.sampling.sources.perf.records import (
     Layout,
     RecordParser,
@@ -44,7 +46,7 @@ _MOST_UNSORTED_STACK_MIB = 2048
 
 
 class BatchStream:
-    """Of several events, the samples are those of the first that measures time."""
+    """Of several events, the first that measures time gives the samples, and the others counts."""
 
     def __init__(self, container: Container) -> None:
         self._container = container
@@ -64,7 +66,12 @@ class BatchStream:
             )
         kind = _kind(self.attributes)
         self.event = _TIME_EVENTS[kind]
-        self.has_other_events = any(_kind(it) not in (kind, _DUMMY_EVENT) for it, _ in events)
+        others = [(it, ids) for it, ids in events if _kind(it) not in (kind, _DUMMY_EVENT)]
+        self._amounts_by_id = _amounts_by_id(others)
+        self.amounts = tuple(dict.fromkeys(self._amounts_by_id.values()))
+        self.has_unread_events = any(
+            self._amounts_by_id.keys().isdisjoint(ids) for _, ids in others
+        )
         self.has_registers = container.texts(ARCHITECTURE)[:1] == [os.uname().machine] and all(
             Layout.of(it).register_mask & register_mask() == register_mask()
             for it in timed
@@ -98,13 +105,15 @@ class BatchStream:
 
     def _parser(self, with_registers: bool) -> RecordParser:
         def layout_of(event: Attributes) -> Layout:
-            layout = Layout.of(event, is_wanted=_kind(event) == _kind(self.attributes))
-            return layout if with_registers else layout._replace(register_mask=0)
+            is_timer = _kind(event) == _kind(self.attributes)
+            layout = Layout.of(event)
+            return layout if is_timer and with_registers else layout._replace(register_mask=0)
 
-        events = self._container.events
+        events, counted = self._container.events, self._amounts_by_id.keys()
         by_id: dict[int, Layout] = {}
         for event, ids in events if len(events) > 1 else ():
-            by_id |= dict.fromkeys(ids, layout_of(event))
+            is_wanted = _kind(event) == _kind(self.attributes) or not counted.isdisjoint(ids)
+            by_id |= dict.fromkeys(ids, layout_of(event)._replace(is_wanted=is_wanted))
         return RecordParser(layout_of(self.attributes), by_id)
 
     def _batches(self, with_registers: bool) -> Iterator[Batch]:
@@ -130,6 +139,7 @@ class BatchStream:
         yield queue.take_until(math.inf)
 
     def _completed(self, batch: Batch) -> Batch:
+        batch.set_counts_apart(self._amounts_by_id)
         batch.samples.scale_weights(self._unit_ns)
         batch.events = list(map(self._with_build_id, batch.events))
         return batch
@@ -148,7 +158,29 @@ def _too_much_to_sort(limit: str) -> UnreadableError:
 
 
 def _size(batch: Batch) -> int:
-    return len(batch.samples) + len(batch.events)
+    return len(batch.samples) + len(batch.events) + sum(map(len, batch.counts.values()))
+
+
+def _amounts_by_id(events: list[tuple[Attributes, tuple[int, ...]]]) -> dict[int, str]:
+    """Of the events that have samples of their own and a name.
+
+    One that was recorded twice, as in two modes, is read once: the two may overlap.
+    """
+    found: dict[int, str] = {}
+    seen: set[tuple[int, int]] = set()
+    for event, ids in events:
+        name = name_of(event.type, event.config)
+        if (
+            name
+            and event.rate
+            and _NEEDED in event.fields
+            and (event.type, event.config) not in seen
+        ):
+            seen.add((event.type, event.config))
+            found |= dict.fromkeys(
+                ids, PAGE_FAULTS if name == "page-faults" else EVENT_PREFIX + name
+            )
+    return found
 
 
 def _kind(attributes: Attributes) -> tuple[int, int]:
