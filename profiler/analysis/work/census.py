@@ -6,6 +6,7 @@ kept it waiting. Shorter entries are counted as their time times the rate.
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from statistics import fmean, harmonic_mean
 from typing import NamedTuple
 
 from profile_codelet.profiler.analysis.work.estimate import Estimate, summed
@@ -18,10 +19,12 @@ from profile_codelet.profiler.analysis.work.pairs import (
 )
 from profile_codelet.profiler.analysis.work.positions import Position
 
-_SAMPLES_OF_A_LONG_ENTRY = 4
+_FEWEST_SAMPLES = 4
+_SAMPLES_OF_A_LONG_ENTRY, _SAMPLES_OF_A_FAULTING_ENTRY = 2.7, 5
 _SIZES_PER_GROUP_BITS = 2
-# How far the rate of entries of other sizes may be off: an outer loop's iterations grow with them.
-_OTHER_SIZE_BIAS, _OTHER_OUTER_SIZE_BIAS = 0.4, 1.5
+# How far the rate of entries of other sizes may be off, and that where their callees may grow too.
+_OTHER_SIZE_BIAS, _OTHER_OPAQUE_SIZE_BIAS = 0.4, 1.5
+_PACE_BIAS, _UNEVEN_BIAS = 0.3, 4
 _TIMING_BIAS, _COUNTING_BIAS = 0.02, 0.002
 _LONGEST_END_GAPS = 12  # An entry's end that seems farther off than this many gaps is a misreading.
 
@@ -46,49 +49,74 @@ class Census(NamedTuple):
 class Circumstances(NamedTuple):
     leaves_early: bool
     has_calls: bool
-    has_loops: bool
     visible_share: Estimate  # Of its time on the CPU, that which is not in page faults.
 
 
 def take_census(positions: Sequence[Position], loop: Circumstances) -> Census | None:
     known = [position for position in positions if position.is_known]
-    unread = {it.sighting.sample for it in positions if not it.is_known}
-    steps, spans = steps_of(known, unread, loop.has_calls), spans_of(known)
+    if len(known) < _FEWEST_SAMPLES:
+        return None
+    counter = _Counter(known, {it.sighting.sample for it in positions if not it.is_known}, loop)
     groups: defaultdict[int, list[int]] = defaultdict(list)
     for index, position in enumerate(known):
         groups[(position.trips or 0).bit_length() // _SIZES_PER_GROUP_BITS].append(index)
-    rates = {
-        size: measure_rate([steps[n] for n in it], [spans[n] for n in it], loop.leaves_early)
-        for size, it in groups.items()
-    }
-    measured = {size: rate for size, rate in rates.items() if rate}
-    if not measured and len(groups) > 1 and (rate := measure_rate(steps, spans, loop.leaves_early)):
+    measured = {size: rate for size, it in groups.items() if (rate := counter.rate(it))}
+    if not measured and len(groups) > 1 and (rate := counter.rate(range(len(known)))):
         measured = dict.fromkeys(groups, rate)
     if not measured:
         return None
-    counter = _Counter(known, steps, loop)
     for size, indices in groups.items():
         nearest = min(measured, key=lambda other: abs(other - size))
         rate, long = measured[nearest], []
-        if nearest != size:
-            bias = _OTHER_OUTER_SIZE_BIAS if loop.has_loops else _OTHER_SIZE_BIAS
-            rate = rate._replace(bias=rate.bias + bias)
+        if nearest == size:
+            long = counter.long_entries(indices, rate)
         else:
-            mean_s = sum(known[n].sighting.state.weight_s for n in indices) / len(indices)
-            least = _SAMPLES_OF_A_LONG_ENTRY * mean_s * rate.value / loop.visible_share.value
-            long = [n for n in indices if spans[n][1] >= least]
+            is_in_callees = 4 * sum(known[n].sighting.depth > 0 for n in indices) > len(indices)
+            bias = _OTHER_OPAQUE_SIZE_BIAS if is_in_callees else _OTHER_SIZE_BIAS
+            rate = rate._replace(bias=rate.bias + bias)
         counter.count_through(long, rate)
-        counter.count_by_time(sorted({*indices}.difference(long)), spans, rate)
+        counter.count_by_time(sorted({*indices}.difference(long)), rate)
     return counter.census(sum(it.sighting.state.weight_s for it in positions))
 
 
 class _Counter:
-    def __init__(self, known: list[Position], steps: list[Step], loop: Circumstances) -> None:
-        self._known, self._steps, self._loop = known, steps, loop
+    def __init__(self, known: list[Position], unread: set[int], loop: Circumstances) -> None:
+        self._known, self._loop = known, loop
+        self._steps, self._spans = steps_of(known, unread, loop.has_calls), spans_of(known)
+        # A pace that changes within an entry says nothing of the iterations before the next sample.
+        linked = [n for n, step in enumerate(self._steps) if step.progress]
+        is_steady = 3 * sum(
+            abs(known[n].pace / known[n + 1].pace - 1) > 0.1 for n in linked
+        ) <= len(linked)
+        self._paces = [it.pace if is_steady else 1.0 for it in known]
         self._stretches: list[Stretch] = []
         self._parts: list[Estimate] = []
         self._timed_s = 0.0
         self._entries: int | None = 0
+
+    def rate(self, indices: Sequence[int]) -> Estimate | None:
+        return measure_rate(
+            [self._steps[index] for index in indices],
+            [self._spans[index] for index in indices],
+            [self._paces[index] for index in indices],
+            self._loop.leaves_early,
+        )
+
+    def long_entries(self, indices: Sequence[int], rate: Estimate) -> list[int]:
+        """Those that no sampler's longest gap could have missed, by the rate and by what was seen."""
+        visible = self._loop.visible_share.value
+        least = _SAMPLES_OF_A_LONG_ENTRY if visible > 0.97 else _SAMPLES_OF_A_FAULTING_ENTRY
+        mean_s = fmean(self._known[index].sighting.state.weight_s for index in indices)
+        per_pace = least * mean_s * rate.value / visible
+        long = [
+            index for index in indices if self._spans[index][1] >= per_pace * self._paces[index]
+        ]
+        ends = sum(self._steps[index].progress is None for index in long)
+        return (
+            long
+            if sum(self._steps[index].weight_s for index in long) >= least * mean_s * ends
+            else []
+        )
 
     def census(self, all_s: float) -> Census:
         """Samples whose position can't be read add to the short entries, if there are any."""
@@ -99,36 +127,35 @@ class _Counter:
         self._stretches.sort(key=lambda it: it.position.sighting.sample)
         return Census(total, self._stretches, self._entries)
 
-    def count_by_time(
-        self, indices: Sequence[int], spans: Sequence[tuple[int, int]], rate: Estimate
-    ) -> None:
+    def count_by_time(self, indices: Sequence[int], rate: Estimate) -> None:
         if not indices:
             return
         rate = rate.over(self._loop.visible_share)
         total = variance = 0.0
         for index in indices:
             position, weight_s = self._known[index], self._steps[index].weight_s
-            iterations = rate.value * running_s(weight_s)
+            iterations = rate.value * self._paces[index] * running_s(weight_s)
             total, self._timed_s = total + iterations, self._timed_s + weight_s
             # An entry as long as a timer's period is hit with little left to chance.
-            samples_per_entry = spans[index][1] / iterations
+            samples_per_entry = self._spans[index][1] / iterations
             variance += iterations**2 * max(0.3, 1 - samples_per_entry / 2)
-            ends = (
-                (-position.done, position.left - 1)
-                if position.done is not None and position.left
-                else (0, 0)
-            )
-            self._stretches.append(Stretch(position, iterations, *ends))
+            self._stretches.append(whole_entry(position, iterations))
         self._entries = None
-        self._parts.append(
-            Estimate(total, rate.variance + variance / total**2, rate.bias + _TIMING_BIAS)
-        )
+        paces = [self._paces[index] for index in indices]
+        bias = rate.bias + _TIMING_BIAS + _PACE_BIAS * (1 - harmonic_mean(paces) / fmean(paces))
+        bias += _unevenness([self._spans[index] for index in indices])
+        self._parts.append(Estimate(total, rate.variance + variance / total**2, bias))
 
     def count_through(self, indices: Sequence[int], rate: Estimate) -> None:
         total = variance = 0.0
         for index in indices:
             position, step = self._known[index], self._steps[index]
-            usual = rate.value * position.sighting.state.weight_s / self._loop.visible_share.value
+            usual = (
+                rate.value
+                * self._paces[index]
+                * position.sighting.state.weight_s
+                / self._loop.visible_share.value
+            )
             before = after = 0.0
             if index == 0 or self._steps[index - 1].progress is None:
                 before, doubt = self._end(index, usual, is_start=True)
@@ -158,7 +185,9 @@ class _Counter:
             is_seen = kept.follows(sample + 1) or burst.is_last
             distance = None if self._loop.leaves_early else position.left
         nearby = max([usual, *self._progress_near(index, is_start)])
-        if is_seen and distance is not None and distance <= _LONGEST_END_GAPS * nearby + 2:
+        is_alone = index == (0 if is_start else len(self._known) - 1)
+        reach = _LONGEST_END_GAPS ** (1 + is_alone) * nearby + 2
+        if is_seen and distance is not None and distance <= reach:
             return distance, 0.0
         # An end that is read counts whole iterations, so this one counts half of the present one.
         guess = usual / 2 + (-0.5 if is_start else 0.5)
@@ -169,3 +198,17 @@ class _Counter:
             self._steps[index : index + 3] if is_start else self._steps[max(0, index - 3) : index]
         )
         return (step.progress for step in near if step.progress)
+
+
+def whole_entry(position: Position, iterations: float) -> Stretch:
+    if position.done is None or position.left is None:
+        return Stretch(position, iterations, 0, 0)
+    return Stretch(position, iterations, -position.done, position.left - 1)
+
+
+def _unevenness(spans: Sequence[tuple[int, int]]) -> float:
+    """Pairs lie mostly early in an entry. Their rate holds for all of it if samples lie evenly."""
+    shares = sorted((room + 0.5) / span for room, span in spans)
+    count, coarseness = len(shares), 0.5 / min(span for _, span in spans)
+    distance = max(abs(share - (rank + 0.5) / count) for rank, share in enumerate(shares))
+    return _UNEVEN_BIAS * max(0.0, distance - coarseness - 1.2 / count**0.5)

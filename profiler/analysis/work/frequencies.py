@@ -17,6 +17,7 @@ from profile_codelet.profiler.binary.induction.values import FunctionValues
 # An instruction on one side of a branch may take this many times the mean's time, or that much less.
 _COST_RATIO = 2.5
 _UNSEEN_SAMPLES = 3  # So many may be due, and yet none come.
+_CALL_INSTRUCTIONS = 20
 _ROUNDS = 8
 _LEAST_DECIDED_SHARE = 0.25
 
@@ -33,6 +34,15 @@ class Evidence(NamedTuple):
     varying: Set[Region]  # The loops whose samples show several trips.
 
 
+class Knowledge(NamedTuple):
+    """Of one region."""
+
+    outcomes: Sequence[Outcome]
+    is_even: bool  # The trials are spread over its iterations, and not over its time.
+    trips: float | None  # For the blocks that its last iteration does not reach.
+    inner_instructions: Mapping[int, float]  # In an entry of each inner loop, where known.
+
+
 class Chance(NamedTuple):
     likely: float
     least: float
@@ -43,17 +53,10 @@ _CERTAIN = Chance(1.0, 1.0, 1.0)
 
 
 class Frequencies:
-    """`trips` is that of the region, for the blocks that its last iteration does not reach."""
-
     def __init__(
-        self,
-        values: FunctionValues,
-        region: Region,
-        outcomes: Sequence[Outcome],
-        evidence: Evidence,
-        trips: float | None,
+        self, values: FunctionValues, region: Region, known: Knowledge, evidence: Evidence
     ) -> None:
-        self._values, self._region, self._evidence = values, region, evidence
+        self._values, self._region, self._known, self._evidence = values, region, known, evidence
         self._chances: dict[int, dict[int, Chance]] = {}
         self.on_data: list[int] = []
         """The nodes whose way on was taken from their samples."""
@@ -64,15 +67,16 @@ class Frequencies:
             for node, it in ways.items()
             if len(it) > 1
         }
+        self._reached = self._sampled_beyond(ways)
         self._cold_loops = self._fewest_unsampled_loops(ways)
         for node, following in ways.items():
             chances = dict.fromkeys(following, _CERTAIN)
             if len(following) > 1:
-                chances = self._from_trials(node, outcomes) or self._from_guard(node) or {}
+                chances = self._from_trials(node) or self._from_guard(node) or {}
             if following and not chances:
                 self.on_data.append(node)
                 chances = dict.fromkeys(following, Chance(1 / len(following), 0.0, 1.0))
-            self._chances[node] = self._with_exit(node, chances, trips)
+            self._chances[node] = self._with_exit(node, chances, known.trips)
         self.of = self._spread()
         if self.on_data:
             self._fit_to_time()
@@ -128,8 +132,25 @@ class Frequencies:
     def _own_samples(self, nodes: Sequence[int]) -> float:
         return sum(self._evidence.own.get(it, 0) for it in nodes if it not in self._region.children)
 
-    def _from_trials(self, node: int, outcomes: Sequence[Outcome]) -> dict[int, Chance] | None:
-        weights = dict.fromkeys(self._sides[node], 0.0)
+    def _sampled_beyond(self, ways: Mapping[int, list[int]]) -> defaultdict[int, frozenset[int]]:
+        """The nodes with samples that each node may lead to."""
+        reached: defaultdict[int, frozenset[int]] = defaultdict(frozenset)
+        for node in reversed(self._region.order):
+            own = [node] if self._own_samples([node]) + self._deep_samples([node]) else []
+            first, *others = [reached[to] for to in ways[node]] or [frozenset[int]()]
+            reached[node] = first.union(own, *others) if own or others else first
+        return reached
+
+    def _only_beyond(self, node: int) -> dict[int, list[int]]:
+        """For each way on, the nodes with samples that no other way leads to."""
+        ways = self._sides[node]
+        return {
+            to: list(self._reached[to].difference(*(self._reached[it] for it in ways if it != to)))
+            for to in ways
+        }
+
+    def _from_trials(self, node: int) -> dict[int, Chance] | None:
+        weights, outcomes = dict.fromkeys(self._sides[node], 0.0), self._known.outcomes
         reached = 0.0
         for outcome in outcomes:
             reached += (weight := outcome.trial.weight * outcome.shares.get(node, 0.0))
@@ -137,31 +158,31 @@ class Frequencies:
                 weights[outcome.decided[node]] += weight
         if not (total := sum(weights.values())) or total < _LEAST_DECIDED_SHARE * reached:
             return None
+        if not self._known.is_even and total not in weights.values():
+            return None
         chances = {to: Chance(*[weight / total] * 3) for to, weight in weights.items()}
-        for to, side in self._sides[node].items():
+        rare = 1 / (1 + len(outcomes))
+        for to, side in self._only_beyond(node).items():
             # A side that has samples does run, if too seldom for a trial to meet it.
-            if not weights[to] and self._own_samples(side) + self._deep_samples(side):
-                rare = 1 / (1 + len(outcomes))
+            if not weights[to] and (samples := self._own_samples(side) + self._deep_samples(side)):
+                if samples > _UNSEEN_SAMPLES + rare * self._evidence.nested[self._region]:
+                    return None
                 chances = {n: it._replace(least=it.least * (1 - rare)) for n, it in chances.items()}
                 chances[to] = Chance(0.0, 0.0, rare)
         return chances
 
     def _from_guard(self, node: int) -> dict[int, Chance] | None:
-        """For a branch of which only one side has samples, where there is reason to believe them."""
-        sides = self._sides.get(node, {})
-        seen = {to: self._own_samples(it) + self._deep_samples(it) for to, it in sides.items()}
-        taken = [to for to, samples in seen.items() if samples]
+        """For a branch of which only one side has samples, where there is reason to believe so."""
+        sides = self._only_beyond(node)
+        taken = [to for to, side in sides.items() if side]
         if len(taken) != 1:
             return None
         to, test = taken[0], self._values.tests.get(node)
         forms = (test.left, test.right) if test else ()
         deep, doubt = self._deep_samples(sides[to]), None
-        if (
-            test
-            and self._region.loop
-            and not self._values.symbols.scope_of(forms) & self._region.bit
-        ):
-            doubt = 0.0 if seen[to] >= _UNSEEN_SAMPLES else None
+        scope = self._values.symbols.scope_of(forms)
+        if test and self._region.loop and not scope & self._region.bit:
+            doubt = 0.0 if deep + self._own_samples(sides[to]) >= _UNSEEN_SAMPLES else None
         elif deep and all(self._cold_loops[it] > self._cold_loops[to] for it in sides if it != to):
             doubt = _UNSEEN_SAMPLES / (_UNSEEN_SAMPLES + deep)
         elif deep and test:
@@ -211,17 +232,23 @@ class Frequencies:
 
     def _fit_to_time(self) -> None:
         """Moves the chances until each side's share of the instructions is that of the samples."""
-        blocks = self._region.own_blocks()
-        sizes = {block: max(0, len(self._values.effects[block]) - 1) for block in blocks}
-        samples = self._own_samples(blocks)
+        sizes = dict(self._known.inner_instructions)
+        samples = {node: self._deep_samples([node]) for node in sizes}
+        for block in self._region.own_blocks():
+            effects = self._values.effects[block]
+            sizes[block] = max(0, len(effects) - 1)
+            samples[block] = self._own_samples([block])
+            # A call that never shows in a sample is one more sign that its block does not run.
+            if block in self._values.calling_blocks and not self._deep_samples([block]):
+                sizes[block] += _CALL_INSTRUCTIONS
         found = {
-            (node, to): (self._own_samples(side), self._deep_samples(side) > 0)
+            (node, to): (sum(samples.get(it, 0) for it in side), bool(self._only_beyond(node)[to]))
             for node in self.on_data
             for to, side in self._sides[node].items()
         }
         for is_last in [False] * _ROUNDS + [True]:
             run = {block: size * self.of.get(block, 0.0) for block, size in sizes.items()}
-            density = samples / (sum(run.values()) or 1.0)
+            density = sum(samples.values()) / (sum(run.values()) or 1.0)
             for node in self.on_data:
                 fitted = {}
                 for to, side in self._sides[node].items():
@@ -233,11 +260,11 @@ class Frequencies:
         self.of = self._spread()
 
 
-def _fitted(chance: float, due: float, seen: float, has_deep_samples: bool) -> Chance:
+def _fitted(chance: float, due: float, seen: float, has_run: bool) -> Chance:
     """`due` samples would fall on a side at this chance, and `seen` did."""
     if not due or not chance:
         return Chance(chance, 0.0, 1.0)
-    seen += has_deep_samples and not seen
+    seen += has_run and not seen
     scatter = 2 * math.sqrt(seen)
     least = max(0.0, seen - scatter) / _COST_RATIO
     most = (seen + scatter + _UNSEEN_SAMPLES) * _COST_RATIO

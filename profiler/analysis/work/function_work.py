@@ -21,7 +21,7 @@ WIDEST_ERROR = 0.5
 """A count that is less certain than this is unknown."""
 
 _SHORT_TRIPS = 2
-_FINE_ERROR = 0.15
+_EXACT_ERROR, _FINE_ERROR = 0.03, 0.15
 _LEAST_PER_SLICE = 5
 
 
@@ -130,11 +130,15 @@ def _inward(work: RegionWork, outer: Count) -> Count | None:
 
 
 def _reconciled(own: Count | None, other: Count | None, direct: Count | None) -> Count | None:
-    """The more certain one. A loop's own count is believed over one that contradicts it."""
-    chosen = best(own, other)
-    if chosen is other and other and direct and not _is_near(direct.total, other.total):
+    """The more certain one. Where they contradict, a loop's own is believed over a rough other."""
+    if (
+        other
+        and direct
+        and other.total.error > _EXACT_ERROR
+        and not _is_near(direct.total, other.total)
+    ):
         return own
-    return chosen
+    return best(own, other)
 
 
 def _is_near(first: Estimate, second: Estimate) -> bool:

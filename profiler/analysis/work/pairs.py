@@ -97,12 +97,15 @@ def spans_of(positions: Sequence[Position]) -> list[tuple[int, int]]:
 
 
 def measure_rate(
-    steps: Sequence[Step], spans: Sequence[tuple[int, int]], leaves_early: bool
+    steps: Sequence[Step],
+    spans: Sequence[tuple[int, int]],
+    paces: Sequence[float],
+    leaves_early: bool,
 ) -> Estimate | None:
-    """Iterations in a second on the CPU. Pairs are chosen by their start, never by their outcome."""
+    """Iterations in a second on the CPU, at pace 1. Pairs are chosen by how they start."""
     trials = [
-        _Trial(step.progress, step.gap_s - _SAMPLE_COST_S, *span)
-        for step, span in zip(steps, spans, strict=True)
+        _Trial(step.progress, pace * (step.gap_s - _SAMPLE_COST_S), *span)
+        for step, span, pace in zip(steps, spans, paces, strict=True)
         if step.gap_s is not None and step.gap_s >= _SHORTEST_GAP_S
     ]
     pairs = [

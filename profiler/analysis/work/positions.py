@@ -1,17 +1,23 @@
 """Reads from single samples how far each loop around them has come."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
+from statistics import fmean, median
 
+from profile_codelet.profiler.analysis.work.estimate import Estimate
 from profile_codelet.profiler.analysis.work.sightings import Sighting
-from profile_codelet.profiler.binary.induction.counters import CountedExit
+from profile_codelet.profiler.binary.induction.counters import CountedExit, advance
 from profile_codelet.profiler.binary.induction.forms import ZERO, Form, signed
 from profile_codelet.profiler.binary.induction.regions import Region
 from profile_codelet.profiler.binary.induction.values import FunctionValues
 
 # A count this large has a pointer's upper half in it, which the code had cut off.
 _LARGEST_COUNT = 1 << 40
+_MOST_SEARCHES, _MOST_MOVING, _MOVES_FOR_A_STEP = 3, 24, 12
+_FEWEST_FOR_A_LENGTH, _SURE_LENGTH, _NEARLY_ALL = 8, 0.1, 0.8
 
 
 @dataclass(slots=True, eq=False)
@@ -23,7 +29,9 @@ class Position:
     left: int | None = None  # The present iteration included.
     done: int | None = None
     limit: int | None = None  # Where the counter will stop; only without `done`.
-    counter: tuple[int, int] | None = None  # Without both: a symbol, and its value in steps.
+    counter: tuple[Form, int] | None = None  # Without both: a form, and its value in steps.
+    # How fast iterations pass here, against the loop's mean, judged by the inner loops' trips.
+    pace: float = 1.0
 
     @property
     def trips(self) -> int | None:
@@ -79,29 +87,68 @@ def iterations_until(
 
 class _LoopReader:
     def __init__(self, values: FunctionValues, loop: Region) -> None:
+        self._values, self._loop = values, loop
         self._induction = induction = values.inductions[loop]
-        self._counters = [
-            (symbol, Form(0, ((symbol, 1),)), counter.step)
+        self._moving = {
+            Form(0, ((symbol, 1),)): counter.step
             for symbol, counter in induction.counters.items()
             if counter.step != ZERO
-        ]
+        }
         terms = induction.exits[0].distance.terms if induction.exits else ()
         self._limit = Form(0, tuple(it for it in terms if it[0] not in induction.counters))
+        self._searches = 0
+        self._stepless: list[tuple[Position, Form, int]] = []
 
     def read(self, sighting: Sighting, outer: Position | None) -> Position:
-        if not self._counters:
-            return Position(sighting, outer)
+        position = Position(sighting, outer)
+        if not self._moving:
+            return position
         read, exits = sighting.read, self._induction.exits
         left = iterations_until(exits, [(read(it.distance), read(it.step)) for it in exits])
         done = as_count(read(self._induction.iteration))
         if done is not None:
-            return Position(sighting, outer, left, done) if done >= 0 else Position(sighting, outer)
-        if left is not None:
-            return Position(sighting, outer, left, limit=read(self._limit))
-        for symbol, form, step in self._counters:
-            if (value := read(form)) is not None and (size := read(step)):
-                return Position(sighting, outer, counter=(symbol, value // size))
-        return Position(sighting, outer)
+            position.left, position.done = (left, done) if done >= 0 else (None, None)
+        elif left is not None:
+            position.left, position.limit = left, read(self._limit)
+        elif not self._read_counter(position) and self._searches < _MOST_SEARCHES:
+            self._add_pointers(sighting)
+            self._read_counter(position)
+        return position
+
+    def finish(self) -> None:
+        """A step that no sample holds divides all the distances that its counter has moved."""
+        by_form: defaultdict[Form, list[tuple[Position, int]]] = defaultdict(list)
+        for position, form, value in self._stepless:
+            if not position.counter:
+                by_form[form].append((position, value))
+        for form, found in by_form.items():
+            moves = [b - a for (_, a), (_, b) in pairwise(found) if a != b]
+            # The longer half may lead from one entry's array to another's.
+            moves = sorted(moves, key=abs)[: len(moves) // 2]
+            if len(moves) >= _MOVES_FOR_A_STEP:
+                step = math.gcd(*moves) * (1 if median(moves) > 0 else -1)
+                for position, value in found:
+                    position.counter = form, value // step
+
+    def _read_counter(self, position: Position) -> bool:
+        stepless = None
+        for form, step in self._moving.items():
+            if (value := position.sighting.read(form)) is None:
+                continue
+            if size := position.sighting.read(step):
+                position.counter = form, value // size
+                return True
+            stepless = stepless or (position, form, value)
+        self._stepless += filter(None, [stepless])
+        return stepless is not None and self._searches > 0
+
+    def _add_pointers(self, sighting: Sighting) -> None:
+        """The counter may be out of reach, and a row's address that follows from it at hand."""
+        self._searches += 1
+        for form in sighting.point.forms():
+            step = advance(form, self._loop, self._induction, self._values.symbols)
+            if step and step != ZERO and len(self._moving) < _MOST_MOVING:
+                self._moving.setdefault(Form(0, form.terms), step)
 
 
 def read_positions(
@@ -109,12 +156,61 @@ def read_positions(
 ) -> defaultdict[Region, list[Position]]:
     """For each loop, those of all the samples within it, in order."""
     positions: defaultdict[Region, list[Position]] = defaultdict(list)
+    readers = {loop: _LoopReader(values, loop) for loop in values.inductions}
     nests: dict[Region, list[tuple[_LoopReader, list[Position]]]] = {}
     for sighting in sightings:
         if (region := sighting.point.region) not in nests:
             loops = [it for it in region.outward() if it.loop]
-            nests[region] = [(_LoopReader(values, it), positions[it]) for it in reversed(loops)]
+            nests[region] = [(readers[it], positions[it]) for it in reversed(loops)]
         position = None
         for reader, found in nests[region]:
             found.append(position := reader.read(sighting, position))
+    for loop in sorted(positions, key=lambda loop: -loop.scope.bit_count()):
+        readers[loop].finish()
+        _find_starts(positions[loop])
+        _pass_pace_outward(positions[loop])
     return positions
+
+
+def _find_starts(positions: Sequence[Position]) -> None:
+    """Entries that stop at one limit mostly start alike, and some sample falls near that start."""
+    by_limit: defaultdict[int, list[Position]] = defaultdict(list)
+    for position in positions:
+        if position.limit is not None:
+            by_limit[position.limit].append(position)
+    lengths = {
+        limit: even_length([it.left or 0 for it in group]) for limit, group in by_limit.items()
+    }
+    sure = {limit: it.value for limit, it in lengths.items() if it and it.error < _SURE_LENGTH}
+    # Those left out would be the rare ones, which may well be the short ones.
+    if sum(len(by_limit[limit]) for limit in sure) >= _NEARLY_ALL * sum(
+        map(len, by_limit.values())
+    ):
+        for limit, group in by_limit.items():
+            trips = round(sure.get(limit) or max(it.left or 0 for it in group))
+            for position in group:
+                position.done = trips - (position.left or 0)
+
+
+def even_length(distances: Sequence[int]) -> Estimate | None:
+    """The length of equal entries, from the iterations to or since one of their ends.
+
+    None if too many lie near that end, as they do where some entries are shorter.
+    """
+    count = len(distances)
+    if count < _FEWEST_FOR_A_LENGTH:
+        return None
+    longest = max(distances)
+    third = math.ceil(longest / 3)
+    expected, near = third / longest, sum(it <= third for it in distances) / count
+    if near > expected + 0.03 + 2.5 * math.sqrt(expected * (1 - expected) / count):
+        return None
+    unseen = longest / count
+    return Estimate(longest + int(unseen), 0.0, int(2 * unseen + 0.7) / longest)
+
+
+def _pass_pace_outward(positions: Sequence[Position]) -> None:
+    paces = [(it.outer, it.pace / trips) for it in positions if it.outer and (trips := it.trips)]
+    mean = fmean(pace for _, pace in paces) if paces else 1.0
+    for outer, pace in paces:
+        outer.pace = pace / mean

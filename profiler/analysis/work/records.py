@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from profile_codelet.profiler.analysis.work.arrays import LoopArrays, covered_bytes
 from profile_codelet.profiler.analysis.work.count import nearest
 from profile_codelet.profiler.analysis.work.frequencies import Chance
-from profile_codelet.profiler.analysis.work.function_work import WIDEST_ERROR, FunctionWork
+from profile_codelet.profiler.analysis.work.function_work import FunctionWork
 from profile_codelet.profiler.analysis.work.region_work import RegionWork
 from profile_codelet.profiler.binary.induction.forms import ZERO
 from profile_codelet.profiler.binary.induction.regions import Region
@@ -14,6 +14,7 @@ from profile_codelet.profiler.isa.effects import Effect
 from profile_codelet.profiler.model.recording import NO_THREAD
 from profile_codelet.profiler.model.work import TOO_FEW_SAMPLES, LoopBody, WorkCount
 
+_WIDEST_TRIPS_ERROR = 0.3
 _ENOUGH_SAMPLES = 30
 _FEWEST_FOR_ARRAYS = 5
 _UNPLACED_SHARE = 0.1
@@ -46,7 +47,7 @@ def _by_slice(
         work.count.course if work.count and any(work.count.course.values()) else inclusive.by_slice
     )
     whole = sum(course.values()) or 1.0
-    trips = work.trips if work.trips and work.trips.error <= WIDEST_ERROR else None
+    trips = work.trips if work.trips and work.trips.error <= _WIDEST_TRIPS_ERROR else None
     local_trips = work.trips_by_slice or {0: 1.0}
     entries = sum(it / nearest(local_trips, n) for n, it in course.items()) / whole or 1.0
     flops, moved = _per_iteration(work, _flops), _per_iteration(work, _bytes)
@@ -154,7 +155,7 @@ def _why_unknown(work: RegionWork) -> str:
         return "it ends on its data, as a search does"
     if not any(position.is_known for position in work.positions):
         return "its counter lies in memory that samples don't hold"
-    if not work.trips or work.trips.error > WIDEST_ERROR:
+    if not work.trips or work.trips.error > _WIDEST_TRIPS_ERROR:
         return "its trips vary too widely for so few samples"
     if work.outer and work.outer.count:
         return "it is too short to time, and entered under a condition on data"

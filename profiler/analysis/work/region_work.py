@@ -4,10 +4,15 @@ from collections import defaultdict
 from collections.abc import Sequence
 from functools import cached_property
 
-from profile_codelet.profiler.analysis.work.census import Circumstances, Stretch, take_census
+from profile_codelet.profiler.analysis.work.census import Circumstances, take_census, whole_entry
 from profile_codelet.profiler.analysis.work.count import BySlice, Count, whole_run_count
 from profile_codelet.profiler.analysis.work.estimate import Estimate, ratio_of_sums
-from profile_codelet.profiler.analysis.work.frequencies import Chance, Evidence, Frequencies
+from profile_codelet.profiler.analysis.work.frequencies import (
+    Chance,
+    Evidence,
+    Frequencies,
+    Knowledge,
+)
 from profile_codelet.profiler.analysis.work.positions import Position
 from profile_codelet.profiler.analysis.work.times import FunctionTimes
 from profile_codelet.profiler.analysis.work.trials import (
@@ -23,7 +28,6 @@ from profile_codelet.profiler.binary.induction.values import FunctionValues
 _FIRST_TRIALS, _MOST_TRIALS, _MOST_TRIAL_BLOCKS = 10, 200, 3000
 _TRIALS_PER_SAMPLE = 2
 _MOSTLY = 0.9
-_FEWEST_TO_OVERRULE_TRIALS = 20
 
 
 class RegionWork:
@@ -40,6 +44,9 @@ class RegionWork:
     ) -> None:
         self.values, self.region, self.outer = values, region, outer
         self.positions, self._evidence, self._times = positions, evidence, times
+        self.inner: list[RegionWork] = []
+        if outer:
+            outer.inner.append(self)
         self.induction = values.inductions.get(region)
         self.ends_on_data = self.induction is not None and (
             not self.induction.exits or (self.induction.leaves_early and not runs_to_its_end(positions))
@@ -59,8 +66,27 @@ class RegionWork:
 
     @cached_property
     def frequencies(self) -> Frequencies:
-        trips = self.trips.value if self.trips else None
-        return Frequencies(self.values, self.region, self.outcomes, self._evidence, trips)
+        known = Knowledge(
+            self.outcomes,
+            self.is_even,
+            self.trips.value if self.trips else None,
+            {it.region.header: size for it in self.inner if (size := it._instructions_per_entry)},
+        )
+        return Frequencies(self.values, self.region, known, self._evidence)
+
+    @cached_property
+    def _instructions_per_entry(self) -> float | None:
+        """With its inner loops."""
+        sizes = {it.region.header: it._instructions_per_entry for it in self.inner if it.positions}
+        if (
+            not self.trips
+            or None in sizes.values()
+            or any(it.sighting.depth for it in self.positions)
+        ):
+            return None
+        sizes |= {block: len(self.values.effects[block]) for block in self.region.own_blocks()}
+        frequencies = self.frequencies.of
+        return self.trips.value * sum((it or 0) * frequencies.get(n, 0) for n, it in sizes.items())
 
     @cached_property
     def entries(self) -> Chance:
@@ -85,7 +111,6 @@ class RegionWork:
         return Circumstances(
             leaves_early=self.ends_on_data,
             has_calls=not self.values.calling_blocks.isdisjoint(self.region.blocks),
-            has_loops=bool(self.region.children),
             visible_share=self._times.visible_share(self.region, sampled_s / share),
         )
 
@@ -102,9 +127,7 @@ class RegionWork:
         if not is_readable:
             return None
         if census is None:
-            return sampled_trips(
-                self.positions, [it.sighting.state.weight_s for it in self.positions]
-            )
+            return sampled_trips(self.positions, list(map(_weight, self.positions)))
         positions, weights = zip(
             *((it.position, max(0.0, it.iterations)) for it in census.stretches), strict=True
         )
@@ -134,13 +157,15 @@ class RegionWork:
 
     def _better_trips(self) -> Estimate | None:
         sampled, tried = self._sampled_trips, self._tried_trips
-        if not (sampled and tried):
-            return sampled or tried
-        is_contradicted = not tried._replace(bias=0.02).agrees_with(sampled)
-        if is_contradicted and len(self.positions) >= _FEWEST_TO_OVERRULE_TRIALS:
-            self._tried_trips = None
-            return sampled
-        return min(sampled, tried, key=lambda trips: trips.error)
+        # Trials that all agree have missed the other lengths that samples show.
+        if (
+            tried
+            and not tried.error
+            and sampled
+            and not tried.agrees_with(sampled._replace(bias=sampled.bias + 0.01))
+        ):
+            self._tried_trips = tried = None
+        return min(filter(None, (sampled, tried)), key=lambda trips: trips.error, default=None)
 
     def _choose_trials(self) -> Trials | None:
         """Those of the loop around it carry that one's counters, and its own know more numbers."""
@@ -156,7 +181,7 @@ class RegionWork:
         if (
             stretches := self._census.stretches
             if self._census
-            else list(map(_whole_entry, self.positions))
+            else [whole_entry(it, _weight(it)) for it in self.positions]
         ):
             own = trials_from_samples(self.values, self.region, stretches)
         is_exact = self.direct is not None and self.direct.total.error < 0.02
@@ -195,11 +220,8 @@ class RegionWork:
         )
 
 
-def _whole_entry(position: Position) -> Stretch:
-    weight_s = position.sighting.state.weight_s
-    if position.done is None or position.left is None:
-        return Stretch(position, weight_s, 0, 0)
-    return Stretch(position, weight_s, -position.done, position.left - 1)
+def _weight(position: Position) -> float:
+    return position.sighting.state.weight_s * position.pace
 
 
 def _knowledge(trials: Trials) -> float:

@@ -5,77 +5,87 @@ over samples.
 """
 
 import math
+from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Sequence
+from itertools import accumulate, pairwise
 from statistics import fmean
 
 from profile_codelet.profiler.analysis.work.estimate import Estimate, ratio_of_sums
-from profile_codelet.profiler.analysis.work.positions import Position
+from profile_codelet.profiler.analysis.work.positions import Position, even_length
 
-_FEWEST_FOR_A_MAXIMUM, _FEWEST_FOR_A_GROUP, _FEWEST_FOR_A_DENSITY = 8, 30, 100
-_FEWEST_TO_SEE_THE_END = 10
+_FEWEST_TO_SEE_THE_END, _FEWEST_FOR_A_DENSITY = 10, 100
 _DENSITY_SHARE, _DENSITY_BIAS = 0.2, 0.15
-# Short entries cost more for each iteration than long ones, and are sampled too often for it. This
-# is that error's share of the gap between the plain mean and the harmonic one.
-_UNEVEN_COST = 0.35
+# An iteration of a short entry costs more than one of a long entry, or less. These are that error's
+# shares of the gap between the plain mean and the harmonic one, for the two estimators.
+_UNEVEN_COST, _UNEVEN_COST_AT_ONE_PLACE = 0.5, 0.15
 
 
 def runs_to_its_end(positions: Sequence[Position]) -> bool:
     """For a loop that could leave early: whether its samples lie all along the counted way."""
-    shares = [(it.done + 0.5) / it.trips for it in positions if it.done is not None and it.trips]
+    longest = max((it.left or 0 for it in positions), default=0)
+    shares = [(it.left - 0.5) / (it.trips or longest) for it in positions if it.left]
     if len(shares) < _FEWEST_TO_SEE_THE_END:
         return False
-    return fmean(shares) > 0.48 - 2.5 / math.sqrt(12 * len(shares)) and max(shares) > 0.7
+    return fmean(shares) < 0.52 + 2.5 / math.sqrt(12 * len(shares)) and min(shares) < 0.3
 
 
 def sampled_trips(positions: Sequence[Position], weights: Sequence[float]) -> Estimate | None:
     """`weights` are in proportion to the iterations that each position stands for."""
-    known = [(w, trips) for it, w in zip(positions, weights, strict=True) if (trips := it.trips)]
-    if known and 10 * len(known) >= len(positions) and any(weight for weight, _ in known):
-        parts = [(weight, Estimate(trips)) for weight, trips in known]
-        return _harmonic(parts, len(parts))
-    groups: defaultdict[int | None, list[int]] = defaultdict(list)
-    for position in positions:
-        if position.left is not None:
-            groups[position.limit].append(position.left)
-    if 2 * sum(map(len, groups.values())) < len(positions):
-        groups = defaultdict(list, {None: [it.done + 1 for it in positions if it.done is not None]})
-    large = [group for group in groups.values() if len(group) >= _FEWEST_FOR_A_GROUP]
-    rest = [n for group in groups.values() if len(group) < _FEWEST_FOR_A_GROUP for n in group]
-    lengths = [(len(it), length) for it in (*large, rest) if (length := _from_one_end(it))]
-    samples = sum(count for count, _ in lengths)
-    if not samples or samples < 0.7 * sum(map(len, groups.values())):
-        return None
-    return _harmonic(lengths, samples)
+    known = [
+        (weight, it.done, it.done + it.left)
+        for it, weight in zip(positions, weights, strict=True)
+        if it.done is not None and it.left and weight > 0
+    ]
+    if not known or 10 * len(known) < len(positions):
+        lefts = [it.left for it in positions if it.left]
+        dones = [it.done + 1 for it in positions if it.done is not None]
+        return _from_one_end(max(lefts, dones, key=len))
+    if len({trips for _, _, trips in known}) == 1:
+        return Estimate(known[0][2])
+    weights = [weight for weight, _, _ in known]
+    harmonic = ratio_of_sums(weights, [weight / trips for weight, _, trips in known])
+    spread = max(0.0, 1 - harmonic.value / fmean([trips for _, _, trips in known], weights))
+    found = [harmonic._replace(bias=_UNEVEN_COST * spread)]
+    if product_limit := _product_limit(known):
+        found.append(product_limit._replace(bias=_UNEVEN_COST_AT_ONE_PLACE * spread))
+    return min(found, key=lambda estimate: estimate.error)
 
 
-def _harmonic(parts: Sequence[tuple[float, Estimate]], samples: int) -> Estimate:
-    weights = [weight for weight, _ in parts]
-    mean = ratio_of_sums(weights, [weight / trips.value for weight, trips in parts])
-    plain = fmean([trips.value for _, trips in parts], weights)
-    variance = fmean([trips.variance for _, trips in parts], weights)
-    bias = fmean([trips.bias for _, trips in parts], weights)
-    scatter = mean.variance * len(parts) / samples
-    return Estimate(mean.value, scatter + variance, bias + _UNEVEN_COST * (1 - mean.value / plain))
+def _product_limit(known: Sequence[tuple[float, int, int]]) -> Estimate | None:
+    """Kaplan and Meier's mean, which does not mind that first iterations are the slow ones.
+
+    Of the samples that had not got past an iteration, and whose entries reach it, those whose
+    entries end there give the chance of ending there.
+    """
+    scale = sum(it[0] for it in known) / sum(it[0] ** 2 for it in known)  # To effective samples.
+    ending: defaultdict[int, float] = defaultdict(float)
+    for weight, _, trips in known:
+        ending[trips] += weight * scale
+    by_done = sorted((done, weight * scale) for weight, done, _ in known)
+    begun = [0.0, *accumulate(weight for _, weight in by_done)]
+    lengths, ended, surviving = sorted(ending), 0.0, 1.0
+    pieces = []  # The iterations from each length to the next, and the variance of reaching them.
+    for trips, longer in pairwise(lengths):
+        at_risk = begun[bisect_left(by_done, (trips,))] - ended
+        ended += ending[trips]
+        if (going_on := at_risk - ending[trips]) < 1:
+            return None
+        surviving *= going_on / at_risk
+        pieces.append((surviving * (longer - trips), ending[trips] / at_risk / going_on))
+    beyond = variance = 0.0
+    for iterations, doubt in reversed(pieces):
+        beyond += iterations
+        variance += doubt * beyond**2
+    mean = lengths[0] + beyond
+    return Estimate(mean, variance / mean**2)
 
 
 def _from_one_end(distances: Sequence[int]) -> Estimate | None:
-    """From the iterations to or since one end of the entry, where the other end is unknown.
-
-    Equal entries spread them evenly up to their length. Of any entries, as many have a first
-    iteration as there are entries, so the share of samples near the end gives the mean length.
-    """
+    """Each entry has one iteration at that end, so the share of samples near it gives the mean."""
     count = len(distances)
-    if count < _FEWEST_FOR_A_MAXIMUM:
-        return None
-    longest = max(distances)
-    third = math.ceil(longest / 3)
-    expected, near = third / longest, sum(it <= third for it in distances) / count
-    if near <= expected + 0.03 + 2.5 * math.sqrt(expected * (1 - expected) / count):
-        unseen = longest / count
-        return Estimate(longest + int(unseen), 0.0, int(2 * unseen + 0.9) / longest)
-    if count < _FEWEST_FOR_A_DENSITY:
-        return None
+    if (length := even_length(distances)) or count < _FEWEST_FOR_A_DENSITY:
+        return length
     reach = sorted(distances)[int(_DENSITY_SHARE * count)]
     within = sum(it <= reach for it in distances)
     return Estimate(reach * count / within, (1 - within / count) / within, _DENSITY_BIAS)

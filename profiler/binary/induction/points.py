@@ -11,6 +11,7 @@ from profile_codelet.profiler.binary.induction.recipes import (
     UnreadableError,
 )
 from profile_codelet.profiler.binary.induction.values import FunctionValues
+from profile_codelet.profiler.isa.operation import FLAGS
 
 # What was not found at so many instructions of a region is taken to be nowhere in it.
 _MOST_FAILURES = 6
@@ -25,6 +26,10 @@ class Point:
         self.solver = solver
         self._points = points
         self._reads: dict[Terms, Read | None] = {}
+
+    def forms(self) -> list[Form]:
+        """Those that registers and the stack hold here."""
+        return [value[0] for location, value in self.solver.state.items() if location != FLAGS]
 
     def read(self, form: Form, snapshot: Snapshot) -> int | None:
         if not form.terms:
