@@ -6,10 +6,11 @@ from pathlib import Path
 
 from profile_codelet.drivers import profiles
 from profile_codelet.drivers.ceilings import ran_on_this_cpu, with_kept_ceilings
-from profile_codelet.profiler.analysis.bounds.rows import with_bounds
+from profile_codelet.profiler.analysis.bounds.joined import with_bounds_of
 from profile_codelet.profiler.analysis.compare.changes import compare
 from profile_codelet.profiler.analysis.cost.sampled_loops import LoopCosts
 from profile_codelet.profiler.analysis.merge.ranks import merge_ranks
+from profile_codelet.profiler.analysis.rows import single_profile
 from profile_codelet.profiler.analysis.window import cut_window
 from profile_codelet.profiler.model.errors import UserError
 from profile_codelet.profiler.model.profile import Profile, Run, Trace
@@ -58,9 +59,13 @@ def _compared(runs: Sequence[Run]) -> Profile:
     profile = compare([with_kept_ceilings(run.trace) for run in runs])
     for index, run in enumerate(runs):
         # A comparison takes the costs of this machine's core, which need not be the run's.
-        if run.diagnosis.processor and not ran_on_this_cpu(run.trace.subject):
+        if (
+            run.trace.recording.work
+            and run.diagnosis.processor
+            and not ran_on_this_cpu(run.trace.subject)
+        ):
             costs = LoopCosts(run.trace, run.diagnosis.processor.mca_model)
-            profile = with_bounds(profile, index, costs)
+            profile = with_bounds_of(single_profile(run.trace, costs), profile, index)
     return replace(
         profile,
         runs=tuple(

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from profile_codelet.profiler.analysis.bounds.joined import with_bounds_of
 from profile_codelet.profiler.analysis.bounds.rows import with_bounds
 from profile_codelet.profiler.analysis.calls import CallGraph, functions_in_use, stack_tree
 from profile_codelet.profiler.analysis.cost.sampled_loops import LoopCosts
@@ -25,7 +26,7 @@ class PlacedNode(NamedTuple):
 
 
 def single_profile(trace: Trace, costs: LoopCosts | None = None) -> Profile:
-    return with_bounds(_figured([trace], sampled_forest(trace)), 0, costs or LoopCosts(trace))
+    return with_bounds(_figured([trace], sampled_forest(trace)), costs or LoopCosts(trace))
 
 
 def sampled_forest(trace: Trace, run: int = 0) -> list[Node]:
@@ -44,7 +45,8 @@ def static_profile(module_name: str, functions: Sequence[Function]) -> Profile:
 def tabulate(traces: Sequence[Trace], forest: list[Node]) -> Profile:
     profile = _figured(traces, forest)
     for run, trace in enumerate(traces):
-        profile = with_bounds(profile, run, LoopCosts(trace))
+        if trace.recording.work:
+            profile = with_bounds_of(single_profile(trace), profile, run)
     return profile
 
 

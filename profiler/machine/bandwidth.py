@@ -1,6 +1,7 @@
 """The rates at which one core reads and writes a working set."""
 
 import math
+import statistics
 import time
 from typing import NamedTuple
 
@@ -31,6 +32,15 @@ def measure_access_times(
         scattered_ns = min(scattered_ns, _scattered_ns(data, line_bytes))
         start = start + size_bytes if start + 2 * size_bytes <= len(memory) else 0
     return AccessTimes(read_ns, write_ns, scattered_ns)
+
+
+def measure_streams_ns(memory: memoryview) -> float:
+    """Per byte, in four streams at once, over memory that no cache holds."""
+    starts = range(0, len(memory), _BURST_BYTES)
+    passes = (
+        [_timed.streams_ns(memory[at : at + _BURST_BYTES]) for at in starts] for _ in range(_BURSTS)
+    )
+    return min(map(statistics.median, passes))
 
 
 def _stream_ns(data: memoryview, writing: bool) -> float:

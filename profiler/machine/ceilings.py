@@ -20,10 +20,11 @@ def ceilings_of(machine: Machine) -> Ceilings:
         LevelCeiling(
             level.name,
             level.size_bytes,
-            level.read_bytes_per_cycle * clock_ghz,
+            max(level.read_bytes_per_cycle, level.streams_bytes_per_cycle or 0) * clock_ghz,
             level.latency_ns,
             level.write_bytes_per_cycle * clock_ghz,
             level.scattered_cycles / clock_ghz if clock_ghz else 0.0,
+            level.streams_bytes_per_cycle and level.read_bytes_per_cycle * clock_ghz,
         )
         for level in machine.levels
     )
@@ -38,7 +39,7 @@ def level_of(ceilings: Ceilings, index: int) -> Level:
         level.size_bytes,
         level.latency_ns * clock_ghz,
         level.latency_ns,
-        level.gb_per_s / clock_ghz,
+        (level.one_stream_gb_per_s or level.gb_per_s) / clock_ghz,
         (level.write_gb_per_s or level.gb_per_s) / clock_ghz,
         (level.scattered_ns or level.latency_ns) * clock_ghz,
     )

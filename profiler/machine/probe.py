@@ -3,10 +3,15 @@
 import math
 import time
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 
 from profile_codelet.profiler.machine.access_trace import measure_access_trace
 from profile_codelet.profiler.machine.arena import Arena
-from profile_codelet.profiler.machine.bandwidth import AccessTimes, measure_access_times
+from profile_codelet.profiler.machine.bandwidth import (
+    AccessTimes,
+    measure_access_times,
+    measure_streams_ns,
+)
 from profile_codelet.profiler.machine.clock import pinned
 from profile_codelet.profiler.machine.levels import infer_levels
 from profile_codelet.profiler.machine.misses import infer_misses
@@ -47,6 +52,8 @@ def probe_machine(
             )
             levels.append(_level(plateau, times, clock_ghz))
             advance(share)
+        streams_bytes_per_cycle = 1 / (measure_streams_ns(memory) * clock_ghz)
+        levels[-1] = replace(levels[-1], streams_bytes_per_cycle=streams_bytes_per_cycle)
         widths = vector_widths()
         peaks = tuple(measure_peak(bits, seconds * _PEAK_SHARE / len(widths)) for bits in widths)
         advance(_PEAK_SHARE)

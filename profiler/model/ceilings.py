@@ -15,6 +15,7 @@ class LevelCeiling:
     latency_ns: float
     write_gb_per_s: float | None = None  # A write includes its line's fetch and write-back.
     scattered_ns: float | None = None  # Per line, for independent loads in random order.
+    one_stream_gb_per_s: float | None = None  # Of memory, where `gb_per_s` takes several.
 
 
 @dataclass(frozen=True)
@@ -38,7 +39,7 @@ class Ceilings:
         figures += [it for peak in self.peaks for it in (peak.gflops, peak.vector_bits)]
         for it in levels:
             figures += [it.size_bytes, it.gb_per_s, it.latency_ns, it.write_gb_per_s]
-            figures.append(it.scattered_ns)
+            figures += [it.scattered_ns, it.one_stream_gb_per_s]
         is_memory = [level.size_bytes is None for level in self.levels]
         return (
             bool(self.peaks)

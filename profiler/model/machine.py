@@ -56,6 +56,8 @@ class Level:
     read_bytes_per_cycle: float
     write_bytes_per_cycle: float
     scattered_cycles: float
+    # Of memory: reads of four streams side by side, which prefetchers serve better than one.
+    streams_bytes_per_cycle: float | None = None
 
 
 @dataclass(frozen=True)

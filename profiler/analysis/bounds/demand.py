@@ -22,6 +22,8 @@ def threads_at_once(trace: Trace) -> int:
 
     A pool that sleeps or spins does not count, nor do threads that took turns on one core.
     """
+    if len(trace.recording.threads) == 1:
+        return 1
     tallies = _working_loops(trace) or list(tally_by_code(trace).values())
     tallies = sorted((it for it in tallies if it.elapsed_s), key=_concurrency)
     whole = total(tallies)

@@ -1,7 +1,8 @@
 """All that is known of a loop's own instructions, in the terms that the rules compare."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from functools import cached_property
 
 from profile_codelet.profiler.analysis.bounds.supply import Supply, supplies
@@ -16,16 +17,16 @@ MOST_ERROR_PCT = 35.0
 _USUAL_INSTRUCTIONS_PER_CYCLE = 3.3  # For want of a model: two per cycle then pass for core-bound.
 _OVERLAPPED_CHAIN = 1.4
 _CLEAR_CHAIN = 1.25
+_INSTRUCTIONS_IN_FLIGHT = 500
 
 
 @dataclass(frozen=True)
 class Evidence:
-    """`cost` is None for an outer loop. `run_bytes` is the data of all the run's hot loops."""
-
     run: Run
     figures: RowRun
-    cost: LoopCost | None
-    run_bytes: float = 0.0
+    run_bytes: float  # The data of all the run's loops.
+    cost: LoopCost | None = None  # Only the hottest innermost loops have one.
+    heat: Mapping[int, float] = field(default_factory=dict)  # CPU time by instruction.
 
     @property
     def work(self) -> Work:
@@ -104,6 +105,31 @@ class Evidence:
             return self.body.instructions / _USUAL_INSTRUCTIONS_PER_CYCLE
         return self.cost.throughput_cycles if self._outruns_chain(self.cost) else self.cost.cycles
 
+    @property
+    def is_short(self) -> bool:
+        """Whether a core can work on several of its entries at once."""
+        return (self.work.trips or math.inf) * self.body.instructions < _INSTRUCTIONS_IN_FLIGHT
+
+    @property
+    def chased_bytes(self) -> float | None:
+        """What a pointer chase ranges over, infinite if that is unknown. None for other loops."""
+        chased = [it for it in self.arrays if it.access.pattern == "chase"]
+        if self.cost:
+            if self.cost.chain is None or self.cost.chain.kind != "chase":
+                return None
+            # A chase through indices looks like any other indexed access.
+            chased = chased or [it for it in self.arrays if not it.is_streamed]
+        return max((it.reuse_bytes for it in chased), default=None)
+
+    @property
+    def scattered_heats(self) -> list[float] | None:
+        """The shares of its time on each access that is not in order, the largest first."""
+        total_s = sum(self.heat.values())
+        if self.cost is None or not total_s:
+            return None
+        streams = (it for it in self.cost.streams if it.pattern != "contiguous")
+        addresses = {address for stream in streams for address in stream.addresses}
+        return sorted((self.heat.get(it, 0.0) / total_s for it in addresses), reverse=True)
+
     def _outruns_chain(self, cost: LoopCost) -> bool:
-        is_short = (self.work.trips or math.inf) * cost.mix.instructions < 500  # A core's window.
-        return is_short and cost.cycles > _OVERLAPPED_CHAIN * self.cycles > 0
+        return self.is_short and cost.cycles > _OVERLAPPED_CHAIN * self.cycles > 0

@@ -19,7 +19,9 @@ def allowed_speedup(loop: Evidence, speedup: float, mends_branches: bool) -> All
     """For a change that speeds up the core's part. None where the measurement can't tell."""
     bound = judge(loop).bound
     if not loop.cycles:
-        return Allowance(1.0, None) if bound == "memory_latency" else None
+        if bound in ("core", "dependency"):
+            return Allowance(speedup, None)
+        return Allowance(1.0, None) if bound else None
     delivery = loop.traffic.likely()
     floor_cycles = min(loop.cycles, delivery.ns * loop.clock_ghz if delivery else 0.0)
     waits = bound in ("cache", "memory", "memory_latency") or (

@@ -1,7 +1,7 @@
 """Gives each hot loop of a run its bound."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import replace
 
 from profile_codelet.profiler.analysis.bounds.demand import HOT_SHARE
@@ -19,43 +19,42 @@ from profile_codelet.profiler.model.profile import Profile, Row, RowRun
 from profile_codelet.profiler.model.work import Bound
 
 LEAST_SAMPLES = 15
-_MOST_GENERIC_INSTRUCTIONS = 600
-"""Of the loops beyond those that the findings analyse anyway: some 30 ms."""
+_NEARLY_ALL = 0.97
+_MOST_GENERIC_INSTRUCTIONS = 400
+"""Of the loops beyond those that the findings analyse anyway: some 40 ms."""
 
+_CostAndHeat = tuple[LoopCost, Mapping[int, float]]
 _Shares = defaultdict[Bound | None, float]
 """A loop's inclusive share of the CPU time, in percent, by what bounds each part."""
 
 
-def with_bounds(profile: Profile, run: int, costs: LoopCosts) -> Profile:
-    """A run that was recorded without work gets none."""
-    loops = {
-        it.id: figures for it in profile.rows if it.kind == "loop" and (figures := it.runs[run])
-    }
+def with_bounds(profile: Profile, costs: LoopCosts) -> Profile:
+    """For a profile of one run. One that was recorded without work gets none."""
+    loops = {it.id: figures for it in profile.rows if it.kind == "loop" and (figures := it.runs[0])}
     if not any(figures.work for figures in loops.values()):
         return profile
     try:
-        verdicts = _verdicts(profile, run, loops, costs)
+        verdicts = _verdicts(profile, loops, costs)
     except Exception as error:  # No run is lost over its explanation.
         failed = unknown(f"its analysis failed ({error!r})")
         verdicts = {row: failed for row, figures in loops.items() if figures.work}
     rows = list(profile.rows)
     for row, (bound, reason) in verdicts.items():
-        runs = list(rows[row].runs)
-        runs[run] = replace(loops[row], bound=bound, bound_reason=reason)
-        rows[row] = replace(rows[row], runs=tuple(runs))
+        figures = replace(loops[row], bound=bound, bound_reason=reason)
+        rows[row] = replace(rows[row], runs=(figures,))
     return replace(profile, rows=tuple(rows))
 
 
-def data_of_run(profile: Profile, run: int) -> float:
+def data_of_run(profile: Profile) -> float:
     """In bytes, and too many where loops share arrays."""
-    outermost = (row.runs[run] for row in profile.rows if row.depth == 1)
+    outermost = (row.runs[0] for row in profile.rows if row.depth == 1)
     return sum(it.work.footprint_bytes or 0 for it in outermost if it and it.work)
 
 
 def _verdicts(
-    profile: Profile, run: int, loops: Mapping[int, RowRun], costs: LoopCosts
+    profile: Profile, loops: Mapping[int, RowRun], costs: LoopCosts
 ) -> dict[int, Verdict]:
-    faults, run_bytes = FaultCosts(profile.runs[run]), data_of_run(profile, run)
+    faults, run_bytes = FaultCosts(profile.runs[0]), data_of_run(profile)
     hot = {
         row: figures
         for row, figures in loops.items()
@@ -66,7 +65,7 @@ def _verdicts(
     verdicts: dict[int, Verdict] = {}
     shares: defaultdict[int | None, _Shares] = defaultdict(lambda: defaultdict(float))
     for row, figures in reversed(hot.items()):  # Inner loops first.
-        own = _own_verdict(Evidence(profile.runs[run], figures, cost_of.get(row), run_bytes))
+        own = _own_verdict(Evidence(profile.runs[0], figures, run_bytes, *cost_of.get(row, ())))
         shares[row][own.bound] += figures.coverage_pct
         is_mostly_own = figures.coverage_pct >= EXPLAINS * figures.inclusive_pct
         verdicts[row] = (
@@ -111,17 +110,25 @@ def _of_nest(figures: RowRun, shares: _Shares) -> Verdict:
     return Verdict(None, f"Its inner loops are bound differently: {parts}.")
 
 
-def _costs(hot: Mapping[int, RowRun], costs: LoopCosts) -> dict[int, LoopCost]:
+def _costs(hot: Mapping[int, RowRun], costs: LoopCosts) -> dict[int, _CostAndHeat]:
     """The hottest innermost loops get llvm-mca's timings, and some more a generic core's."""
     judged = (row for row, it in hot.items() if it.work and it.samples >= LEAST_SAMPLES)
     by_heat = sorted(judged, key=lambda row: -hot[row].elapsed_pct)
-    loops = {row: loop for row in by_heat if (loop := costs.innermost(hot[row].code))}
-    first: Sequence[int] = list(loops)[:MOST_SIMULATED_LOOPS]
+    loops = {
+        row: loop
+        for row in by_heat
+        # An outer loop whose inner loops hardly run is as good as innermost.
+        if hot[row].coverage_pct >= _NEARLY_ALL * hot[row].inclusive_pct
+        if (loop := costs.hottest_copy(hot[row].code, may_be_outer=True))
+    }
+    first = [row for row, it in loops.items() if not it.loop.children][:MOST_SIMULATED_LOOPS]
     more, left = [], _MOST_GENERIC_INSTRUCTIONS
-    for row in list(loops)[MOST_SIMULATED_LOOPS:]:
-        if (length := len(loops[row].body.instructions)) <= left:
+    for row, loop in loops.items():
+        if row not in first and len(loop.body.instructions) <= left:
             more.append(row)
-            left -= length
+            left -= len(loop.body.instructions)
     found = costs.simulated([loops[row] for row in first])
     found += costs.generic([loops[row] for row in more])
-    return dict(zip([*first, *more], found, strict=True))
+    return {
+        row: (cost, loops[row].body.heat) for row, cost in zip([*first, *more], found, strict=True)
+    }

@@ -3,72 +3,52 @@
 import math
 from collections.abc import Callable
 
-from profile_codelet.profiler.analysis.bounds.evidence import MOST_ERROR_PCT, Evidence
-from profile_codelet.profiler.analysis.bounds.supply import Supply
+from profile_codelet.profiler.analysis.bounds.evidence import Evidence
+from profile_codelet.profiler.analysis.bounds.supply import MOST_STREAMS
 from profile_codelet.profiler.analysis.bounds.traffic import (
     MOST_OF_CEILING,
-    SMALLEST_L1_BYTES,
     Delivery,
     Misses,
 )
+from profile_codelet.profiler.analysis.bounds.unmeasured import judge_unmeasured
 from profile_codelet.profiler.analysis.bounds.wording import Verdict, counted, figure, size, unknown
-from profile_codelet.profiler.model.work import Bound
 
 EXPLAINS = 0.6
 """A cause bounds a loop if it needs this share of its time. The model errs by up to 40%."""
 NEGLIGIBLE = 0.3
 _EXPLAIN_TOGETHER = 0.75
-_MEASURED_OVER_MODELLED = 0.85  # In a close call, the measured ceiling counts for more.
+_MEASURED_OVER_MODELLED = 0.75  # In a close call, the measured ceiling counts for more.
 _OF_PEAK = 0.5
 _MISPREDICTION_CYCLES = 25
 _TLB_FACTOR = 2.0  # The probe has huge pages, and most programs don't.
 _MOST_MODEL_ERROR = 4.0
 _FEW_TRIPS = 16
+_WORTH_NAMING = 0.15
 
 
 def judge(loop: Evidence) -> Verdict:
-    if verdict := _chase(loop):
-        return verdict
     if not loop.cycles:
-        return _unmeasured(loop)
+        return judge_unmeasured(loop)
     return next(filter(None, (rule(loop) for rule in _RULES)), None) or _unexplained(loop)
 
 
 def _chase(loop: Evidence) -> Verdict | None:
     """Each load waits for the one before, so the time of a link names the level."""
+    spread_bytes = loop.chased_bytes
+    held = loop.traffic.level_of_shared(spread_bytes) if spread_bytes and loop.levels else 0
+    if not (spread_bytes and held) or _branch_share(loop) >= EXPLAINS:
+        return None
     chain = loop.cost.chain if loop.cost else None
-    chased = [it for it in loop.arrays if it.access.pattern == "chase"]
-    if not chased or (loop.cost and not (chain and chain.kind == "chase")):
-        return None
-    spread_bytes = max(it.access.range_bytes or it.reuse_bytes for it in chased)
-    start = "Each load's address comes from the load before"
-    if math.isinf(spread_bytes) or not (loop.levels or spread_bytes <= SMALLEST_L1_BYTES):
-        return None
-    held = loop.traffic.level_of(chased[0], spread_bytes) if loop.levels else 0
-    if not loop.cycles:
-        if held and loop.traffic.level_of(chased[0], spread_bytes / 2) == held:
-            level = loop.levels[held]
-            reason = (
-                f"{start}, over {size(spread_bytes)}, and a load from {level.name} takes "
-                f"{figure(level.latency_ns)} ns."
-            )
-            return Verdict(_latency_bound(level), reason)
-        if held or not loop.is_chained or loop.body.data_branches or loop.body.calls:
-            return None
-        return Verdict("dependency", f"{start}, within {size(spread_bytes)} that L1 holds.")
     link_ns = loop.ns / (chain.loads if chain and chain.loads else 1)
-    if not held or loop.core_cycles >= EXPLAINS * loop.cycles:
-        return None
-    # The level whose misses are needed to make a link this slow.
     slower = (it for it in loop.levels[1 : held + 1] if link_ns <= _TLB_FACTOR * it.latency_ns)
     level = next(slower, loop.levels[held])
-    if link_ns > _MOST_MODEL_ERROR * level.latency_ns or _branch_share(loop) >= EXPLAINS:
+    if link_ns > _MOST_MODEL_ERROR * level.latency_ns:
         return None
     reason = (
-        f"{start}, over {size(spread_bytes)}, and takes {figure(link_ns)} ns, where one from "
-        f"{level.name} takes {figure(level.latency_ns)}."
+        f"Each load's address comes from the load before{_over(spread_bytes)}; it takes "
+        f"{figure(link_ns)} ns, and one from {level.name} takes {figure(level.latency_ns)}."
     )
-    return Verdict(_latency_bound(level), reason)
+    return Verdict(level.latency_bound, reason)
 
 
 def _bandwidth(loop: Evidence) -> Verdict | None:
@@ -110,6 +90,9 @@ def _core_and_bandwidth(loop: Evidence) -> Verdict | None:
     if delivery is None or _core_share(loop) + delivery.ns / loop.ns < _EXPLAIN_TOGETHER:
         return None
     data_cycles = delivery.ns * loop.clock_ghz
+    misses = loop.traffic.misses()
+    if misses and misses.array.is_streamed and misses.most_ns >= loop.ns:
+        return None  # Long strides, whose latency is the likelier cause.
     if data_cycles >= _MEASURED_OVER_MODELLED * loop.core_cycles:
         core = f", and its instructions need an estimated {_core_share(loop):.0%} of the time"
         return _streaming(loop, delivery, core)
@@ -136,7 +119,9 @@ def _branches(loop: Evidence) -> Verdict | None:
 
 
 def _misses(loop: Evidence) -> Verdict | None:
-    misses = loop.traffic.misses()
+    misses, heats = loop.traffic.misses(), loop.scattered_heats
+    if heats is not None and sum(heats) < NEGLIGIBLE:
+        return None  # The samples gather on an access that misses.
     if misses and _TLB_FACTOR * misses.most_ns >= EXPLAINS * loop.ns:
         streams = loop.traffic.farthest()
         # A cache's latency is the lesser suspect beside streams that may come from farther off.
@@ -158,7 +143,7 @@ def _farther_level(loop: Evidence) -> Verdict | None:
         f"what {far.level.name} gives and far below the limits of the core and the nearer caches, "
         f"so much of its {size(far.reuse_bytes)} must come from there."
     )
-    return Verdict(_bandwidth_bound(far.level), reason)
+    return Verdict(far.level.bandwidth_bound, reason)
 
 
 def _nothing_but_the_core(loop: Evidence) -> Verdict | None:
@@ -173,6 +158,7 @@ def _nothing_but_the_core(loop: Evidence) -> Verdict | None:
 _RULES: tuple[Callable[[Evidence], Verdict | None], ...] = (
     _bandwidth,
     _core,
+    _chase,
     _far_misses,
     _core_and_bandwidth,
     _branches,
@@ -184,24 +170,29 @@ _RULES: tuple[Callable[[Evidence], Verdict | None], ...] = (
 
 def _streaming(loop: Evidence, delivery: Delivery, more: str = "") -> Verdict:
     level, moved_bytes = delivery.level, delivery.moved_bytes
+    others = (delivery.ns - delivery.level_ns) / loop.ns
+    if others >= _WORTH_NAMING and delivery.level_ns < EXPLAINS * loop.ns:
+        more = f", other levels take {others:.0%} of the time{more}"
+    if level.streams_gain > 1 + _WORTH_NAMING and delivery.streams < MOST_STREAMS:
+        more = f" in {counted(delivery.streams, 'stream')}{more}"
     whose = f"each of {figure(level.sharers)} threads" if level.sharers >= 1.5 else "a thread"
     reason = (
         f"It moves {figure(moved_bytes / loop.ns)} GB/s over {size(delivery.reuse_bytes)}, "
         f"{delivery.level_ns / loop.ns:.0%} of the {figure(moved_bytes / delivery.level_ns)} that "
         f"{level.name} gives {whose if level.crowding == 1 else 'a thread at best'}{more}."
     )
-    return Verdict(_bandwidth_bound(level), reason)
+    return Verdict(level.bandwidth_bound, reason)
 
 
 def _missing(loop: Evidence, misses: Misses) -> Verdict:
     level, access = misses.level, misses.array.access
     reason = (
-        f"An iteration takes {figure(loop.ns)} ns for {counted(misses.lines, 'line')} scattered "
-        f"over {size(access.range_bytes or misses.array.reuse_bytes)}, and one from {level.name} "
+        f"An iteration takes {figure(loop.ns)} ns for {counted(misses.lines, 'line')} scattered"
+        f"{_over(access.range_bytes or misses.array.reuse_bytes)}, and one from {level.name} "
         f"takes from {figure(level.scattered_ns)} ns, if loads overlap, to "
         f"{figure(level.latency_ns)}."
     )
-    return Verdict(_latency_bound(level), reason)
+    return Verdict(level.latency_bound, reason)
 
 
 def _in_the_core(loop: Evidence, more: str = "") -> Verdict:
@@ -214,18 +205,9 @@ def _in_the_core(loop: Evidence, more: str = "") -> Verdict:
             "dependency", f"{start}: it waits an estimated {estimate} for the one before{more}."
         )
     instructions = counted(loop.body.instructions, "instruction")
-    if loop.cost is None:
+    if loop.cost is None or _core_share(loop) > 1 + NEGLIGIBLE:
         return Verdict("core", f"{start} for {instructions} of its own{more}.")
     return Verdict("core", f"{start}: its {instructions} need an estimated {estimate}{more}.")
-
-
-def _unmeasured(loop: Evidence) -> Verdict:
-    work = loop.work
-    if (work.error_pct or 0) > MOST_ERROR_PCT:
-        return unknown(f"its iterations are known only to within {work.error_pct:.0f}%")
-    if work.iterations and not loop.clock_ghz:
-        return unknown("the clock of the CPU that it ran on is not known")
-    return unknown(f"its iterations were not counted{f' ({work.unknown})' if work.unknown else ''}")
 
 
 def _unexplained(loop: Evidence) -> Verdict:
@@ -260,9 +242,5 @@ def _branch_share(loop: Evidence) -> float:
     return loop.body.data_branches * _MISPREDICTION_CYCLES / loop.cycles
 
 
-def _bandwidth_bound(level: Supply) -> Bound:
-    return "memory" if level.is_memory else "cache"
-
-
-def _latency_bound(level: Supply) -> Bound:
-    return "memory_latency" if level.is_memory else "cache"
+def _over(size_bytes: float) -> str:
+    return f" over {size(size_bytes)}" if math.isfinite(size_bytes) else ""

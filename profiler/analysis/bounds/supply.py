@@ -5,8 +5,10 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from profile_codelet.profiler.model.ceilings import Ceilings, LevelCeiling
+from profile_codelet.profiler.model.work import Bound
 
 _SAME_THREADS = 1.25
+MOST_STREAMS = 4  # As many as the probe reads side by side.
 
 
 class Supply(NamedTuple):
@@ -20,10 +22,24 @@ class Supply(NamedTuple):
     scattered_ns: float
     latency_ns: float
     crowding: float
+    streams_gain: float  # How much faster several streams are than the one of these costs.
+
+    def ns_per_byte(self, stores: bool, streams: int) -> float:
+        part = (min(streams, MOST_STREAMS) - 1) / (MOST_STREAMS - 1)
+        one_ns = self.write_ns_per_byte if stores else self.read_ns_per_byte
+        return one_ns / (1 + part * (self.streams_gain - 1))
 
     @property
     def is_memory(self) -> bool:
         return math.isinf(self.size_bytes)
+
+    @property
+    def bandwidth_bound(self) -> Bound:
+        return "memory" if self.is_memory else "cache"
+
+    @property
+    def latency_bound(self) -> Bound:
+        return "memory_latency" if self.is_memory else "cache"
 
 
 def supplies(ceilings: Ceilings, threads_of_rank: float) -> list[Supply]:
@@ -36,7 +52,7 @@ def supplies(ceilings: Ceilings, threads_of_rank: float) -> list[Supply]:
     found = []
     for index, level in enumerate(ceilings.levels):
         alone = (ceilings.levels_alone or ceilings.levels)[index]
-        read, write, scattered = (
+        read, write, scattered, several = (
             max(own, share * together)
             for own, together in zip(_costs_ns(alone), _costs_ns(level), strict=True)
         )
@@ -51,6 +67,7 @@ def supplies(ceilings: Ceilings, threads_of_rank: float) -> list[Supply]:
                 scattered_ns=scattered,
                 latency_ns=level.latency_ns,
                 crowding=crowding if is_shared else 1.0,
+                streams_gain=max(1.0, read / several),
             )
         )
     return found
@@ -65,6 +82,8 @@ def level_holding(levels: Sequence[Supply], size_bytes: float, is_threads_own: b
     )
 
 
-def _costs_ns(level: LevelCeiling) -> tuple[float, float, float]:
+def _costs_ns(level: LevelCeiling) -> tuple[float, float, float, float]:
     write_gb_per_s = level.write_gb_per_s or level.gb_per_s
-    return 1 / level.gb_per_s, 1 / write_gb_per_s, level.scattered_ns or level.latency_ns
+    read_gb_per_s = level.one_stream_gb_per_s or level.gb_per_s
+    scattered_ns = level.scattered_ns or level.latency_ns
+    return 1 / read_gb_per_s, 1 / write_gb_per_s, scattered_ns, 1 / level.gb_per_s

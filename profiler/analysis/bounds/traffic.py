@@ -7,6 +7,7 @@ So there is a likely level and a farthest one, and the measured pace rules out a
 import math
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from profile_codelet.profiler.analysis.bounds.supply import Supply, level_holding
@@ -14,7 +15,7 @@ from profile_codelet.profiler.analysis.cost.streams import LINE_BYTES
 from profile_codelet.profiler.model.work import ArrayAccess
 
 MOST_OF_CEILING = 1.6
-"""Several streams at once can beat the probe's one, but not by more than this."""
+"""Reads and writes overlap, and a cache keeps a little: so a loop can beat the probe this far."""
 SMALLEST_L1_BYTES = 32 << 10
 _UNEVEN_FILL = 2  # A cache begins to miss before it is full.
 _DRIVEN_OUT = 16  # A loop with less of a cache than this may well refill it unnoticed.
@@ -55,6 +56,7 @@ class Delivery(NamedTuple):
     moved_bytes: float
     level_ns: float
     reuse_bytes: float
+    streams: int
 
 
 class Misses(NamedTuple):
@@ -73,13 +75,14 @@ def place_arrays(
     """`run_bytes` is all the data of the run's hot loops, and `threads` those of a process."""
     placed = []
     moved_bytes = sum(array.moved_bytes for array in arrays)
-    for array in (array for array in arrays if array.moved_bytes > 0):
-        size = float(array.range_bytes or footprint_bytes or math.inf)
+    for array in _counted_once([it for it in arrays if it.moved_bytes > 0], footprint_bytes):
+        size = float(array.range_bytes or math.inf)
         most = _UNEVEN_FILL * size
         if array.reuse_bytes is not None:
             size, most = array.reuse_bytes, _UNEVEN_FILL * array.reuse_bytes
-        elif array.pattern in ("contiguous", "strided"):
+        elif array.stride_bytes:
             # The other arrays move on while this one is walked once.
+            size = size if array.range_bytes else footprint_bytes or size
             size = (
                 min(size * moved_bytes / array.moved_bytes, footprint_bytes or math.inf) / threads
             )
@@ -88,6 +91,14 @@ def place_arrays(
             most = max(most, size * min(step & -step, _PAGE_BYTES) / max(array.moved_bytes, 64))
         placed.append(Placed(array, size, most))
     return placed
+
+
+def _counted_once(arrays: list[ArrayAccess], footprint_bytes: int | None) -> list[ArrayAccess]:
+    """Streams that cover more than the footprint are rows of one array, and share their lines."""
+    if not footprint_bytes or any(it.reuse_bytes or it.pattern != "contiguous" for it in arrays):
+        return arrays
+    share = footprint_bytes / max(footprint_bytes, sum(it.range_bytes or 0 for it in arrays))
+    return [replace(it, moved_bytes=it.moved_bytes * share) for it in arrays]
 
 
 class Traffic:
@@ -99,6 +110,9 @@ class Traffic:
 
     def level_of(self, array: Placed, size_bytes: float) -> int:
         return level_holding(self._levels, size_bytes, array.is_streamed)
+
+    def level_of_shared(self, size_bytes: float) -> int:
+        return level_holding(self._levels, size_bytes, is_threads_own=False)
 
     def likely(self) -> Delivery | None:
         """None where the streams stay in L1, whose accesses the core's cost includes."""
@@ -118,23 +132,28 @@ class Traffic:
         return found if nearest is None or nearest.level != found.level else None
 
     def misses(self) -> Misses | None:
-        costs = []
-        for array in (it for it in self._known if it.is_scattered):
-            likely, far = (
-                self.level_of(array, size) for size in (array.reuse_bytes, array.most_bytes)
-            )
-            least_ns = array.lines * self._levels[likely].scattered_ns if likely else 0.0
-            # Indices that are faster than this stay near one another, and hit.
-            if far and least_ns <= _PARTLY_HELD * self._measured_ns:
-                costs.append((array, likely, far, least_ns))
-        if not costs:
+        found = [it for array in self.arrays if self._levels and (it := self._misses_of(array))]
+        if not found:
             return None
-        array, likely, far, _ = max(costs, key=lambda cost: (cost[3], cost[2]))
-        least_ns = sum(cost[3] for cost in costs)
-        most_ns = sum(it.lines * self._levels[level].latency_ns for it, _, level, _ in costs)
-        lines = sum(it.lines for it, level, _, _ in costs if level == likely)
-        reaches = likely and lines * self._levels[likely].latency_ns >= self._measured_ns / 2
-        return Misses(least_ns, most_ns, self._levels[likely if reaches else far], lines, array)
+        worst = max(found, key=lambda it: (it.least_ns, it.most_ns))
+        lines = sum(it.lines for it in found)
+        # The nearest level, from the likely one on, whose latency is long enough to matter.
+        farthest = max(self.level_of(it.array, it.array.most_bytes) for it in found)
+        levels = self._levels[self._levels.index(worst.level) : farthest + 1]
+        slow = (it for it in levels if lines * it.latency_ns >= self._measured_ns / 2)
+        least_ns, most_ns = sum(it.least_ns for it in found), sum(it.most_ns for it in found)
+        return Misses(least_ns, most_ns, next(slow, levels[-1]), lines, worst.array)
+
+    def _misses_of(self, array: Placed) -> Misses | None:
+        far = self.level_of(array, array.most_bytes)
+        if not (array.is_scattered and far):
+            return None
+        likely = self.level_of(array, array.reuse_bytes) if math.isfinite(array.reuse_bytes) else 0
+        least_ns = array.lines * self._levels[likely].scattered_ns if likely else 0.0
+        if least_ns > _PARTLY_HELD * self._measured_ns:
+            return None  # Indices that are this fast stay near one another, and hit.
+        most_ns = array.lines * self._levels[far].latency_ns
+        return Misses(least_ns, most_ns, self._levels[max(1, likely)], array.lines, array)
 
     def worst_ns(self) -> float:
         """The most that the data can have cost: what this does not explain is the core's."""
@@ -144,7 +163,7 @@ class Traffic:
             if self._levels:
                 index = self.level_of(array, array.most_bytes)
                 level = self._levels[index]
-                rate = level.write_ns_per_byte if array.access.stores else level.read_ns_per_byte
+                rate = level.ns_per_byte(array.access.stores, streams=1)
                 byte_ns = min(rate * level.crowding, max(rate, byte_ns)) if index else 0.0
                 line_ns = level.latency_ns if index else 0.0
             elif array.reuse_bytes <= SMALLEST_L1_BYTES:
@@ -153,18 +172,18 @@ class Traffic:
         return total_ns
 
     def _delivery(self, sizes_bytes: Sequence[float], farthest: int) -> Delivery | None:
-        spent_ns: dict[int, float] = defaultdict(float)
-        moved_bytes: dict[int, float] = defaultdict(float)
-        reuse_bytes: dict[int, float] = defaultdict(float)
+        by_level: dict[int, list[Placed]] = defaultdict(list)
         for array, size in zip(self._known, sizes_bytes, strict=True):
             if array.is_streamed and (index := min(self.level_of(array, size), farthest)):
-                level, access = self._levels[index], array.access
-                byte_ns = level.write_ns_per_byte if access.stores else level.read_ns_per_byte
-                spent_ns[index] += access.moved_bytes * byte_ns
-                moved_bytes[index] += access.moved_bytes
-                reuse_bytes[index] = max(reuse_bytes[index], array.reuse_bytes)
-        if not spent_ns:
-            return None
-        most = max(spent_ns, key=spent_ns.__getitem__)
-        total_ns, level = sum(spent_ns.values()), self._levels[most]
-        return Delivery(total_ns, level, moved_bytes[most], spent_ns[most], reuse_bytes[most])
+                by_level[index].append(array)
+        parts = [_delivered(self._levels[index], arrays) for index, arrays in by_level.items()]
+        slowest = max(parts, key=lambda part: part.ns, default=None)
+        return slowest and slowest._replace(ns=sum(part.ns for part in parts))
+
+
+def _delivered(level: Supply, arrays: Sequence[Placed]) -> Delivery:
+    accesses = [it.access for it in arrays]
+    ns = sum(it.moved_bytes * level.ns_per_byte(it.stores, len(arrays)) for it in accesses)
+    moved_bytes = sum(it.moved_bytes for it in accesses)
+    reuse_bytes = max(it.reuse_bytes for it in arrays)
+    return Delivery(ns, level, moved_bytes, ns, reuse_bytes, len(arrays))

@@ -1,4 +1,4 @@
-"""The costs of a run's innermost loops, worked out once for the bounds and the findings."""
+"""The costs of a run's hot loops, worked out once for the bounds and the findings."""
 
 from collections.abc import Iterable, Sequence
 from functools import cached_property
@@ -51,12 +51,18 @@ class LoopCosts:
             self._loops[function] = {loop.id: loop for loop in loops}
         return self._loops[function].get(loop_id)
 
-    def innermost(self, code: Iterable[CodeKey]) -> SampledLoop | None:
+    def hottest_copy(
+        self, code: Iterable[CodeKey], may_be_outer: bool = False
+    ) -> SampledLoop | None:
         """A row may stand for several copies of one loop; the hottest speaks for them all."""
         copies = []
         for index, loop_id in code:
             function, loop = self._trace.code.functions[index], self.loop(index, loop_id)
-            if loop is None or loop.children or function.architecture is None:
+            if (
+                loop is None
+                or (loop.children and not may_be_outer)
+                or function.architecture is None
+            ):
                 continue
             instructions = instructions_in(function, loop.ranges)
             if 0 < len(instructions) <= MOST_INSTRUCTIONS:

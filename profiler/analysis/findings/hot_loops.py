@@ -99,7 +99,9 @@ class HotLoop:
     ) -> Finding | None:
         """For a gain made in the core, of which a loop that waits for something else gets less."""
         figures, profile = self.entry.figures, self.program.profile
-        measured = Evidence(self.program.run, figures, self.cost, data_of_run(profile, 0))
+        measured = Evidence(
+            self.program.run, figures, data_of_run(profile), self.cost, self.body.heat
+        )
         allowed = allowed_speedup(measured, speedup, mends_branches=kind == "scalar")
         allowed = allowed or Allowance(speedup, caveat or self._memory_caveat(speedup))
         if allowed.speedup < min(speedup, _LEAST_ALLOWED_SPEEDUP):
@@ -144,7 +146,9 @@ def loops_of(
 def _analysed(
     program: Program, entries: Iterable[MeasuredRow], costs: LoopCosts, most: int | None
 ) -> list[HotLoop]:
-    found = [(entry, it) for entry in entries if (it := costs.innermost(entry.figures.code))][:most]
+    found = [(entry, it) for entry in entries if (it := costs.hottest_copy(entry.figures.code))][
+        :most
+    ]
     loops = []
     for (entry, (function, loop, body)), cost in zip(
         found, costs.simulated([sampled for _, sampled in found]), strict=True

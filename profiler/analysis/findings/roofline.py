@@ -1,6 +1,6 @@
 """Places a codelet, whose work is known, under the ceilings that the probe measured."""
 
-from profile_codelet.profiler.analysis.bounds.supply import level_holding, supplies
+from profile_codelet.profiler.analysis.bounds.supply import MOST_STREAMS, level_holding, supplies
 from profile_codelet.profiler.model.ceilings import Ceilings
 from profile_codelet.profiler.model.diagnosis import Roofline
 from profile_codelet.profiler.model.profile import CodeletRun
@@ -27,5 +27,5 @@ def place_on_roofline(
         gflops=flops / codelet.median_s / 1e9,
         peak_gflops=cores * max(peak.gflops for peak in ceilings.peaks),
         level=ceilings.levels[level].name,
-        bandwidth_gb_s=cores / levels[level].read_ns_per_byte,
+        bandwidth_gb_s=cores / levels[level].ns_per_byte(stores=False, streams=MOST_STREAMS),
     )

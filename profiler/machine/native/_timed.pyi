@@ -19,6 +19,9 @@ def scattered_ns(lines: memoryview, line_bytes: int, first: int, loads: int, /) 
 def stream_ns(data: memoryview, passes: int, writing: bool, /) -> float:
     """Time per byte of reading, or overwriting, the buffer from end to end."""
 
+def streams_ns(data: memoryview, /) -> float:
+    """Time per byte of reading the buffer's four quarters side by side."""
+
 def walk_ns(zeros: memoryview, starts: bytes, stride: int, accesses: int, /) -> bytes:
     """Flush the walkers' paths, then time each access as the mean over the walkers.
 

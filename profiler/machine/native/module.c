@@ -121,6 +121,19 @@ static PyObject *stream_ns(PyObject *module, PyObject *args)
     return PyFloat_FromDouble(elapsed_ns / bytes);
 }
 
+static PyObject *streams_ns(PyObject *module, PyObject *args)
+{
+    Py_buffer data;
+    if (!PyArg_ParseTuple(args, "y*", &data))
+        return NULL;
+    if ((uintptr_t)data.buf % 64 || !data.len || data.len % STREAM_BLOCK_BYTES)
+        return refuse(&data, "the buffer must be aligned and hold whole kibibytes");
+    TIME(elapsed_ns, read_streams(data.buf, data.len));
+    double bytes = (double)data.len;
+    PyBuffer_Release(&data);
+    return PyFloat_FromDouble(elapsed_ns / bytes);
+}
+
 static int64_t step_ns(const char *position, const int64_t *starts, size_t walkers)
 {
     int64_t start_ns = now_ns();
@@ -163,6 +176,7 @@ static PyMethodDef methods[] = {
     {"chase_ns", chase_ns, METH_VARARGS, NULL},
     {"scattered_ns", scattered_ns, METH_VARARGS, NULL},
     {"stream_ns", stream_ns, METH_VARARGS, NULL},
+    {"streams_ns", streams_ns, METH_VARARGS, NULL},
     {"walk_ns", walk_ns, METH_VARARGS, NULL},
     {NULL, NULL, 0, NULL},
 };

@@ -39,3 +39,18 @@ void write_stream(char *data, size_t bytes, size_t passes)
 {
     WIDEST(write)(data, bytes, passes);
 }
+
+/* Prefetchers keep only so many lines of one stream in flight. Memory is too slow for the width of
+ * the loads to matter. */
+void read_streams(const char *data, size_t bytes)
+{
+    const size_t part_bytes = bytes / STREAMS;
+    for (size_t line = 0; line < part_bytes; line += 64)
+        UNROLLED for (size_t part = 0; part < STREAMS; part++) {
+            const volatile vector128 *vectors = (const void *)(data + part * part_bytes + line);
+            UNROLLED for (int i = 0; i < 4; i++) {
+                vector128 value = vectors[i];
+                __asm__ volatile("" : : VECTOR_REGISTER(value));
+            }
+        }
+}

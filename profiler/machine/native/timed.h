@@ -18,6 +18,7 @@
 #define ADDS_PER_ROUND 64
 #define SCATTER_PARTS 8
 #define STREAM_BLOCK_BYTES 1024
+#define STREAMS 4
 
 typedef float vector128 __attribute__((vector_size(16), may_alias));
 typedef float vector256 __attribute__((vector_size(32), may_alias));
@@ -38,6 +39,7 @@ void load_scattered(const char *lines, size_t line_bytes, uint64_t count, uint64
 /* stream.c: `data` is aligned to 64 bytes and holds whole blocks. */
 void read_stream(char *data, size_t bytes, size_t passes);
 void write_stream(char *data, size_t bytes, size_t passes);
+void read_streams(const char *data, size_t bytes);
 
 /* walk.c */
 void flush(const char *start, size_t bytes);

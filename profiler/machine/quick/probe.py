@@ -14,9 +14,7 @@ from profile_codelet.profiler.model.machine import Peak
 from profile_codelet.profiler.system.cpu import describe_cpu
 
 _ROUNDS = 3
-_MEMORY_TURNS = 3
 _TRIAL_TURNS = 6
-_LOOPS_PER_LEVEL = 3
 
 
 def probe_alone() -> Ceilings:
@@ -36,9 +34,8 @@ def probe_alone() -> Ceilings:
         if len(sizes) < 2:
             return found
         *nearer, last, beyond = found.levels
-        usable = hierarchy.usable_bytes(
-            memory, inside[-1], sizes[-1], 1 / last.gb_per_s, 1 / beyond.gb_per_s
-        )
+        miss_ns = 1 / (beyond.one_stream_gb_per_s or beyond.gb_per_s)
+        usable = hierarchy.usable_bytes(memory, inside[-1], sizes[-1], 1 / last.gb_per_s, miss_ns)
         return replace(found, levels=(*nearer, replace(last, size_bytes=usable), beyond))
 
 
@@ -78,12 +75,12 @@ def _rates(
     inside = hierarchy.working_sets_inside(sizes, threads)
     timings = time_together(threads, _ROUNDS, lambda: _timed_loops(buffer(), widths, inside))
     guard.check_core_share(timings.core_share)
-    for widest_peak_or_memory in (len(widths), -_LOOPS_PER_LEVEL):
+    for widest_peak_or_memory in (len(widths), -1):
         guard.check_scatter(timings.bursts_ns[widest_peak_or_memory])
     times_ns = map(timings.typical_ns, range(len(timings.bursts_ns)))
     clock_ghz = 1 / next(times_ns)
     gflops = {bits: 2 * (bits // 32) / next(times_ns) for bits in widths}
-    measured = (
+    *caches, memory = (
         replace(
             level,
             gb_per_s=1 / next(times_ns),
@@ -92,19 +89,21 @@ def _rates(
         )
         for level in levels
     )
+    most_gb_per_s = max(memory.gb_per_s, 1 / next(times_ns))
+    memory = replace(memory, gb_per_s=most_gb_per_s, one_stream_gb_per_s=memory.gb_per_s)
     peaks = tuple(Peak(bits, rate, rate / clock_ghz) for bits, rate in gflops.items())
-    return Ceilings(clock_ghz, threads, peaks, tuple(measured), is_quick=True)
+    return Ceilings(clock_ghz, threads, peaks, (*caches, memory), is_quick=True)
 
 
 def _timed_loops(
     memory: memoryview, widths: Sequence[int], inside_bytes: Sequence[int]
 ) -> list[TimedLoop]:
-    """The clock, the peaks, and for each level reads, writes and scattered loads."""
+    """The clock, the peaks, each level's reads, writes and scattered loads, and four streams."""
     line_bytes = describe_cpu().line_bytes
     timed = [loops.cycles(), *map(loops.multiply_adds, widths)]
     for size in inside_bytes:
         timed += [loops.cached_bytes(memory[:size], writing) for writing in (False, True)]
         timed.append(loops.scattered_lines(memory[:size], line_bytes))
     walk = loops.MemoryWalk(memory)
-    timed += [walk.uncached_bytes(writing, _MEMORY_TURNS) for writing in (False, True)]
-    return [*timed, loops.scattered_lines(memory, line_bytes)]
+    timed += [walk.one_stream(writing) for writing in (False, True)]
+    return [*timed, loops.scattered_lines(memory, line_bytes), walk.four_streams()]

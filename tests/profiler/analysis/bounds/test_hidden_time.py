@@ -4,7 +4,9 @@ from dataclasses import replace
 
 import pytest
 
+from profile_codelet.profiler.analysis.bounds.joined import with_bounds_of
 from profile_codelet.profiler.analysis.bounds.rows import with_bounds
+from profile_codelet.profiler.analysis.compare.changes import compare
 from profile_codelet.profiler.analysis.cost.sampled_loops import LoopCosts
 from profile_codelet.profiler.analysis.rows import single_profile
 from profile_codelet.profiler.model.recording import NO_THREAD, PAGE_FAULTS, Amount
@@ -19,7 +21,7 @@ def judged(trace, bodies):
         body = LoopBody(*bodies[row.name], 0, 0, 0) if row.name in bodies else None
         work = Work(cycles_per_iteration=10 if body else None, body=body)
         rows.append(replace(row, runs=(replace(row.runs[0], work=work),)))
-    return with_bounds(replace(profile, rows=tuple(rows)), 0, LoopCosts(trace))
+    return with_bounds(replace(profile, rows=tuple(rows)), LoopCosts(trace))
 
 
 @pytest.mark.parametrize(
@@ -50,3 +52,13 @@ def test_a_loop_whose_inner_loops_differ_has_no_one_bound():
     outer = figures(profile, "Loop 0")
     assert (outer.bound, "50% by the core, 50% by calls" in outer.bound_reason) == (None, True)
     assert figures(profile, "Loop 3").bound_reason is None
+
+
+@pytest.mark.parametrize(("body_s", "bound"), [(0.9, "core"), (0.5, None)])
+def test_a_row_of_a_comparison_has_the_bound_of_most_of_its_copies_time(body_s, bound):
+    builder = TraceBuilder().function("step", loop(0, 5), loop(1, 5))
+    trace = builder.spend(1 - body_s, ("step", 0)).spend(body_s, ("step", 1)).build(clock_ghz=2)
+    alone = judged(trace, {"Loop 0": (10, 1), "Loop 1": (30, 0)})
+    (row,) = with_bounds_of(alone, compare([trace, trace]), 1).rows[1:]
+    assert (row.runs[0].bound_reason, row.runs[1].bound) == (None, bound)
+    assert ("bound differently" in row.runs[1].bound_reason) == (bound is None)

@@ -59,7 +59,7 @@ def judged(profile, function, its_work, ceilings=CEILINGS, threads=1):
     elapsed_pct = row.runs[0].inclusive_pct * run.cpu_s / run.trace.recording.wall_s / threads
     figures = replace(row.runs[0], work=its_work, elapsed_pct=elapsed_pct, page_faults=None)
     table = [replace(it, runs=(figures,)) if it is row else it for it in profile.rows]
-    result = with_bounds(replace(profile, runs=(run,), rows=tuple(table)), 0, LoopCosts(run.trace))
+    result = with_bounds(replace(profile, runs=(run,), rows=tuple(table)), LoopCosts(run.trace))
     return result, result.rows[row.id].runs[0]
 
 
@@ -95,6 +95,11 @@ def judged(profile, function, its_work, ceilings=CEILINGS, threads=1):
         ("memory_latency", work(5, scattered(900 * MIB, "chase")), "dependency", "one before"),
         ("memory_latency", work(None, scattered(900 * MIB, "chase")), "memory_latency", "900 MiB"),
         ("memory_latency", work(None, scattered(8 * KIB, "chase")), "dependency", "L1 holds"),
+        ("memory_latency", work(240, scattered(None)), "memory_latency", "120 ns"),
+        ("memory", work(None, scattered(900 * MIB)), "memory_latency", "falls on 1 access"),
+        ("memory", work(None, scattered(4 * MIB)), None, "not counted"),
+        ("core", work(None), "core", "leaves its 8 instructions"),
+        ("core", work(150, scattered(900 * MIB)), None, "nothing measured explains"),
     ],
 )
 def test_verdict(recorded, function, its_work, bound, words):
@@ -123,6 +128,17 @@ def test_without_ceilings_only_the_core_can_be_told(recorded):
 def test_the_ceiling_is_that_for_the_threads_in_the_loop(recorded, ceilings, threads, bound, words):
     _, figures = judged(recorded, "memory", work(64, stream(900 * MIB)), ceilings, threads)
     assert (figures.bound, words in figures.bound_reason) == (bound, True), figures.bound_reason
+
+
+def test_several_streams_have_a_higher_ceiling_than_one(recorded):
+    memory = replace(CEILINGS.levels[-1], gb_per_s=16, one_stream_gb_per_s=8)
+    ceilings = replace(CEILINGS, levels=(*CEILINGS.levels[:-1], memory))
+    for count, words in (
+        (1, "100% of the 8 that memory gives a thread in 1 stream"),
+        (4, "the 16"),
+    ):
+        its_work = work(16 if count == 1 else 32, *[stream(900 * MIB)] * count)
+        assert words in judged(recorded, "memory", its_work, ceilings)[1].bound_reason
 
 
 def test_an_outer_loop_has_the_bound_of_most_of_its_time(recorded):
