@@ -132,4 +132,7 @@ class Evidence:
         return sorted((self.heat.get(it, 0.0) / total_s for it in addresses), reverse=True)
 
     def _outruns_chain(self, cost: LoopCost) -> bool:
-        return self.is_short and cost.cycles > _OVERLAPPED_CHAIN * self.cycles > 0
+        """A chain may be overlapped, or only imagined, as through a call."""
+        is_nearer_throughput = self.cycles**2 < cost.cycles * cost.throughput_cycles
+        is_doubtful = self.is_short or is_nearer_throughput or cost.mix.calls > 0
+        return is_doubtful and cost.cycles > _OVERLAPPED_CHAIN * self.cycles > 0

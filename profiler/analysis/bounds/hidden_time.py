@@ -9,6 +9,7 @@ _HUGE_PAGE_BYTES, _SLOWEST_CLEARING_BYTES_PER_S = 2 << 20, 2e9
 _LARGE_PART = 0.4
 _LEAST_CALLS = 0.25
 _MOST_INSTRUCTIONS_PER_CALL = 30  # Few callees, with the call and the saved registers, cost less.
+_MOST_INSTRUCTIONS_PER_CHEAP_CALL = 10  # The calling alone is then much of the loop's own time.
 
 
 class FaultCosts:
@@ -51,14 +52,12 @@ def measured_calls(figures: RowRun) -> Verdict | None:
 
 
 def frequent_calls(figures: RowRun) -> Verdict | None:
-    """Without stacks, a loop that does little but call."""
+    """A loop that does little but call."""
     body = figures.work.body if figures.work else None
-    if figures.with_calls_pct is not None or body is None or body.calls < _LEAST_CALLS:
+    has_stacks = figures.with_calls_pct is not None
+    most = _MOST_INSTRUCTIONS_PER_CHEAP_CALL if has_stacks else _MOST_INSTRUCTIONS_PER_CALL
+    if body is None or body.calls < _LEAST_CALLS or body.instructions > most * body.calls:
         return None
-    if body.instructions > _MOST_INSTRUCTIONS_PER_CALL * body.calls:
-        return None
-    reason = (
-        f"An iteration makes {counted(body.calls, 'call')} in "
-        f"{counted(body.instructions, 'instruction')}; --calls measures their time."
-    )
-    return Verdict("calls", reason)
+    calls, instructions = counted(body.calls, "call"), counted(body.instructions, "instruction")
+    hint = "" if has_stacks else "; --calls measures their time"
+    return Verdict("calls", f"An iteration makes {calls} in {instructions}{hint}.")

@@ -9,10 +9,9 @@ from profile_codelet.profiler.analysis.bounds.rows import with_bounds
 from profile_codelet.profiler.analysis.cost.mca import PROGRAM_VARIABLE
 from profile_codelet.profiler.analysis.cost.sampled_loops import LoopCosts
 from profile_codelet.profiler.analysis.findings.diagnosis import diagnose
-from profile_codelet.profiler.analysis.rows import single_profile
 from profile_codelet.profiler.model.diagnosis import Processor
 from profile_codelet.profiler.model.work import ArrayAccess, LoopBody, Work
-from profile_codelet.profiler.storage.profile_file import load_traces
+from profile_codelet.profiler.storage.profile_file import load_profile
 from tests.support.bounds import CEILINGS, KIB, MIB, for_threads, hottest_loop, kernels
 from tests.support.cli import run_cli
 
@@ -22,9 +21,8 @@ NAMES = ("core", "dependency", "branches", "calls", "memory", "memory_latency", 
 @pytest.fixture(scope="module")
 def recorded(tmp_path_factory):
     path = tmp_path_factory.mktemp("bounds") / "run.profile"
-    run_cli("record", "-o", path, "--", kernels(), 0.2, 16, *NAMES)
-    (trace,) = load_traces(path)
-    return single_profile(replace(trace, recording=replace(trace.recording, work=None)))
+    run_cli("record", "--no-work", "-o", path, "--", kernels(), 0.2, 16, *NAMES)
+    return load_profile(path)
 
 
 @pytest.fixture(autouse=True)

@@ -95,9 +95,11 @@ def test_advice_is_in_the_language_of_the_loop(source, flags, words, tmp_path):
     assert words in diagnosis["findings"][0]["advice"]
 
 
-def test_without_llvm_mca_and_with_the_memory_caveat(tmp_path, monkeypatch):
+def test_without_llvm_mca_or_work_and_with_the_memory_caveat(tmp_path, monkeypatch):
     monkeypatch.setenv(PROGRAM_VARIABLE, "")
-    diagnosis = diagnoses.recorded(tmp_path, *MENDS[0].command(False, SECONDS))
+    diagnosis = diagnoses.recorded(
+        tmp_path, *MENDS[0].command(False, SECONDS), options=["--no-work"]
+    )
     assert diagnosis["loop_analyses"][0]["mca"] is None
     assert diagnosis["findings"][0]["kind"] == "reduction"
     assert "waiting on memory" in diagnosis["findings"][0]["caveat"]
