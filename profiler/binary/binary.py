@@ -143,12 +143,19 @@ class Binary:
                 data = code.cut(address, address + size).data
                 yield Instruction(LinkAddress(address), data, text, file, number)
 
-    def flow_of(self, function: Function) -> tuple[FlowGraph, list[Code]]:
-        """The graph in which its loops were found, and the code of each block."""
+    def flow_of(self, function: Function) -> FlowGraph:
+        """The graph in which its loops were found."""
         extent = self._extents.at(function.ranges[0][0])
         assert extent, "the function came from this binary"
-        graph = self._graphs.build(self._cold_parts.whole_function(extent))
-        return graph, [self._extents.code(block.start, block.end) for block in graph.blocks]
+        return self._graphs.build(self._cold_parts.whole_function(extent))
+
+    def code(self, start: int, end: int) -> Code:
+        return self._extents.code(start, end)
+
+    def code_of_function(self, entry: int) -> Code | None:
+        """Without its cold parts."""
+        extent = self._extents.at(entry)
+        return self.code(entry, extent.end) if extent and extent.start == entry else None
 
     def _analyse(self, parts: list[Extent]) -> Function:
         symbol, source = _symbol(parts[0]), self._source(parts)

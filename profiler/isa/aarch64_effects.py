@@ -140,11 +140,8 @@ def _plain(raw: CsInsn, model: Operation, sve_bytes: int) -> Effect:
         if raw.mnemonic in _COMPARISONS:
             bits = _bits(raw.operands[-2])
             known[FLAGS] = Write(FLAGS, _COMPARISONS[raw.mnemonic](*operands[-2:]), bits)
-    arithmetic = None
-    if model.flops:
-        arithmetic = Arithmetic(model.flops * scale, model.element_bits, model.vector_bits * scale)
     writes, clobbers = _completed(known, model)
-    return Effect(raw.address, writes, (), clobbers, None, arithmetic)
+    return Effect(raw.address, writes, (), clobbers, None, Arithmetic.of(model, scale))
 
 
 def _completed(

@@ -8,6 +8,8 @@ from typing import Any, Literal, NamedTuple
 
 from msgspec import Struct
 
+from profile_codelet.profiler.isa.operation import DIVIDE_KINDS, Operation
+
 Expression = int | str | tuple[Any, ...]
 """A constant, a register, or an operator with its operands:
 
@@ -62,6 +64,15 @@ class Arithmetic(NamedTuple):
     flops: int
     element_bits: int
     vector_bits: int
+    is_slow: bool  # A divide or a square root.
+
+    @classmethod
+    def of(cls, model: Operation, scale: int = 1) -> "Arithmetic | None":
+        """`scale`: its vectors are that many times as long as the model's."""
+        if not model.flops:
+            return None
+        is_slow = model.kind in DIVIDE_KINDS
+        return cls(model.flops * scale, model.element_bits, model.vector_bits * scale, is_slow)
 
 
 class Effect(Struct, frozen=True, gc=False):

@@ -132,7 +132,7 @@ def _form_of(raw: Instruction, code: Code) -> _Form:
         kinds,
         None if writes_others or model.kind == "nop" else _RULES.get(mnemonic),
         model,
-        Arithmetic(model.flops, model.element_bits, model.vector_bits) if model.flops else None,
+        Arithmetic.of(model),
         bool(first & model.writes)
         or (first == {STACK_POINTER} and mnemonic not in ("cmp", "test")),
         writes_others,

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 from profile_codelet.profiler.model.states import Burst, Site, ThreadState, ThreadStates
@@ -118,16 +119,27 @@ class StateKeeper:
         is_last = kept[-1].time_ns == self._last_ns[thread] and owner.ended_ns is not None
         return Burst(thread, owner.pid, states, is_first, is_last)
 
-    def _gaps_s(self, kept: list[_Kept]) -> Iterator[float | None]:
+    def _gaps_s(self, kept: list[_Kept]) -> list[float | None]:
+        """A wait for a CPU shows in the timers' ticks, or else by its length."""
         if self._method.sampler == "fallback":
-            yield from (it.weight_ns / 1e9 for it in kept)
-            return
-        fired_ns: dict[int, int] = {}
-        previous_ns = 0
-        for it in kept:
-            period_ns = max(1.0, it.weight_ns * self._method.timers)
-            periods = (it.time_ns - fired_ns.get(it.event_id, it.time_ns)) / period_ns
-            whole = min(max(1, round(periods)), _MOST_PERIODS_APART)
-            kept_its_cpu = abs(periods - whole) <= _PERIOD_TOLERANCE
-            yield (it.time_ns - previous_ns) / 1e9 if kept_its_cpu else None
-            previous_ns = fired_ns[it.event_id] = it.time_ns
+            return [it.weight_ns / 1e9 for it in kept]
+        is_sure = [False] * len(kept)
+        fired_at: dict[int, int] = {}
+        for index, it in enumerate(kept):
+            earlier, fired_at[it.event_id] = fired_at.get(it.event_id, index), index
+            periods = (it.time_ns - kept[earlier].time_ns) / self._period_ns(it)
+            if abs(periods - min(max(1, round(periods)), _MOST_PERIODS_APART)) <= _PERIOD_TOLERANCE:
+                is_sure[earlier + 1 : index + 1] = [True] * (index - earlier)
+        # A thread that sleeps between short pieces of work has few ticks in a row.
+        naps = 3 * sum(is_sure) < 2 * len(kept)
+        gaps_s: list[float | None] = [None]
+        for (before, later), sure in zip(pairwise(kept), is_sure[1:], strict=True):
+            gap_ns = later.time_ns - before.time_ns
+            is_short = (
+                naps and gap_ns < self._period_ns(later) and later.event_id != before.event_id
+            )
+            gaps_s.append(gap_ns / 1e9 if sure or is_short else None)
+        return gaps_s
+
+    def _period_ns(self, sample: _Kept) -> float:
+        return max(1.0, sample.weight_ns * self._method.timers)

@@ -11,7 +11,6 @@ from typing import NamedTuple
 
 from profile_codelet.profiler.analysis.work.estimate import Estimate, summed
 from profile_codelet.profiler.analysis.work.pairs import (
-    Step,
     measure_rate,
     running_s,
     spans_of,

@@ -4,28 +4,30 @@ Trials decide the branches on counters and sizes. For those on data there is onl
 each side took, which gives a rough probability and wide limits.
 """
 
-import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence, Set
 from typing import NamedTuple
 
+from profile_codelet.profiler.analysis.work.branch_heat import (
+    UNSEEN_SAMPLES,
+    BlockHeat,
+    Chance,
+    TimeFit,
+    block_cost,
+    chances_by_arrivals,
+)
 from profile_codelet.profiler.analysis.work.trials import Outcome, usual_exits
 from profile_codelet.profiler.binary.induction.forms import Form, operands_of
 from profile_codelet.profiler.binary.induction.regions import LEAVE, Region
 from profile_codelet.profiler.binary.induction.values import FunctionValues
 
-# An instruction on one side of a branch may take this many times the mean's time, or that much less.
-_COST_RATIO = 2.5
-_UNSEEN_SAMPLES = 3  # So many may be due, and yet none come.
-_CALL_INSTRUCTIONS = 20
-_ROUNDS = 8
+# A test on counters that no trial can decide is on addresses: whether a loop's arrays overlap.
+_OVERLAP_DOUBT = 0.03
 _LEAST_DECIDED_SHARE = 0.25
 
 
 class Evidence(NamedTuple):
-    """By block. A block's first instruction is not `own`: its samples are the branch's before it."""
-
-    own: Mapping[int, float]
+    heat: Mapping[int, BlockHeat]  # By block, as is the next.
     calling: Mapping[int, float]  # Samples in what it calls.
     nested: Mapping[Region, float]  # Samples in each loop, with its inner loops and callees.
     skipped: Mapping[
@@ -43,12 +45,6 @@ class Knowledge(NamedTuple):
     inner_instructions: Mapping[int, float]  # In an entry of each inner loop, where known.
 
 
-class Chance(NamedTuple):
-    likely: float
-    least: float
-    most: float
-
-
 _CERTAIN = Chance(1.0, 1.0, 1.0)
 
 
@@ -60,14 +56,9 @@ class Frequencies:
         self._chances: dict[int, dict[int, Chance]] = {}
         self.on_data: list[int] = []
         """The nodes whose way on was taken from their samples."""
-        self._dominated = _dominated(region)
-        ways = {node: self._usual_ways(node) for node in region.order}
-        self._sides = {
-            node: {to: self._side(node, to) for to in it}
-            for node, it in ways.items()
-            if len(it) > 1
-        }
-        self._reached = self._sampled_beyond(ways)
+        self._ways = ways = {node: self._usual_ways(node) for node in region.order}
+        self._sides = _sides(region.order, ways)
+        self._sampled = {it for it in ways if self._own_samples([it]) + self._deep_samples([it])}
         self._cold_loops = self._fewest_unsampled_loops(ways)
         for node, following in ways.items():
             chances = dict.fromkeys(following, _CERTAIN)
@@ -117,11 +108,6 @@ class Frequencies:
             return chances
         return {to: Chance(*(it * (1 - 1 / trips) for it in each)) for to, each in chances.items()}
 
-    def _side(self, node: int, to: int) -> list[int]:
-        """The nodes that only this edge leads to."""
-        is_only_way = to >= 0 and self._dominated[to].sources == {node}
-        return self._dominated[to].nodes if is_only_way else []
-
     def _deep_samples(self, nodes: Sequence[int]) -> float:
         children, evidence = self._region.children, self._evidence
         return sum(
@@ -130,24 +116,14 @@ class Frequencies:
         )
 
     def _own_samples(self, nodes: Sequence[int]) -> float:
-        return sum(self._evidence.own.get(it, 0) for it in nodes if it not in self._region.children)
-
-    def _sampled_beyond(self, ways: Mapping[int, list[int]]) -> defaultdict[int, frozenset[int]]:
-        """The nodes with samples that each node may lead to."""
-        reached: defaultdict[int, frozenset[int]] = defaultdict(frozenset)
-        for node in reversed(self._region.order):
-            own = [node] if self._own_samples([node]) + self._deep_samples([node]) else []
-            first, *others = [reached[to] for to in ways[node]] or [frozenset[int]()]
-            reached[node] = first.union(own, *others) if own or others else first
-        return reached
+        blocks = (
+            it for it in nodes if it in self._evidence.heat and it not in self._region.children
+        )
+        return sum(sum(self._evidence.heat[it]) for it in blocks)
 
     def _only_beyond(self, node: int) -> dict[int, list[int]]:
         """For each way on, the nodes with samples that no other way leads to."""
-        ways = self._sides[node]
-        return {
-            to: list(self._reached[to].difference(*(self._reached[it] for it in ways if it != to)))
-            for to in ways
-        }
+        return {to: list(self._sampled.intersection(it)) for to, it in self._sides[node].items()}
 
     def _from_trials(self, node: int) -> dict[int, Chance] | None:
         weights, outcomes = dict.fromkeys(self._sides[node], 0.0), self._known.outcomes
@@ -165,7 +141,7 @@ class Frequencies:
         for to, side in self._only_beyond(node).items():
             # A side that has samples does run, if too seldom for a trial to meet it.
             if not weights[to] and (samples := self._own_samples(side) + self._deep_samples(side)):
-                if samples > _UNSEEN_SAMPLES + rare * self._evidence.nested[self._region]:
+                if samples > UNSEEN_SAMPLES + rare * self._evidence.nested[self._region]:
                     return None
                 chances = {n: it._replace(least=it.least * (1 - rare)) for n, it in chances.items()}
                 chances[to] = Chance(0.0, 0.0, rare)
@@ -182,11 +158,13 @@ class Frequencies:
         deep, doubt = self._deep_samples(sides[to]), None
         scope = self._values.symbols.scope_of(forms)
         if test and self._region.loop and not scope & self._region.bit:
-            doubt = 0.0 if deep + self._own_samples(sides[to]) >= _UNSEEN_SAMPLES else None
+            doubt = 0.0 if deep + self._own_samples(sides[to]) >= UNSEEN_SAMPLES else None
         elif deep and all(self._cold_loops[it] > self._cold_loops[to] for it in sides if it != to):
-            doubt = _UNSEEN_SAMPLES / (_UNSEEN_SAMPLES + deep)
+            doubt = UNSEEN_SAMPLES / (UNSEEN_SAMPLES + deep)
         elif deep and test:
             doubt = self._doubt_of_size_test(forms, sides[to])
+            if doubt is None and self._region.loop and not self._depends_on_data(forms):
+                doubt = _OVERLAP_DOUBT
         if doubt is None:
             return None
         return dict.fromkeys(sides, Chance(0.0, 0.0, doubt)) | {to: Chance(1.0, 1 - doubt, 1.0)}
@@ -200,6 +178,11 @@ class Frequencies:
                 if self._evidence.nested.get(loop) and tested <= self._leaves(sizes):
                     return self._evidence.skipped.get(loop, 0.0)
         return None
+
+    def _depends_on_data(self, forms: Sequence[Form]) -> bool:
+        symbols, induction = self._values.symbols, self._values.inductions[self._region]
+        varying = (it for it in self._leaves(forms) if symbols.scopes[it] & self._region.bit)
+        return any(symbol not in induction.counters for symbol in varying)
 
     def _leaves(self, forms: Sequence[Form]) -> set[int]:
         leaves: set[int] = set()
@@ -222,6 +205,29 @@ class Frequencies:
             fewest[node] = is_cold + min((fewest[to] for to in ways[node]), default=0)
         return fewest
 
+    def _fit_to_time(self) -> None:
+        heat, blocks = self._evidence.heat, self._region.own_blocks()
+        costs = dict(self._known.inner_instructions)
+        samples = {node: self._deep_samples([node]) for node in costs}
+        for block in blocks:
+            is_idle_call = block in self._values.calling_blocks and not self._deep_samples([block])
+            costs[block] = block_cost(self._values.effects[block], is_idle_call)
+            samples[block] = heat[block].later if block in heat else 0.0
+        sources = Counter(to for ways in self._ways.values() for to in ways)
+        unsettled = {}
+        for node in self.on_data:
+            is_plain = all(
+                sources[to] == 1 and to not in self._region.children for to in self._ways[node]
+            )
+            arrivals = {to: heat[to].arriving if to in heat else 0.0 for to in self._ways[node]}
+            if is_plain and (chances := chances_by_arrivals(arrivals)):
+                self._chances[node] = chances
+            else:
+                unsettled[node] = self._sides[node]
+        deep = {node for node in self._sampled if self._deep_samples([node])}
+        TimeFit(costs, samples, deep).fit(unsettled, self._chances, self._spread)
+        self.of = self._spread()
+
     def _spread(self) -> dict[int, float]:
         frequencies = {self._region.order[0]: 1.0}
         for node in self._region.order:
@@ -229,58 +235,6 @@ class Frequencies:
                 for to, chance in self._chances[node].items():
                     frequencies[to] = frequencies.get(to, 0.0) + frequency * chance.likely
         return frequencies
-
-    def _fit_to_time(self) -> None:
-        """Moves the chances until each side's share of the instructions is that of the samples."""
-        sizes = dict(self._known.inner_instructions)
-        samples = {node: self._deep_samples([node]) for node in sizes}
-        for block in self._region.own_blocks():
-            effects = self._values.effects[block]
-            sizes[block] = max(0, len(effects) - 1)
-            samples[block] = self._own_samples([block])
-            # A call that never shows in a sample is one more sign that its block does not run.
-            if block in self._values.calling_blocks and not self._deep_samples([block]):
-                sizes[block] += _CALL_INSTRUCTIONS
-        found = {
-            (node, to): (sum(samples.get(it, 0) for it in side), bool(self._only_beyond(node)[to]))
-            for node in self.on_data
-            for to, side in self._sides[node].items()
-        }
-        for is_last in [False] * _ROUNDS + [True]:
-            run = {block: size * self.of.get(block, 0.0) for block, size in sizes.items()}
-            density = sum(samples.values()) / (sum(run.values()) or 1.0)
-            for node in self.on_data:
-                fitted = {}
-                for to, side in self._sides[node].items():
-                    due = density * sum(run.get(it, 0.0) for it in side)
-                    fitted[to] = _fitted(self._chances[node][to].likely, due, *found[node, to])
-                self._chances[node] = _normalised(fitted)
-            if not is_last:
-                self.of = self._spread()
-        self.of = self._spread()
-
-
-def _fitted(chance: float, due: float, seen: float, has_run: bool) -> Chance:
-    """`due` samples would fall on a side at this chance, and `seen` did."""
-    if not due or not chance:
-        return Chance(chance, 0.0, 1.0)
-    seen += has_run and not seen
-    scatter = 2 * math.sqrt(seen)
-    least = max(0.0, seen - scatter) / _COST_RATIO
-    most = (seen + scatter + _UNSEEN_SAMPLES) * _COST_RATIO
-    likely = max(1e-6, chance * (seen + 0.2) / (due + 0.2))
-    return Chance(likely, min(0.9, chance * least / due), min(1.0, chance * most / due))
-
-
-def _normalised(chances: dict[int, Chance]) -> dict[int, Chance]:
-    total = sum(it.likely for it in chances.values())
-    least, most = sum(it.least for it in chances.values()), sum(it.most for it in chances.values())
-    result = {}
-    for to, it in chances.items():
-        likely = it.likely / total
-        low, high = max(it.least, 1 - most + it.most), min(it.most, 1 - least + it.least)
-        result[to] = Chance(likely, min(likely, low), max(likely, high))
-    return result
 
 
 def _extreme(
@@ -298,26 +252,26 @@ def _extreme(
     return total
 
 
-class _Dominance(NamedTuple):
-    sources: set[int]
-    nodes: list[int]  # Those that every way to passes this one, itself included.
+def _sides(order: Sequence[int], ways: Mapping[int, list[int]]) -> dict[int, dict[int, list[int]]]:
+    """For each way out of each branch, the nodes that its other ways don't lead to."""
+    reach: defaultdict[int, int] = defaultdict(
+        int
+    )  # With a bit for each node's place in the order.
+    sides = {}
+    for place in reversed(range(len(order))):
+        once = twice = 0
+        for to in ways[node := order[place]]:
+            once, twice = once | reach[to], twice | once & reach[to]
+        reach[node] = once | 1 << place
+        if len(ways[node]) > 1:
+            sides[node] = {to: _members(reach[to] & ~twice, order) for to in ways[node]}
+    return sides
 
 
-def _dominated(region: Region) -> dict[int, _Dominance]:
-    result = {node: _Dominance(set(), [node]) for node in region.order}
-    ranks = {node: rank for rank, node in enumerate(region.order)}
-    above: dict[int, int] = {}
-    for node in region.order:
-        for to in region.successors[node]:
-            if to >= 0 and ranks[to] > ranks[node]:
-                result[to].sources.add(node)
-                first, second = above.get(to, node), node
-                while first != second:
-                    if ranks[first] > ranks[second]:
-                        first = above[first]
-                    else:
-                        second = above[second]
-                above[to] = first
-    for node in reversed(region.order[1:]):
-        result[above[node]].nodes.extend(result[node].nodes)
-    return result
+def _members(bits: int, order: Sequence[int]) -> list[int]:
+    members = []
+    while bits:
+        place = bits.bit_length() - 1
+        members.append(order[place])
+        bits ^= 1 << place
+    return members

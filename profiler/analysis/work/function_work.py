@@ -4,12 +4,13 @@ An inner loop runs its trips each time that it is entered, so one good count in 
 others: outward first, and then inward again to the loops that are too short to be timed.
 """
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Sequence
 
+from profile_codelet.profiler.analysis.work.branch_heat import Chance, heat_by_block
 from profile_codelet.profiler.analysis.work.count import Count, best
 from profile_codelet.profiler.analysis.work.estimate import Estimate
-from profile_codelet.profiler.analysis.work.frequencies import Chance, Evidence
+from profile_codelet.profiler.analysis.work.frequencies import Evidence
 from profile_codelet.profiler.analysis.work.positions import Position, read_positions
 from profile_codelet.profiler.analysis.work.region_work import RegionWork
 from profile_codelet.profiler.analysis.work.sightings import Sighting
@@ -68,11 +69,6 @@ class FunctionWork:
 def _evidence(
     values: FunctionValues, sightings: Sequence[Sighting], positions: dict[Region, list[Position]]
 ) -> Evidence:
-    own: defaultdict[int, float] = defaultdict(float)
-    mean_s = sum(it.state.weight_s for it in sightings) / len(sightings) or 1.0
-    for it in sightings:
-        if not it.depth and it.address != values.graph.blocks[it.point.block].start:
-            own[it.point.block] += it.state.weight_s / mean_s
     skipped, varying = {}, set()
     for loop, found in positions.items():
         lengths = [trips for it in found if (trips := it.trips)]
@@ -83,7 +79,11 @@ def _evidence(
             skipped[loop] = short / sum(1 / trips for trips in lengths) / _SHORT_TRIPS
     calling = Counter(it.point.block for it in sightings if it.depth)
     return Evidence(
-        own, calling, {loop: len(it) for loop, it in positions.items()}, skipped, varying
+        heat_by_block(values, sightings),
+        calling,
+        {loop: len(it) for loop, it in positions.items()},
+        skipped,
+        varying,
     )
 
 

@@ -147,9 +147,8 @@ class _Measurement:
         return size_bytes <= most_bytes
 
     def _study(self, key: _Key, function: Function) -> FunctionWork | None:
-        binary = self._binaries[key[0]]
         try:
-            values = FunctionValues(*binary.flow_of(function), function.loops, binary.isa)
+            values = FunctionValues(self._binaries[key[0]], function)
         except TangledError:
             return None
         sightings = self._kept.sightings(key[0], function, Points(values))

@@ -4,8 +4,8 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 
 from profile_codelet.profiler.analysis.work.arrays import LoopArrays, covered_bytes
+from profile_codelet.profiler.analysis.work.branch_heat import Chance
 from profile_codelet.profiler.analysis.work.count import nearest
-from profile_codelet.profiler.analysis.work.frequencies import Chance
 from profile_codelet.profiler.analysis.work.function_work import FunctionWork
 from profile_codelet.profiler.analysis.work.region_work import RegionWork
 from profile_codelet.profiler.binary.induction.forms import ZERO
@@ -116,8 +116,8 @@ def _body(work: RegionWork, arrays: LoopArrays | None) -> LoopBody:
         for effect in effects:
             calls += frequency * effect.is_call
             if effect.arithmetic and frequency:
-                flops, *kind = effect.arithmetic
-                kinds[kind[0], kind[1]] += round(1000 * frequency * flops)
+                flops, element_bits, vector_bits, _ = effect.arithmetic
+                kinds[element_bits, vector_bits] += round(1000 * frequency * flops)
     branches = sum(
         frequencies.of.get(it, 0.0)
         for it in frequencies.on_data
@@ -145,8 +145,6 @@ def _why_unknown(work: RegionWork) -> str:
     loop, induction = work.region.loop, work.induction
     if not (loop and induction):
         return "its calls could not be counted"
-    if loop.irreducible:
-        return "it can be entered in several places"
     if all(counter.step == ZERO for counter in induction.counters.values()):
         return "it has no counter, as in a search or a pointer chase"
     if len(work.positions) < _ENOUGH_SAMPLES:

@@ -4,11 +4,16 @@ from collections import defaultdict
 from collections.abc import Sequence
 from functools import cached_property
 
-from profile_codelet.profiler.analysis.work.census import Circumstances, take_census, whole_entry
+from profile_codelet.profiler.analysis.work.branch_heat import Chance
+from profile_codelet.profiler.analysis.work.census import (
+    Circumstances,
+    Stretch,
+    take_census,
+    whole_entry,
+)
 from profile_codelet.profiler.analysis.work.count import BySlice, Count, whole_run_count
 from profile_codelet.profiler.analysis.work.estimate import Estimate, ratio_of_sums
 from profile_codelet.profiler.analysis.work.frequencies import (
-    Chance,
     Evidence,
     Frequencies,
     Knowledge,
@@ -16,16 +21,21 @@ from profile_codelet.profiler.analysis.work.frequencies import (
 from profile_codelet.profiler.analysis.work.positions import Position
 from profile_codelet.profiler.analysis.work.times import FunctionTimes
 from profile_codelet.profiler.analysis.work.trials import (
+    MOST_TRIALS,
     Outcome,
     Trials,
     trials_from_outside,
     trials_from_samples,
 )
-from profile_codelet.profiler.analysis.work.trips import runs_to_its_end, sampled_trips
+from profile_codelet.profiler.analysis.work.trips import (
+    runs_to_its_end,
+    sampled_trips,
+    trips_by_outer_iteration,
+)
 from profile_codelet.profiler.binary.induction.regions import Region
 from profile_codelet.profiler.binary.induction.values import FunctionValues
 
-_FIRST_TRIALS, _MOST_TRIALS, _MOST_TRIAL_BLOCKS = 10, 200, 3000
+_FIRST_TRIALS, _MOST_TRIAL_BLOCKS = 10, 3000
 _TRIALS_PER_SAMPLE = 2
 _MOSTLY = 0.9
 
@@ -56,6 +66,7 @@ class RegionWork:
             self._census, positions, times.inclusive(region), times.run.whole
         )
         self.count: Count | None = self.direct
+        self._by_outer = None if self.ends_on_data else trips_by_outer_iteration(positions)
         self._sampled_trips = self._trips_from_samples() if region.loop else None
         self._tried_trips = self._trips_from_trials()
         self.trips = self._better_trips()
@@ -115,6 +126,8 @@ class RegionWork:
         )
 
     def _trips_from_samples(self) -> Estimate | None:
+        if self._by_outer:
+            return self._by_outer.trips
         census, induction = self._census, self.induction
         assert induction
         is_readable = induction.exits and not self.ends_on_data
@@ -178,19 +191,24 @@ class RegionWork:
             and (self.outer.is_even or not self.positions)
         ):
             inherited = trials_from_outside(outer_trials, self.region)
-        if (
-            stretches := self._census.stretches
-            if self._census
-            else [whole_entry(it, _weight(it)) for it in self.positions]
-        ):
+        if stretches := self._stretches():
             own = trials_from_samples(self.values, self.region, stretches)
         is_exact = self.direct is not None and self.direct.total.error < 0.02
         if inherited and not (own and (is_exact or _knowledge(own) > _knowledge(inherited))):
             self.is_even = True
             return inherited
         lengths = {it.trips for it in self.positions}
-        self.is_even = self._census is not None or (len(lengths) == 1 and None not in lengths)
+        self.is_even = bool(self._by_outer or self._census) or (
+            len(lengths) == 1 and None not in lengths
+        )
         return own
+
+    def _stretches(self) -> Sequence[Stretch]:
+        if self._by_outer:
+            return list(map(whole_entry, self.positions, self._by_outer.weights))
+        if self._census:
+            return self._census.stretches
+        return [whole_entry(position, _weight(position)) for position in self.positions]
 
     def _run_trials(self, trials: Trials | None) -> list[Outcome]:
         """A few that all turn out the same are enough, unless inner loops' samples say otherwise."""
@@ -208,7 +226,7 @@ class RegionWork:
         ) or not region.loop:
             return first
         most = min(
-            _MOST_TRIALS,
+            MOST_TRIALS,
             _MOST_TRIAL_BLOCKS // len(region.order),
             _TRIALS_PER_SAMPLE * len(self.positions),
         )

@@ -12,7 +12,7 @@ from profile_codelet.profiler.model.profile import CodeKey, Trace
 from profile_codelet.profiler.model.work import TOO_FEW_SAMPLES, Work, WorkCount
 
 _MOST_UNCOUNTED = 0.1
-_MOST_DOUBT = 0.3
+_MOST_DOUBT = 0.4
 _NOTED_FROM = 0.005
 
 _Amount = Literal["flops", "bytes"]

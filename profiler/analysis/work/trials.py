@@ -5,6 +5,7 @@ iterations that were never sampled. Trials are spread evenly over a loop's itera
 samples are spread over its time.
 """
 
+import math
 from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Callable, Sequence
@@ -26,9 +27,8 @@ from profile_codelet.profiler.binary.induction.forms import (
 from profile_codelet.profiler.binary.induction.regions import LEAVE, Region
 from profile_codelet.profiler.binary.induction.values import FunctionValues
 
-# Multiples of these lie evenly between 0 and 1, and each depth of a nest has its own.
-_SPREADS = tuple(prime**0.5 % 1 for prime in (2, 3, 7, 11, 13, 19, 23))
-_GOLDEN = 0.6180339887498949
+MOST_TRIALS = 240
+_PRIMES = (2, 3, 5, 7, 11, 13, 17, 19)
 _UNKNOWN = Form(0, ((-1, 1),))
 
 
@@ -128,9 +128,9 @@ def trials_from_samples(
 
     @cache
     def outcome(number: int) -> Outcome:
-        index = bisect_right(ends, (0.5 + number * _GOLDEN) % 1 * ends[-1])
+        index = bisect_right(ends, _spread(number, 0) * ends[-1])
         position, _, first, last = stretches[min(index, len(ends) - 1)]
-        shift = first + int(_spread(number, region) * (last - first + 1))
+        shift = first + int(_spread(number, len(_PRIMES) // 2) * (last - first + 1))
         return _run(Trial(values, position.sighting, region, shift, 1.0), region)
 
     return outcome
@@ -142,14 +142,21 @@ def trials_from_outside(outer: Trials, loop: Region) -> Trials:
         around = outer(number)
         if around is None or not (trips := around.trips.get(loop.header)):
             return None
+        depth = (loop.scope & ~around.trial.root.scope).bit_count()
         weight = around.trial.weight * around.shares[loop.header] * trips
-        return _run(around.trial.inside(loop, int(_spread(number, loop) * trips), weight), loop)
+        return _run(around.trial.inside(loop, int(_spread(number, depth) * trips), weight), loop)
 
     return outcome
 
 
-def _spread(number: int, region: Region) -> float:
-    return (0.5 + number * _SPREADS[region.scope.bit_count() % len(_SPREADS)]) % 1
+@cache
+def _spread(number: int, dimension: int) -> float:
+    """Halton's sequence: any first few points lie evenly between 0 and 1, in all dimensions."""
+    base, rest, size, point = _PRIMES[dimension % len(_PRIMES)], number, 1.0, 0.0
+    for _ in range(math.ceil(math.log(MOST_TRIALS, base))):
+        rest, digit = divmod(rest, base)
+        point += (digit + base // 2) % base * (size := size / base)
+    return point if base > 2 else point + size / 2
 
 
 def _run(trial: Trial, region: Region) -> Outcome:

@@ -6,15 +6,17 @@ over samples.
 
 import math
 from bisect import bisect_left
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from itertools import accumulate, pairwise
 from statistics import fmean
+from typing import NamedTuple
 
 from profile_codelet.profiler.analysis.work.estimate import Estimate, ratio_of_sums
 from profile_codelet.profiler.analysis.work.positions import Position, even_length
 
 _FEWEST_TO_SEE_THE_END, _FEWEST_FOR_A_DENSITY = 10, 100
+_MOST_OUTER_TRIPS, _SAMPLES_PER_OUTER_ITERATION = 64, 3
 _DENSITY_SHARE, _DENSITY_BIAS = 0.2, 0.15
 # An iteration of a short entry costs more than one of a long entry, or less. These are that error's
 # shares of the gap between the plain mean and the harmonic one, for the two estimators.
@@ -28,6 +30,41 @@ def runs_to_its_end(positions: Sequence[Position]) -> bool:
     if len(shares) < _FEWEST_TO_SEE_THE_END:
         return False
     return fmean(shares) < 0.52 + 2.5 / math.sqrt(12 * len(shares)) and min(shares) < 0.3
+
+
+class TripsByOuter(NamedTuple):
+    trips: Estimate
+    weights: list[float]  # The iterations that each position stands for, in proportion.
+
+
+def trips_by_outer_iteration(positions: Sequence[Position]) -> TripsByOuter | None:
+    """For a loop over one of a few regions or levels, which the loop around it goes through.
+
+    Each of those is entered equally often, however little time it takes.
+    """
+    places = [it.outer.done if it.outer and it.trips else None for it in positions]
+    counts = Counter(place for place in places if place is not None)
+    if 2 * counts.total() < len(positions) or not 2 <= len(counts) <= _MOST_OUTER_TRIPS:
+        return None
+    lengths = {
+        (place, it.trips or 0)
+        for place, it in zip(places, positions, strict=True)
+        if place is not None
+    }
+    trips = [length for _, length in lengths]
+    outer_trips = {it.outer.trips for it in positions if it.outer} - {None}
+    outer = max(max(counts) + 1, *filter(None, outer_trips), 0)
+    if len(lengths) > len(counts) or len(set(trips)) < 2 or len(outer_trips) > 1:
+        return None
+    if outer > min(2 * len(counts), counts.total() / _SAMPLES_PER_OUTER_ITERATION):
+        return None
+    # Those without a sample are shorter than most that have one.
+    missed = (outer - len(counts)) * sorted(trips)[len(trips) // 4] / sum(trips)
+    weights = [
+        0.0 if n is None else (it.trips or 0) / counts[n]
+        for n, it in zip(places, positions, strict=True)
+    ]
+    return TripsByOuter(Estimate(sum(trips) / outer, 0.0, missed), weights)
 
 
 def sampled_trips(positions: Sequence[Position], weights: Sequence[float]) -> Estimate | None:

@@ -100,8 +100,13 @@ def find_counters(
     loop: Region, induction: Induction, next_values: Mapping[int, Form], symbols: Symbols
 ) -> None:
     """`next_values` has the header's symbols that get one form on every way round the loop."""
+    fixed = {
+        symbol: induction.starts[symbol]
+        for symbol, following in next_values.items()
+        if following == Form(0, ((symbol, 1),))
+    }
     for symbol, following in next_values.items():
-        step = following - Form(0, ((symbol, 1),))
+        step = symbols.substituted(following - Form(0, ((symbol, 1),)), fixed, loop.bit)
         if not symbols.scope_of([step]) & loop.bit:
             induction.counters[symbol] = Counter(induction.starts[symbol], step)
     # One that is computed afresh from another keeps pace with that one.

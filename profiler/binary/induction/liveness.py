@@ -4,15 +4,33 @@ A compiler that knows the callee keeps values in registers that the convention l
 That shows in their being read after the call.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
+from profile_codelet.profiler.isa.branches import DIRECT_JUMPS, Code, Flow
 from profile_codelet.profiler.isa.effects import Convention, Effect, registers_in
+from profile_codelet.profiler.isa.protocol import InstructionSet
+
+
+def may_write(callee: Code | None, register: str, isa: InstructionSet) -> bool:
+    """False only for a function that calls nothing and leaves the register alone."""
+    if callee is None:
+        return True
+    for branch in isa.branches(callee):
+        is_local = (
+            branch.flow in DIRECT_JUMPS and callee.address <= (branch.target or 0) < callee.end
+        )
+        if not (is_local or branch.flow is Flow.RETURN):
+            return True
+    return any(it.register == register for effect in isa.effects(callee) for it in effect.writes)
 
 
 def destroyed_by_calls(
-    blocks: Sequence[Sequence[Effect]], successors: Sequence[Sequence[int]], convention: Convention
+    blocks: Sequence[Sequence[Effect]],
+    successors: Sequence[Sequence[int]],
+    convention: Convention,
+    may_return_in: Callable[[int, str], bool],
 ) -> dict[int, frozenset[str]]:
-    """By the address of each call."""
+    """By the address of each call. `may_return_in` is asked with that and a register."""
     if not any(effect.is_call for block in blocks for effect in block):
         return {}
     volatile = frozenset(convention.registers) - convention.preserved
@@ -32,7 +50,10 @@ def destroyed_by_calls(
         live = set().union(*(live_in[to] for to in successors[block]))
         for effect, read, written in backwards:
             if effect.is_call:
-                destroyed[effect.address] = volatile - live | convention.results
+                results = (
+                    it for it in live & convention.results if may_return_in(effect.address, it)
+                )
+                destroyed[effect.address] = (volatile - live).union(results)
             live = live - written | read
     return destroyed
 

@@ -3,8 +3,9 @@
 from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from functools import cache
 
-from profile_codelet.profiler.binary.control_flow import FlowGraph
+from profile_codelet.profiler.binary.binary import Binary
 from profile_codelet.profiler.binary.induction.counters import (
     Induction,
     Test,
@@ -14,17 +15,17 @@ from profile_codelet.profiler.binary.induction.counters import (
     only_one,
 )
 from profile_codelet.profiler.binary.induction.forms import Comparison, Form, signed
-from profile_codelet.profiler.binary.induction.liveness import destroyed_by_calls
+from profile_codelet.profiler.binary.induction.liveness import destroyed_by_calls, may_write
 from profile_codelet.profiler.binary.induction.machine import Location, State, SymbolicMachine
 from profile_codelet.profiler.binary.induction.regions import Region, Regions
-from profile_codelet.profiler.isa.branches import Code
+from profile_codelet.profiler.isa.branches import Flow
 from profile_codelet.profiler.isa.effects import Effect
 from profile_codelet.profiler.isa.operation import FLAGS
-from profile_codelet.profiler.isa.protocol import InstructionSet
-from profile_codelet.profiler.model.code import Loop
+from profile_codelet.profiler.model.code import Function
 
 _BEFORE_ENTRY = -1
 _MOST_ROUNDS = 12
+_LONGEST_CALL_BYTES = 16
 
 
 class TangledError(Exception):
@@ -37,13 +38,16 @@ class FunctionValues:
     A nest is run again until that finds nothing more.
     """
 
-    def __init__(
-        self, graph: FlowGraph, code: Sequence[Code], loops: Sequence[Loop], isa: InstructionSet
-    ) -> None:
-        self.graph, self.regions, self.convention = graph, Regions(graph, loops), isa.convention
-        self.effects = [list(isa.effects(block)) for block in code]
+    def __init__(self, binary: Binary, function: Function) -> None:
+        graph, isa = binary.flow_of(function), binary.isa
+        self._binary, self._callees = binary, cache(self._callee_writes)
+        self.graph, self.convention = graph, isa.convention
+        self.regions = Regions(graph, function.loops)
+        self.effects = [list(isa.effects(binary.code(it.start, it.end))) for it in graph.blocks]
         self.calling_blocks = {n for n, it in enumerate(self.effects) if any(e.is_call for e in it)}
-        destroyed = destroyed_by_calls(self.effects, graph.successors, isa.convention)
+        destroyed = destroyed_by_calls(
+            self.effects, graph.successors, isa.convention, self._may_return_in
+        )
         self.machine = SymbolicMachine(isa.convention, destroyed)
         self.symbols = self.machine.symbols
         self.inductions: dict[Region, Induction] = {}
@@ -59,6 +63,7 @@ class FunctionValues:
         self._is_settled = True
         for self._rounds in (1, _MOST_ROUNDS):
             self._arrivals.clear()
+            self._varying.clear()
             self._arrivals[0][_BEFORE_ENTRY] = self.machine.entry_state()
             self._run(self.regions.whole)
         self._arrivals.clear()
@@ -77,6 +82,16 @@ class FunctionValues:
             if effect.address in changing:
                 self.machine.run(effect, state := dict(state), scope)
 
+    def _may_return_in(self, call: int, register: str) -> bool:
+        branch = next(
+            self._binary.isa.branches(self._binary.code(call, call + _LONGEST_CALL_BYTES))
+        )
+        is_direct = branch.flow is Flow.CALL and branch.target is not None
+        return not is_direct or self._callees(branch.target, register)
+
+    def _callee_writes(self, entry: int, register: str) -> bool:
+        return may_write(self._binary.code_of_function(entry), register, self._binary.isa)
+
     def _run(self, region: Region) -> None:
         for node in region.order:
             if child := region.children.get(node):
@@ -84,7 +99,9 @@ class FunctionValues:
             elif node == region.header and region.loop:
                 self._run_block(node, self._entering[node])
             else:
-                self._run_block(node, self._merged(node, self._arrivals[node], region.scope))
+                arrivals = self._arrivals[node]
+                inside = {at: it for at, it in arrivals.items() if at in region.blocks}
+                self._run_block(node, self._merged(node, inside or arrivals, region.scope))
 
     def _run_nest(self, loop: Region) -> None:
         assert loop.parent
@@ -101,7 +118,14 @@ class FunctionValues:
 
     def _run_loop(self, loop: Region) -> None:
         header, symbols, varying = loop.header, self.symbols, self._varying[loop]
-        outside = {at: it for at, it in self._arrivals[header].items() if at not in loop.blocks}
+        # Compilers give a loop a second entry by doing a part of its first iteration ahead.
+        entries = loop.blocks if loop.loop and loop.loop.irreducible else [header]
+        outside = {
+            at: state
+            for block in entries
+            for at, state in self._arrivals[block].items()
+            if at not in loop.blocks
+        }
         state = self._merged(header, outside, loop.scope ^ loop.bit)
         state.pop(FLAGS, None)
         induction = Induction(symbols.named(("iteration", header), loop.scope))
@@ -123,8 +147,6 @@ class FunctionValues:
         self._run(loop)
         latches = [it for at, it in self._arrivals[header].items() if at in loop.blocks]
         self._note_changes(varying, state, latches)
-        if loop.loop and loop.loop.irreducible:
-            return
         following = {
             symbol: only_one(it[location][0] if location in it else None for it in latches)
             for symbol, location in own.items()
