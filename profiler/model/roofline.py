@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from profile_codelet.profiler.model.ceilings import Ceilings, LevelCeiling
 from profile_codelet.profiler.model.profile import Profile, Row, RowRun
-from profile_codelet.profiler.model.work import ArrayAccess, Work
+from profile_codelet.profiler.model.work import Work
 
 # Ceilings are measured with one simple kernel, which a loop may beat by a little. Far past one, the
 # loop is not under it: its vectors are of mixed widths, or its data lie nearer than they seem to.
@@ -22,6 +22,10 @@ class LoopCeiling(NamedTuple):
 
     name: str  # `peak`, a narrower one such as `scalar peak`, or a level such as `L2`.
     share_pct: float
+
+
+def level_name(level: LevelCeiling) -> str:
+    return level.name if level.size_bytes else "memory"
 
 
 def nest_of(profile: Profile, row: Row) -> Sequence[Row]:
@@ -55,12 +59,12 @@ def loop_ceiling(profile: Profile, row: Row, run: int) -> LoopCeiling | None:
     is_serial = figures.threads <= 1 and ceilings.ranks_on_node == 1
     levels = ceilings.levels_alone if is_serial and ceilings.levels_alone else ceilings.levels
     if work.gb_per_s:
-        limits.append(LoopCeiling(levels[0].name, 100 * work.gb_per_s / levels[0].gb_per_s))
+        limits.append(LoopCeiling(level_name(levels[0]), 100 * work.gb_per_s / levels[0].gb_per_s))
     if cpu_s := figures.inclusive_pct / 100 * profile.runs[run].cpu_s:
         needed_s = _delivery_s(levels, _counted_loops(profile, row, run))
         for level, seconds in zip(levels[1:], needed_s[1:], strict=True):
             if 0 < seconds <= MOST_SHARE_OF_CEILING * cpu_s:
-                limits.append(LoopCeiling(level.name, 100 * seconds / cpu_s))
+                limits.append(LoopCeiling(level_name(level), 100 * seconds / cpu_s))
     return max(limits, key=lambda limit: limit.share_pct, default=None)
 
 
@@ -85,18 +89,16 @@ def _delivery_s(
     """For each level, the time that it needs for the lines which come from it or through it."""
     seconds = [0.0] * len(levels)
     for _, figures, work in loops:
-        own_part_bytes = (work.footprint_bytes or 0) / max(1, figures.threads)
-        for array in work.body.arrays if work.body else ():
+        arrays = work.body.arrays if work.body else ()
+        data_bytes = work.footprint_bytes or sum(array.range_bytes or 0 for array in arrays)
+        own_part_bytes = data_bytes / max(1, figures.threads)
+        # Indices and pointers may stay near one another, and then draw nothing from afar.
+        for array in (it for it in arrays if it.pattern in ("contiguous", "strided")):
             held_bytes = own_part_bytes if array.reuse_bytes is None else array.reuse_bytes
-            moved_gb = (work.iterations or 0.0) * _least_moved_bytes(array) / 1e9
+            moved_gb = (work.iterations or 0.0) * array.moved_bytes / 1e9
             for index, level in enumerate(levels):
                 write_gb_per_s = level.write_gb_per_s or level.gb_per_s
                 seconds[index] += moved_gb / (write_gb_per_s if array.stores else level.gb_per_s)
                 if level.size_bytes is None or held_bytes <= level.size_bytes:
                     break
     return seconds
-
-
-def _least_moved_bytes(array: ArrayAccess) -> float:
-    """Accesses in no fixed step may share their cache lines."""
-    return array.used_bytes if array.stride_bytes is None else array.moved_bytes

@@ -33,6 +33,7 @@ _NEVER_NEGATIVE = {
     *("ArrayAccess.reuse_bytes", "Run.preempted_s", "Run.blocked_s", "WorkChange.before"),
     *("WorkChange.after", "WorkCount.footprint_bytes", "WorkCount.hits", "WorkCount.iterations"),
     *("WorkCount.bias", "WorkCount.trips", "WorkCount.flops", "WorkCount.bytes"),
+    *("WorkCount.own_s", "WorkCount.cpu_s", "WorkCount.flops_doubt", "WorkCount.bytes_doubt"),
 }
 
 

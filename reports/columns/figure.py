@@ -17,6 +17,7 @@ Formatter = str | Callable[[Any], str]
 FORMAT_BY_KIND: dict[FigureKind, str] = {"number": ".2f", "bar": ".2f", "count": ".0f"}
 NEVER_DROPPED = 0
 MAIN_TABLE = ""
+LEAST_UNCOUNTED_PCT = 0.5  # Less is lost in the rounding of a rate.
 
 
 class RowInRun(NamedTuple):
@@ -36,6 +37,14 @@ class RowInRun(NamedTuple):
     @property
     def work(self) -> Work | None:
         return self.figures.work if self.figures else None
+
+    @property
+    def is_partial(self) -> bool:
+        """Whether its FLOPs or bytes are known but for some of the code inside it."""
+        work = self.work
+        if not work or (work.flops is None and work.bytes is None):
+            return False
+        return work.uncounted_pct >= LEAST_UNCOUNTED_PCT
 
 
 def row_in_runs(
@@ -130,12 +139,9 @@ class RowFigure(NamedTuple):
         formatter = formatter or self.text or FORMAT_BY_KIND.get(self.kind, "")
         return format(value, formatter) if isinstance(formatter, str) else formatter(value)
 
-    def is_partial(self, at: RowInRun) -> bool:
-        return self.sums_inner_loops and bool(at.work and at.work.uncounted_pct)
-
     def shown_at(self, at: RowInRun) -> str:
         text = self.show(self.value(at))
-        return f"≥{text}" if text and self.is_partial(at) else text
+        return f"≥{text}" if text and self.sums_inner_loops and at.is_partial else text
 
     def has_column_in(self, run: int) -> bool:
         return run > 0 or not self.against_first_run

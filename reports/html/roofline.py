@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from profile_codelet.profiler.model.ceilings import Ceilings
-from profile_codelet.profiler.model.roofline import Arithmetic, main_arithmetic
+from profile_codelet.profiler.model.ceilings import Ceilings, LevelCeiling
+from profile_codelet.profiler.model.roofline import Arithmetic, level_name, main_arithmetic
 from profile_codelet.reports.columns.figure import RowInRun, row_in_runs
 from profile_codelet.reports.columns.work import (
     bound_text,
@@ -45,7 +45,7 @@ def _run_data(loops: Sequence[list[RowInRun]], run: int) -> dict[str, object] | 
     levels = ceilings.levels if ceilings else ()
     return {
         "loops": [_loop_data(number, runs, run) for number, runs in numbered],
-        "levels": [(_level_name(it.name, it.gb_per_s), it.gb_per_s) for it in levels],
+        "levels": [(_level_label(it), it.gb_per_s) for it in levels],
         "peaks": list(_peaks(ceilings, kinds)) if ceilings else [],
         "note": _note(ceilings),
     }
@@ -62,17 +62,19 @@ def _loop_data(number: int, runs: list[RowInRun], run: int) -> dict[str, object]
     at = runs[run]
     arithmetic, ceiling = main_arithmetic(at.profile, at.row, run), ceiling_of(at)
     bound = at.figures and at.figures.bound
-    least = "≥" * bool(at.work and at.work.uncounted_pct)
+    least = "≥" * at.is_partial
     return {
         "number": number,
         "row": at.row.id,
         "title": printable(row_title(at.row)),
+        "function": printable(at.row.function),
+        "name": printable(at.row.name),
         "sharePct": round(at.figures.coverage_pct if at.figures else 0, 2),
         "spot": _spot(at),
         "spotBefore": _spot(runs[0]) if run else None,
         "elementBits": arithmetic and arithmetic.element_bits,
         "isVector": bool(arithmetic and arithmetic.vector_bits),
-        "isPartial": bool(least),
+        "isPartial": at.is_partial,
         "ceilingPct": ceiling and ceiling.share_pct,
         "rate": least + rate if (rate := _rate_text(at)) else "unknown",
         "ceiling": least + printable(ceiling_text(ceiling)) if ceiling else "",
@@ -87,8 +89,8 @@ def _rate_text(at: RowInRun) -> str | None:
     return f"{format_rate(at.work.gb_per_s)} GB/s" if at.work and at.work.gb_per_s else None
 
 
-def _level_name(name: str, gb_per_s: float) -> str:
-    return f"{printable(name)} {format_rate(gb_per_s)} GB/s"
+def _level_label(level: LevelCeiling) -> str:
+    return f"{printable(level_name(level))} {format_rate(level.gb_per_s)} GB/s"
 
 
 def _peaks(ceilings: Ceilings, kinds: set[Arithmetic]) -> Iterator[tuple[str, float, int | None]]:
@@ -111,6 +113,8 @@ def _peaks(ceilings: Ceilings, kinds: set[Arithmetic]) -> Iterator[tuple[str, fl
 def _note(ceilings: Ceilings | None) -> str:
     reading = "Rates are per thread, and bytes are those of loads and stores, whatever holds them."
     if ceilings is None:
-        return f"{reading} This profile has no ceilings: run `probe`, then record again."
-    source = "a quick probe" if ceilings.is_quick else "`probe`"
+        return (
+            f"{reading} This profile has no ceilings: run profile-codelet probe, then record again."
+        )
+    source = "a quick probe" if ceilings.is_quick else "the probe"
     return f"{reading} The ceilings are from {source}, for {counted(ceilings.threads, 'thread')}."

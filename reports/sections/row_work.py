@@ -44,7 +44,7 @@ def work_facts(at: RowInRun) -> Facts | None:
 
 
 def _work_items(at: RowInRun, work: Work) -> Iterator[tuple[str, str]]:
-    least = "at least " if work.uncounted_pct else ""
+    least = "at least " if at.is_partial else ""
     yield "Iterations", _iterations(work)
     yield "Work", (amounts := _amounts(at, work)) and least + amounts
     yield "Rate", (rates := _rates(work)) and f"{least}{rates} per thread"
@@ -81,7 +81,7 @@ def _amounts(at: RowInRun, work: Work) -> str:
         parts.append(f"{format_count(work.bytes)} bytes loaded and stored")
     if intensity := flops_per_byte(at):
         parts.append(f"{format_rate(intensity)} FLOPs per byte")
-    return "; ".join(parts + ["no FLOPs"] * (work.flops == 0 and not work.uncounted_pct))
+    return "; ".join(parts + ["no FLOPs"] * (work.flops == 0 and not at.is_partial))
 
 
 def _rates(work: Work) -> str:

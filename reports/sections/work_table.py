@@ -49,7 +49,7 @@ class WorkTable(NamedTuple):
         parts += ["rates are per thread"] * any(at.work for at in self.lines)
         parts += [f"iterations per {once}"] * (repeated and len(first.profile.runs) > 1)
         parts += ["≥ is a partial sum"] * ("≥" in marks)
-        more = f" --all adds {self.left_out:,} more." if self.left_out else ""
+        more = f" {self.left_out:,} more are hot: see --all." if self.left_out else ""
         return "; ".join(parts) + "." + more
 
     @property
@@ -63,10 +63,8 @@ def reason_of(at: RowInRun) -> str | None:
     """Why figures are missing or partial."""
     if not at.work:
         return None
-    if not at.work.uncounted_pct:
-        return at.work.unknown
-    share = "under 1" if at.work.uncounted_pct < 1 else f"{at.work.uncounted_pct:.0f}"
-    return ": ".join(filter(None, [f"{share}% of its time was not counted", at.work.unknown]))
+    partial = f"{at.work.uncounted_pct:.0f}% of its time was not counted" if at.is_partial else None
+    return at.work.unknown or partial
 
 
 def measured_loops(outline: Outline) -> list[Row]:

@@ -98,7 +98,7 @@ GATHER = array(None, "indirect", used_bytes=8.0, moved_bytes=64.0)
         (1, 80, body(64, 256, array(**IN_L1)), "L1", 50),
         (0, 32, body(0, 0, array(**IN_L2)), "L2", 40),
         (1, 64, body(64, 256, array(8, moved_bytes=8.0)), "memory", 80),
-        (1, 8, body(64, 256, GATHER), "memory", 80),
+        (1, 8, body(64, 256, GATHER), "L1", 5),
         (1, 32, body(64, 256, array()), "L2", 40),
     ],
 )

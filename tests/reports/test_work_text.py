@@ -54,10 +54,20 @@ def test_unknown_figures_have_their_reason_and_partial_sums_their_mark():
     table = work_table(SOLVER)
     assert (table["Loop 2"]["GFLOP/s"], table["Loop 2"]["Why unknown"]) == ("?", SEARCH)
     assert (table["Loop 0"]["GFLOP/s"], table["Loop 0"]["Iterations"]) == ("≥0.60", "375k")
-    assert table["Loop 0"]["Why unknown"].startswith("10% of its time was not counted")
+    assert table["Loop 0"]["Why unknown"] == f"Loop 2: {SEARCH}"
     text = terminal(SOLVER, 120)
     assert re.search(r"Loop 2 .* \? +\[2\]\n", text)
     assert f"\n[2] {SEARCH}\n" in text
+
+
+@pytest.mark.parametrize(
+    ("uncounted_pct", "rate", "reason"),
+    [(0.1, "3.00", ""), (4.0, "≥3.00", "4% of its time was not counted")],
+)
+def test_a_sum_is_partial_only_if_that_can_show(uncounted_pct, rate, reason):
+    work = counted_work(2, 1.5e9, 4, 8, uncounted_pct=uncounted_pct)
+    line = work_table(with_figures(SOLVER, {"Loop 3": {"work": work}}))["Loop 3"]
+    assert (line["GFLOP/s"], line["Why unknown"]) == (rate, reason)
 
 
 def test_a_wide_terminal_has_a_line_for_each_loop_and_a_narrow_one_two():
@@ -86,7 +96,7 @@ def many_loops(work):
 def test_only_the_hottest_loops_are_listed_unless_all_are_asked_for():
     profile = many_loops(counted_work(1, 1e9, 2, 8))
     assert terminal(profile, 120).count("±2%") == 8
-    assert "--all adds 22 more" in terminal(profile, 120)
+    assert "22 more are hot" in terminal(profile, 120)
     assert terminal(profile, 120, View(0)).count("±2%") == len(work_table(profile, View(0))) == 30
     assert len(work_table(profile)) == 20
 

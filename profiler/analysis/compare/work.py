@@ -95,7 +95,7 @@ def _iterations(_: Profile, row: Row, run: int) -> WorkAmount | None:
     work = _work_of(row, run)
     if not work.iterations or work.error_pct is None:
         return None
-    return WorkAmount(work.iterations, work.error_pct, work.uncounted_pct)
+    return WorkAmount(work.iterations, work.error_pct)
 
 
 def _flops(profile: Profile, row: Row, run: int) -> WorkAmount | None:

@@ -1,6 +1,6 @@
 // The hot loops under the machine's ceilings, on logarithmic axes, with a list that names them.
 
-const PLOT = { width: 640, height: 340, left: 52, right: 12, top: 10, bottom: 38 };
+const PLOT = { width: 640, height: 380, left: 52, right: 12, top: 10, bottom: 38 };
 const LABEL_PX = 13;
 const MOST_TICKS = 9;
 
@@ -24,7 +24,9 @@ class Roofline {
   }
 
   entry(loop) {
-    const name = element("button", { type: "button", class: "link", title: loop.title, click: () => this.reveal(loop.row) }, loop.title);
+    // A long function's name is cut, and the loop's id never is.
+    const words = [element("span", {}, loop.function), `, ${loop.name}`];
+    const name = element("button", { type: "button", class: "link", title: loop.title, click: () => this.reveal(loop.row) }, words);
     const cell = (text, kind = null) => element("td", { class: kind, title: loop.reason || null }, text);
     const figures = [cell(`${loop.sharePct.toFixed(1)}%`, "number"), cell(loop.rate, "number"), cell(loop.ceiling), cell(loop.bound)];
     return element("tr", {}, cell(loop.spot ? String(loop.number) : "", "number"), element("td", { class: "loop" }, name), figures);
@@ -33,7 +35,7 @@ class Roofline {
   plot({ levels, peaks }) {
     const spots = this.plotted.flatMap((loop) => [loop.spot, loop.spotBefore]).filter(Boolean);
     const roof = largest(peaks.map(([, gflops]) => gflops));
-    const across = [...spots.map(([intensity]) => intensity), ...levels.map(([, rate]) => roof / rate)].filter(Boolean);
+    const across = [...spots.map(([intensity]) => intensity), ...levels.map(([, rate]) => roof / rate / 2)].filter(Boolean);
     this.hasEdge = spots.some(([intensity]) => intensity === null);
     this.x = new LogScale(across.length ? across : [1], 2.5, this.hasEdge ? 8 : 3, PLOT.left, PLOT.width - PLOT.right);
     const up = [...spots.map(([, gflops]) => gflops), ...peaks.map(([, gflops]) => gflops)];
@@ -149,6 +151,9 @@ class Roofline {
   // Marks the chosen row, and the way up to its own ceiling.
   show(row) {
     for (const [id, entry] of this.entries) entry.classList.toggle("chosen", id === row);
+    const list = byId("roofline-list");
+    const top = this.entries.get(row)?.offsetTop;
+    if (top < list.scrollTop + ROW_PX || top > list.scrollTop + list.clientHeight - ROW_PX) list.scrollTop = top - list.clientHeight / 2;
     for (const [id, point] of this.points) {
       point.setAttribute("aria-pressed", id === row);
       if (this.points.has(row)) point.tabIndex = id === row ? 0 : -1;

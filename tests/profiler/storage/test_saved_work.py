@@ -24,7 +24,7 @@ NEW_FIELDS = (".work.", ".ceilings.", ".clock_ghz", ".page_faults", ".events")
 def with_counts(profile):
     (run,) = profile.runs
     triad = body(64, 256, array())
-    count = WorkCount(0, 0, 1, 4e3, 4e8, 1e13, 1e6, 1e3, 3e9, 36e9, 1 << 27, None, triad)
+    count = WorkCount(0, 0, 1, 4e3, 4e8, 1e13, 1e6, 1e3, 3e9, 36e9, 1 << 27, None, body=triad)
     trace = replace(run.trace, recording=replace(run.trace.recording, work=(count,)))
     return replace(profile, runs=(replace(run, trace=trace),))
 
@@ -60,7 +60,7 @@ def test_they_come_back_whole(saved, name):
         ("recording.work.2", 99, "frame is missing"),
         ("recording.work.4", -5.0, "iterations cannot be -5"),
         ("recording.work.5", -1e-9, "variance is negative"),
-        ("recording.work.12.vector_bits", 1 << 40, "too wide"),
+        (f"recording.work.{WorkCount._fields.index('body')}.vector_bits", 1 << 40, "too wide"),
         ("subject.clock_ghz", 0.0, "clock stands still"),
         ("ceilings.peaks", "emptied", "ceilings are impossible"),
         ("ceilings.levels", "emptied", "ceilings are impossible"),
