@@ -33,7 +33,7 @@ class Samples:
     address: "array[int]" = field(default_factory=partial(array, "Q"))
     # From a counter that is no clock, in the counter's own unit until `CycleClock` converts it.
     weight_ns: "array[float]" = field(default_factory=lambda: array("d"))
-    # The id of the perf event that fired.
+    # The id of the perf event that fired. The fallback gives the thread's CPU.
     event_id: "array[int]" = field(default_factory=partial(array, "Q"))
     # 64-bit words by DWARF register number; empty where they were not taken.
     registers: list[bytes] = field(default_factory=list)

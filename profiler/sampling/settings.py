@@ -1,6 +1,8 @@
 """What the caller asks of a sampler, and what that then does."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
+from types import MappingProxyType
 from typing import NamedTuple
 
 DEFAULT_FREQUENCY_HZ = 997
@@ -45,3 +47,4 @@ class Method(NamedTuple):
     # period divided by this.
     timers: int = 1
     amounts: tuple[str, ...] = ()  # What `Batch.counts` may hold, as `Recording.amounts` names it.
+    cpu_of_event: Mapping[int, int] = MappingProxyType({})  # By event id, where that tells.

@@ -73,10 +73,13 @@ def shares_pct(recorder, seconds):
 
 def share(folder, args):
     perf = [require("perf"), "--buildid-dir", folder, "record", "-F", 997, "-o", folder / "data"]
+    fallback = [*UNPRIVILEGED, *COMMAND, "record", "--sampler", "fallback"]
     ways = {
         "record": [*UNPRIVILEGED, *COMMAND, "record"],
+        "record --no-work": [*UNPRIVILEGED, *COMMAND, "record", "--no-work"],
         "record --calls": [*UNPRIVILEGED, *COMMAND, "record", "--calls"],
-        "record --sampler fallback": [*UNPRIVILEGED, *COMMAND, "record", "--sampler", "fallback"],
+        "record --sampler fallback": fallback,
+        "the same, --no-work": [*fallback, "--no-work"],
         "perf record": perf,
         "perf record --call-graph dwarf": [*perf, "--call-graph", "dwarf"],
     }
@@ -100,6 +103,7 @@ def latency(folder, args):
     small, perf, data = [program("three_loops"), 30], require("perf"), folder / "perf.data"
     ways = {
         "record": [[*COMMAND, "record", "--", *small]],
+        "record --no-work": [[*COMMAND, "record", "--no-work", "--", *small]],
         "record --sampler fallback": [[*COMMAND, "record", "--sampler", "fallback", "--", *small]],
         "perf record, perf report": [
             [perf, "--buildid-dir", folder, "record", "-F", 997, "-o", data, *small],

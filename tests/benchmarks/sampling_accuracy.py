@@ -1,6 +1,6 @@
 """Each figure of a profile against the program's own timing.
 
-python -m tests.benchmarks.sampling_accuracy loops|callers [--sampler fallback]
+python -m tests.benchmarks.sampling_accuracy loops|callers [--sampler fallback] [--no-work]
 python -m tests.benchmarks.sampling_accuracy elapsed [--sampler fallback]    (on an idle machine)
 """
 
@@ -20,6 +20,7 @@ from tests.support.tools import require
 
 SAMPLES = 10_000
 RATE = ["--frequency", 991]  # At its own default the fallback would take a minute.
+OPTIONS = []  # For every recording.
 STEPS, RANKS = "report/steps.c", "report/unequal_ranks.c"
 
 
@@ -44,7 +45,7 @@ def rounds_for_enough_samples(folder, binary, options):
 
 
 def loops(folder, sampler):
-    binary, options = program("three_loops"), [*RATE, "--sampler", sampler]
+    binary, options = program("three_loops"), [*RATE, *OPTIONS, "--sampler", sampler]
     rounds = rounds_for_enough_samples(folder, binary, options)
     export = record_json(folder, binary, rounds, options=options)
     truth_s = json.loads(export["process"].stdout)["loops"]
@@ -75,7 +76,7 @@ def loops_by_perf_report(folder, binary, rounds):
 
 def callers(folder, sampler):
     binary = program("callers", "-fomit-frame-pointer", "-lm")
-    options = [*RATE, "--sampler", sampler, "--calls"]
+    options = [*RATE, *OPTIONS, "--sampler", sampler, "--calls"]
     rounds = rounds_for_enough_samples(folder, binary, options)
     export = record_json(folder, binary, rounds, options=options)
     truth = json.loads(export["process"].stdout)
@@ -99,7 +100,9 @@ def elapsed(folder, sampler):
 def elapsed_with_openmp(folder, sampler, policy):
     command = [build(STEPS, "-O2", "-g", "-fopenmp"), 20, 10_000_000]
     environment = {**os.environ, "OMP_WAIT_POLICY": policy}
-    export = record_json(folder, *command, options=["--sampler", sampler], env=environment)
+    export = record_json(
+        folder, *command, options=[*OPTIONS, "--sampler", sampler], env=environment
+    )
     walls_s = [float(word) for word in export["process"].stdout.split()[-2:]]
     rows = [marked_loop(export, STEPS, mark)["runs"][0] for mark in ("serial", "parallel")]
     truth_pct = [100 * wall_s / export["runs"][0]["wall_s"] for wall_s in walls_s]
@@ -111,7 +114,7 @@ def elapsed_with_mpi(folder, sampler):
 
     Its wall clock also counts the time for which the recorders had its core.
     """
-    record = [*COMMAND, "record", "--sampler", sampler, "-o", folder / "r{rank}.profile"]
+    record = [*COMMAND, "record", *OPTIONS, "--sampler", sampler, "-o", folder / "r{rank}.profile"]
     solver = [build(RANKS, "-O2", "-g", compiler=MPICH.compiler()), 20, 20_000_000]
     lines = output_of(*MPICH.launcher(2), *record, "--", *solver).splitlines()
     export = report_json(folder, "--merge", *folder.glob("r?.profile"))
@@ -127,7 +130,9 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", choices=parts)
     parser.add_argument("--sampler", choices=["perf", "fallback"], default="perf")
+    parser.add_argument("--no-work", action="store_true")
     args = parser.parse_args()
+    OPTIONS += ["--no-work"] * args.no_work
     with tempfile.TemporaryDirectory() as name:
         os.environ["XDG_CACHE_HOME"] = name
         parts[args.part](Path(name), args.sampler)

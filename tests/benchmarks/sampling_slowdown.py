@@ -28,8 +28,10 @@ from tests.support.tools import require
 TURN_S, SETTLING_S = 0.1, 0.01
 OURS = {
     "perf": Settings(sampler="perf"),
+    "perf --no-work": Settings(sampler="perf", work=False),
     "perf --calls": Settings(sampler="perf", calls=True),
     "fallback": Settings(sampler="fallback"),
+    "fallback --no-work": Settings(sampler="fallback", work=False),
     "fallback --calls": Settings(sampler="fallback", calls=True),
 }
 PEERS = {"perf record": [], "perf record --call-graph dwarf": ["--call-graph", "dwarf"]}
@@ -51,7 +53,7 @@ PARTS = {
     "one-thread": (lambda: [program("steady_work", "-lm"), 1], [*OURS, *PEERS]),
     "naps": (lambda: [program("steady_work", "-lm"), 1, "naps"], [*OURS]),
     "all-cores": (lambda: [program("steady_work", "-lm"), os.cpu_count()], [*OURS, *PEERS]),
-    "codelet": (lambda: [sys.executable, "-c", CODELET], ["perf", "perf record"]),
+    "codelet": (lambda: [sys.executable, "-c", CODELET], ["perf", "perf --no-work", "perf record"]),
 }
 
 

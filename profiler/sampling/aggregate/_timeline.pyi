@@ -21,11 +21,18 @@ class Timeline:
 class ElapsedSweep:
     """Enters samples into `cells`, and the time when one thread worked alone into `serial`.
 
-    A sample reaches back `longest_ns` at most, so that is how far the sweep stays behind.
+    A sample reaches back `longest_ns` at most, so that is how far the sweep stays behind. It is
+    put off by up to `longest_delay_ns` where it would overlap another thread's on the same CPU.
     """
 
     def __init__(
-        self, cells: Timeline, serial: Timeline, longest_ns: float, timers: int, /
+        self,
+        cells: Timeline,
+        serial: Timeline,
+        longest_ns: float,
+        longest_delay_ns: float,
+        timers: int,
+        /,
     ) -> None: ...
     def add(
         self,
@@ -35,6 +42,7 @@ class ElapsedSweep:
         frame: array[int],
         weight_ns: array[float],
         waits: bytes,
+        cpu: array[int],
         /,
     ) -> None: ...
     def flush(self) -> None: ...

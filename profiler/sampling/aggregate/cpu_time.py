@@ -1,7 +1,8 @@
 """CPU time, elapsed time and serial time: the samples, held against the system's clocks."""
 
+from array import array
 from dataclasses import replace
-from itertools import compress
+from itertools import compress, repeat
 
 from profile_codelet.profiler.model.recording import (
     KERNEL,
@@ -41,6 +42,7 @@ from profile_codelet.profiler.sampling.settings import Method
 # How far back a sample's share of the elapsed time may reach, unless two periods are longer. The
 # fallback's samples are that heavy only when it is starved. The sweep must stay as far behind.
 _LONGEST_SAMPLE_NS = 100e6
+_MOST_DELAY_PERIODS = 4
 _STAND_INS = {clock_gaps.KERNEL_FRAME: KERNEL, clock_gaps.UNSAMPLED_FRAME: UNSAMPLED}
 
 
@@ -48,8 +50,13 @@ class CpuTime(Aggregator):
     def __init__(self, method: Method, processes: ProcessTree) -> None:
         self._estimated_weights, self._processes = method.estimated_weights, processes
         self._cells, self._serial = Timeline(MOST_CELLS), Timeline(MOST_CELLS)
-        longest_ns = max(_LONGEST_SAMPLE_NS, 2e9 * method.timers / method.frequency_hz)
-        self._sweep = ElapsedSweep(self._cells, self._serial, longest_ns, method.timers)
+        self._cpu_of_event = method.cpu_of_event
+        period_ns = 1e9 * method.timers / method.frequency_hz
+        longest_ns, delay_ns = (
+            max(_LONGEST_SAMPLE_NS, 2 * period_ns),
+            _MOST_DELAY_PERIODS * period_ns,
+        )
+        self._sweep = ElapsedSweep(self._cells, self._serial, longest_ns, delay_ns, method.timers)
         self._waiting_frames: set[int] = set()
         self._accounts: dict[int, Account] = {}  # By thread, for those whose clock was read.
         self._threaded: set[int] = set()  # Processes.
@@ -60,7 +67,8 @@ class CpuTime(Aggregator):
     def add(self, located: LocatedSamples) -> None:
         samples, threads, frames, waits = located
         start_ns = self._processes.start_ns
-        self._sweep.add(start_ns, samples.time_ns, threads, frames, samples.weight_ns, waits)
+        cpus = array("i", map(self._cpu_of_event.get, samples.event_id, repeat(-1)))
+        self._sweep.add(start_ns, samples.time_ns, threads, frames, samples.weight_ns, waits, cpus)
         self._last_sample_ns = samples.time_ns[-1] - start_ns
         self._waiting_frames.update(compress(frames, waits))
 

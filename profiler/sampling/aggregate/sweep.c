@@ -9,6 +9,9 @@
  * interval. The gap is the timer's jitter and the interrupt's own time, not a pause. */
 static const double TIMER_JITTER = 1.1;
 
+/* A delay that nothing renews is made up by this share of each interval. */
+static const double CATCHING_UP = 0.01;
+
 /* An interval has one entry in the heap: at its start, and then at its end. */
 typedef struct {
     double due_ns, end_ns, cpu_ns, share_at_start_ns;
@@ -17,14 +20,14 @@ typedef struct {
 } Interval;
 
 typedef struct {
-    double covered_until_ns, sampled_ns;
+    double covered_until_ns, delayed_until_ns, sampled_ns;
     bool has_samples;
 } ThreadTotals;
 
 typedef struct {
     PyObject_HEAD
     Timeline *cells, *serial;
-    double longest_ns, now_ns;
+    double longest_ns, longest_delay_ns, now_ns;
     int timers;
     double share_ns[2]; /* Indexed by `waits`, like `running`. */
     size_t running[2];
@@ -32,6 +35,8 @@ typedef struct {
     size_t count, capacity;
     ThreadTotals *threads;
     size_t thread_capacity;
+    double *cpus_taken_until_ns;
+    size_t cpu_capacity;
 } Sweep;
 
 static bool push(Sweep *self, Interval interval) {
@@ -104,8 +109,25 @@ static void place(const Sweep *self, const ThreadTotals *thread, Interval *it) {
     it->due_ns = Py_MIN(Py_MAX(start_ns, sample_ns - self->longest_ns), it->end_ns);
 }
 
-/* Then sweeps as far as no later sample can reach back. */
-static bool add_sample(Sweep *self, Interval it) {
+/* Threads that take turns on one CPU leave intervals that overlap, with gaps between. So each
+ * waits for the one before it on its CPU, and for its thread's last. */
+static bool queue_on_cpu(Sweep *self, ThreadTotals *thread, size_t cpu, Interval *it) {
+    if (!reserve(&self->cpus_taken_until_ns, &self->cpu_capacity, cpu + 1, sizeof(double))) return false;
+    double *taken_until_ns = &self->cpus_taken_until_ns[cpu];
+    double free_ns = Py_MAX(*taken_until_ns, thread->delayed_until_ns);
+    double delay_ns = free_ns ? Py_MIN(free_ns - it->due_ns, self->longest_delay_ns) : 0;
+    if (delay_ns > 0) {
+        it->end_ns += Py_MAX(0, delay_ns - CATCHING_UP * (it->end_ns - it->due_ns));
+        it->due_ns += delay_ns;
+        it->end_ns = Py_MAX(it->end_ns, it->due_ns);
+    }
+    *taken_until_ns = Py_MAX(*taken_until_ns, it->end_ns);
+    thread->delayed_until_ns = it->end_ns;
+    return true;
+}
+
+/* Then sweeps as far as no later sample can reach back. `cpu` is negative if it is not known. */
+static bool add_sample(Sweep *self, Interval it, int32_t cpu) {
     if (it.thread < 0 || !(it.cpu_ns >= 0)) {
         PyErr_SetString(PyExc_ValueError, "a sample has no thread, or a negative weight");
         return false;
@@ -115,22 +137,24 @@ static bool add_sample(Sweep *self, Interval it) {
     ThreadTotals *thread = &self->threads[it.thread];
     double sample_ns = it.end_ns;
     place(self, thread, &it);
-    *thread = (ThreadTotals){it.end_ns, thread->sampled_ns + it.cpu_ns, true};
+    *thread = (ThreadTotals){it.end_ns, thread->delayed_until_ns, thread->sampled_ns + it.cpu_ns, true};
+    if (cpu >= 0 && !queue_on_cpu(self, thread, cpu, &it)) return false;
     return push(self, it) && sweep_until(self, sample_ns - self->longest_ns);
 }
 
 static PyObject *create(PyTypeObject *type, PyObject *args, PyObject *keywords) {
     PyObject *cells, *serial;
-    double longest_ns;
+    double longest_ns, longest_delay_ns;
     int timers;
-    if (!PyArg_ParseTuple(args, "O!O!di", &timeline_type, &cells, &timeline_type, &serial, &longest_ns,
-                          &timers))
+    if (!PyArg_ParseTuple(args, "O!O!ddi", &timeline_type, &cells, &timeline_type, &serial, &longest_ns,
+                          &longest_delay_ns, &timers))
         return NULL;
     Sweep *self = (Sweep *)type->tp_alloc(type, 0);
     if (!self) return NULL;
     self->cells = (Timeline *)Py_NewRef(cells);
     self->serial = (Timeline *)Py_NewRef(serial);
     self->longest_ns = longest_ns;
+    self->longest_delay_ns = longest_delay_ns;
     self->timers = timers;
     return (PyObject *)self;
 }
@@ -140,28 +164,33 @@ static void destroy(Sweep *self) {
     Py_DECREF(self->serial);
     free(self->heap);
     free(self->threads);
+    free(self->cpus_taken_until_ns);
     Py_TYPE(self)->tp_free(self);
 }
 
 static PyObject *add(Sweep *self, PyObject *args) {
     double start_ns;
-    Py_buffer times, threads, frames, weights, waits;
-    if (!PyArg_ParseTuple(args, "dy*y*y*y*y*", &start_ns, &times, &threads, &frames, &weights, &waits))
+    Py_buffer times, threads, frames, weights, waits, cpus;
+    if (!PyArg_ParseTuple(args, "dy*y*y*y*y*y*", &start_ns, &times, &threads, &frames, &weights, &waits,
+                          &cpus))
         return NULL;
     size_t count = waits.len;
     bool is_well = check_column(&times, count, 8) && check_column(&threads, count, 4) &&
-                   check_column(&frames, count, 4) && check_column(&weights, count, 8);
+                   check_column(&frames, count, 4) && check_column(&weights, count, 8) &&
+                   check_column(&cpus, count, 4);
     for (size_t row = 0; is_well && row < count; row++)
         is_well = add_sample(self, (Interval){.end_ns = ((int64_t *)times.buf)[row] - start_ns,
                                               .cpu_ns = ((double *)weights.buf)[row],
                                               .thread = ((int32_t *)threads.buf)[row],
                                               .frame = ((int32_t *)frames.buf)[row],
-                                              .waits = ((char *)waits.buf)[row]});
+                                              .waits = ((char *)waits.buf)[row]},
+                             ((int32_t *)cpus.buf)[row]);
     PyBuffer_Release(&times);
     PyBuffer_Release(&threads);
     PyBuffer_Release(&frames);
     PyBuffer_Release(&weights);
     PyBuffer_Release(&waits);
+    PyBuffer_Release(&cpus);
     return is_well ? Py_NewRef(Py_None) : NULL;
 }
 

@@ -59,9 +59,16 @@ def test_sleep_is_blocked_and_the_rest_of_the_idle_time_preempted(arguments, has
     """Other tests may be rivals too, so only the sleep is known."""
     with rival() if has_rival else nullcontext():
         run = run_of(record(*arguments, sampler=sampler))
-    assert run.blocked_s == approx(0.5, abs=0.05 + 0.15 * run.trace.recording.wall_s - 0.1)
+    assert run.blocked_s == approx(0.5, abs=0.12 * run.trace.recording.wall_s)
     assert run.preempted_s + run.blocked_s == approx(run.idle_s)
     assert run.preempted_s > 0.1 or not has_rival
+
+
+@BOTH_SAMPLERS
+def test_threads_that_share_one_core_never_run_side_by_side(sampler):
+    run = run_of(record(4, 1, 0.2, 0, sampler=sampler))
+    assert run.trace.recording.wall_s - run.idle_s == approx(run.cpu_s, rel=0.06)
+    assert sum(run.trace.recording.serial_s) == approx(run.cpu_s, rel=0.1)
 
 
 @NEEDS_SCHEDSTAT

@@ -100,9 +100,16 @@ class PerfSampler:
 
         self.drain_interval_s = _FOLLOW_INTERVAL_S if self._per_thread else math.inf
         self.method = Method(
-            "perf", "cycles" if on_cycles else "cpu-clock", self._frequency_hz, settings.calls
-        )._replace(estimated_weights=on_cycles, work=settings.work, timers=len(self._timers))
-        self.method = self.method._replace(amounts=tuple(it.amount for it in self._counted))
+            "perf",
+            "cycles" if on_cycles else "cpu-clock",
+            self._frequency_hz,
+            settings.calls,
+            estimated_weights=on_cycles,
+            work=settings.work,
+            timers=len(self._timers),
+            amounts=tuple(event.amount for event in self._counted),
+            cpu_of_event={event_id: it.cpu for event_id, it in self._place_of_event.items()},
+        )
         if self._frequency_hz < settings.frequency_hz:
             self._warn(f"The kernel allows at most {fastest_hz} samples a second; that was used.")
         copied_bytes = self._timers[0].stack_bytes

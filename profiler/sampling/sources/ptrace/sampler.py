@@ -111,8 +111,14 @@ class PtraceSampler:
         if frequency_hz == DEFAULT_FREQUENCY_HZ:
             frequency_hz = _FREQUENCY_WITH_STACKS_HZ if settings.calls else _FREQUENCY_HZ
         self.method = Method(
-            "fallback", "ptrace", frequency_hz, settings.calls, estimated_weights=HOST is not X86_64
-        )._replace(work=settings.work)
+            "fallback",
+            "ptrace",
+            frequency_hz,
+            settings.calls,
+            estimated_weights=HOST is not X86_64,
+            work=settings.work,
+            cpu_of_event={cpu: cpu for cpu in range(os.sysconf("SC_NPROCESSORS_CONF"))},
+        )
         self.drain_interval_s = 0.1 if settings.calls else 1.0
         self._tracer = tracer
         self._notes: tuple[str, ...] = ()

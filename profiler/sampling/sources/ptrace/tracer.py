@@ -128,8 +128,9 @@ class Tracer:
         elif weight_ns := tracee.take_cpu_ns():
             address = cpu.program_counter(registers)
             ordered = cpu.in_dwarf_order(registers) if self._stack_bytes else b""
+            on_cpu = tracee.stat.cpu if tracee.stat else 0
             self._family.pass_on(
-                Sample(time.monotonic_ns(), pid, tid, address, weight_ns, 0, ordered, stack)
+                Sample(time.monotonic_ns(), pid, tid, address, weight_ns, on_cpu, ordered, stack)
             )
 
     def _collect_ended(self) -> None:
