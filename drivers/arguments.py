@@ -88,7 +88,7 @@ def add_sampling_options(parser: argparse.ArgumentParser) -> None:
     group.add_argument(
         "--no-work",
         action="store_true",
-        help="don't sample registers to measure loops' trips, FLOPs and bytes",
+        help="don't measure loops' trips, FLOPs, bytes and page faults",
     )
     group.add_argument(
         "--event",

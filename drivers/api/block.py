@@ -54,7 +54,7 @@ def profile(
     recompile: after the block, get the lines of Numba functions that were compiled before it
         from a second compilation.
     title: the result's heading; by default the place of the block.
-    work: sample registers, to measure loops' trips, FLOPs and bytes.
+    work: measure loops' trips, FLOPs, bytes and page faults.
     events: further perf events to count for each row, by perf's names, such as "cache-misses".
     """
     if sampler not in SAMPLERS:

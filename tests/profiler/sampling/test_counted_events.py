@@ -38,7 +38,7 @@ def amount_in(found, amount, name):
 
 
 @pytest.mark.perf_events
-@pytest.mark.parametrize("options", [(), ("--calls",), ("--no-work",)], ids=str)
+@pytest.mark.parametrize("options", [(), ("--calls",)], ids=str)
 def test_faults_are_charged_to_the_code_that_touches_the_pages(tmp_path, options):
     export = record_json(
         tmp_path, program("fresh_pages"), ROUNDS, options=options, unprivileged=True
@@ -66,8 +66,9 @@ def test_their_samples_are_no_time_and_no_states(monkeypatch):
     assert sum(len(burst.states) for burst in capture.states.bursts) == hits
 
 
-def test_the_fallback_leaves_them_unknown(tmp_path):
-    export = record_json(tmp_path, program("fresh_pages"), 3, options=("--sampler", "fallback"))
+@pytest.mark.parametrize("options", [("--sampler", "fallback"), ("--no-work",)], ids=str)
+def test_they_are_unknown_where_they_are_not_sampled(tmp_path, options):
+    export = record_json(tmp_path, program("fresh_pages"), 3, options=options)
     assert set(by_function(export, "page_faults").values()) == {None}
 
 

@@ -85,7 +85,8 @@ class PerfSampler:
         self._calls, self._stack_bytes = settings.calls, settings.stack_bytes
         fastest_hz = min(procfs.kernel_setting("perf_event_max_sample_rate") or 1, _FASTEST_HZ)
         self._frequency_hz = min(settings.frequency_hz, fastest_hz)
-        self._counted = counted_events(settings.events, self._frequency_hz)
+        wants_counts = settings.work or settings.events  # Counting slows every fault a little.
+        self._counted = counted_events(settings.events, self._frequency_hz) if wants_counts else []
         if self._per_thread or not self._has_descriptors(1 + len(self._counted)):
             if settings.events:
                 raise UserError(
