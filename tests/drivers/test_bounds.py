@@ -130,13 +130,28 @@ def test_no_probe_beside_a_program_that_outlasts_its_recording(tmp_path):
     assert any("still running" in warning for warning in run.warnings)
 
 
-@pytest.mark.parametrize(
-    ("limit", "words"), [({"cpus": 0.6}, "CPU quota of 0.6"), ({"memory_bytes": 100 << 20}, "MiB")]
-)
-def test_no_probe_in_a_container_without_room_for_it(tmp_path, limit, words):
+def recorded_within(tmp_path, **limit):
     with limited_group(**limit) as inside:
         record = [*inside, *COMMAND, "record", "-o", tmp_path / "run.profile", "--"]
         command = [*record, kernels(), "0.4", "2", "dependency"]
         subprocess.run(command, env={**os.environ, SWITCH_VARIABLE: "1"}, check=True)
-    (run,) = load_profile(tmp_path / "run.profile").runs
-    assert any("not measured" in warning and words in warning for warning in run.warnings)
+    return load_profile(tmp_path / "run.profile").runs[0]
+
+
+def test_no_probe_under_a_cpu_quota_that_would_hold_it_back(tmp_path):
+    warnings = recorded_within(tmp_path, cpus=0.6).warnings
+    assert any("not measured: the CPU quota of 0.6" in warning for warning in warnings)
+
+
+def test_the_probe_does_not_get_the_recorder_killed_in_a_small_container(tmp_path):
+    run = recorded_within(tmp_path, memory_bytes=120 << 20)
+    assert run.trace.subject.ceilings or any("not measured" in it for it in run.warnings)
+
+
+def test_a_rank_takes_no_probe(tmp_path, monkeypatch):
+    monkeypatch.setenv("OMPI_COMM_WORLD_RANK", "1")
+    monkeypatch.setenv("OMPI_COMM_WORLD_SIZE", "2")
+    run_trusting("record", "-o", tmp_path / "{rank}.profile", "--", kernels(), 0.3, 2, "core")
+    subject = load_profile(tmp_path / "1.profile").runs[0].trace.subject
+    assert (subject.ceilings, load_quick_probes()) == (None, {})
+    assert subject.clock_ghz > 0

@@ -175,7 +175,7 @@ def _streaming(loop: Evidence, delivery: Delivery, more: str = "") -> Verdict:
         more = f", other levels take {others:.0%} of the time{more}"
     if level.streams_gain > 1 + _WORTH_NAMING and delivery.streams < MOST_STREAMS:
         more = f" in {counted(delivery.streams, 'stream')}{more}"
-    whose = f"each of {figure(level.sharers)} threads" if level.sharers >= 1.5 else "a thread"
+    whose = f"each of {level.sharers:.0f} threads" if level.sharers >= 1.5 else "a thread"
     reason = (
         f"It moves {figure(moved_bytes / loop.ns)} GB/s over {size(delivery.reuse_bytes)}, "
         f"{delivery.level_ns / loop.ns:.0%} of the {figure(moved_bytes / delivery.level_ns)} that "
