@@ -5,6 +5,8 @@ from profile_codelet.reports.blocks import Block, Facts
 from profile_codelet.reports.sections.comparison import comparison_blocks
 from profile_codelet.reports.text import counted, format_seconds
 
+LEAST_SPLIT_IDLE_S = 1e-3
+
 
 def profile_title(profile: Profile) -> str:
     if not profile.runs:
@@ -84,7 +86,8 @@ def _time_text(run: Run) -> str:
         text += f", from {recording.delay_s:.2f} to {recording.delay_s + recording.wall_s:.2f} s"
     if busy > 1 or run.idle_s >= 0.02 * recording.wall_s:
         text += f"; no thread ran for {format_seconds(run.idle_s)}"
-        if run.idle_s and run.preempted_s is not None and run.blocked_s is not None:
+        is_worth_splitting = run.idle_s >= LEAST_SPLIT_IDLE_S
+        if is_worth_splitting and run.preempted_s is not None and run.blocked_s is not None:
             preempted, blocked = map(format_seconds, (run.preempted_s, run.blocked_s))
             text += f" ({preempted} preempted, {blocked} blocked)"
     return text

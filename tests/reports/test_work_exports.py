@@ -69,6 +69,9 @@ def test_a_run_has_its_ceilings_and_its_idle_time_split():
     assert (data["preempted_s"], data["blocked_s"]) == (1.0, 0.5)
     assert [level["gb_per_s"] for level in data["ceilings"]["levels"]] == [160, 80, 10]
     assert "no thread ran for 1.5 s (1 s preempted, 500 ms blocked)" in result.to_markdown()
+    threads = (run.threads[0], run.threads[0])
+    busy = replace(run, threads=threads, idle_s=1e-12, preempted_s=0.0, blocked_s=1e-12)
+    assert "preempted" not in Result(replace(profile, runs=(busy,))).to_markdown()
 
 
 def test_csv_and_the_data_frame_are_flat():
