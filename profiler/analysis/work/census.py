@@ -23,7 +23,7 @@ _SAMPLES_OF_A_LONG_ENTRY, _SAMPLES_OF_A_FAULTING_ENTRY = 2.7, 5
 _SIZES_PER_GROUP_BITS = 2
 # How far the rate of entries of other sizes may be off, and that where their callees may grow too.
 _OTHER_SIZE_BIAS, _OTHER_OPAQUE_SIZE_BIAS = 0.4, 1.5
-_PACE_BIAS, _UNEVEN_BIAS = 0.3, 4
+_PACE_BIAS, _UNEVEN_BIAS = 0.3, 2
 _TIMING_BIAS, _COUNTING_BIAS = 0.02, 0.002
 _LONGEST_END_GAPS = 12  # An entry's end that seems farther off than this many gaps is a misreading.
 
@@ -88,6 +88,9 @@ class _Counter:
             abs(known[n].pace / known[n + 1].pace - 1) > 0.1 for n in linked
         ) <= len(linked)
         self._paces = [it.pace if is_steady else 1.0 for it in known]
+        # An end falls in a long gap more often than in a short one.
+        gaps_s = [gap_s for it in known if (gap_s := it.sighting.state.gap_s)] or [1.0]
+        self._gaps_to_an_end = fmean(gaps_s, gaps_s) / fmean(gaps_s) / 2
         self._stretches: list[Stretch] = []
         self._parts: list[Estimate] = []
         self._timed_s = 0.0
@@ -102,7 +105,7 @@ class _Counter:
         )
 
     def long_entries(self, indices: Sequence[int], rate: Estimate) -> list[int]:
-        """Those that no sampler's longest gap could have missed, by the rate and by what was seen."""
+        """Those that no gap between samples could have missed, by the rate and by what was seen."""
         visible = self._loop.visible_share.value
         least = _SAMPLES_OF_A_LONG_ENTRY if visible > 0.97 else _SAMPLES_OF_A_FAULTING_ENTRY
         mean_s = fmean(self._known[index].sighting.state.weight_s for index in indices)
@@ -142,7 +145,7 @@ class _Counter:
         self._entries = None
         paces = [self._paces[index] for index in indices]
         bias = rate.bias + _TIMING_BIAS + _PACE_BIAS * (1 - harmonic_mean(paces) / fmean(paces))
-        bias += _unevenness([self._spans[index] for index in indices])
+        bias += _unevenness([self._spans[n] for n in indices if self._known[n].trips])
         self._parts.append(Estimate(total, rate.variance + variance / total**2, bias))
 
     def count_through(self, indices: Sequence[int], rate: Estimate) -> None:
@@ -169,7 +172,8 @@ class _Counter:
             first = -min(round(before), 1 << 62 if position.done is None else position.done)
             self._stretches.append(Stretch(position, before + after, first, max(first, last)))
         if total > 0:
-            self._parts.append(Estimate(total, variance / total**2, _COUNTING_BIAS))
+            bias = _COUNTING_BIAS + fmean(self._known[index].length_doubt for index in indices)
+            self._parts.append(Estimate(total, variance / total**2, bias))
 
     def _end(self, index: int, usual: float, is_start: bool) -> tuple[float, float]:
         """The iterations beyond an entry's first or last sample, and their variance."""
@@ -189,7 +193,7 @@ class _Counter:
         if is_seen and distance is not None and distance <= reach:
             return distance, 0.0
         # An end that is read counts whole iterations, so this one counts half of the present one.
-        guess = usual / 2 + (-0.5 if is_start else 0.5)
+        guess = usual * self._gaps_to_an_end + (-0.5 if is_start else 0.5)
         return guess, usual**2 / 3 + 1 / 12
 
     def _progress_near(self, index: int, is_start: bool) -> Iterator[int]:
@@ -207,6 +211,8 @@ def whole_entry(position: Position, iterations: float) -> Stretch:
 
 def _unevenness(spans: Sequence[tuple[int, int]]) -> float:
     """Pairs lie mostly early in an entry. Their rate holds for all of it if samples lie evenly."""
+    if not spans:
+        return 0.0
     shares = sorted((room + 0.5) / span for room, span in spans)
     count, coarseness = len(shares), 0.5 / min(span for _, span in spans)
     distance = max(abs(share - (rank + 0.5) / count) for rank, share in enumerate(shares))

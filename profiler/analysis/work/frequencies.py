@@ -63,7 +63,12 @@ class Frequencies:
         for node, following in ways.items():
             chances = dict.fromkeys(following, _CERTAIN)
             if len(following) > 1:
-                chances = self._from_trials(node) or self._from_guard(node) or {}
+                chances = (
+                    self._from_trials(node)
+                    or self._from_exits(node)
+                    or self._from_guard(node)
+                    or {}
+                )
             if following and not chances:
                 self.on_data.append(node)
                 chances = dict.fromkeys(following, Chance(1 / len(following), 0.0, 1.0))
@@ -146,6 +151,23 @@ class Frequencies:
                 chances = {n: it._replace(least=it.least * (1 - rare)) for n, it in chances.items()}
                 chances[to] = Chance(0.0, 0.0, rare)
         return chances
+
+    def _from_exits(self, node: int) -> dict[int, Chance] | None:
+        """An inner loop ends on its counter, unless samples lie where only another exit leads."""
+        if (child := self._region.children.get(node)) is None:
+            return None
+        counted = self._values.inductions[child].exit_blocks
+        ends = {
+            self._values.regions.node(self._region, to) for at, to in child.exits if at in counted
+        }
+        beyond = self._only_beyond(node)
+        if (
+            len(ends) != 1
+            or not ends <= beyond.keys()
+            or any(beyond[to] for to in beyond.keys() - ends)
+        ):
+            return None
+        return dict.fromkeys(ends, _CERTAIN)
 
     def _from_guard(self, node: int) -> dict[int, Chance] | None:
         """For a branch of which only one side has samples, where there is reason to believe so."""

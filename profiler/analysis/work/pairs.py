@@ -20,7 +20,7 @@ _SHORTEST_GAP_S = 40e-6
 _MOST_SAMPLES_BETWEEN = 200
 _ROUNDS = 3
 _ROOM = 1.5  # A pair counts if the entry would have lasted this many times its gap.
-_CONVINCING_ODDS = 2000
+_CONVINCING_ODDS = 300
 _STRAY_SHARE, _CLOSE = 0.1, 0.25
 
 

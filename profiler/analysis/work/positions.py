@@ -1,15 +1,15 @@
 """Reads from single samples how far each loop around them has come."""
 
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import chain, pairwise
 from statistics import fmean, median
 
 from profile_codelet.profiler.analysis.work.estimate import Estimate
 from profile_codelet.profiler.analysis.work.sightings import Sighting
-from profile_codelet.profiler.binary.induction.counters import CountedExit, advance
+from profile_codelet.profiler.binary.induction.counters import CountedExit, Induction, advance
 from profile_codelet.profiler.binary.induction.forms import ZERO, Form, signed
 from profile_codelet.profiler.binary.induction.regions import Region
 from profile_codelet.profiler.binary.induction.values import FunctionValues
@@ -32,6 +32,7 @@ class Position:
     counter: tuple[Form, int] | None = None  # Without both: a form, and its value in steps.
     # How fast iterations pass here, against the loop's mean, judged by the inner loops' trips.
     pace: float = 1.0
+    length_doubt: float = 0.0  # Relative, where one end was inferred from other samples.
 
     @property
     def trips(self) -> int | None:
@@ -167,29 +168,52 @@ def read_positions(
             found.append(position := reader.read(sighting, position))
     for loop in sorted(positions, key=lambda loop: -loop.scope.bit_count()):
         readers[loop].finish()
-        _find_starts(positions[loop])
+        _keep_one_measure(positions[loop])
+        _find_other_ends(positions[loop], values.inductions[loop])
         _pass_pace_outward(positions[loop])
     return positions
 
 
-def _find_starts(positions: Sequence[Position]) -> None:
-    """Entries that stop at one limit mostly start alike, and some sample falls near that start."""
-    by_limit: defaultdict[int, list[Position]] = defaultdict(list)
-    for position in positions:
-        if position.limit is not None:
-            by_limit[position.limit].append(position)
-    lengths = {
-        limit: even_length([it.left or 0 for it in group]) for limit, group in by_limit.items()
-    }
-    sure = {limit: it.value for limit, it in lengths.items() if it and it.error < _SURE_LENGTH}
+def _keep_one_measure(positions: Sequence[Position]) -> None:
+    """Progress can be told only between positions that were read in the same way."""
+    ways: list[set[object]] = [
+        {it.counter[0]}
+        if it.counter
+        else {name for name in ("left", "done") if getattr(it, name) is not None}
+        for it in positions
+    ]
+    for commonest, _ in Counter(chain.from_iterable(ways)).most_common(1):
+        for position, own in zip(positions, ways, strict=True):
+            if commonest not in own:
+                position.left = position.done = position.limit = position.counter = None
+
+
+def _find_other_ends(positions: Sequence[Position], induction: Induction) -> None:
+    """Where only one end can be read: equal entries have a sample near the other one.
+
+    Entries that stop at one limit mostly start alike.
+    """
+    if any(it.trips for it in positions) or not induction.exits:
+        return
+    groups: defaultdict[int | None, list[tuple[Position, int]]] = defaultdict(list)
+    for it in positions:
+        if it.left is not None:
+            groups[it.limit].append((it, it.left))
+        elif it.done is not None and not induction.leaves_early:
+            groups[None].append((it, it.done + 1))
+    lengths = {limit: even_length([n for _, n in group]) for limit, group in groups.items()}
+    sure = {limit: it for limit, it in lengths.items() if it and it.error < _SURE_LENGTH}
     # Those left out would be the rare ones, which may well be the short ones.
-    if sum(len(by_limit[limit]) for limit in sure) >= _NEARLY_ALL * sum(
-        map(len, by_limit.values())
-    ):
-        for limit, group in by_limit.items():
-            trips = round(sure.get(limit) or max(it.left or 0 for it in group))
-            for position in group:
-                position.done = trips - (position.left or 0)
+    if sum(len(groups[limit]) for limit in sure) < _NEARLY_ALL * sum(map(len, groups.values())):
+        return
+    for limit, group in groups.items():
+        length = sure.get(limit) or Estimate(max(n for _, n in group), 0.0, 1 / len(group))
+        for position, distance in group:
+            position.length_doubt, rest = length.bias, round(length.value) - distance
+            if position.left is None:
+                position.left = rest + 1
+            else:
+                position.done = rest
 
 
 def even_length(distances: Sequence[int]) -> Estimate | None:
@@ -206,7 +230,7 @@ def even_length(distances: Sequence[int]) -> Estimate | None:
     if near > expected + 0.03 + 2.5 * math.sqrt(expected * (1 - expected) / count):
         return None
     unseen = longest / count
-    return Estimate(longest + int(unseen), 0.0, int(2 * unseen + 0.7) / longest)
+    return Estimate(longest + int(unseen), 0.0, int(2.5 * unseen + 0.7) / longest)
 
 
 def _pass_pace_outward(positions: Sequence[Position]) -> None:

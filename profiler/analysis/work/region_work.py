@@ -38,10 +38,11 @@ from profile_codelet.profiler.binary.induction.values import FunctionValues
 _FIRST_TRIALS, _MOST_TRIAL_BLOCKS = 10, 3000
 _TRIALS_PER_SAMPLE = 2
 _MOSTLY = 0.9
+_EXACT_BIAS, _UNSEEN_ENTRIES_BIAS = 0.01, 0.3
 
 
 class RegionWork:
-    """`outer` is complete before this is made. `count` is settled later, with the whole function."""
+    """`outer` is made first. `count` is settled later, with those of the whole function."""
 
     def __init__(
         self,
@@ -58,15 +59,21 @@ class RegionWork:
         if outer:
             outer.inner.append(self)
         self.induction = values.inductions.get(region)
-        self.ends_on_data = self.induction is not None and (
-            not self.induction.exits or (self.induction.leaves_early and not runs_to_its_end(positions))
-        )  # fmt: skip
+        induction = self.induction
+        may_end_early = induction is not None and (induction.leaves_early or not induction.exits)
+        self.ends_on_data = may_end_early and not runs_to_its_end(positions)
         self._census = take_census(positions, self._circumstances()) if region.loop else None
         self.direct = self._census and whole_run_count(
             self._census, positions, times.inclusive(region), times.run.whole
         )
-        self.count: Count | None = self.direct
         self._by_outer = None if self.ends_on_data else trips_by_outer_iteration(positions)
+        if self._by_outer and self.direct and self.direct.total.bias > _EXACT_BIAS:
+            # Its short entries may have cheap iterations, of which its samples see next to none.
+            total = self.direct.total
+            self.direct = self.direct._replace(
+                total=total._replace(bias=total.bias + _UNSEEN_ENTRIES_BIAS)
+            )
+        self.count: Count | None = self.direct
         self._sampled_trips = self._trips_from_samples() if region.loop else None
         self._tried_trips = self._trips_from_trials()
         self.trips = self._better_trips()
@@ -146,7 +153,11 @@ class RegionWork:
         )
         trips = sampled_trips(positions, weights)
         is_complete = census.entries and positions[0].sighting.kept.share == 1
-        return Estimate(trips.value) if trips and is_complete else trips
+        return (
+            Estimate(trips.value, 0.0, positions[0].length_doubt)
+            if trips and is_complete
+            else trips
+        )
 
     def _trips_from_trials(self) -> Estimate | None:
         if self.outer is None or self.ends_on_data:

@@ -184,8 +184,11 @@ def _run(trial: Trial, region: Region) -> Outcome:
 
 
 def usual_exits(values: FunctionValues, loop: Region) -> list[tuple[int, int]]:
-    counted = [edge for edge in loop.exits if edge[0] in values.inductions[loop].exit_blocks]
-    return counted or [edge for edge in loop.exits if edge[1] not in values.regions.doomed]
+    """Beside a counted exit, one that also leaves the loop around it is taken for an error's."""
+    counted, outer = values.inductions[loop].exit_blocks, loop.parent
+    assert outer
+    edges = [edge for edge in loop.exits if edge[1] not in values.regions.doomed]
+    return [(at, to) for at, to in edges if not counted or at in counted or to in outer.blocks]
 
 
 def _ways_on(trial: Trial, region: Region, block: int, outcome: Outcome) -> list[tuple[int, int]]:

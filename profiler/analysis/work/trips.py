@@ -78,14 +78,15 @@ def sampled_trips(positions: Sequence[Position], weights: Sequence[float]) -> Es
         lefts = [it.left for it in positions if it.left]
         dones = [it.done + 1 for it in positions if it.done is not None]
         return _from_one_end(max(lefts, dones, key=len))
+    doubt = fmean(it.length_doubt for it in positions)
     if len({trips for _, _, trips in known}) == 1:
-        return Estimate(known[0][2])
+        return Estimate(known[0][2], 0.0, doubt)
     weights = [weight for weight, _, _ in known]
     harmonic = ratio_of_sums(weights, [weight / trips for weight, _, trips in known])
     spread = max(0.0, 1 - harmonic.value / fmean([trips for _, _, trips in known], weights))
-    found = [harmonic._replace(bias=_UNEVEN_COST * spread)]
+    found = [harmonic._replace(bias=doubt + _UNEVEN_COST * spread)]
     if product_limit := _product_limit(known):
-        found.append(product_limit._replace(bias=_UNEVEN_COST_AT_ONE_PLACE * spread))
+        found.append(product_limit._replace(bias=doubt + _UNEVEN_COST_AT_ONE_PLACE * spread))
     return min(found, key=lambda estimate: estimate.error)
 
 
