@@ -16,6 +16,9 @@ COMMAND_SOURCE = "drivers/command.c"
 LAYERS = ("codelets", "profiler", "drivers")
 # Our own loops must be traceable to their lines, whatever flags Python was built with.
 COMMON_FLAGS = ["-O3", "-g", "-grecord-gcc-switches", "-fno-wrapv", "-std=gnu11", "-Wall"]
+if platform.machine() == "x86_64":
+    # A sample holds nothing below the stack pointer, so counters spilled there could not be read.
+    COMMON_FLAGS.append("-mno-red-zone")
 
 
 def declared_extensions(manifest: Path) -> list[Extension]:

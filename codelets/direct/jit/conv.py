@@ -17,6 +17,7 @@ from profile_codelet.codelets.direct.jit.registers import (
     add_rows,
     address,
     inlined,
+    keep_spills_on_stack,
     multiply_add,
     opaque,
     prefetch,
@@ -58,6 +59,7 @@ def compile_kernel(conv_pass: Pass, form: Tile) -> Kernel:
         runs: Integers,
         scalar_step: int,
     ) -> None:
+        keep_spills_on_stack()
         conv = scalars, vectors, target, panels, spans, runs, scalar_step
         for number in range(len(blocks)):
             first_tile, end_tile = blocks[number, 0], blocks[number, 1]

@@ -41,6 +41,17 @@ class SumsModel(models.PrimitiveModel):  # type: ignore[misc]
         super().__init__(manager, sums, sums.ir_type)
 
 
+@intrinsic
+def keep_spills_on_stack(_: Any) -> Overload:
+    """For the function that calls it: a profiler's sample holds nothing below the stack pointer."""
+
+    def lower(context: Any, builder: ir.IRBuilder, signature: Any, arguments: Any) -> Any:
+        builder.function.attributes.add("noredzone")
+        return context.get_dummy_value()
+
+    return types.none(), lower
+
+
 def zeros_of(tile: Tile) -> Any:
     """An intrinsic that gives this tile's sums, all zero. The others learn the tile from them."""
     sums = SumsType(tile)

@@ -9,6 +9,7 @@ from profile_codelet.codelets.direct.jit.registers import (
     address,
     even_rows,
     inlined,
+    keep_spills_on_stack,
     multiply_add,
     prefetch,
     store_rows,
@@ -81,6 +82,7 @@ def _input_stage(form: Tile, tile: int) -> Any:
     def winograd_transform_input(
         conv: Fields, layout: Layout, block: Block, source: Address, patches: Address
     ) -> None:
+        keep_spills_on_stack()
         first_tile, tiles, in_full_groups = block
         plane_step, point_step = conv.source_plane_step, layout.patch_point_step
         first, place = 0, place_of(layout, first_tile, tile)
@@ -112,6 +114,7 @@ def _product_stage(form: Tile) -> Any:
         point_step: int,
         sums: Address,
     ) -> None:
+        keep_spills_on_stack()
         _, tiles, in_full_groups = block
         depth, tile_step, groups = layout.depth, layout.sum_tile_step, (tiles + rows - 1) // rows
         ahead_step = (panel_floats + groups - 1) // groups
@@ -178,6 +181,7 @@ def _output_stage(form: Tile, tile: int) -> Any:
         sums: Address,
         target: Address,
     ) -> None:
+        keep_spills_on_stack()
         height, width, plane_step = layout.out_height, layout.out_width, conv.target_plane_step
         first_plane, first_place = first_panel * columns, place_of(layout, block[0], tile)
         half_done = stack()

@@ -7,6 +7,7 @@ from typing import Any
 from profile_codelet.codelets.direct.jit.registers import (
     address,
     even_rows,
+    keep_spills_on_stack,
     multiply_add,
     prefetch,
     store_rows,
@@ -84,6 +85,7 @@ def _plane_stage(form: Tile, tile: int) -> Any:
     def winograd_transform_plane(
         conv: Fields, layout: Layout, block: Block, plane: Address, patches: Address
     ) -> None:
+        keep_spills_on_stack()
         place = place_of(layout, block[0], tile)
         for row in range(block[1]):
             points = address(patches, row * lanes)
@@ -102,6 +104,7 @@ def _gradient_stage(form: Tile, tile: int) -> Any:
     def winograd_transform_gradient(
         conv: Fields, layout: Layout, block: Block, panel: int, gradient: Address, points: Address
     ) -> None:
+        keep_spills_on_stack()
         height, width, point_step = layout.out_height, layout.out_width, layout.gradient_point_step
         half_done = stack()
         for plane in range(panel * columns, min((panel + 1) * columns, layout.out_planes)):
@@ -139,6 +142,7 @@ def _product_stage(form: Tile) -> Any:
     def winograd_multiply_tiles(
         layout: Layout, tiles: int, patches: Address, gradients: Address, target: Address
     ) -> None:
+        keep_spills_on_stack()
         for point in range(layout.points):
             pixels = address(patches, point * layout.plane_point_step)
             for first in range(0, lanes, height):
@@ -161,6 +165,7 @@ def _weights_stage(form: Tile, tile: int) -> Any:
     def winograd_transform_weights(
         sums: Address, lane_step: int, filters: Address, add: bool
     ) -> None:
+        keep_spills_on_stack()
         half_done = stack()
         for lane in range(lanes):
             for offset in range(0, panel, lanes):

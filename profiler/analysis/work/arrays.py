@@ -14,7 +14,7 @@ from profile_codelet.profiler.analysis.work.addresses import (
     offset_of,
     outer_strides,
 )
-from profile_codelet.profiler.analysis.work.positions import Position
+from profile_codelet.profiler.analysis.work.position import Position
 from profile_codelet.profiler.analysis.work.region_work import RegionWork
 from profile_codelet.profiler.binary.induction.forms import Form
 from profile_codelet.profiler.model.work import AccessPattern, ArrayAccess

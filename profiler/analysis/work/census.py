@@ -16,7 +16,7 @@ from profile_codelet.profiler.analysis.work.pairs import (
     spans_of,
     steps_of,
 )
-from profile_codelet.profiler.analysis.work.positions import Position
+from profile_codelet.profiler.analysis.work.position import Position
 
 _FEWEST_SAMPLES = 4
 _SAMPLES_OF_A_LONG_ENTRY, _SAMPLES_OF_A_FAULTING_ENTRY = 2.7, 5

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from profile_codelet.profiler.analysis.tally import Tally
 from profile_codelet.profiler.analysis.work.census import Census
 from profile_codelet.profiler.analysis.work.estimate import Estimate, ratio_of_sums
-from profile_codelet.profiler.analysis.work.positions import Position
+from profile_codelet.profiler.analysis.work.position import Position
 from profile_codelet.profiler.analysis.work.times import hits_by_burst, seconds_by_slice
 
 BySlice = Mapping[int, float]

@@ -5,6 +5,8 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 Z_95 = 1.959964
+WIDEST_ERROR, WIDEST_TRIPS_ERROR = 0.5, 0.25
+"""A figure that is less certain than this is unknown. Trips are shown without their interval."""
 
 
 class Estimate(NamedTuple):

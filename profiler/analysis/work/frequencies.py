@@ -17,13 +17,15 @@ from profile_codelet.profiler.analysis.work.branch_heat import (
     chances_by_arrivals,
 )
 from profile_codelet.profiler.analysis.work.trials import Outcome, usual_exits
+from profile_codelet.profiler.binary.induction.counters import Test
 from profile_codelet.profiler.binary.induction.forms import Form, operands_of
 from profile_codelet.profiler.binary.induction.regions import LEAVE, Region
 from profile_codelet.profiler.binary.induction.values import FunctionValues
 
 # A test on counters that no trial can decide is on addresses: whether a loop's arrays overlap.
 _OVERLAP_DOUBT = 0.03
-_LEAST_DECIDED_SHARE = 0.25
+_MINOR = 0.1
+_LEAST_DECIDED_SHARE, _MOST_MIXED_SHARE = 0.25, 0.04
 
 
 class Evidence(NamedTuple):
@@ -43,6 +45,8 @@ class Knowledge(NamedTuple):
     is_even: bool  # The trials are spread over its iterations, and not over its time.
     trips: float | None  # For the blocks that its last iteration does not reach.
     inner_instructions: Mapping[int, float]  # In an entry of each inner loop, where known.
+    # For each iteration of a loop of few and constant trips, the nodes that its samples lay in.
+    nodes_by_iteration: Sequence[Counter[int]]
 
 
 _CERTAIN = Chance(1.0, 1.0, 1.0)
@@ -67,6 +71,7 @@ class Frequencies:
                     self._from_trials(node)
                     or self._from_exits(node)
                     or self._from_guard(node)
+                    or self._from_iterations(node)
                     or {}
                 )
             if following and not chances:
@@ -176,7 +181,7 @@ class Frequencies:
         if len(taken) != 1:
             return None
         to, test = taken[0], self._values.tests.get(node)
-        forms = (test.left, test.right) if test else ()
+        forms = (test.left - test.right,) if test else ()
         deep, doubt = self._deep_samples(sides[to]), None
         scope = self._values.symbols.scope_of(forms)
         if test and self._region.loop and not scope & self._region.bit:
@@ -184,20 +189,54 @@ class Frequencies:
         elif deep and all(self._cold_loops[it] > self._cold_loops[to] for it in sides if it != to):
             doubt = UNSEEN_SAMPLES / (UNSEEN_SAMPLES + deep)
         elif deep and test:
-            doubt = self._doubt_of_size_test(forms, sides[to])
+            doubt = self._doubt_of_size_test(self._alternatives(test, to), sides[to])
             if doubt is None and self._region.loop and not self._depends_on_data(forms):
                 doubt = _OVERLAP_DOUBT
         if doubt is None:
             return None
         return dict.fromkeys(sides, Chance(0.0, 0.0, doubt)) | {to: Chance(1.0, 1 - doubt, 1.0)}
 
-    def _doubt_of_size_test(self, forms: Sequence[Form], side: Sequence[int]) -> float | None:
+    def _from_iterations(self, node: int) -> dict[int, Chance] | None:
+        """For a branch between loops that goes the same way whenever the counter is the same."""
+        sides = self._only_beyond(node)
+        if not all(self._deep_samples(side) for side in sides.values()):
+            return None
+        shares, mixed = dict.fromkeys(sides, 0.0), 0.0
+        for nodes in self._known.nodes_by_iteration:
+            seen = {to: sum(nodes[it] for it in side) for to, side in sides.items()}
+            total = sum(seen.values())
+            mixed += 1 - max(seen.values()) / total if total else 1
+            for to in sides if total else ():
+                shares[to] += seen[to] / total
+        count = sum(shares.values())
+        if not count or mixed > _MOST_MIXED_SHARE * count:
+            return None
+        doubt = mixed / count
+        return {
+            to: Chance(it / count, max(0.0, it / count - doubt), min(1.0, it / count + doubt))
+            for to, it in shares.items()
+        }
+
+    def _alternatives(self, test: Test, to: int) -> list[Form]:
+        """Of which each by itself can send the branch this way, whatever the others are."""
+        difference = test.left - test.right
+        if test.condition in ("eq", "ne") and not test.right.terms and len(difference.terms) == 1:
+            is_taken = self._values.regions.node(self._region, test.target) == to
+            definition = self._values.symbols.definitions[difference.terms[0][0]]
+            if not difference.constant and definition[0] == (
+                "and" if is_taken == (test.condition == "eq") else "or"
+            ):
+                return [it for it in operands_of(definition) if it.terms]
+        return [difference]
+
+    def _doubt_of_size_test(self, tested: Sequence[Form], side: Sequence[int]) -> float | None:
         """A test of nothing but the length of a loop behind it spares the loop an empty entry."""
-        tested = self._leaves(forms)
         for child in filter(None, map(self._region.children.get, side)):
-            for loop in child.walk():
-                sizes = [it.first_distance for it in self._values.inductions[loop].exits]
-                if self._evidence.nested.get(loop) and tested <= self._leaves(sizes):
+            for loop in filter(self._evidence.nested.get, child.walk()):
+                sizes = self._leaves(
+                    [it.first_distance for it in self._values.inductions[loop].exits]
+                )
+                if any(self._leaves([form]) <= sizes for form in tested):
                     return self._evidence.skipped.get(loop, 0.0)
         return None
 
@@ -213,7 +252,10 @@ class Frequencies:
         while pending:
             if (symbol := pending.pop()) not in seen:
                 seen.add(symbol)
-                parts = operands_of(self._values.symbols.definitions[symbol])
+                definition = self._values.symbols.definitions[symbol]
+                parts = operands_of(definition)
+                if definition[0] == "select":
+                    parts = (parts[0] - parts[1], *parts[2:])
                 parts = parts or tuple(self._values.merges.get(symbol, {}).values())
                 pending += (it for part in parts for it in part.symbols)
                 leaves.update(() if parts else [symbol])
@@ -230,6 +272,13 @@ class Frequencies:
     def _fit_to_time(self) -> None:
         heat, blocks = self._evidence.heat, self._region.own_blocks()
         costs = dict(self._known.inner_instructions)
+        # For want of its own cost, a minor inner loop is taken to be like the main one.
+        main = max(costs, key=lambda node: self._deep_samples([node]), default=None)
+        for node in self._sampled.intersection(self._region.children).difference(costs):
+            if main is not None and self._deep_samples([node]) < _MINOR * self._deep_samples(
+                [main]
+            ):
+                costs[node] = costs[main] / 2
         samples = {node: self._deep_samples([node]) for node in costs}
         for block in blocks:
             is_idle_call = block in self._values.calling_blocks and not self._deep_samples([block])

@@ -4,26 +4,26 @@ An inner loop runs its trips each time that it is entered, so one good count in 
 others: outward first, and then inward again to the loops that are too short to be timed.
 """
 
-from collections import Counter
-from collections.abc import Sequence
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Iterable, Sequence
 
 from profile_codelet.profiler.analysis.work.branch_heat import Chance, heat_by_block
 from profile_codelet.profiler.analysis.work.count import Count, best
 from profile_codelet.profiler.analysis.work.estimate import Estimate
 from profile_codelet.profiler.analysis.work.frequencies import Evidence
-from profile_codelet.profiler.analysis.work.positions import Position, read_positions
+from profile_codelet.profiler.analysis.work.position import Position
+from profile_codelet.profiler.analysis.work.positions import read_positions
 from profile_codelet.profiler.analysis.work.region_work import RegionWork
 from profile_codelet.profiler.analysis.work.sightings import Sighting
 from profile_codelet.profiler.analysis.work.times import FunctionTimes, seconds_by_slice
 from profile_codelet.profiler.binary.induction.regions import Region
 from profile_codelet.profiler.binary.induction.values import FunctionValues
 
-WIDEST_ERROR = 0.5
-"""A count that is less certain than this is unknown."""
-
-_SHORT_TRIPS = 2
+# A rough count is not shown, but that of a minor loop still improves the sum over its nest.
+_WIDEST_ERROR = 2.5
 _EXACT_ERROR, _FINE_ERROR = 0.03, 0.15
 _LEAST_PER_SLICE = 5
+_OTHER_VERSION_BIAS = 0.3
 
 
 class FunctionWork:
@@ -45,6 +45,7 @@ class FunctionWork:
                     values, region, outer, positions[region], evidence, times
                 )
         self.whole = self.regions[whole]
+        _share_trips(self.regions.values())
         for work in reversed(self.regions.values()):
             if work.outer and work.count and (factor := _per_outer_iteration(work)):
                 outward = work.count.times(factor, work.trips_by_slice, -1)
@@ -56,7 +57,7 @@ class FunctionWork:
         for work in self.regions.values():
             if work.outer and work.outer.count:
                 work.count = _reconciled(work.count, _inward(work, work.outer.count), work.direct)
-            if work.count and work.count.total.error > WIDEST_ERROR:
+            if work.count and work.count.total.error > _WIDEST_ERROR:
                 work.count = None
 
     def runs_of(self, block: int) -> Count | None:
@@ -66,17 +67,33 @@ class FunctionWork:
         return work.count.times(factor, {}) if work and work.count and factor else None
 
 
+def _share_trips(regions: Iterable[RegionWork]) -> None:
+    """Versions of one loop have the same length, which the samples of a minor one may not show."""
+    versions: defaultdict[Hashable, list[RegionWork]] = defaultdict(list)
+    for work in regions:
+        if work.induction and work.positions and not work.ends_on_data:
+            exits = work.induction.exits
+            versions[tuple((it.first_distance, it.step, it.stays) for it in exits)].append(work)
+    for exits, group in versions.items():
+        known = [work.trips for work in group if work.trips]
+        for work in group if exits and known else ():
+            lent = min(known, key=lambda trips: trips.error)
+            work.trips = work.trips or lent._replace(bias=lent.bias + _OTHER_VERSION_BIAS)
+
+
 def _evidence(
     values: FunctionValues, sightings: Sequence[Sighting], positions: dict[Region, list[Position]]
 ) -> Evidence:
     skipped, varying = {}, set()
     for loop, found in positions.items():
-        lengths = [trips for it in found if (trips := it.trips)]
-        if len(set(lengths)) > 1:
+        entries: defaultdict[int, float] = defaultdict(float)
+        for position in found:
+            if trips := position.trips:
+                entries[trips] += position.pace / trips
+        if len(entries) > 1:
             varying.add(loop)
-            # Where entries of one or two iterations are common, so may empty ones be.
-            short = sum(1 / trips for trips in lengths if trips <= _SHORT_TRIPS)
-            skipped[loop] = short / sum(1 / trips for trips in lengths) / _SHORT_TRIPS
+            # Where entries of one and of two iterations are common, so may empty ones be.
+            skipped[loop] = min(entries[1], entries[2]) / sum(entries.values())
     calling = Counter(it.point.block for it in sightings if it.depth)
     return Evidence(
         heat_by_block(values, sightings),
@@ -91,7 +108,7 @@ def _as_estimate(chance: Chance) -> Estimate | None:
     if not chance.likely:
         return None
     bias = max(chance.most - chance.likely, chance.likely - chance.least) / chance.likely
-    return Estimate(chance.likely, 0.0, bias) if bias <= WIDEST_ERROR else None
+    return Estimate(chance.likely, 0.0, bias) if bias <= _WIDEST_ERROR else None
 
 
 def _per_outer_iteration(work: RegionWork) -> Estimate | None:

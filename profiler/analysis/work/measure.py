@@ -29,7 +29,7 @@ _LEAST_SHARE, _FEWEST_SAMPLES = 0.003, 8
 _CODE_BYTES, _CODE_BYTES_FOR_ALL_TIME, _MOST_CODE_BYTES = 12 << 10, 1 << 20, 400 << 10
 _RUNTIME_CODE_BYTES = 4 << 10
 _NUMERICAL = ("Exe", "Others", "Math")
-_GOOD_ERROR, _MOSTLY = 0.04, 0.9
+_GOOD_ERROR, _MOSTLY = 0.06, 0.9
 _TOO_LARGE = "its function is too large for the time that it took"
 
 _Key = tuple[int, LinkAddress]  # A function's module and entry.

@@ -10,7 +10,7 @@ from itertools import zip_longest
 from typing import NamedTuple
 
 from profile_codelet.profiler.analysis.work.estimate import Estimate, ratio_of_sums
-from profile_codelet.profiler.analysis.work.positions import Position
+from profile_codelet.profiler.analysis.work.position import Position
 from profile_codelet.profiler.analysis.work.sightings import Sighting
 from profile_codelet.profiler.model.states import ThreadState
 

@@ -3,13 +3,13 @@
 import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from itertools import chain, pairwise
 from statistics import fmean, median
 
-from profile_codelet.profiler.analysis.work.estimate import Estimate
+from profile_codelet.profiler.analysis.work.ends import infer_ends, mean_length
+from profile_codelet.profiler.analysis.work.position import Position
 from profile_codelet.profiler.analysis.work.sightings import Sighting
-from profile_codelet.profiler.binary.induction.counters import CountedExit, Induction, advance
+from profile_codelet.profiler.binary.induction.counters import CountedExit, advance
 from profile_codelet.profiler.binary.induction.forms import ZERO, Form, signed
 from profile_codelet.profiler.binary.induction.regions import Region
 from profile_codelet.profiler.binary.induction.values import FunctionValues
@@ -17,55 +17,6 @@ from profile_codelet.profiler.binary.induction.values import FunctionValues
 # A count this large has a pointer's upper half in it, which the code had cut off.
 _LARGEST_COUNT = 1 << 40
 _MOST_SEARCHES, _MOST_MOVING, _MOVES_FOR_A_STEP = 3, 24, 12
-_FEWEST_FOR_A_LENGTH, _SURE_LENGTH, _NEARLY_ALL = 8, 0.1, 0.8
-
-
-@dataclass(slots=True, eq=False)
-class Position:
-    """A sample's place in one entry of a loop, in iterations. What can't be read is None."""
-
-    sighting: Sighting
-    outer: "Position | None"
-    left: int | None = None  # The present iteration included.
-    done: int | None = None
-    limit: int | None = None  # Where the counter will stop; only without `done`.
-    counter: tuple[Form, int] | None = None  # Without both: a form, and its value in steps.
-    # How fast iterations pass here, against the loop's mean, judged by the inner loops' trips.
-    pace: float = 1.0
-    length_doubt: float = 0.0  # Relative, where one end was inferred from other samples.
-
-    @property
-    def trips(self) -> int | None:
-        return None if self.left is None or self.done is None else self.left + self.done
-
-    @property
-    def is_known(self) -> bool:
-        return not (self.left is None and self.done is None and self.counter is None)
-
-    def progress_to(self, later: "Position") -> int | None:
-        if self.left is not None and later.left is not None:
-            return self.left - later.left
-        if self.done is not None and later.done is not None:
-            return later.done - self.done
-        if self.counter and later.counter and self.counter[0] == later.counter[0]:
-            return later.counter[1] - self.counter[1]
-        return None
-
-    def may_share_entry(self, other: "Position") -> bool:
-        """False if anything that one entry leaves alone has changed."""
-        mine, theirs = self.sighting, other.sighting
-        if _differ(self.trips, other.trips) or _differ(self.limit, other.limit):
-            return False
-        here, there = self.outer, other.outer
-        while here and there:
-            if here.progress_to(there):
-                return False
-            here, there = here.outer, there.outer
-        return all(a == b for a, b in zip(mine.callers, theirs.callers, strict=False))
-
-
-def _differ(first: int | None, second: int | None) -> bool:
-    return first is not None and second is not None and first != second
 
 
 def as_count(number: int | None) -> int | None:
@@ -169,7 +120,7 @@ def read_positions(
     for loop in sorted(positions, key=lambda loop: -loop.scope.bit_count()):
         readers[loop].finish()
         _keep_one_measure(positions[loop])
-        _find_other_ends(positions[loop], values.inductions[loop])
+        infer_ends(positions[loop], values, loop)
         _pass_pace_outward(positions[loop])
     return positions
 
@@ -188,53 +139,19 @@ def _keep_one_measure(positions: Sequence[Position]) -> None:
                 position.left = position.done = position.limit = position.counter = None
 
 
-def _find_other_ends(positions: Sequence[Position], induction: Induction) -> None:
-    """Where only one end can be read: equal entries have a sample near the other one.
-
-    Entries that stop at one limit mostly start alike.
-    """
-    if any(it.trips for it in positions) or not induction.exits:
-        return
-    groups: defaultdict[int | None, list[tuple[Position, int]]] = defaultdict(list)
-    for it in positions:
-        if it.left is not None:
-            groups[it.limit].append((it, it.left))
-        elif it.done is not None and not induction.leaves_early:
-            groups[None].append((it, it.done + 1))
-    lengths = {limit: even_length([n for _, n in group]) for limit, group in groups.items()}
-    sure = {limit: it for limit, it in lengths.items() if it and it.error < _SURE_LENGTH}
-    # Those left out would be the rare ones, which may well be the short ones.
-    if sum(len(groups[limit]) for limit in sure) < _NEARLY_ALL * sum(map(len, groups.values())):
-        return
-    for limit, group in groups.items():
-        length = sure.get(limit) or Estimate(max(n for _, n in group), 0.0, 1 / len(group))
-        for position, distance in group:
-            position.length_doubt, rest = length.bias, round(length.value) - distance
-            if position.left is None:
-                position.left = rest + 1
-            else:
-                position.done = rest
-
-
-def even_length(distances: Sequence[int]) -> Estimate | None:
-    """The length of equal entries, from the iterations to or since one of their ends.
-
-    None if too many lie near that end, as they do where some entries are shorter.
-    """
-    count = len(distances)
-    if count < _FEWEST_FOR_A_LENGTH:
-        return None
-    longest = max(distances)
-    third = math.ceil(longest / 3)
-    expected, near = third / longest, sum(it <= third for it in distances) / count
-    if near > expected + 0.03 + 2.5 * math.sqrt(expected * (1 - expected) / count):
-        return None
-    unseen = longest / count
-    return Estimate(longest + int(unseen), 0.0, int(2.5 * unseen + 0.7) / longest)
-
-
 def _pass_pace_outward(positions: Sequence[Position]) -> None:
-    paces = [(it.outer, it.pace / trips) for it in positions if it.outer and (trips := it.trips)]
+    """Without an entry's own trips, those of entries in outer entries of its length stand in."""
+    inner = [(it, it.outer, (it.outer.trips or 0).bit_length()) for it in positions if it.outer]
+    distances: defaultdict[int, list[int]] = defaultdict(list)
+    for position, _, size in inner:
+        if position.left and not position.trips:
+            distances[size].append(position.left)
+    usual = {size: length.value for size, it in distances.items() if (length := mean_length(it))}
+    paces = []
+    for position, outer, size in inner:
+        trips = position.trips or usual.get(size)
+        outer.is_paced = position.is_paced and trips is not None
+        paces += [(outer, position.pace / trips)] if trips else []
     mean = fmean(pace for _, pace in paces) if paces else 1.0
     for outer, pace in paces:
         outer.pace = pace / mean

@@ -6,16 +6,15 @@ from collections.abc import Callable, Iterator
 from profile_codelet.profiler.analysis.work.arrays import LoopArrays, covered_bytes
 from profile_codelet.profiler.analysis.work.branch_heat import Chance
 from profile_codelet.profiler.analysis.work.count import nearest
+from profile_codelet.profiler.analysis.work.estimate import WIDEST_ERROR, WIDEST_TRIPS_ERROR
 from profile_codelet.profiler.analysis.work.function_work import FunctionWork
+from profile_codelet.profiler.analysis.work.reasons import why_unknown
 from profile_codelet.profiler.analysis.work.region_work import RegionWork
-from profile_codelet.profiler.binary.induction.forms import ZERO
 from profile_codelet.profiler.binary.induction.regions import Region
 from profile_codelet.profiler.isa.effects import Effect
 from profile_codelet.profiler.model.recording import NO_THREAD
-from profile_codelet.profiler.model.work import TOO_FEW_SAMPLES, LoopBody, WorkCount
+from profile_codelet.profiler.model.work import LoopBody, WorkCount
 
-_WIDEST_TRIPS_ERROR = 0.3
-_ENOUGH_SAMPLES = 30
 _FEWEST_FOR_ARRAYS = 5
 _UNPLACED_SHARE = 0.1
 
@@ -47,12 +46,13 @@ def _by_slice(
         work.count.course if work.count and any(work.count.course.values()) else inclusive.by_slice
     )
     whole = sum(course.values()) or 1.0
-    trips = work.trips if work.trips and work.trips.error <= _WIDEST_TRIPS_ERROR else None
+    trips = work.trips if work.trips and work.trips.error <= WIDEST_TRIPS_ERROR else None
     local_trips = work.trips_by_slice or {0: 1.0}
     entries = sum(it / nearest(local_trips, n) for n, it in course.items()) / whole or 1.0
     flops, moved = _per_iteration(work, _flops), _per_iteration(work, _bytes)
     total = work.count.total if work.count else None
-    unknown = None if total and (trips or not work.region.loop) else _why_unknown(work)
+    is_counted = total and total.error <= WIDEST_ERROR
+    unknown = None if is_counted and (trips or not work.region.loop) else why_unknown(work)
     for index in sorted({*course, *inclusive.by_slice}):
         share = course.get(index, 0.0) / whole
         iterations = total.value * share if total else None
@@ -139,22 +139,3 @@ def _footprint_bytes(
     if not placed or unplaced_s > _UNPLACED_SHARE * function.times.inclusive(loop).cpu_s:
         return None
     return covered_bytes(placed.values())
-
-
-def _why_unknown(work: RegionWork) -> str:
-    loop, induction = work.region.loop, work.induction
-    if not (loop and induction):
-        return "its calls could not be counted"
-    if all(counter.step == ZERO for counter in induction.counters.values()):
-        return "it has no counter, as in a search or a pointer chase"
-    if len(work.positions) < _ENOUGH_SAMPLES:
-        return TOO_FEW_SAMPLES
-    if work.ends_on_data:
-        return "it ends on its data, as a search does"
-    if not any(position.is_known for position in work.positions):
-        return "its counter lies in memory that samples don't hold"
-    if not work.trips or work.trips.error > _WIDEST_TRIPS_ERROR:
-        return "its trips vary too widely for so few samples"
-    if work.outer and work.outer.count:
-        return "it is too short to time, and entered under a condition on data"
-    return "it is too short to time, and no loop around it could be counted"

@@ -1,6 +1,6 @@
 """Gathers the evidence on one loop, or on a function outside its loops."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from functools import cached_property
 
@@ -18,7 +18,7 @@ from profile_codelet.profiler.analysis.work.frequencies import (
     Frequencies,
     Knowledge,
 )
-from profile_codelet.profiler.analysis.work.positions import Position
+from profile_codelet.profiler.analysis.work.position import Position
 from profile_codelet.profiler.analysis.work.times import FunctionTimes
 from profile_codelet.profiler.analysis.work.trials import (
     MOST_TRIALS,
@@ -36,7 +36,7 @@ from profile_codelet.profiler.binary.induction.regions import Region
 from profile_codelet.profiler.binary.induction.values import FunctionValues
 
 _FIRST_TRIALS, _MOST_TRIAL_BLOCKS = 10, 3000
-_TRIALS_PER_SAMPLE = 2
+_TRIALS_PER_SAMPLE, _SAMPLES_PER_ITERATION = 2, 5
 _MOSTLY = 0.9
 _EXACT_BIAS, _UNSEEN_ENTRIES_BIAS = 0.01, 0.3
 
@@ -89,6 +89,7 @@ class RegionWork:
             self.is_even,
             self.trips.value if self.trips else None,
             {it.region.header: size for it in self.inner if (size := it._instructions_per_entry)},
+            self._nodes_by_iteration(),
         )
         return Frequencies(self.values, self.region, known, self._evidence)
 
@@ -123,6 +124,19 @@ class RegionWork:
                     inverses[sighting.kept.slices[sighting.sample]].append(1 / trips)
         return {index: len(each) / sum(each) for index, each in inverses.items()}
 
+    def _nodes_by_iteration(self) -> list[Counter[int]]:
+        lengths = {it.trips for it in self.positions} - {None}
+        trips = lengths.pop() if len(lengths) == 1 and len(self.inner) > 1 else None
+        if not trips or len(self.positions) < _SAMPLES_PER_ITERATION * trips:
+            return []
+        found: list[Counter[int]] = [Counter() for _ in range(trips)]
+        for it in self.positions:
+            if it.done is not None and it.trips:
+                found[it.done][
+                    self.values.regions.holder(self.region, it.sighting.point.block)
+                ] += 1
+        return found
+
     def _circumstances(self) -> Circumstances:
         sampled_s = sum(it.sighting.state.weight_s for it in self.positions)
         share = self.positions[0].sighting.kept.share if self.positions else 1.0
@@ -135,9 +149,8 @@ class RegionWork:
     def _trips_from_samples(self) -> Estimate | None:
         if self._by_outer:
             return self._by_outer.trips
-        census, induction = self._census, self.induction
-        assert induction
-        is_readable = induction.exits and not self.ends_on_data
+        census = self._census
+        is_readable = not self.ends_on_data
         if (
             census
             and census.entries
@@ -222,26 +235,26 @@ class RegionWork:
         return [whole_entry(position, _weight(position)) for position in self.positions]
 
     def _run_trials(self, trials: Trials | None) -> list[Outcome]:
-        """A few that all turn out the same are enough, unless inner loops' samples say otherwise."""
+        """They stop early where all turn out the same, and samples don't say otherwise."""
         region = self.region
-        if trials is None or not (
-            region.children or any(self._has_choice(n) for n in region.order)
-        ):
+        if trials is None or not (region.children or any(map(self._has_choice, region.order))):
             return []
-        first = list(filter(None, map(trials, range(_FIRST_TRIALS))))
-        are_alike = all(
-            (it.decided, it.trips) == (first[0].decided, first[0].trips) for it in first
-        )
-        if (
-            first and are_alike and self._evidence.varying.isdisjoint(region.children.values())
-        ) or not region.loop:
-            return first
         most = min(
             MOST_TRIALS,
             _MOST_TRIAL_BLOCKS // len(region.order),
             _TRIALS_PER_SAMPLE * len(self.positions),
         )
-        return list(filter(None, map(trials, range(max(_FIRST_TRIALS, most)))))
+        first = list(filter(None, map(trials, range(_FIRST_TRIALS))))
+        if not region.loop or most <= _FIRST_TRIALS:
+            return first
+        if first and self._evidence.varying.isdisjoint(region.children.values()):
+            # A test on counters may go the other way only at an edge.
+            tests = [self.values.tests[block] for block in first[0].decided]
+            if self.values.symbols.scope_of(side for it in tests for side in (it.left, it.right)):
+                first = list(filter(None, map(trials, range(most // 4))))
+            if len({(*it.decided.items(), *it.trips.items()) for it in first}) == 1:
+                return first
+        return list(filter(None, map(trials, range(most))))
 
     def _has_choice(self, block: int) -> bool:
         return block in self.values.tests and not (

@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 
 from profile_codelet.profiler.analysis.tally import Tally
 from profile_codelet.profiler.analysis.tree import Node
-from profile_codelet.profiler.analysis.work.estimate import Estimate
+from profile_codelet.profiler.analysis.work.estimate import WIDEST_ERROR, Estimate
 from profile_codelet.profiler.model.profile import CodeKey, Trace
 from profile_codelet.profiler.model.work import TOO_FEW_SAMPLES, Work, WorkCount
 
@@ -54,6 +54,8 @@ class RowWork:
                 unknown=TOO_FEW_SAMPLES if is_read else _reason(of_function) or TOO_FEW_SAMPLES
             )
         iterations = _iterations(counts, cpu_s) if node.loop else None
+        if iterations and iterations.error > WIDEST_ERROR:
+            iterations = None
         flops, moved = self._sum(node, "flops"), self._sum(node, "bytes")
         known_flops, known_bytes = _if_known(flops, cpu_s), _if_known(moved, cpu_s)
         trips, cycles = _trips(counts), None
@@ -77,7 +79,7 @@ class RowWork:
                 (it.footprint_bytes for it in counts if it.footprint_bytes is not None),
                 default=None,
             ),
-            unknown=(_reason(counts) or "a part of it could not be counted")
+            unknown=(_reason(counts) or "its count is too uncertain")
             if lacks_own
             else self._why_partial(node, flops, moved),
             uncounted_pct=min(100.0, 100 * uncounted),
@@ -111,6 +113,8 @@ class RowWork:
                 return reason
         elif any(it.doubt > _MOST_DOUBT * it.value for it in (flops, moved)):
             return "its work depends on branches on data"
+        elif any(it.error > WIDEST_ERROR * it.value for it in (flops, moved)):
+            return "its loops' counts are too uncertain"
         if uncounted_s > _NOTED_FROM * cpu_s > 0:
             return f"{uncounted_s / cpu_s:.0%} of its time is in code that could not be counted"
         return None
@@ -118,6 +122,7 @@ class RowWork:
 
 def _if_known(amount: _Sum, cpu_s: float) -> float | None:
     is_known = amount.uncounted_s <= _MOST_UNCOUNTED * cpu_s + 1e-9
+    is_known &= amount.error <= WIDEST_ERROR * amount.value
     return amount.value if is_known and amount.doubt <= _MOST_DOUBT * amount.value else None
 
 

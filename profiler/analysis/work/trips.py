@@ -12,15 +12,16 @@ from itertools import accumulate, pairwise
 from statistics import fmean
 from typing import NamedTuple
 
+from profile_codelet.profiler.analysis.work.ends import mean_length
 from profile_codelet.profiler.analysis.work.estimate import Estimate, ratio_of_sums
-from profile_codelet.profiler.analysis.work.positions import Position, even_length
+from profile_codelet.profiler.analysis.work.position import Position
 
-_FEWEST_TO_SEE_THE_END, _FEWEST_FOR_A_DENSITY = 10, 100
+_FEWEST_TO_SEE_THE_END = 10
 _MOST_OUTER_TRIPS, _SAMPLES_PER_OUTER_ITERATION = 64, 3
-_DENSITY_SHARE, _DENSITY_BIAS = 0.2, 0.15
 # An iteration of a short entry costs more than one of a long entry, or less. These are that error's
 # shares of the gap between the plain mean and the harmonic one, for the two estimators.
 _UNEVEN_COST, _UNEVEN_COST_AT_ONE_PLACE = 0.5, 0.15
+_UNKNOWN_PACE = 3
 
 
 def runs_to_its_end(positions: Sequence[Position]) -> bool:
@@ -64,7 +65,10 @@ def trips_by_outer_iteration(positions: Sequence[Position]) -> TripsByOuter | No
         0.0 if n is None else (it.trips or 0) / counts[n]
         for n, it in zip(places, positions, strict=True)
     ]
-    return TripsByOuter(Estimate(sum(trips) / outer, 0.0, missed), weights)
+    return TripsByOuter(
+        Estimate(sum(trips) / outer, 0.0, missed + fmean(it.length_doubt for it in positions)),
+        weights,
+    )
 
 
 def sampled_trips(positions: Sequence[Position], weights: Sequence[float]) -> Estimate | None:
@@ -77,13 +81,15 @@ def sampled_trips(positions: Sequence[Position], weights: Sequence[float]) -> Es
     if not known or 10 * len(known) < len(positions):
         lefts = [it.left for it in positions if it.left]
         dones = [it.done + 1 for it in positions if it.done is not None]
-        return _from_one_end(max(lefts, dones, key=len))
+        return mean_length(max(lefts, dones, key=len))
     doubt = fmean(it.length_doubt for it in positions)
     if len({trips for _, _, trips in known}) == 1:
         return Estimate(known[0][2], 0.0, doubt)
     weights = [weight for weight, _, _ in known]
     harmonic = ratio_of_sums(weights, [weight / trips for weight, _, trips in known])
     spread = max(0.0, 1 - harmonic.value / fmean([trips for _, _, trips in known], weights))
+    # Short entries may make up for it with long inner loops, and are then far fewer than they seem.
+    doubt += _UNKNOWN_PACE * spread * fmean(not it.is_paced for it in positions)
     found = [harmonic._replace(bias=doubt + _UNEVEN_COST * spread)]
     if product_limit := _product_limit(known):
         found.append(product_limit._replace(bias=doubt + _UNEVEN_COST_AT_ONE_PLACE * spread))
@@ -117,13 +123,3 @@ def _product_limit(known: Sequence[tuple[float, int, int]]) -> Estimate | None:
         variance += doubt * beyond**2
     mean = lengths[0] + beyond
     return Estimate(mean, variance / mean**2)
-
-
-def _from_one_end(distances: Sequence[int]) -> Estimate | None:
-    """Each entry has one iteration at that end, so the share of samples near it gives the mean."""
-    count = len(distances)
-    if (length := even_length(distances)) or count < _FEWEST_FOR_A_DENSITY:
-        return length
-    reach = sorted(distances)[int(_DENSITY_SHARE * count)]
-    within = sum(it <= reach for it in distances)
-    return Estimate(reach * count / within, (1 - within / count) / within, _DENSITY_BIAS)

@@ -1,0 +1,136 @@
+"""Infers the ends of a loop's entries that no sample holds, from many samples of like entries.
+
+A start is often overwritten, and a limit often stays in memory. But the samples of equal entries
+lie evenly between the two, and some of them close to each.
+"""
+
+import math
+from bisect import bisect_right
+from collections import defaultdict
+from collections.abc import Hashable, Iterator, Sequence
+
+from profile_codelet.profiler.analysis.work.estimate import Estimate
+from profile_codelet.profiler.analysis.work.position import Position
+from profile_codelet.profiler.binary.induction.forms import Form, operands_of
+from profile_codelet.profiler.binary.induction.regions import Region
+from profile_codelet.profiler.binary.induction.values import FunctionValues
+
+_FEWEST_FOR_A_LENGTH, _FEWEST_WITHOUT_A_LIMIT = 8, 50
+_FEWEST_FOR_A_DENSITY, _DENSITY_SHARES, _DENSITY_BIAS = 100, (0.12, 0.2, 0.3, 0.4, 0.5), 0.2
+_SURE_LENGTH, _NEARLY_ALL = 0.1, 0.8
+
+_Groups = defaultdict[Hashable, list[tuple[Position, int]]]
+"""Positions in entries that should be equal, each with its distance from one end, from 1."""
+
+
+def infer_ends(positions: Sequence[Position], values: FunctionValues, loop: Region) -> None:
+    induction = values.inductions[loop]
+    is_counted = bool(induction.exits) and not induction.leaves_early
+    if any(it.trips for it in positions):
+        return
+    groups: _Groups = defaultdict(list)
+    if any(it.left for it in positions):
+        for position in positions:
+            if position.left is not None:
+                groups[position.limit].append((position, position.left))
+    elif any(it.done is not None for it in positions):
+        if is_counted or len(positions) >= _FEWEST_WITHOUT_A_LIMIT:
+            groups[None] = [(it, it.done + 1) for it in positions if it.done is not None]
+            if not _complete(groups) and is_counted:
+                groups = _by_sources(positions, values, loop)
+    elif is_counted:
+        groups = _by_sources(positions, values, loop)
+    _complete(groups)
+
+
+def even_length(distances: Sequence[int]) -> Estimate | None:
+    """The length of equal entries, from the iterations to or since one of their ends.
+
+    None if too many lie near that end, as they do where some entries are shorter.
+    """
+    count = len(distances)
+    if count < _FEWEST_FOR_A_LENGTH:
+        return None
+    longest = max(distances)
+    third = math.ceil(longest / 3)
+    expected, near = third / longest, sum(it <= third for it in distances) / count
+    if near > expected + 0.03 + 2.5 * math.sqrt(expected * (1 - expected) / count):
+        return None
+    unseen = longest / count
+    return Estimate(longest + int(unseen), 0.0, int(2.5 * unseen + 0.7) / longest)
+
+
+def mean_length(distances: Sequence[int]) -> Estimate | None:
+    """Each entry has one iteration at that end, so the share of samples near it gives the mean."""
+    count = len(distances)
+    if (length := even_length(distances)) or count < _FEWEST_FOR_A_DENSITY:
+        return length
+    ordered, chosen, reaches = sorted(distances), None, 0
+    # Up to the shortest entry's length the samples lie evenly, and each reach gives the same mean.
+    for reach in sorted({ordered[int(share * count)] for share in _DENSITY_SHARES}):
+        within = bisect_right(ordered, reach)
+        mean = Estimate(reach * count / within, (1 - within / count) / within)
+        if chosen and mean.value > chosen.value * (1 + chosen.error / 2):
+            break
+        chosen, reaches = mean, reaches + 1
+    assert chosen
+    return chosen._replace(bias=_DENSITY_BIAS / reaches)
+
+
+def _complete(groups: _Groups) -> bool:
+    """Empties the groups if it could."""
+    lengths = {key: even_length([n for _, n in group]) for key, group in groups.items()}
+    sure = {key: it for key, it in lengths.items() if it and it.error < _SURE_LENGTH}
+    # Those left out would be the rare ones, which may well be the short ones.
+    if sum(len(groups[key]) for key in sure) < _NEARLY_ALL * sum(map(len, groups.values())):
+        return False
+    longest = max(sure.values(), default=None)
+    if longest and all(it._replace(bias=2 * it.bias).agrees_with(longest) for it in sure.values()):
+        pooled = even_length([n for key in sure for _, n in groups[key]])
+        sure = dict.fromkeys(sure, pooled or longest)
+    for key, group in groups.items():
+        length = sure.get(key) or Estimate(max(n for _, n in group), 0.0, 1 / len(group))
+        for position, distance in group:
+            rest = round(length.value) - distance
+            position.length_doubt = length.bias * (2 if position.counter else 1)
+            if position.left is None:
+                position.done, position.left, position.counter = distance - 1, rest + 1, None
+            else:
+                position.done = rest
+    groups.clear()
+    return True
+
+
+def _by_sources(positions: Sequence[Position], values: FunctionValues, loop: Region) -> _Groups:
+    """For ends that come from a table: entries that read the same place in it are equal.
+
+    Not so for one fixed place, as a caller may put other ends there for each call.
+    """
+    groups: _Groups = defaultdict(list)
+    induction = values.inductions[loop]
+    counted = induction.exits[0]
+    starts = [induction.starts[it] for it in counted.distance.symbols if it in induction.starts]
+    sources = set(_sources([counted.first_distance, *starts], values))
+    varying = [form for form in sources if values.symbols.scope_of([form])]
+    if not varying:
+        return groups
+    for position in positions:
+        place = position.counter[1] if position.counter else position.done
+        if place is not None:
+            groups[tuple(map(position.sighting.read, varying))].append((position, place))
+    if any(isinstance(key, tuple) and None in key for key in groups):
+        return defaultdict(list)
+    for group in groups.values():
+        first = min(place for _, place in group) if group[0][0].counter else 0
+        group[:] = [(position, place - first + 1) for position, place in group]
+    return groups
+
+
+def _sources(forms: Sequence[Form], values: FunctionValues) -> Iterator[Form]:
+    """The symbols that these come from, by arithmetic and by loads."""
+    for symbol in (symbol for form in forms for symbol in form.symbols):
+        definition = values.symbols.definitions[symbol]
+        if parts := definition[2:] if definition[0] == "load" else operands_of(definition):
+            yield from _sources(parts, values)
+        else:
+            yield Form(0, ((symbol, 1),))
