@@ -1,6 +1,7 @@
 """The most that a thread can get from the machine that a profile was recorded on."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from profile_codelet.profiler.model.machine import Peak
 
@@ -16,6 +17,18 @@ class LevelCeiling:
     write_gb_per_s: float | None = None  # A write includes its line's fetch and write-back.
     scattered_ns: float | None = None  # Per line, for independent loads in random order.
     one_stream_gb_per_s: float | None = None  # Of memory, where `gb_per_s` takes several.
+
+    @property
+    def label(self) -> str:
+        """As it is named in a sentence."""
+        return self.name if self.size_bytes else "memory"
+
+
+class CeilingShare(NamedTuple):
+    """The limit that a loop would meet first if it ran faster, and how much of it is in use."""
+
+    name: str  # `peak`, a narrower one such as `scalar peak`, or a level such as `L2`.
+    share_pct: float
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
-from profile_codelet.profiler.model.ceilings import Ceilings
+from profile_codelet.profiler.model.ceilings import Ceilings, CeilingShare
 from profile_codelet.profiler.model.code import CodeMap, SourceRange
 from profile_codelet.profiler.model.comparison import Change
 from profile_codelet.profiler.model.diagnosis import Diagnosis
@@ -187,6 +187,7 @@ class RowRun:
     bound_reason: str | None = None  # A sentence: the evidence for `bound`, or why there is none.
     page_faults: float | None = None  # Estimated, inner loops included, as are the events.
     events: Mapping[str, float] | None = None
+    ceiling: CeilingShare | None = None  # Of a loop with its inner loops.
 
 
 @dataclass(frozen=True)

@@ -34,6 +34,7 @@ _NEVER_NEGATIVE = {
     *("WorkChange.after", "WorkCount.footprint_bytes", "WorkCount.hits", "WorkCount.iterations"),
     *("WorkCount.bias", "WorkCount.trips", "WorkCount.flops", "WorkCount.bytes"),
     *("WorkCount.own_s", "WorkCount.cpu_s", "WorkCount.flops_doubt", "WorkCount.bytes_doubt"),
+    "CeilingShare",
 }
 
 

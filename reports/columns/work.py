@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from functools import partial
 
-from profile_codelet.profiler.model.roofline import LoopCeiling, loop_ceiling, main_arithmetic
+from profile_codelet.profiler.model.ceilings import CeilingShare
+from profile_codelet.profiler.model.nest import main_arithmetic
 from profile_codelet.profiler.model.work import ArrayAccess
 from profile_codelet.reports.columns.figure import InMarkdown, InWorkTable, RowFigure, RowInRun
 from profile_codelet.reports.text import format_bytes, format_count, format_rate
@@ -18,15 +19,15 @@ def flops_per_byte(at: RowInRun) -> float | None:
     return work.flops / work.bytes if work.bytes > 0 else None
 
 
-def ceiling_of(at: RowInRun) -> LoopCeiling | None:
-    return loop_ceiling(at.profile, at.row, at.run_index) if at.work else None
+def ceiling_of(at: RowInRun) -> CeilingShare | None:
+    return at.figures.ceiling if at.figures else None
 
 
 def bound_text(bound: str) -> str:
     return bound.replace("_", " ")
 
 
-def ceiling_text(ceiling: LoopCeiling) -> str:
+def ceiling_text(ceiling: CeilingShare) -> str:
     share = f"{ceiling.share_pct:.0f}" if ceiling.share_pct >= 0.95 else f"{ceiling.share_pct:.1f}"
     return f"{share}% {ceiling.name.removesuffix(' peak')}"
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from profile_codelet.profiler.model.ceilings import Ceilings, LevelCeiling
-from profile_codelet.profiler.model.roofline import Arithmetic, level_name, main_arithmetic
+from profile_codelet.profiler.model.nest import Arithmetic, main_arithmetic
 from profile_codelet.reports.columns.figure import RowInRun, row_in_runs
 from profile_codelet.reports.columns.work import (
     bound_text,
@@ -90,7 +90,7 @@ def _rate_text(at: RowInRun) -> str | None:
 
 
 def _level_label(level: LevelCeiling) -> str:
-    return f"{printable(level_name(level))} {format_rate(level.gb_per_s)} GB/s"
+    return f"{printable(level.label)} {format_rate(level.gb_per_s)} GB/s"
 
 
 def _peaks(ceilings: Ceilings, kinds: set[Arithmetic]) -> Iterator[tuple[str, float, int | None]]:

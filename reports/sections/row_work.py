@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from profile_codelet.profiler.model.roofline import main_arithmetic
+from profile_codelet.profiler.model.nest import main_arithmetic
 from profile_codelet.profiler.model.work import ArrayAccess, Work
 from profile_codelet.reports.blocks import Facts
 from profile_codelet.reports.columns.figure import RowInRun

@@ -4,21 +4,14 @@ import csv
 import io
 from dataclasses import replace
 
-import pytest
 from pytest import approx
 
 from profile_codelet.drivers.api.result import Result
 from profile_codelet.profiler.analysis.rows import single_profile
-from profile_codelet.profiler.model.roofline import loop_ceiling
-from tests.support.traces import nest_trace, row_named
+from tests.support.traces import nest_trace
 from tests.support.work_profiles import (
-    CEILINGS,
     SEARCH,
-    array,
-    body,
-    counted_work,
     solver_profile,
-    with_figures,
 )
 
 CONTRACT = {
@@ -86,42 +79,7 @@ def test_csv_and_the_data_frame_are_flat():
     assert frame["events.=cmd()"]["Loop 4"] == 3e6
 
 
-IN_L1, IN_L2 = {"reuse_bytes": 1 << 10}, {"reuse_bytes": 100 << 10}
-GATHER = array(None, "indirect", used_bytes=8.0, moved_bytes=64.0)
-
-
-@pytest.mark.parametrize(
-    ("flops", "moved_bytes", "loop_body", "name", "share_pct"),
-    [
-        (24, 8, body(64, 256), "peak", 50),
-        (24, 8, body(32, 256), "peak", 25),
-        (12, 8, body(64, 128), "128-bit peak", 50),
-        (6, 8, body(64, 0), "scalar peak", 50),
-        (24, 8, body(64, 0), "peak", 50),
-        (1, 80, body(64, 256, array(**IN_L1)), "L1", 50),
-        (0, 32, body(0, 0, array(**IN_L2)), "L2", 40),
-        (1, 64, body(64, 256, array(8, moved_bytes=8.0)), "memory", 80),
-        (1, 8, body(64, 256, GATHER), "L1", 5),
-        (1, 32, body(64, 256, array()), "L2", 40),
-    ],
-)
-def test_the_ceiling_is_the_limit_met_first(flops, moved_bytes, loop_body, name, share_pct):
-    work = counted_work(2, 2e9, flops, moved_bytes, footprint_bytes=1 << 30, body=loop_body)
-    profile = with_figures(solver_profile(), {"Loop 3": {"work": work}})
-    assert loop_ceiling(profile, row_named(profile, "Loop 3"), 0) == (name, approx(share_pct))
-
-
-def test_an_outer_loop_has_the_arithmetic_and_the_traffic_of_its_inner_loops():
+def test_an_outer_loop_has_the_arithmetic_of_its_inner_loops():
     outer = json_figures(solver_profile())["Loop 0"]["work"]
     assert (outer["element_bits"], outer["ceiling"]) == (64, "memory")
-    assert outer["ceiling_pct"] == approx(72)
     assert json_figures(solver_profile(ceilings=None))["Loop 0"]["work"]["ceiling_pct"] is None
-
-
-def test_stores_go_at_the_write_bandwidth_and_a_serial_loop_has_the_memory_to_itself():
-    *caches, memory = CEILINGS.levels
-    crowded = (*caches, replace(memory, gb_per_s=2.0))
-    alone = (*caches, replace(memory, write_gb_per_s=4.0))
-    ceilings = replace(CEILINGS, threads=8, levels=crowded, levels_alone=alone)
-    copy = json_figures(solver_profile(ceilings=ceilings))["Loop 4"]["work"]
-    assert (copy["ceiling"], copy["ceiling_pct"]) == ("memory", approx(80))

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from profile_codelet.profiler.analysis.bounds.ceiling_shares import with_ceiling_shares
 from profile_codelet.profiler.analysis.compare.changes import with_changes
 from profile_codelet.profiler.analysis.compare.matching import matched_forest
 from profile_codelet.profiler.analysis.rows import single_profile, tabulate
@@ -110,7 +111,7 @@ def solver_figures(name="solve", unknown=SEARCH, event="cache-misses"):
 
 def solver_profile(name="solve", ceilings=CEILINGS, **texts):
     profile = single_profile(solver_trace(name, ceilings))
-    return with_figures(profile, solver_figures(name, **texts))
+    return with_ceiling_shares(with_figures(profile, solver_figures(name, **texts)))
 
 
 def one_loop_trace(seconds, instructions=()):

@@ -10,7 +10,7 @@ from profile_codelet.profiler.analysis.bounds.traffic import Placed, Traffic, pl
 from profile_codelet.profiler.analysis.cost.loop import CHAIN_LIMIT
 from profile_codelet.profiler.model.ceilings import Ceilings
 from profile_codelet.profiler.model.cost import LoopCost
-from profile_codelet.profiler.model.profile import RowRun, Run
+from profile_codelet.profiler.model.profile import Profile, RowRun, Run
 from profile_codelet.profiler.model.work import LoopBody, Work
 
 MOST_ERROR_PCT = 35.0
@@ -18,6 +18,12 @@ _USUAL_INSTRUCTIONS_PER_CYCLE = 3.3  # For want of a model: two per cycle then p
 _OVERLAPPED_CHAIN = 1.4
 _CLEAR_CHAIN = 1.25
 _INSTRUCTIONS_IN_FLIGHT = 500
+
+
+def data_of_run(profile: Profile) -> float:
+    """In bytes, and too many where loops share arrays."""
+    outermost = (row.runs[0] for row in profile.rows if row.depth == 1)
+    return sum(it.work.footprint_bytes or 0 for it in outermost if it and it.work)
 
 
 @dataclass(frozen=True)

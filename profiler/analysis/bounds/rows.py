@@ -1,11 +1,12 @@
-"""Gives each hot loop of a run its bound."""
+"""Gives each hot loop of a run its bound, and each loop its share of a ceiling."""
 
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import replace
 
+from profile_codelet.profiler.analysis.bounds.ceiling_shares import with_ceiling_shares
 from profile_codelet.profiler.analysis.bounds.demand import HOT_SHARE
-from profile_codelet.profiler.analysis.bounds.evidence import Evidence
+from profile_codelet.profiler.analysis.bounds.evidence import Evidence, data_of_run
 from profile_codelet.profiler.analysis.bounds.hidden_time import (
     FaultCosts,
     frequent_calls,
@@ -34,21 +35,16 @@ def with_bounds(profile: Profile, costs: LoopCosts) -> Profile:
     if not any(figures.work for figures in loops.values()):
         return profile
     try:
+        profile = with_ceiling_shares(profile)
         verdicts = _verdicts(profile, loops, costs)
     except Exception as error:  # No run is lost over its explanation.
         failed = unknown(f"its analysis failed ({error!r})")
         verdicts = {row: failed for row, figures in loops.items() if figures.work}
     rows = list(profile.rows)
     for row, (bound, reason) in verdicts.items():
-        figures = replace(loops[row], bound=bound, bound_reason=reason)
-        rows[row] = replace(rows[row], runs=(figures,))
+        runs = (it and replace(it, bound=bound, bound_reason=reason) for it in rows[row].runs)
+        rows[row] = replace(rows[row], runs=tuple(runs))
     return replace(profile, rows=tuple(rows))
-
-
-def data_of_run(profile: Profile) -> float:
-    """In bytes, and too many where loops share arrays."""
-    outermost = (row.runs[0] for row in profile.rows if row.depth == 1)
-    return sum(it.work.footprint_bytes or 0 for it in outermost if it and it.work)
 
 
 def _verdicts(

@@ -59,7 +59,7 @@ def supplies(ceilings: Ceilings, threads_of_rank: float) -> list[Supply]:
         is_shared = index >= max(1, len(ceilings.levels) - 2)
         found.append(
             Supply(
-                name=level.name if level.size_bytes else "memory",
+                name=level.label,
                 size_bytes=level.size_bytes or math.inf,
                 sharers=threads if is_shared else 1.0,
                 read_ns_per_byte=read,

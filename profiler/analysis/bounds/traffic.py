@@ -116,19 +116,23 @@ class Traffic:
 
     def likely(self) -> Delivery | None:
         """None where the streams stay in L1, whose accesses the core's cost includes."""
+        return _together(self.likely_by_level())
+
+    def likely_by_level(self) -> list[Delivery]:
         for farthest in reversed(range(len(self._levels))):
-            found = self._delivery([it.reuse_bytes for it in self._known], farthest)
-            if found is None or found.ns <= MOST_OF_CEILING * self._measured_ns:
-                return found
-        return None
+            parts = self._deliveries([it.reuse_bytes for it in self._known], farthest)
+            if sum(part.ns for part in parts) <= MOST_OF_CEILING * self._measured_ns:
+                return parts
+        return []
 
     def farthest(self) -> Delivery | None:
         """None also where the loop is too fast for that, and no cache holds much of its data."""
         last = len(self._levels) - 1
-        found = self._delivery([it.most_bytes for it in self._known], last)
+        found = _together(self._deliveries([it.most_bytes for it in self._known], last))
         if found is None or found.ns <= MOST_OF_CEILING * self._measured_ns:
             return found
-        nearest = self._delivery([it.reuse_bytes / _PARTLY_HELD for it in self._known], last)
+        held_bytes = [it.reuse_bytes / _PARTLY_HELD for it in self._known]
+        nearest = _together(self._deliveries(held_bytes, last))
         return found if nearest is None or nearest.level != found.level else None
 
     def misses(self) -> Misses | None:
@@ -171,14 +175,17 @@ class Traffic:
             total_ns += array.lines * (line_ns if array.is_scattered else LINE_BYTES * byte_ns)
         return total_ns
 
-    def _delivery(self, sizes_bytes: Sequence[float], farthest: int) -> Delivery | None:
+    def _deliveries(self, sizes_bytes: Sequence[float], farthest: int) -> list[Delivery]:
         by_level: dict[int, list[Placed]] = defaultdict(list)
         for array, size in zip(self._known, sizes_bytes, strict=True):
             if array.is_streamed and (index := min(self.level_of(array, size), farthest)):
                 by_level[index].append(array)
-        parts = [_delivered(self._levels[index], arrays) for index, arrays in by_level.items()]
-        slowest = max(parts, key=lambda part: part.ns, default=None)
-        return slowest and slowest._replace(ns=sum(part.ns for part in parts))
+        return [_delivered(self._levels[index], arrays) for index, arrays in by_level.items()]
+
+
+def _together(parts: Sequence[Delivery]) -> Delivery | None:
+    slowest = max(parts, key=lambda part: part.ns, default=None)
+    return slowest and slowest._replace(ns=sum(part.ns for part in parts))
 
 
 def _delivered(level: Supply, arrays: Sequence[Placed]) -> Delivery:

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 from profile_codelet.profiler.model.comparison import Cause, Change, WorkChange, WorkMeasure
 from profile_codelet.profiler.model.listing import instructions_in
+from profile_codelet.profiler.model.nest import nest_of
 from profile_codelet.profiler.model.profile import Profile, Row
-from profile_codelet.profiler.model.roofline import nest_of
 from profile_codelet.profiler.model.work import Work
 
 MOST_UNCOUNTED_PCT = 10.0

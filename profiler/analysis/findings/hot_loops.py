@@ -3,9 +3,8 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
-from profile_codelet.profiler.analysis.bounds.evidence import Evidence
+from profile_codelet.profiler.analysis.bounds.evidence import Evidence, data_of_run
 from profile_codelet.profiler.analysis.bounds.headroom import Allowance, allowed_speedup
-from profile_codelet.profiler.analysis.bounds.rows import data_of_run
 from profile_codelet.profiler.analysis.cost.loop import LoopBody
 from profile_codelet.profiler.analysis.cost.prediction import traffic_cycles
 from profile_codelet.profiler.analysis.cost.sampled_loops import MOST_SIMULATED_LOOPS, LoopCosts

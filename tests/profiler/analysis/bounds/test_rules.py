@@ -105,6 +105,14 @@ def test_verdict(recorded, function, its_work, bound, words):
     assert (figures.bound, words in figures.bound_reason) == (bound, True), figures.bound_reason
 
 
+@pytest.mark.parametrize("threads", [1, 3, 4])
+def test_the_reason_and_the_table_give_one_share_of_the_ceiling(recorded, threads):
+    its_work = work(25, stream(900 * MIB))
+    _, figures = judged(recorded, "memory", its_work, for_threads(4, 5), threads)
+    assert (figures.bound, figures.ceiling.name) == ("memory", "memory")
+    assert f" {figures.ceiling.share_pct:.0f}% of the " in figures.bound_reason
+
+
 def test_without_ceilings_only_the_core_can_be_told(recorded):
     assert judged(recorded, "dependency", work(14), None)[1].bound == "dependency"
     for ceilings in (None, replace(CEILINGS, levels=()), replace(CEILINGS, clock_ghz=0)):
