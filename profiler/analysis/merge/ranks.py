@@ -45,7 +45,7 @@ def merge_ranks(traces: Iterable[Trace]) -> Trace:
         moved.append(_moved_recording(clock, frames_by_rank[position], len(threads)))
         threads += [_moved_thread(it, position, clock.offset_s) for it in clock.recording.threads]
     recording = replace(
-        common_recording(moved, union),
+        common_recording(moved, union, "ranks"),
         started_unix_s=min(recording.started_unix_s for recording in recordings),
         wall_s=wall_s,
         slice_s=slice_s,

@@ -27,7 +27,7 @@ def join_repeats(traces: Sequence[Trace]) -> Trace:
         moved.append(_moved(trace.recording, frames, starts[-1]))
         starts.append(starts[-1] + len(trace.recording.serial_s))
     recording = replace(
-        common_recording(moved, union),
+        common_recording(moved, union, "repeats"),
         wall_s=wall_s,
         slice_s=wall_s / len(serial_s),
         serial_s=serial_s,

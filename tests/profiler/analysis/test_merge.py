@@ -9,6 +9,7 @@ from profile_codelet.profiler.analysis.merge.ranks import merge_ranks
 from profile_codelet.profiler.analysis.merge.repeats import join_repeats
 from profile_codelet.profiler.analysis.rows import single_profile
 from profile_codelet.profiler.model.errors import UserError
+from profile_codelet.profiler.model.recording import EVENT_PREFIX, PAGE_FAULTS, Amount
 from profile_codelet.profiler.storage.profile_checks import check_profile
 from tests.support.sampled import launched, program
 from tests.support.traces import TraceBuilder, figures, loop, nest_trace
@@ -55,6 +56,27 @@ def test_hosts_whose_clocks_disagree_are_lined_up():
     merged = merge_ranks([rank_trace(0, 1), rank_trace(1, 1, started_unix_s=3600)])
     assert merged.recording.wall_s == 4
     assert "lined up" in merged.subject.notes[0]
+
+
+@pytest.mark.parametrize(("combine", "parts"), [(merge_ranks, "ranks"), (join_repeats, "repeats")])
+def test_a_count_that_some_parts_lack_is_unknown_for_the_whole(combine, parts):
+    def counting(rank, **amounts):
+        trace = rank_trace(rank, 0.5)
+        return replace(trace, recording=replace(trace.recording, amounts=amounts))
+
+    five = (Amount(0, 0, 0, 5),)
+    cycles, misses = EVENT_PREFIX + "cycles", EVENT_PREFIX + "cache-misses"
+    first = counting(0, **{PAGE_FAULTS: five, cycles: five, misses: five})
+    profile = single_profile(combine([first, counting(2, **{cycles: five, misses: ()})]))
+    work = figures(profile, "Loop 0")
+    assert (work.page_faults, work.events) == (None, {"cycles": 10, "cache-misses": 5})
+    assert [text for text in profile.runs[0].warnings if "counted" in text] == [
+        f"Only 1 of the 2 {parts} counted page faults, so there is no count for the whole."
+    ]
+    profile = single_profile(combine([counting(2, **{PAGE_FAULTS: five}), first]))
+    work = figures(profile, "Loop 0")
+    assert (work.page_faults, work.events) == (10, None)
+    assert any("counted cache-misses" in text for text in profile.runs[0].warnings)
 
 
 def test_missing_and_repeated_ranks_are_named():
