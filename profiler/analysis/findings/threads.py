@@ -15,6 +15,9 @@ _LEAST_SPIN_PCT = 10.0
 _LEAST_SERIAL_PCT = 15.0
 _LEAST_PARALLEL_PCT = 5.0
 _LEAST_IDLE_PCT = 30.0
+_MINOR_PART_OF_IDLE = 0.1
+_BLOCKED = "slept, or waited for input, a lock or a child"
+_PREEMPTED = "was ready but had no core"
 _OPENBLAS_WAIT = re.compile(r"blas_thread_server|exec_blas(_async_wait)?")
 
 _BALANCE: Advice = {
@@ -154,18 +157,31 @@ def blas_note(program: Program) -> str | None:
 
 
 def idle_note(program: Program) -> str | None:
-    """Not a finding: sleeping, input and output and a busy machine all look the same from here."""
-    idle_s, wall_s = program.run.idle_s, program.run.trace.recording.wall_s
-    if not idle_s or 100 * idle_s < _LEAST_IDLE_PCT * wall_s:
+    """Not a finding: that time belongs to no row."""
+    run, wall_s = program.run, program.run.trace.recording.wall_s
+    if not run.idle_s or 100 * run.idle_s < _LEAST_IDLE_PCT * wall_s:
         return None
-    if program.is_held_by_quota:
+    if program.is_held_by_quota and run.preempted_s != 0:
+        stopped_s = run.preempted_s or run.idle_s
         return (
-            f"The CPU quota stopped all threads during up to {100 * idle_s / wall_s:.0f}% of the "
+            f"The CPU quota stopped all threads during up to {stopped_s / wall_s:.0%} of the "
             "elapsed time. Faster code shortens that time too, which the estimated gains leave out."
         )
+    start = f"No thread ran during {run.idle_s / wall_s:.0%} of the elapsed time"
+    unchanged = "The estimated gains leave that time as it is."
+    if run.preempted_s is None or run.blocked_s is None:
+        return f"{start} (sleep, input and output, or a busy machine). {unchanged}"
+    if run.preempted_s < _MINOR_PART_OF_IDLE * run.idle_s:
+        return f"{start}: the program {_BLOCKED}. {unchanged}"
+    cause = f"the program {_PREEMPTED}"
+    if run.blocked_s >= _MINOR_PART_OF_IDLE * run.idle_s:
+        cause = (
+            f"for {run.blocked_s / wall_s:.0%} the program {_BLOCKED}, and for "
+            f"{run.preempted_s / wall_s:.0%} it {_PREEMPTED}"
+        )
     return (
-        f"No thread ran during {100 * idle_s / wall_s:.0f}% of the elapsed time (sleep, input and "
-        "output, or a busy machine). The estimated gains leave that time as it is."
+        f"{start}: {cause}. Faster code also shortens the wait for a core, which the estimated "
+        "gains leave out."
     )
 
 

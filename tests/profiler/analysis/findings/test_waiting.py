@@ -1,5 +1,7 @@
 """The findings on threads, allocating and compiling, from traces whose every figure is known."""
 
+from dataclasses import replace
+
 import pytest
 
 from profile_codelet.profiler.analysis.findings.diagnosis import diagnose
@@ -95,6 +97,25 @@ def test_with_the_quota_used_up_it_is_the_spinning_that_costs_time():
     assert gains(builder, cpu_quota=1) == {"openmp_spin": 17}
     profile = single_profile(builder.build(cpu_quota=1))
     assert "quota stopped all threads during up to 50%" in diagnose(profile, None).notes[-1]
+
+
+@pytest.mark.parametrize(
+    ("preempted_s", "blocked_s", "quota", "words"),
+    [
+        (None, None, None, "50% of the elapsed time (sleep, input and output, or a busy machine)"),
+        (0.1, 2.9, None, "50% of the elapsed time: the program slept"),
+        (2.9, 0.1, None, "50% of the elapsed time: the program was ready but had no core."),
+        (1.2, 1.8, None, "for 30% the program slept, or waited for input, a lock or a child, and"),
+        (1.2, 1.8, None, "for 20% it was ready but had no core"),
+        (2.4, 0.6, 1, "quota stopped all threads during up to 40%"),
+    ],
+)
+def test_the_note_on_idle_time_names_its_causes(preempted_s, blocked_s, quota, words):
+    builder = uneven(3, 1)
+    builder.wall_s = 6
+    profile = single_profile(builder.build(cpu_quota=quota))
+    run = replace(profile.runs[0], preempted_s=preempted_s, blocked_s=blocked_s)
+    assert words in diagnose(replace(profile, runs=(run,)), None).notes[-1]
 
 
 @pytest.mark.parametrize(
