@@ -32,7 +32,7 @@ def with_ceilings(trace: Trace, obstacle: str | None = None) -> Trace:
     if rank and not rank.alone:
         return _with_kept(trace, rank.most_on_node)
     threads = min(threads_at_once(trace), os.cpu_count() or 1)
-    is_wanted = subject.complete and os.environ.get(SWITCH_VARIABLE) != "0"
+    is_wanted = subject.complete and may_take_quick_probe()
     if not is_wanted or are_for(kept_ceilings(threads), threads) or not has_hot_work(trace):
         return _with_kept(trace, 1)
     obstacle = obstacle or _still_running(trace) or _probe(threads)
@@ -45,6 +45,10 @@ def with_ceilings(trace: Trace, obstacle: str | None = None) -> Trace:
         "To have them, run `profile-codelet probe` once while it is idle."
     )
     return replace(trace, subject=replace(trace.subject, notes=(*subject.notes, note)))
+
+
+def may_take_quick_probe() -> bool:
+    return os.environ.get(SWITCH_VARIABLE) != "0"
 
 
 def with_kept_ceilings(trace: Trace) -> Trace:

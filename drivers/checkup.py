@@ -9,7 +9,9 @@ from pathlib import Path
 from profile_codelet.codelets.host import supported_isas
 from profile_codelet.drivers.bench.errors import PeerError
 from profile_codelet.drivers.bench.peers import find_ncnn, find_onednn
+from profile_codelet.drivers.ceilings import SWITCH_VARIABLE, may_take_quick_probe
 from profile_codelet.profiler.analysis.cost.mca import find_mca
+from profile_codelet.profiler.machine.ceilings import kept_ceilings
 from profile_codelet.profiler.machine.store import require_readable_machine
 from profile_codelet.profiler.model.check import Check
 from profile_codelet.profiler.model.errors import UserError
@@ -29,6 +31,7 @@ def checkup() -> list[Check]:
         _cpu(),
         _numba(),
         _mca(),
+        _ceilings(),
         _probe(),
         _huge_pages(),
         _cache(),
@@ -67,11 +70,21 @@ def _mca() -> Check:
     )
 
 
+def _ceilings() -> Check:
+    if ceilings := kept_ceilings(None):
+        most = "up to " * (ceilings.threads > 1) + counted(ceilings.threads, "thread")
+        return Check("Ceilings", True, f"kept for {most}, for bounds and the roofline")
+    if may_take_quick_probe():
+        return Check("Ceilings", True, "none are kept yet; a run with hot loops will measure them")
+    detail = f"none are kept, and {SWITCH_VARIABLE}=0 turns the quick probe off"
+    return Check("Ceilings", False, detail, "run `profile-codelet probe`")
+
+
 def _probe() -> Check:
     try:
         if require_readable_machine():
-            return Check("Machine probe", True, "kept, and used for findings and the roofline")
-        detail = "none is kept for this CPU, so there is no roofline"
+            return Check("Machine probe", True, "kept, and used for the ceilings")
+        detail = "none is kept for this CPU; the quick probe goes by the reported cache sizes"
     except UserError as error:
         detail = str(error)
     return Check("Machine probe", False, detail, "run `profile-codelet probe`")

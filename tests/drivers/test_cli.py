@@ -3,11 +3,14 @@ import os
 import shlex
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
 from profile_codelet.drivers import cli
+from profile_codelet.profiler.machine.quick.store import save_quick_probe
+from tests.support.bounds import CEILINGS
 from tests.support.cli import COMMAND, run_cli
 from tests.support.lockdown import WITHOUT_PERF
 from tests.support.tools import require
@@ -67,9 +70,36 @@ def test_doctor_says_how_to_get_a_denied_sampler(tmp_path):
     subprocess.run(
         [*WITHOUT_PERF, *COMMAND, "doctor", "-o", export], check=True, capture_output=True
     )
-    perf, fallback, *_ = json.loads(export.read_text())["checks"]
+    perf, fallback, *others = json.loads(export.read_text())["checks"]
     assert (perf["works"], fallback["works"]) == (False, True)
     assert perf["remedy"]
+    checks = {check["name"]: check for check in others}
+    assert "fallback" in checks["work of loops"]["detail"]
+    assert (checks["work of loops"]["works"], checks["page faults"]["works"]) == (True, False)
+    assert checks["page faults"]["remedy"] == perf["remedy"]
+
+
+def doctors_check(name, tmp_path, **variables):
+    run_cli("doctor", "-o", tmp_path / "doctor.json", env={**os.environ, **variables})
+    checks = json.loads((tmp_path / "doctor.json").read_text())["checks"]
+    return next((it["works"], it["detail"]) for it in checks if it["name"] == name)
+
+
+@pytest.mark.perf_events
+def test_doctor_finds_that_perf_counts_page_faults(tmp_path):
+    assert doctors_check("page faults", tmp_path) == (True, "counted for each row")
+
+
+def test_doctor_says_whether_ceilings_are_kept(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    works, detail = doctors_check("Ceilings", tmp_path, PROFILE_CODELET_QUICK_PROBE="0")
+    assert (works, "turns the quick probe off" in detail) == (False, True)
+    works, detail = doctors_check("Ceilings", tmp_path, PROFILE_CODELET_QUICK_PROBE="1")
+    assert (works, "none are kept yet" in detail) == (True, True)
+    save_quick_probe(CEILINGS)
+    save_quick_probe(replace(CEILINGS, threads=2))
+    works, detail = doctors_check("Ceilings", tmp_path)
+    assert (works, "kept for up to 2 threads" in detail) == (True, True)
 
 
 def test_a_reader_that_leaves_early_causes_no_traceback():
