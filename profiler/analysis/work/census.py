@@ -23,7 +23,7 @@ _SAMPLES_OF_A_LONG_ENTRY, _SAMPLES_OF_A_FAULTING_ENTRY = 2.7, 5
 _SIZES_PER_GROUP_BITS = 2
 # How far the rate of entries of other sizes may be off, and that where their callees may grow too.
 _OTHER_SIZE_BIAS, _OTHER_OPAQUE_SIZE_BIAS = 0.4, 1.5
-_PACE_BIAS, _UNEVEN_BIAS = 0.3, 2
+_PACE_BIAS, _UNEVEN_BIAS = 0.6, 2
 _TIMING_BIAS, _COUNTING_BIAS = 0.02, 0.002
 _LONGEST_END_GAPS = 12  # An entry's end that seems farther off than this many gaps is a misreading.
 

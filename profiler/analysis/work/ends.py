@@ -7,7 +7,7 @@ lie evenly between the two, and some of them close to each.
 import math
 from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 
 from profile_codelet.profiler.analysis.work.estimate import Estimate
 from profile_codelet.profiler.analysis.work.position import Position
@@ -28,19 +28,23 @@ def infer_ends(positions: Sequence[Position], values: FunctionValues, loop: Regi
     is_counted = bool(induction.exits) and not induction.leaves_early
     if any(it.trips for it in positions):
         return
+    if lefts := [(it, it.left) for it in positions if it.left]:
+        if not _complete(_grouped(lefts, lambda it: it.limit)):
+            _complete(_grouped(lefts, lambda it: it.outer and it.outer.trips))
+        return
+    dones = [(it, it.done + 1) for it in positions if it.done is not None]
+    may_be_equal = dones and (is_counted or len(dones) >= _FEWEST_WITHOUT_A_LIMIT)
+    if not (may_be_equal and _complete(_grouped(dones, lambda it: None))) and is_counted:
+        _complete(_by_sources(positions, values, loop))
+
+
+def _grouped(
+    distances: Iterable[tuple[Position, int]], key: Callable[[Position], Hashable]
+) -> _Groups:
     groups: _Groups = defaultdict(list)
-    if any(it.left for it in positions):
-        for position in positions:
-            if position.left is not None:
-                groups[position.limit].append((position, position.left))
-    elif any(it.done is not None for it in positions):
-        if is_counted or len(positions) >= _FEWEST_WITHOUT_A_LIMIT:
-            groups[None] = [(it, it.done + 1) for it in positions if it.done is not None]
-            if not _complete(groups) and is_counted:
-                groups = _by_sources(positions, values, loop)
-    elif is_counted:
-        groups = _by_sources(positions, values, loop)
-    _complete(groups)
+    for position, distance in distances:
+        groups[key(position)].append((position, distance))
+    return groups
 
 
 def even_length(distances: Sequence[int]) -> Estimate | None:
@@ -78,7 +82,7 @@ def mean_length(distances: Sequence[int]) -> Estimate | None:
 
 
 def _complete(groups: _Groups) -> bool:
-    """Empties the groups if it could."""
+    """Gives each position both ends, unless too many of the groups are uneven or small."""
     lengths = {key: even_length([n for _, n in group]) for key, group in groups.items()}
     sure = {key: it for key, it in lengths.items() if it and it.error < _SURE_LENGTH}
     # Those left out would be the rare ones, which may well be the short ones.
@@ -97,7 +101,6 @@ def _complete(groups: _Groups) -> bool:
                 position.done, position.left, position.counter = distance - 1, rest + 1, None
             else:
                 position.done = rest
-    groups.clear()
     return True
 
 

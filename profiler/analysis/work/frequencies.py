@@ -274,10 +274,9 @@ class Frequencies:
         costs = dict(self._known.inner_instructions)
         # For want of its own cost, a minor inner loop is taken to be like the main one.
         main = max(costs, key=lambda node: self._deep_samples([node]), default=None)
+        samples_of_main = self._deep_samples([] if main is None else [main])
         for node in self._sampled.intersection(self._region.children).difference(costs):
-            if main is not None and self._deep_samples([node]) < _MINOR * self._deep_samples(
-                [main]
-            ):
+            if main is not None and self._deep_samples([node]) < _MINOR * samples_of_main:
                 costs[node] = costs[main] / 2
         samples = {node: self._deep_samples([node]) for node in costs}
         for block in blocks:

@@ -72,8 +72,8 @@ def _share_trips(regions: Iterable[RegionWork]) -> None:
     versions: defaultdict[Hashable, list[RegionWork]] = defaultdict(list)
     for work in regions:
         if work.induction and work.positions and not work.ends_on_data:
-            exits = work.induction.exits
-            versions[tuple((it.first_distance, it.step, it.stays) for it in exits)].append(work)
+            tests = work.induction.exits
+            versions[tuple((it.first_distance, it.step, it.stays) for it in tests)].append(work)
     for exits, group in versions.items():
         known = [work.trips for work in group if work.trips]
         for work in group if exits and known else ():

@@ -111,7 +111,10 @@ class RegionWork:
     def entries(self) -> Chance:
         """Of this loop, in one iteration of the region around it."""
         assert self.outer
-        return self.outer.frequencies.runs(self.region.header)
+        chance = self.outer.frequencies.runs(self.region.header)
+        # Trips that go by the outer loop's iterations count its empty entries too.
+        is_counted_in = self._by_outer and chance.likely == 1 and chance.least > 0.5
+        return Chance(1.0, 1.0, 1.0) if is_counted_in else chance
 
     @cached_property
     def trips_by_slice(self) -> BySlice:

@@ -1,5 +1,6 @@
 """A row's work, from the counts that the recording keeps."""
 
+import math
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from functools import cache
@@ -101,8 +102,13 @@ class RowWork:
             sum(getattr(it, f"{amount}_doubt") for it in counts),
             max(0.0, self._own[node].cpu_s - sum(it.own_s for it in counts)),
         )
-        inner = (self._sum(child, amount) for child in node.children)
-        return _Sum(*map(sum, zip(own, *inner, strict=True)))
+        parts = [own, *(self._sum(child, amount) for child in node.children)]
+        whole = _Sum(*map(sum, zip(*parts, strict=True)))
+        # Inner loops share the error of this one's count, and beyond that err on their own.
+        shared = _summed(self._counts_of(node)).error * whole.value
+        return whole._replace(
+            error=min(whole.error, max(shared, math.hypot(*(it.error for it in parts))))
+        )
 
     def _why_partial(self, node: Node, flops: _Sum, moved: _Sum) -> str | None:
         cpu_s = self._inclusive[node].cpu_s
