@@ -1,5 +1,6 @@
 """Cuts a stretch of time out of a recorded run."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 from profile_codelet.profiler.model.errors import UserError
@@ -32,7 +33,7 @@ def cut_window(trace: Trace, start_s: float, end_s: float) -> Trace:
         started_unix_s=recording.started_unix_s + cut_s,
         delay_s=delay_s + cut_s,
         wall_s=wall_s,
-        work=inside.work and tuple(_in_window(it, (end - first) / slices) for it in inside.work),
+        work=recording.work and _work_in(inside.work or (), recording.work, (end - first) / slices),
         serial_s=recording.serial_s[first:end],
         threads=tuple(
             replace(thread, started_s=thread.started_s - cut_s, ended_s=thread.ended_s - cut_s)
@@ -44,7 +45,15 @@ def cut_window(trace: Trace, start_s: float, end_s: float) -> Trace:
     return replace(trace, subject=subject, recording=window, repeat_slices=(0,))
 
 
-def _in_window(count: WorkCount, share_of_run: float) -> WorkCount:
+def _work_in(
+    inside: Sequence[WorkCount], whole: Sequence[WorkCount], share_of_run: float
+) -> tuple[WorkCount, ...]:
     """A slice's part of a count rests on the slice's samples, even where the whole is exact."""
-    doubt = (1 - share_of_run) * (count.iterations or 0.0) ** 2 / max(1.0, count.hits)
-    return count._replace(variance=count.variance + doubt)
+    bodies = {count.frame: count.body for count in whole if count.body}
+    counts = []
+    for count in inside:
+        doubt = (1 - share_of_run) * (count.iterations or 0.0) ** 2 / max(1.0, count.hits)
+        counts.append(
+            count._replace(variance=count.variance + doubt, body=bodies.pop(count.frame, None))
+        )
+    return tuple(counts)

@@ -141,7 +141,9 @@ class LoopArrays:
             )
             if rounds:
                 each = [(_traffic(it)[1] * iterations, covered_bytes([it.spans])) for it in arrays]
-                return round(rounds * sum(min(moved, whole or moved) for moved, whole in each))
+                touched = rounds * sum(min(moved, whole or moved) for moved, whole in each)
+                # Rows of one array are counted once.
+                return round(min(touched, covered_bytes(it.spans for it in arrays) or touched))
             assert work.outer
             work = work.outer
             if not work.trips:

@@ -53,7 +53,8 @@ def _by_slice(
     total = work.count.total if work.count else None
     is_counted = total and total.error <= WIDEST_ERROR
     unknown = None if is_counted and (trips or not work.region.loop) else why_unknown(work)
-    for index in sorted({*course, *inclusive.by_slice}):
+    slices = sorted({*course, *inclusive.by_slice})
+    for index in slices:
         share = course.get(index, 0.0) / whole
         iterations = total.value * share if total else None
         cpu_s = inclusive.by_slice.get(index, 0.0)
@@ -74,9 +75,8 @@ def _by_slice(
             cpu_s=cpu_s,
             flops_doubt=_doubt(flops) * (iterations or 0.0),
             bytes_doubt=_doubt(moved) * (iterations or 0.0),
-            body=body,
+            body=body if index == slices[0] else None,
         )
-        body = None
 
 
 def _flops(effect: Effect) -> int:

@@ -10,7 +10,7 @@ from profile_codelet.profiler.analysis.tally import Tally
 from profile_codelet.profiler.analysis.tree import Node
 from profile_codelet.profiler.analysis.work.estimate import WIDEST_ERROR, Estimate
 from profile_codelet.profiler.model.profile import CodeKey, Trace
-from profile_codelet.profiler.model.work import TOO_FEW_SAMPLES, Work, WorkCount
+from profile_codelet.profiler.model.work import TOO_FEW_SAMPLES, LoopBody, Work, WorkCount
 
 _MOST_UNCOUNTED = 0.1
 _MOST_DOUBT = 0.4
@@ -87,11 +87,17 @@ class RowWork:
             flops_error_pct=100 * (flops.error + flops.doubt) / flops.value
             if known_flops
             else None,
-            body=next((count.body for count in counts if count.body), None),
+            body=self._body(node),
         )
 
     def _counts_of(self, node: Node) -> list[WorkCount]:
         return [it for key in node.code.get(self._run, ()) for it in self._counts.get(key, ())]
+
+    def _body(self, node: Node) -> LoopBody | None:
+        """A row may stand for several copies of a loop, of which the hottest speaks for all."""
+        copies = [self._counts.get(key, []) for key in node.code.get(self._run, ())]
+        hottest = max(copies, key=lambda counts: sum(count.own_s for count in counts))
+        return next((count.body for count in hottest if count.body), None)
 
     def _sum_of(self, node: Node, amount: _Amount) -> _Sum:
         counts = [it for it in self._counts_of(node) if getattr(it, amount) is not None]

@@ -13,7 +13,7 @@ from statistics import fmean
 from typing import NamedTuple
 
 from profile_codelet.profiler.analysis.work.ends import mean_length
-from profile_codelet.profiler.analysis.work.estimate import Estimate, ratio_of_sums
+from profile_codelet.profiler.analysis.work.estimate import Estimate, ratio_of_sums, summed
 from profile_codelet.profiler.analysis.work.position import Position
 
 _FEWEST_TO_SEE_THE_END = 10
@@ -79,9 +79,7 @@ def sampled_trips(positions: Sequence[Position], weights: Sequence[float]) -> Es
         if it.done is not None and it.left and weight > 0
     ]
     if not known or 10 * len(known) < len(positions):
-        lefts = [it.left for it in positions if it.left]
-        dones = [it.done + 1 for it in positions if it.done is not None]
-        return mean_length(max(lefts, dones, key=len))
+        return _from_one_end(positions)
     doubt = fmean(it.length_doubt for it in positions)
     if len({trips for _, _, trips in known}) == 1:
         return Estimate(known[0][2], 0.0, doubt)
@@ -94,6 +92,21 @@ def sampled_trips(positions: Sequence[Position], weights: Sequence[float]) -> Es
     if product_limit := _product_limit(known):
         found.append(product_limit._replace(bias=doubt + _UNEVEN_COST_AT_ONE_PLACE * spread))
     return min(found, key=lambda estimate: estimate.error)
+
+
+def _from_one_end(positions: Sequence[Position]) -> Estimate | None:
+    """Entries within outer entries of one length are often alike, and so easier to measure."""
+    has_left = any(it.left for it in positions)
+    groups: defaultdict[int | None, list[int]] = defaultdict(list)
+    for it in positions:
+        if distance := it.left if has_left else None if it.done is None else it.done + 1:
+            groups[it.outer.trips if it.outer else None].append(distance)
+    found = [mean_length([distance for group in groups.values() for distance in group])]
+    lengths = [(len(group), mean_length(group)) for group in groups.values()]
+    entries = [Estimate(samples).over(length) for samples, length in lengths if length]
+    if entries and len(entries) == len(lengths):
+        found.append(Estimate(sum(samples for samples, _ in lengths)).over(summed(entries)))
+    return min(filter(None, found), key=lambda estimate: estimate.error, default=None)
 
 
 def _product_limit(known: Sequence[tuple[float, int, int]]) -> Estimate | None:
