@@ -59,6 +59,11 @@ class HotLoop:
     def language(self) -> Language:
         return self.program.language(self.analysis.function)
 
+    @property
+    def measured(self) -> Evidence:
+        run_bytes = data_of_run(self.program.profile)
+        return Evidence(self.program.run, self.entry.figures, run_bytes, self.cost, self.body.heat)
+
     def in_its_language(self, advice: Advice) -> str:
         return advice.get(self.language, advice["c"])
 
@@ -97,11 +102,7 @@ class HotLoop:
         caveat: str | None = None,
     ) -> Finding | None:
         """For a gain made in the core, of which a loop that waits for something else gets less."""
-        figures, profile = self.entry.figures, self.program.profile
-        measured = Evidence(
-            self.program.run, figures, data_of_run(profile), self.cost, self.body.heat
-        )
-        allowed = allowed_speedup(measured, speedup, mends_branches=kind == "scalar")
+        allowed = allowed_speedup(self.measured, speedup, mends_branches=kind == "scalar")
         allowed = allowed or Allowance(speedup, caveat or self._memory_caveat(speedup))
         if allowed.speedup < min(speedup, _LEAST_ALLOWED_SPEEDUP):
             return None

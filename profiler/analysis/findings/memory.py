@@ -4,7 +4,7 @@ from profile_codelet.profiler.analysis.cost.prediction import traffic_cycles
 from profile_codelet.profiler.analysis.cost.streams import LINE_BYTES
 from profile_codelet.profiler.analysis.findings.hot_loops import Advice, HotLoop
 from profile_codelet.profiler.machine.ceilings import level_of
-from profile_codelet.profiler.model.cost import Stream, cycles_text
+from profile_codelet.profiler.model.cost import LoopCost, Stream, cycles_text
 from profile_codelet.profiler.model.diagnosis import Finding
 from profile_codelet.profiler.model.machine import Level
 
@@ -63,19 +63,29 @@ def stride(loop: HotLoop) -> Finding | None:
     streams = wasteful_streams(loop)
     if not streams or loop.cost.mix.calls:
         return None
-    cost, level = loop.cost, _last_cache(loop)
-    before = max(cost.cycles, traffic_cycles(cost.streams, level))
-    used_bytes = sum(stream.used_bytes for stream in cost.streams)
-    after = max(cost.throughput_cycles, used_bytes / level.read_bytes_per_cycle)
-    if cost.chain and cost.chain.kind in ("recurrence", "chase"):
-        after = max(after, cost.chain.cycles)
     worst = max(streams, key=lambda stream: (stream.pattern == "strided", stream.moved_bytes))
-    caveat = (
-        f"The estimate assumes data in {level.name}: the gain is larger from memory, and smaller "
-        f"from L1{' or with a short step' if worst.stride_bytes is None else ''}."
-    )
+    level, bound, caveat = _last_cache(loop), loop.entry.figures.bound, None
+    if bound in ("cache", "memory", "memory_latency") and (before := loop.measured.cycles):
+        # The probe's scattered loads overlap and have huge pages, so they miss most of this cost.
+        if bound != "cache" and loop.program.ceilings:
+            level = level_of(loop.program.ceilings, -1)
+    else:
+        before = max(loop.cost.cycles, traffic_cycles(loop.cost.streams, level))
+        caveat = (
+            f"The estimate assumes data in {level.name}: the gain is larger from memory, and "
+            f"smaller from L1{' or with a short step' if worst.stride_bytes is None else ''}."
+        )
     title, evidence = "Stride wastes cache lines", _evidence_of_waste(loop, worst)
-    return loop.finding("stride", title, evidence, _INTERCHANGE, before / after, caveat)
+    speedup = before / _cycles_in_order(loop.cost, level)
+    return loop.finding("stride", title, evidence, _INTERCHANGE, speedup, caveat)
+
+
+def _cycles_in_order(cost: LoopCost, level: Level) -> float:
+    used_bytes = sum(stream.used_bytes for stream in cost.streams)
+    cycles = max(cost.throughput_cycles, used_bytes / level.read_bytes_per_cycle)
+    if cost.chain and cost.chain.kind in ("recurrence", "chase"):
+        return max(cycles, cost.chain.cycles)
+    return cycles
 
 
 def _evidence_of_waste(loop: HotLoop, worst: Stream) -> str:

@@ -12,6 +12,7 @@ from profile_codelet.profiler.analysis.findings.diagnosis import diagnose
 from profile_codelet.profiler.model.diagnosis import Processor
 from profile_codelet.profiler.model.work import ArrayAccess, LoopBody, Work
 from profile_codelet.profiler.storage.profile_file import load_profile
+from tests.support import programs
 from tests.support.bounds import CEILINGS, KIB, MIB, for_threads, hottest_loop, kernels
 from tests.support.cli import run_cli
 
@@ -190,3 +191,21 @@ def test_a_gain_in_the_core_is_cut_to_what_the_measurement_allows(recorded):
     assert gain_of_vectorising(recorded, 12, 900 * MIB, ceilings=None) is None
     gain, caveat = gain_of_vectorising(recorded, 1.3, 200 * KIB)
     assert (gain, "bandwidth of L2" in caveat) == (pytest.approx(1 - 0.75 / 1.3), True)
+
+
+def test_the_gain_from_a_better_stride_follows_the_measured_wait(tmp_path):
+    program = programs.build("findings/stride.c", "-g", "-O2", "-fno-tree-vectorize")
+    run_cli("record", "--no-work", "-o", tmp_path / "run.profile", "--", program, 0.2)
+    columns = ArrayAccess("strided", 4000, 4, 64, True, True, 8 * MIB)
+
+    def cycles_left_and_caveat(cycles):
+        profile = load_profile(tmp_path / "run.profile")
+        profile, figures = judged(profile, "scale", work(cycles, columns))
+        (found,) = [it for it in diagnose(profile, None).findings if it.kind == "stride"]
+        left = 1 - found.estimated_gain_pct / figures.elapsed_pct
+        return cycles and cycles * left, found.caveat
+
+    left, caveat = cycles_left_and_caveat(20)
+    assert (1 < left < 3, caveat) == (True, None)
+    assert cycles_left_and_caveat(40) == (pytest.approx(left, rel=0.25), None)
+    assert "assumes data in L3" in cycles_left_and_caveat(None)[1]
