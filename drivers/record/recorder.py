@@ -6,7 +6,7 @@ import signal
 import sys
 import time
 from contextlib import closing, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 from profile_codelet.drivers.record.checkpoints import Checkpoints
@@ -27,6 +27,9 @@ _SIGNAL_CHECK_S = 0.1
 # A starved recorder saves early, since every sample makes saving take longer.
 _ENOUGH_SAMPLES_TO_SAVE, _URGENT_AFTER_S, _FEWEST_SAMPLES_TO_SAVE = 500, 3.0, 1
 _GRACE_S = 1.0  # For a program to end by itself after a signal, while it is still sampled.
+# Finding the work can take two seconds, which is too much of a shorter run.
+_WORK_IN_CHECKPOINTS_AFTER_S = 120.0
+_NO_WORK_YET = "Loops' work is missing: a checkpoint has it only after two minutes."
 
 
 @dataclass(frozen=True)
@@ -137,7 +140,13 @@ class _Recorder:
             self._request.destination.save_partial(profiles.profile_of(trace, diagnose=False))
 
     def _save_partial(self, session: Session, known: KnownCodeFile) -> None:
-        trace = self._trace(session.capture(), known, None, complete=False)
+        capture = session.capture()
+        if capture.states and capture.recording.wall_s < _WORK_IN_CHECKPOINTS_AFTER_S:
+            warnings = (*capture.recording.warnings, _NO_WORK_YET)
+            capture = replace(
+                capture, recording=replace(capture.recording, warnings=warnings), states=None
+            )
+        trace = self._trace(capture, known, None, complete=False)
         self._request.destination.save_partial(self._profile([*self._traces, trace], session))
 
     def _trace(
