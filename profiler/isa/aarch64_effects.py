@@ -11,6 +11,7 @@ from profile_codelet.profiler.isa.aarch64_operations import (
     DISASSEMBLER,
     LEAST_SVE_BYTES,
     REGISTERS,
+    counts_in_vectors,
     operation_of,
     register_of,
 )
@@ -26,6 +27,7 @@ from profile_codelet.profiler.isa.effects import (
     MemoryUse,
     Store,
     Write,
+    flags_of_sum,
 )
 from profile_codelet.profiler.isa.operation import FLAGS, FRAME_POINTER, STACK_POINTER, Operation
 
@@ -51,12 +53,12 @@ _EXTENSIONS = {
     for sign in "SU"
     for size, bits in (("B", 8), ("H", 16), ("W", 32))
 }
+_SCALAR_BANKS = frozenset({"x", "w", "d", "s", ""})
 _ELEMENT_BYTES = {"b": 1, "h": 2, "w": 4, "d": 8}
 _WHOLE_VECTOR = re.compile(r"\w+(, all(, mul #(\w+))?)?")
 _OPERATORS = {
     "add": "add", "adds": "add", "sub": "sub", "subs": "sub", "and": "and", "ands": "and",
     "orr": "or", "eor": "xor", "lsl": "shl", "lsr": "shr", "asr": "sar", "mul": "mul",
-    "umull": "mul",
 }  # fmt: skip
 _Operands = Sequence[Expression]
 
@@ -65,33 +67,50 @@ def _signed_product(left: Expression, right: Expression) -> Expression:
     return ("mul", ("signed", left, 32), ("signed", right, 32))
 
 
+def _unsigned_product(left: Expression, right: Expression) -> Expression:
+    return ("mul", ("low", left, 32), ("low", right, 32))
+
+
+def _inverted(value: Expression) -> Expression:
+    return ("sub", -1, value)
+
+
 _RESULTS: dict[str, Callable[[_Operands], Expression]] = {
-    **dict.fromkeys(("mov", "movz", "fmov", "uxtw"), lambda it: it[1]),
-    **dict.fromkeys(("mvn", "movn"), lambda it: ("sub", -1, it[1])),
+    **dict.fromkeys(("mov", "movz", "fmov"), lambda it: it[1]),
+    **dict.fromkeys(("mvn", "movn"), lambda it: _inverted(it[1])),
     **dict.fromkeys(("neg", "negs"), lambda it: ("sub", 0, it[1])),
     **dict.fromkeys(("adr", "adrp"), lambda it: ("add", LOAD_BIAS, it[1])),
-    **dict.fromkeys(("madd", "umaddl"), lambda it: ("add", it[3], ("mul", it[1], it[2]))),
-    **dict.fromkeys(("msub", "umsubl"), lambda it: ("sub", it[3], ("mul", it[1], it[2]))),
+    "madd": lambda it: ("add", it[3], ("mul", it[1], it[2])),
+    "msub": lambda it: ("sub", it[3], ("mul", it[1], it[2])),
+    "mneg": lambda it: ("sub", 0, ("mul", it[1], it[2])),
+    "umull": lambda it: _unsigned_product(it[1], it[2]),
+    "umaddl": lambda it: ("add", it[3], _unsigned_product(it[1], it[2])),
+    "umsubl": lambda it: ("sub", it[3], _unsigned_product(it[1], it[2])),
     "smull": lambda it: _signed_product(it[1], it[2]),
     "smaddl": lambda it: ("add", it[3], _signed_product(it[1], it[2])),
-    "bic": lambda it: ("and", it[1], ("sub", -1, it[2])),
+    "smsubl": lambda it: ("sub", it[3], _signed_product(it[1], it[2])),
+    **dict.fromkeys(("bic", "bics"), lambda it: ("and", it[1], _inverted(it[2]))),
     "sxtw": lambda it: ("signed", it[1], 32),
     "sbfiz": lambda it: ("shl", ("signed", it[1], it[3]), it[2]),
     "ubfiz": lambda it: ("shl", ("low", it[1], it[3]), it[2]),
-    "ubfx": lambda it: ("low", ("shr", it[1], it[2]), it[3]),
+    "ubfx": lambda it: ("and", ("shr", it[1], it[2]), ("sub", ("shl", 1, it[3]), 1)),
 }
 _SELECTIONS: dict[str, Callable[[_Operands], tuple[Expression, Expression]]] = {
     "csel": lambda it: (it[1], it[2]),
     "csinc": lambda it: (it[1], ("add", it[2], 1)),
     "csneg": lambda it: (it[1], ("sub", 0, it[2])),
     "cinc": lambda it: (("add", it[1], 1), it[1]),
+    "csinv": lambda it: (it[1], _inverted(it[2])),
+    "cneg": lambda it: (("sub", 0, it[1]), it[1]),
     "cset": lambda it: (1, 0),
+    "csetm": lambda it: (-1, 0),
 }
 _COMPARISONS: dict[str, Callable[[Expression, Expression], Expression]] = {
     **dict.fromkeys(("cmp", "subs"), lambda a, b: ("compare", a, b)),
-    **dict.fromkeys(("cmn", "adds"), lambda a, b: ("compare", a, ("sub", 0, b))),
-    **dict.fromkeys(("tst", "ands"), lambda a, b: ("compare", ("and", a, b), 0)),
-    **dict.fromkeys(("whilelo", "whilelt"), lambda a, b: ("while_below", a, b)),
+    **dict.fromkeys(("cmn", "adds"), lambda a, b: flags_of_sum(a, b, "compare")),
+    **dict.fromkeys(("tst", "ands"), lambda a, b: ("compare_signed", ("and", a, b), 0)),
+    "whilelo": lambda a, b: ("while_below", a, b),
+    "whilelt": lambda a, b: ("while_less", a, b),
 }
 
 
@@ -99,9 +118,16 @@ def effects(code: Code, sve_bytes: int) -> Iterator[Effect]:
     for address in range(code.address, code.end - 3, 4):
         raw = next(DISASSEMBLER.disasm(code.cut(address, address + 4).data, address), None)
         if raw is None:
-            yield Effect(address)
+            yield _unknown(code.cut(address, address + 4))
         else:
             yield _branch(raw) or _plain(raw, operation_of(raw), sve_bytes)
+
+
+def _unknown(instruction: Code) -> Effect:
+    """One that is newer than capstone. Nearly all have their target in the lowest five bits."""
+    number = instruction.data[0] % 32
+    writes = (Write(CONVENTION.registers[number], None),) if number < 31 else ()
+    return Effect(instruction.address, writes, clobbers=(FLAGS, f"v{number}"))
 
 
 def _branch(raw: CsInsn) -> Effect | None:
@@ -125,23 +151,26 @@ def _branch(raw: CsInsn) -> Effect | None:
 
 
 def _plain(raw: CsInsn, model: Operation, sve_bytes: int) -> Effect:
-    is_scalable = bool(raw.operands) and register_of(raw.operands[0])[0] in ("z", "p")
-    scale = sve_bytes // LEAST_SVE_BYTES if is_scalable else 1
+    scale = sve_bytes // LEAST_SVE_BYTES
     if model.access:
-        return _transfer(raw, model, scale)
+        return _transfer(raw, model, scale if counts_in_vectors(raw) else 1)
+    banks = [register_of(operand)[0] for operand in raw.operands]
     known: dict[str, Write] = {}
     values = [_value(operand) for operand in raw.operands]
-    if values and None not in values and not (model.vector_bits and not is_scalable):
+    if values and None not in values:
         operands = [value for value in values if value is not None]
         name, bits = register_of(raw.operands[0])[1], _bits(raw.operands[0])
-        result = None if is_scalable else _result(raw, operands, sve_bytes)
+        result = _result(raw, operands, sve_bytes) if _SCALAR_BANKS.issuperset(banks) else None
         if name in model.writes and result is not None:
             known[name] = Write(name, result, bits)
-        if raw.mnemonic in _COMPARISONS:
+        if raw.mnemonic in _COMPARISONS and _SCALAR_BANKS.issuperset(banks[-2:]):
             bits = _bits(raw.operands[-2])
             known[FLAGS] = Write(FLAGS, _COMPARISONS[raw.mnemonic](*operands[-2:]), bits)
     writes, clobbers = _completed(known, model)
-    return Effect(raw.address, writes, (), clobbers, None, Arithmetic.of(model, scale))
+    arithmetic = Arithmetic.of(model, scale if "z" in banks else 1)
+    if arithmetic and raw.mnemonic == "faddv":
+        arithmetic = arithmetic._replace(flops=arithmetic.flops - 1)
+    return Effect(raw.address, writes, (), clobbers, None, arithmetic)
 
 
 def _completed(
@@ -163,8 +192,9 @@ def _result(raw: CsInsn, operands: _Operands, sve_bytes: int) -> Expression | No
     if mnemonic == "movk":
         kept = ("and", operands[0], ~(0xFFFF << raw.operands[1].shift.value))
         return ("or", kept, operands[1])
-    if mnemonic in ("addvl", "rdvl"):
-        return ("add", operands[1] if mnemonic == "addvl" else 0, ("mul", operands[-1], sve_bytes))
+    if mnemonic in ("addvl", "addpl", "rdvl"):
+        offset = ("mul", operands[-1], sve_bytes // 8 if mnemonic == "addpl" else sve_bytes)
+        return offset if mnemonic == "rdvl" else ("add", operands[1], offset)
     counted = re.fullmatch(r"(inc|dec|cnt)([bhwd])", mnemonic)
     # capstone 5 gives the pattern and its multiplier only in the text.
     if counted and (pattern := _WHOLE_VECTOR.fullmatch(raw.op_str)):
@@ -193,17 +223,17 @@ def _adjusted(value: Expression, operand: Arm64Op) -> Expression | None:
     if not operand.shift.type:
         return value
     shift = _SHIFTS.get(operand.shift.type)
+    if shift == "shl" and isinstance(value, int):
+        return value << int(operand.shift.value)
     return (shift, value, operand.shift.value) if shift else None
 
 
 def _transfer(raw: CsInsn, model: Operation, scale: int) -> Effect:
     access = model.access
     assert access
-    at = next((n for n, it in enumerate(raw.operands) if it.type == ARM64_OP_MEM), None)
-    address = None if at is None or model.kind == "gather" else _address(raw.operands[at], model)
-    if scale > 1 and isinstance(address, tuple) and isinstance(address[2], int):
-        address = ("add", address[1], address[2] * scale)
-    scale = 1 if raw.mnemonic.startswith("ld1r") else scale
+    last = len(raw.operands) - 1
+    at = next((n for n, it in enumerate(raw.operands) if it.type == ARM64_OP_MEM), last)
+    address = None if model.kind == "gather" else _address(raw.operands[at], model, scale)
     lanes = model.lanes * scale if model.kind == "gather" else 1
     memory = MemoryUse(address, access.size_bytes * scale, access.loads, access.stores, lanes)
     known: dict[str, Write] = {}
@@ -224,17 +254,19 @@ def _transfer(raw: CsInsn, model: Operation, scale: int) -> Effect:
     elif access.stores and address is not None:
         stores.append(Store(address, memory.size_bytes, None))
     for base in model.updates:
-        step = next(map(_value, raw.operands[(at or 0) + 1 :]), access.size_bytes)
+        step = next(map(_value, raw.operands[at + 1 :]), access.size_bytes)
         stepped = ("add", base, step) if raw.post_index else address
         known[base] = Write(base, stepped if step is not None else None)
     writes, clobbers = _completed(known, model)
     return Effect(raw.address, writes, tuple(stores), clobbers, memory)
 
 
-def _address(operand: Arm64Op, model: Operation) -> Expression | None:
+def _address(operand: Arm64Op, model: Operation, scale: int) -> Expression | None:
     assert model.access
+    if operand.type != ARM64_OP_MEM:
+        return ("add", LOAD_BIAS, operand.imm) if operand.type == ARM64_OP_IMM else None
     base = register_of(operand)[1]
     if index := REGISTERS.get(operand.mem.index, ("", ""))[1]:
         offset = _adjusted(index, operand)
-        return None if offset is None else ("add", base, ("add", offset, 0))
-    return ("add", base, sum(term for term, names in model.access.address if not names))
+        return None if offset is None else ("add", base, offset)
+    return ("add", base, scale * sum(term for term, names in model.access.address if not names))

@@ -37,28 +37,37 @@ from profile_codelet.profiler.isa.operation import (
 )
 
 _KINDS: tuple[tuple[str, Kind], ...] = (
-    (r"fadd[pav]?|fsubr?|fabd", "add"),
+    (r"fadd[pav]?|fsubr?|fabd|fcadd", "add"),
     (r"fn?mulx?|frecpe|frsqrte", "multiply"),
-    (r"fn?m(la|ls|add|sub|ad|sb)", "fma"),
+    (r"fn?m(la|ls|add|sub|ad|sb)|fml[as]l[2bt]?|fcmla|frecps|frsqrts", "fma"),
     (r"fdivr?", "divide"),
     (r"fsqrt", "sqrt"),
     (r"f(max|min).*", "min_max"),
     (r"fcvt.*|[su]cvtf|frint.*|fc?cmpe?", "convert"),
-    (r"(ld|st).*|f?mov[iknz]?|movprfx|[su]xt[bhw]", "move"),
+    (r"(ld|st|swp|cas).*|f?mov[iknz]?|movprfx|[su]xt[bhw]", "move"),
     (r"dup|ins|ext|zip.|uzp.|trn.|tb[lx]|[su]mov", "shuffle"),
     (r"[su]?(mul[lh]?|maddl?|msubl?)", "integer_multiply"),
     (r"[su]divr?", "integer_divide"),
     (r"nop|udf|hint|bti|prfu?m|prf[bhwd]", "nop"),
 )
 # capstone 5 has wrong access flags for these, and none for SVE.
-_COMPARES = re.compile(r"f?c?cm[pn]e?|tst|ptest")
-_ACCUMULATES = re.compile(
-    r"fn?m(la|ls|ad|sb)|ml[as]|[su]ml[as]l2?|[su]dot|movk|ins|bf.*|b(sl|i[ft])|inc.*"
+_COMPARES = re.compile(r"f?c?cm[pn]e?|tst|ptest|cterm..|setf\d+|rmif|msr")
+_SETS_FLAGS = re.compile(
+    r"while..|cmp..|n?match|p(first|next)|fjcvtzs"
+    r"|(ptrue|brk.*|rdffr|n?and|bic|eor|no[rt]|or[nr]|mov|adc|sbc|n[eg][gc])s"
 )
+_ACCUMULATES = re.compile(
+    r"f[nc]?m(la|ls|ad|sb)|ml[as]|[fsu]ml[as]l2?|[su]dot|movk|ins|bf.*|b(sl|i[ft])|(inc|dec).*"
+)
+_ATOMIC = re.compile(r"(ld|st)(add|clr|eor|set|[su]m(ax|in))\w*|swp\w*|cas\w*")
+_EXCLUSIVE_STORE = re.compile(r"stl?x[rp][bh]?")
+_TRANSFERS = ("ld", "st", "swp", "cas")
+_VECTOR_SUMS = ("fadda", "faddv")
 _BITS = {"b": 8, "h": 16, "s": 32, "w": 32, "d": 64, "x": 64, "q": 128, "v": 128, "z": 128, "p": 16}
 LEAST_SVE_BYTES = 16
 _NO_LANE = -1
 _NO_REGISTER = ("", "")
+_Operands = Sequence[Arm64Op]
 _CALL_CLOBBERS = frozenset(
     {*(f"x{n}" for n in range(19)), *(f"v{n}" for n in range(32) if not 8 <= n < 16)}
 )
@@ -100,7 +109,7 @@ def operation_of(raw: CsInsn) -> Operation:
     if not raw.operands or _kind(raw.mnemonic) == "nop":
         return Operation(raw.address, 4, "nop", "nop")
     mnemonic, operands, kind = raw.mnemonic, raw.operands, _kind(raw.mnemonic)
-    if mnemonic.startswith(("ld", "st")):
+    if mnemonic.startswith(_TRANSFERS):
         return _memory_operation(raw)
     reads, writes = _registers(raw)
     vector_bits, element_bits = _widths(raw)
@@ -146,6 +155,8 @@ def _names(operands: Sequence[Arm64Op]) -> list[str]:
 
 def _widths(raw: CsInsn) -> tuple[int, int]:
     """The bits of the first operand's vector, 0 for a scalar, and of its elements."""
+    if raw.mnemonic in _VECTOR_SUMS:
+        return 128, _BITS[raw.op_str[0]]
     first = raw.operands[0]
     bank, _ = register_of(first)
     if bank not in ("v", "z"):
@@ -172,7 +183,7 @@ def _registers(raw: CsInsn) -> tuple[frozenset[str], frozenset[str]]:
         return reads | first, frozenset({FLAGS})
     if _ACCUMULATES.fullmatch(raw.mnemonic) or _moves_one_lane(raw):
         reads |= first
-    sets_flags = raw.update_flags or raw.mnemonic.startswith("while")
+    sets_flags = raw.update_flags or _SETS_FLAGS.fullmatch(raw.mnemonic)
     return reads, first | {FLAGS} if sets_flags else first
 
 
@@ -221,12 +232,14 @@ def _memory_operation(raw: CsInsn) -> Operation:
     if operands[at].type == ARM64_OP_IMM:
         text = f"{mnemonic} {raw.reg_name(operands[0].reg)}, [sp]"
     data = [one for one in operands[:at] if register_of(one)[0] != "p"] or operands[:1]
-    names, loads = _names(data), mnemonic.startswith("ld")
-    vector_bits, element_bits = _widths(raw)
-    size_bytes = _size_bytes(mnemonic, vector_bits, element_bits) * len(data)
-    access = Access(_address(raw, operands[at]), size_bytes, loads, not loads)
+    loads, is_atomic = mnemonic.startswith("ld"), bool(_ATOMIC.fullmatch(mnemonic))
+    moved, sources, targets = _roles(mnemonic, data)
+    names, (vector_bits, element_bits) = _names(data), _widths(raw)
+    each_bytes = _size_bytes(mnemonic, register_of(moved[0])[0], vector_bits, element_bits)
+    size_bytes, address = each_bytes * len(moved), _address(raw, operands[at], each_bytes)
+    access = Access(address, size_bytes, loads or is_atomic, is_atomic or not loads)
     assigns: list[tuple[str, Formula]] = []
-    if len(names) == 1:
+    if len(names) == 1 and not is_atomic:
         assigns.append((names[0], variable(MEMORY)) if loads else (MEMORY, variable(names[0])))
     stepped = _names([operands[at]]) if raw.writeback else []
     # A list of lanes steps by its own size, which capstone leaves out.
@@ -237,8 +250,8 @@ def _memory_operation(raw: CsInsn) -> Operation:
         4,
         text,
         "gather" if any(name.startswith("v") for name in access.registers) else "move",
-        reads=frozenset(names if _moves_one_lane(raw) or not loads else ()),
-        writes=frozenset(names if loads else ()),
+        reads=frozenset(names if _moves_one_lane(raw) else _names(sources)),
+        writes=frozenset(_names(targets)),
         access=access,
         assigns=tuple(assigns),
         updates=frozenset(stepped),
@@ -247,23 +260,43 @@ def _memory_operation(raw: CsInsn) -> Operation:
     )
 
 
-def _address(raw: CsInsn, operand: Arm64Op) -> Formula:
+def _roles(mnemonic: str, data: _Operands) -> tuple[_Operands, _Operands, _Operands]:
+    """Of the registers before an address: those as wide as the access, read, and written."""
+    if mnemonic.startswith("cas"):
+        expected = data[: len(data) // 2]
+        return expected, data, expected
+    if _ATOMIC.fullmatch(mnemonic):
+        return data[:1], data[:1], data[1:]
+    if _EXCLUSIVE_STORE.fullmatch(mnemonic):
+        return data[1:], data[1:], data[:1]
+    return (data, (), data) if mnemonic.startswith("ld") else (data, data, ())
+
+
+def counts_in_vectors(raw: CsInsn) -> bool:
+    """Whether an access's size and offset grow with SVE's vectors. Not so where lanes repeat."""
+    return register_of(raw.operands[0])[0] in ("z", "p") and not raw.mnemonic.startswith("ld1r")
+
+
+def _address(raw: CsInsn, operand: Arm64Op, each_bytes: int) -> Formula:
     if operand.type != ARM64_OP_MEM:
         return _value(operand) or ()
     (_, base), (_, index) = register_of(operand), REGISTERS.get(operand.mem.index, _NO_REGISTER)
     if index:
         return _contents(base) + scaled(variable(index), 1 << operand.shift.value)
-    # SVE counts an offset in vectors, except where it loads one element for all lanes.
-    in_vectors = register_of(raw.operands[0])[0] in ("z", "p") and not raw.mnemonic.startswith(
-        "ld1r"
-    )
-    return _contents(base) + constant(operand.mem.disp * (LEAST_SVE_BYTES if in_vectors else 1))
+    unit_bytes = each_bytes if "mul vl" in raw.op_str else 1
+    return _contents(base) + constant(operand.mem.disp * unit_bytes)
 
 
-def _size_bytes(mnemonic: str, vector_bits: int, element_bits: int) -> int:
+def _size_bytes(mnemonic: str, bank: str, vector_bits: int, element_bits: int) -> int:
     """Of the memory behind one register."""
-    if re.fullmatch(r"ld\dr[bhwd]?", mnemonic):
+    if bank in ("x", "w"):
+        is_narrow = mnemonic[-1] in "bhw" and mnemonic != "ldrab"
+        return _BITS[mnemonic[-1] if is_narrow else bank] // 8
+    if bank == "z" and mnemonic[-1] in "bhwd":
+        # An element may be narrower in memory than in its lane.
+        in_memory_bytes = _BITS[mnemonic[-1]] // 8
+        is_one = re.fullmatch(r"ld1rs?.", mnemonic)
+        return in_memory_bytes * (1 if is_one else vector_bits // element_bits)
+    if re.fullmatch(r"ld\dr", mnemonic):
         return element_bits // 8
-    if narrow := re.fullmatch(r"(?:ld|st)u?[rp]s?([bhw])", mnemonic):
-        return _BITS[narrow[1]] // 8
     return (vector_bits or element_bits) // 8

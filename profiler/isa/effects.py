@@ -21,8 +21,9 @@ Expression = int | str | tuple[Any, ...]
 - only for the flags, one of `Comparing` and the two expressions compared.
 """
 
-Comparing = Literal["compare", "compare_carrying", "while_below"]
-"""As a subtraction sets the flags; with the carry of x86's addition; as SVE's `whilelo` does."""
+Comparing = Literal["compare", "compare_carrying", "compare_signed", "while_below", "while_less"]
+"""As a subtraction sets the flags; with the carry of x86's addition; with a carry that tells
+nothing; and as SVE's `whilelo` and `whilelt` do."""
 
 Condition = Literal["eq", "ne", "lt", "ge", "le", "gt", "b", "ae", "be", "a", "s", "ns"]
 """`b` and `a` are below and above, without a sign. `s`: the difference is negative."""
@@ -98,6 +99,15 @@ class Convention(NamedTuple):
     registers: tuple[str, ...]
     preserved: frozenset[str]  # Across a call.
     results: frozenset[str]
+
+
+def flags_of_sum(left: Expression, right: Expression, with_carry: Comparing) -> Expression:
+    """A sum carries where the difference from the negative does not borrow, unless that is zero.
+
+    The overflow is wrong only if `right` is the lowest number, which has no negative.
+    """
+    is_never_zero = isinstance(right, int) and right != 0
+    return (with_carry if is_never_zero else "compare_signed", left, ("sub", 0, right))
 
 
 def registers_in(expression: Expression | None) -> set[str]:

@@ -17,6 +17,7 @@ from profile_codelet.profiler.isa.effects import (
     MemoryUse,
     Store,
     Write,
+    flags_of_sum,
 )
 from profile_codelet.profiler.isa.operation import FLAGS, FRAME_POINTER, STACK_POINTER, Operation
 from profile_codelet.profiler.isa.x86_operations import IMMEDIATES, MNEMONICS, REGISTERS, decode
@@ -54,7 +55,7 @@ def _binary(operator: str) -> _Rule:
         if operator == "sub":
             return result, ("compare", left, right)
         if operator == "add":
-            return result, ("compare_carrying", left, ("sub", 0, right))
+            return result, flags_of_sum(left, right, "compare_carrying")
         return result, ("compare", result, 0) if operator in ("and", "or", "xor") else None
 
     return rule
@@ -76,8 +77,8 @@ _RULES: dict[str, _Rule] = {
     **dict.fromkeys(("mov", "lea", "movd", "movq", "vmovd", "vmovq"), lambda it, _: (it[1], None)),
     **dict.fromkeys(("movsx", "movsxd"), lambda it, bits: (("signed", it[1], bits), None)),
     "movzx": lambda it, bits: (("low", it[1], bits), None),
-    "inc": lambda it, _: (("add", it[0], 1), ("compare", it[0], -1)),
-    "dec": lambda it, _: (("sub", it[0], 1), ("compare", it[0], 1)),
+    "inc": lambda it, _: (("add", it[0], 1), ("compare_signed", it[0], -1)),
+    "dec": lambda it, _: (("sub", it[0], 1), ("compare_signed", it[0], 1)),
     "neg": lambda it, _: (("sub", 0, it[0]), ("compare", 0, it[0])),
     "not": lambda it, _: (("sub", -1, it[0]), None),
     "andn": lambda it, _: (("and", ("sub", -1, it[1]), it[2]), None),
@@ -159,11 +160,20 @@ def _with_stack(raw: Instruction, form: _Form) -> Effect | None:
     if not raw.is_stack_instruction:
         return None
     top: Expression = ("add", STACK_POINTER, raw.stack_pointer_increment)
+    moved, size_bytes = Write(STACK_POINTER, top), abs(raw.stack_pointer_increment)
     name = _NAMES[raw.op0_register] if form.kinds == (OpKind.REGISTER,) else None
+    if form.mnemonic == "enter":
+        return Effect(raw.ip, (Write(STACK_POINTER, None), Write(FRAME_POINTER, None)))
     if raw.stack_pointer_increment < 0:
-        return Effect(raw.ip, (Write(STACK_POINTER, top),), (Store(top, 8, name),))
-    popped = (Write(name, ("load", STACK_POINTER, 8)),) if name else ()
-    return Effect(raw.ip, (Write(STACK_POINTER, top), *popped), clobbers=(FLAGS,) * (not name))
+        return Effect(raw.ip, (moved,), (Store(top, size_bytes, name),))
+    if name in _GENERAL:
+        popped = Write(name, ("load", STACK_POINTER, size_bytes), 8 * size_bytes)
+        return Effect(raw.ip, (popped,) if name == STACK_POINTER else (moved, popped))
+    address = _address(raw) if form.kinds == (OpKind.MEMORY,) else None
+    if address is not None and raw.memory_base == Register.RSP:
+        address = ("add", address, size_bytes)
+    stores = () if address is None else (Store(address, size_bytes, None),)
+    return Effect(raw.ip, (moved,), stores, (FLAGS,) * form.sets_flags)
 
 
 def _plain(raw: Instruction, form: _Form, code: Code) -> Effect:
@@ -195,6 +205,8 @@ def _plain(raw: Instruction, form: _Form, code: Code) -> Effect:
     stores: tuple[Store, ...] = ()
     if memory and memory.stores and address is not None:
         stores = (Store(address, memory.size_bytes, result),)
+    elif form.kinds[:1] == (OpKind.MEMORY_ESRDI,):
+        stores = (Store("rdi", iced.MemorySizeExt.size(raw.memory_size), None),)
     return Effect(raw.ip, tuple(writes), stores, tuple(clobbers), memory, form.arithmetic)
 
 
@@ -234,4 +246,4 @@ def _address(raw: Instruction) -> Expression | None:
         address = ("add", _NAMES[base], address) if address else _NAMES[base]
     if (index := raw.memory_index) != Register.NONE:
         address = ("add", address, ("mul", _NAMES[index], raw.memory_index_scale))
-    return address
+    return ("low", address, 32) if 32 in (_BITS[base], _BITS[index]) else address

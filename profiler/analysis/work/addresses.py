@@ -20,6 +20,7 @@ class Access:
     address: Form | None
     use: MemoryUse
     frequency: float
+    next_address: Form | None = None  # In a chase, where a load overwrites its own address.
 
 
 @dataclass
@@ -47,7 +48,9 @@ def access_groups(
             continue
         terms = address.terms if address else ()
         base = tuple(it for it in terms if not symbols.scopes[it[0]] & loop.bit)
-        is_chase = not induction.exits and _is_carried(address or ZERO, loop, values)
+        is_chase = bool(address and _is_chase(address, loop, values))
+        if address and is_chase:
+            access.next_address = symbols.substituted(address, induction.next_values, loop.bit)
         group = irregular.setdefault(
             base or terms or access.instruction, AccessGroup(None, is_chase)
         )
@@ -108,6 +111,25 @@ def _without_wrapping(form: Form, symbols: Symbols) -> Form:
         if plain is not None:
             form = form.plus(plain - Form(0, ((symbol, 1),)), coefficient)
     return form
+
+
+def _is_chase(address: Form, loop: Region, values: FunctionValues) -> bool:
+    """A counted loop may carry a random number, so there a load must be seen to lead on."""
+    induction, symbols = values.inductions[loop], values.symbols
+    if not _is_carried(address, loop, values):
+        return False
+    following = symbols.substituted(address, induction.next_values, loop.bit)
+    return not induction.exits or any(
+        _is_carried(it, loop, values) for it in _loaded_from(following, symbols)
+    )
+
+
+def _loaded_from(form: Form, symbols: Symbols) -> Iterator[Form]:
+    for definition in (symbols.definitions[symbol] for symbol in form.symbols):
+        if definition[0] == "load":
+            yield definition[2]
+        for operand in operands_of(definition):
+            yield from _loaded_from(operand, symbols)
 
 
 def _is_carried(form: Form, loop: Region, values: FunctionValues) -> bool:

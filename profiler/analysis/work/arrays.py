@@ -103,8 +103,10 @@ class LoopArrays:
             for position in _spread(
                 self._by_address[start:end], _MOST_POSITIONS // len(group.accesses) + 2
             ):
-                address = position.sighting.read(access.address) if access.address else None
-                if address is not None and _is_address(address):
+                read = map(
+                    position.sighting.read, filter(None, [access.address, access.next_address])
+                )
+                if address := next(filter(_is_address, filter(None, read)), None):
                     array.spans[_pid(position)].append((address, address + access.use.size_bytes))
         array.spans = _closed(array.spans, _FEWEST_SCATTERED)
         return array

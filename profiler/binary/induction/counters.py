@@ -4,7 +4,13 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from profile_codelet.profiler.binary.induction.forms import ZERO, Form, Symbols, signed
+from profile_codelet.profiler.binary.induction.forms import (
+    ZERO,
+    Form,
+    Symbols,
+    mostly_positive,
+    signed,
+)
 from profile_codelet.profiler.binary.induction.regions import AGAIN, Region, Regions
 from profile_codelet.profiler.isa.effects import OPPOSITE, Condition
 
@@ -41,7 +47,13 @@ class CountedExit(NamedTuple):
 
     def iterations_left(self, distance: int, step: int) -> int | None:
         """The present one included. None if the test would never fail."""
-        distance, step = signed(distance, self.bits), signed(step, self.bits)
+        step = signed(step, self.bits)
+        if self.bits == 64:
+            distance = signed(distance)
+        else:
+            # A narrow counter may have more than half of its range before it.
+            ahead = 1 if step < 0 else -1
+            distance = ahead * mostly_positive(ahead * distance, 1 << self.bits)
         if self.stays == "ne":
             return (
                 1 - distance // step if step and distance % step == 0 >= distance * step else None
@@ -57,6 +69,9 @@ class Induction:
 
     iteration: Form
     starts: dict[int, Form] = field(default_factory=dict)  # Of all the header's symbols.
+    wrapping: set[int] = field(default_factory=set)  # Those of them that have 32 bits.
+    # Those that get one form on every way round the loop, with that form.
+    next_values: dict[int, Form] = field(default_factory=dict)
     counters: dict[int, Counter] = field(default_factory=dict)
     exits: list[CountedExit] = field(default_factory=list)
     exit_blocks: list[int] = field(default_factory=list)
@@ -96,10 +111,8 @@ def _symbol_advance(
     return step if spares_bits and not (right.terms or step.terms) else None
 
 
-def find_counters(
-    loop: Region, induction: Induction, next_values: Mapping[int, Form], symbols: Symbols
-) -> None:
-    """`next_values` has the header's symbols that get one form on every way round the loop."""
+def find_counters(loop: Region, induction: Induction, symbols: Symbols) -> None:
+    next_values = induction.next_values
     fixed = {
         symbol: induction.starts[symbol]
         for symbol, following in next_values.items()
@@ -143,6 +156,7 @@ def find_exits(
 def _counted(
     test: Test, outside: int, loop: Region, induction: Induction, symbols: Symbols
 ) -> CountedExit | None:
+    test = _as_test_of_sign(test, symbols)
     stays = OPPOSITE[test.condition] if test.target == outside else test.condition
     distance = test.left - test.right
     if test.bits < 64:
@@ -158,6 +172,20 @@ def _counted(
         stays = "le" if stays in _INCLUSIVE else "lt"
     first = symbols.substituted(distance, induction.starts, loop.bit)
     return CountedExit(distance, first, step, stays, test.bits)
+
+
+def _as_test_of_sign(test: Test, symbols: Symbols) -> Test:
+    """clang tests the sign of the low half of a wider counter with a mask."""
+    if test.condition not in ("eq", "ne") or test.right != ZERO or not test.left.terms:
+        return test
+    symbol = test.left.symbols[0]
+    kind, *details = symbols.definitions[symbol]
+    if kind != "and" or test.left != Form(0, ((symbol, 1),)):
+        return test
+    bits, masked, mask = details
+    if mask.terms or mask.constant % (1 << bits) != 1 << 31:
+        return test
+    return test._replace(condition="ns" if test.condition == "eq" else "s", bits=32, left=masked)
 
 
 def _can_avoid(loop: Region, blocks: Sequence[int]) -> bool:

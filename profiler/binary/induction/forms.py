@@ -63,14 +63,18 @@ class Comparison(Struct, frozen=True, gc=False):
 
     def meaning(self, condition: Condition) -> Condition | None:
         """A condition on these flags, as one on a plain comparison."""
-        if self.kind == "while_below":
-            return _WHILE_BELOW.get(condition)
-        if self.kind == "compare_carrying" and condition in ("b", "ae", "be", "a"):
-            return OPPOSITE[condition] if condition in ("b", "ae") else None
-        return condition
+        if self.kind in _WHILE:
+            return _WHILE[self.kind].get(condition)
+        if self.kind == "compare" or condition not in UNSIGNED:
+            return condition
+        is_carry = self.kind == "compare_carrying" and condition in ("b", "ae")
+        return OPPOSITE[condition] if is_carry else None
 
 
-_WHILE_BELOW: dict[Condition, Condition] = {"ne": "lt", "s": "lt", "eq": "ge", "ns": "ge"}
+_WHILE: dict[str, dict[Condition, Condition]] = {
+    "while_below": {"ne": "b", "s": "b", "eq": "ae", "ns": "ae"},
+    "while_less": {"ne": "lt", "s": "lt", "eq": "ge", "ns": "ge"},
+}
 _RELATIONS: dict[Condition, Callable[[int, int], bool]] = {
     "eq": operator.eq, "ne": operator.ne,
     "lt": operator.lt, "ge": operator.ge, "le": operator.le, "gt": operator.gt,
@@ -94,10 +98,18 @@ def signed(number: int, bits: int = 64) -> int:
     return number if -half <= number < half else (number + half) % (2 * half) - half
 
 
+def mostly_positive(number: int, modulus: int) -> int:
+    """Of a number that is known but for a modulus, and that can't lie far below zero."""
+    margin = modulus >> 8
+    return (number + margin) % modulus - margin
+
+
 def holds(condition: Condition, bits: int, left: int, right: int) -> bool:
     if condition in UNSIGNED:
         return _RELATIONS[condition](left % (1 << bits), right % (1 << bits))
-    return _RELATIONS[condition](signed(left - right, bits), 0)
+    if condition in ("s", "ns"):
+        left, right = left - right, 0
+    return _RELATIONS[condition](signed(left, bits), signed(right, bits))
 
 
 def compute(definition: Definition, operands: list[int]) -> int:

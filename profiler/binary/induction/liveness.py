@@ -1,10 +1,11 @@
-"""Which registers a call destroys.
+"""Which registers are still to be read, and from that which ones a call destroys.
 
 A compiler that knows the callee keeps values in registers that the convention lets it destroy.
 That shows in their being read after the call.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from functools import cached_property
 
 from profile_codelet.profiler.isa.branches import DIRECT_JUMPS, Code, Flow
 from profile_codelet.profiler.isa.effects import Convention, Effect, registers_in
@@ -24,41 +25,57 @@ def may_write(callee: Code | None, register: str, isa: InstructionSet) -> bool:
     return any(it.register == register for effect in isa.effects(callee) for it in effect.writes)
 
 
-def destroyed_by_calls(
-    blocks: Sequence[Sequence[Effect]],
-    successors: Sequence[Sequence[int]],
-    convention: Convention,
-    may_return_in: Callable[[int, str], bool],
-) -> dict[int, frozenset[str]]:
-    """By the address of each call. `may_return_in` is asked with that and a register."""
-    if not any(effect.is_call for block in blocks for effect in block):
-        return {}
-    volatile = frozenset(convention.registers) - convention.preserved
-    uses = [[_use(effect, convention) for effect in reversed(block)] for block in blocks]
-    summaries = list(map(_summary, uses))
-    live_in: list[set[str]] = [set() for _ in blocks]
-    is_settled = False
-    while not is_settled:
-        is_settled = True
-        for block in reversed(range(len(blocks))):
-            read, written = summaries[block]
-            live = set().union(*(live_in[to] for to in successors[block])) - written | read
-            is_settled &= live == live_in[block]
-            live_in[block] = live
-    destroyed = {}
-    for block, backwards in enumerate(uses):
-        live = set().union(*(live_in[to] for to in successors[block]))
-        for effect, read, written in backwards:
-            if effect.is_call:
-                results = (
-                    it for it in live & convention.results if may_return_in(effect.address, it)
-                )
-                destroyed[effect.address] = (volatile - live).union(results)
-            live = live - written | read
-    return destroyed
-
-
 _Use = tuple[Effect, set[str], set[str]]
+
+
+class Liveness:
+    """Only reads that effects describe count. Nothing is worked out until it is asked for."""
+
+    def __init__(
+        self,
+        blocks: Sequence[Sequence[Effect]],
+        successors: Sequence[Sequence[int]],
+        convention: Convention,
+    ) -> None:
+        self._blocks, self._successors, self._convention = blocks, successors, convention
+
+    @cached_property
+    def entering(self) -> list[set[str]]:
+        """For each block."""
+        summaries = list(map(_summary, self._uses))
+        live_in: list[set[str]] = [set() for _ in self._blocks]
+        is_settled = False
+        while not is_settled:
+            is_settled = True
+            for block in reversed(range(len(live_in))):
+                read, written = summaries[block]
+                following = (live_in[to] for to in self._successors[block])
+                live = set().union(*following) - written | read
+                is_settled &= live == live_in[block]
+                live_in[block] = live
+        return live_in
+
+    def destroyed_by_calls(
+        self, calling_blocks: Iterable[int], may_return_in: Callable[[int, str], bool]
+    ) -> dict[int, frozenset[str]]:
+        """By the address of each call. `may_return_in` is asked with that and a register."""
+        convention, destroyed = self._convention, {}
+        volatile = frozenset(convention.registers) - convention.preserved
+        for block in calling_blocks:
+            live = set().union(*(self.entering[to] for to in self._successors[block]))
+            for effect, read, written in self._uses[block]:
+                if effect.is_call:
+                    results = (
+                        it for it in live & convention.results if may_return_in(effect.address, it)
+                    )
+                    destroyed[effect.address] = (volatile - live).union(results)
+                live = live - written | read
+        return destroyed
+
+    @cached_property
+    def _uses(self) -> list[list[_Use]]:
+        """Backwards in each block."""
+        return [[_use(it, self._convention) for it in reversed(block)] for block in self._blocks]
 
 
 def _use(effect: Effect, convention: Convention) -> _Use:

@@ -16,12 +16,16 @@ State = dict[Location, Any]
 """A `Value` for each location, and a `Comparison` for the flags."""
 
 _NOTHING: Value = Form(0), 0
-_SLOT_ALIGNMENT = 4
+_SLOT_ALIGNMENT, _WIDEST_SLOT_BYTES = 4, 8
 _FIELD_REACH_BYTES = 64  # Of a structure whose address a callee gets.
 
 
 class _OpaqueError(Exception):
     """An expression has no form."""
+
+
+def _is_logic(expression: Expression | None) -> bool:
+    return isinstance(expression, tuple) and expression[0] in ("and", "or", "xor")
 
 
 class SymbolicMachine:
@@ -36,6 +40,7 @@ class SymbolicMachine:
         self._convention = convention
         self._general = frozenset(convention.registers)
         self._stored_to: set[Form] = set()
+        self._slot_spacing = _SLOT_ALIGNMENT  # Until a slot is seen to lie elsewhere.
 
     def entry_state(self) -> State:
         widths: dict[Location, int] = dict.fromkeys((*self._convention.registers, LOAD_BIAS), 64)
@@ -83,6 +88,10 @@ class SymbolicMachine:
             if form is None or len(form.terms) != 1 or form.terms[0][1] != 1:
                 form = self._opaque(effect, register, scope)
             self.stack_symbols.add(form.terms[0][0])
+        # Truth values in low bytes are combined as whole registers, whose rest is rubbish.
+        may_be_truth = form is None and bits == 32 and _is_logic(expression)
+        if may_be_truth and (low_byte := self.form(expression, 8, state)):
+            return low_byte, 8
         if form is None:
             is_kept = register in self._general
             return (self._opaque(effect, register, scope), bits) if is_kept else None
@@ -163,8 +172,9 @@ class SymbolicMachine:
                 raise _OpaqueError
             scope = self.symbols.scope_of([address])
             return self.symbols.named(("load", size_bytes, address), scope)
-        if slot[1] % _SLOT_ALIGNMENT == 0:
-            self.slots[slot] = max(8 * size_bytes, self.slots.get(slot, 0))
+        self.slots[slot] = max(8 * size_bytes, self.slots.get(slot, 0))
+        if slot[1] % _SLOT_ALIGNMENT:
+            self._slot_spacing = 1
         form: Form
         form, held_bits = state.get(slot) or _NOTHING
         if held_bits < 8 * size_bytes:
@@ -184,8 +194,7 @@ class SymbolicMachine:
             self._stored_to.add(address)
             return
         symbol, start = slot
-        first = start - start % _SLOT_ALIGNMENT - _SLOT_ALIGNMENT
-        for offset in range(first, start + size_bytes, _SLOT_ALIGNMENT):
+        for offset in self._slot_offsets(start - _WIDEST_SLOT_BYTES + 1, start + size_bytes):
             other = symbol, offset
             if other in state and offset + state[other][1] // 8 > start:
                 state[other] = self._opaque(effect, other, scope), self.slots[other]
@@ -197,7 +206,7 @@ class SymbolicMachine:
     def _call(self, effect: Effect, state: State, scope: int) -> None:
         destroyed = self.destroyed[effect.address]
         for symbol, start in filter(None, [self.slot_at(state[it][0]) for it in destroyed]):
-            for offset in range(start, start + _FIELD_REACH_BYTES, _SLOT_ALIGNMENT):
+            for offset in self._slot_offsets(start, start + _FIELD_REACH_BYTES):
                 # Farther on may lie the function's own spills. Losing a constant costs little.
                 slot = symbol, offset
                 if slot in state and (offset == start or not state[slot][0].terms):
@@ -207,6 +216,9 @@ class SymbolicMachine:
                 del state[location]
         for register in destroyed:
             state[register] = self._opaque(effect, register, scope), 64
+
+    def _slot_offsets(self, start: int, end: int) -> range:
+        return range(start + -start % self._slot_spacing, end, self._slot_spacing)
 
     def _opaque(self, effect: Effect, location: Location, scope: int) -> Form:
         return self.symbols.named(("result", effect.address, location), scope)

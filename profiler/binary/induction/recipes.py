@@ -11,7 +11,13 @@ from functools import cached_property, partial
 from math import gcd
 from typing import NamedTuple
 
-from profile_codelet.profiler.binary.induction.forms import Form, compute, operands_of, signed
+from profile_codelet.profiler.binary.induction.forms import (
+    Form,
+    compute,
+    mostly_positive,
+    operands_of,
+    signed,
+)
 from profile_codelet.profiler.binary.induction.machine import Location, Slot, State, Value
 from profile_codelet.profiler.binary.induction.regions import Region
 from profile_codelet.profiler.binary.induction.values import FunctionValues
@@ -45,6 +51,7 @@ class Recipe(NamedTuple):
 
     read: Read
     uses: Uses = ()
+    wraps: int = 0  # The scope in which it reads a number that varies and has only 32 bits.
 
 
 class _Equation(NamedTuple):
@@ -102,7 +109,7 @@ class Solver:
         for equation in postponed:
             if row.symbols and self._derive(equation):
                 row = self._reduced(row)
-        return None if row.symbols else self._combined(row, form.constant)
+        return None if row.symbols else self._combined(row, form)
 
     @cached_property
     def _holders(self) -> dict[int, list[Location]]:
@@ -129,7 +136,7 @@ class Solver:
             form = self.state[location][0]
             if location not in self._used:
                 self._used.add(location)
-                if source := self._location(location):
+                if source := self._source(location):
                     self._add(form, source)
             yield from form.symbols
         for equation in self._counting.get(symbol, ()):
@@ -179,22 +186,41 @@ class Solver:
             row = row.without(pivot, self._pivots[pivot])
         return row
 
-    def _combined(self, row: _Row, constant: int) -> Recipe:
+    def _combined(self, row: _Row, form: Form) -> Recipe:
         divisor = -row.sources[_WANTED]
         used = [(self._sources[n], times) for n, times in row.sources.items() if n != _WANTED]
-        offset = divisor * constant + sum(times for it, times in used if it.read is _one)
+        offset = divisor * form.constant + sum(times for it, times in used if it.read is _one)
         parts = [(it.read, times) for it, times in used if it.read not in (_one, _zero)]
+        # Iterations that follow from a counter which wraps round are known but for its range.
+        loop_bit = self._loop_counted_by(form)
+        modulus = gcd(*(times for it, times in used if it.wraps & loop_bit)) << 32
+        sign = 1 if divisor > 0 else -1
 
         def read(snapshot: Snapshot) -> int:
             total = offset
             for part, times in parts:
                 total += times * part(snapshot)
-            quotient, remainder = divmod(signed(total), divisor)
+            total = sign * mostly_positive(sign * total, modulus) if modulus else signed(total)
+            quotient, remainder = divmod(total, divisor)
             if remainder:
                 raise UnreadableError
             return quotient
 
         return Recipe(read, tuple(dict.fromkeys(use for it, _ in used for use in it.uses)))
+
+    def _loop_counted_by(self, form: Form) -> int:
+        """The bit of the loop whose iterations it is, or zero."""
+        for loop in self._region.outward():
+            if loop.loop and form == self._values.inductions[loop].iteration:
+                return loop.bit
+        return 0
+
+    def _source(self, location: Location) -> Recipe | None:
+        form, bits = self.state[location]
+        recipe = self._location(location)
+        if recipe and bits == 32:
+            return recipe._replace(wraps=self._values.symbols.scope_of([form]))
+        return recipe
 
     def _location(self, location: Location) -> Recipe | None:
         value = form, bits = self.state[location]
@@ -249,13 +275,21 @@ def _quotient(operands: list[int]) -> int:
     return dividend // divisor
 
 
+def _wrapped_quotient(operands: list[int]) -> int:
+    dividend, divisor = operands[0], signed(operands[1], 32)
+    return _quotient(
+        [mostly_positive(-dividend if divisor < 0 else dividend, 1 << 32), abs(divisor)]
+    )
+
+
 def _counter_equations(values: FunctionValues, loop: Region) -> Iterator[_Equation]:
     induction = values.inductions.get(loop)
     for symbol, (start, step) in induction.counters.items() if induction else ():
         assert induction
         travelled = Form(0, ((symbol, 1),)) - start
         if step.terms:
-            yield _Equation(induction.iteration, (travelled, step), _quotient)
+            quotient = _wrapped_quotient if symbol in induction.wrapping else _quotient
+            yield _Equation(induction.iteration, (travelled, step), quotient)
             yield _Equation(travelled, (induction.iteration, step), lambda it: it[0] * it[1])
         else:
             yield _Equation(travelled.plus(induction.iteration, -step.constant), (), None)

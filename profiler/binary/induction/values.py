@@ -15,7 +15,7 @@ from profile_codelet.profiler.binary.induction.counters import (
     only_one,
 )
 from profile_codelet.profiler.binary.induction.forms import Comparison, Form, signed
-from profile_codelet.profiler.binary.induction.liveness import destroyed_by_calls, may_write
+from profile_codelet.profiler.binary.induction.liveness import Liveness, may_write
 from profile_codelet.profiler.binary.induction.machine import Location, State, SymbolicMachine
 from profile_codelet.profiler.binary.induction.regions import Region, Regions
 from profile_codelet.profiler.isa.branches import Flow
@@ -45,9 +45,8 @@ class FunctionValues:
         self.regions = Regions(graph, function.loops)
         self.effects = [list(isa.effects(binary.code(it.start, it.end))) for it in graph.blocks]
         self.calling_blocks = {n for n, it in enumerate(self.effects) if any(e.is_call for e in it)}
-        destroyed = destroyed_by_calls(
-            self.effects, graph.successors, isa.convention, self._may_return_in
-        )
+        self._liveness = Liveness(self.effects, graph.successors, isa.convention)
+        destroyed = self._liveness.destroyed_by_calls(self.calling_blocks, self._may_return_in)
         self.machine = SymbolicMachine(isa.convention, destroyed)
         self.symbols = self.machine.symbols
         self.inductions: dict[Region, Induction] = {}
@@ -101,7 +100,19 @@ class FunctionValues:
             else:
                 arrivals = self._arrivals[node]
                 inside = {at: it for at, it in arrivals.items() if at in region.blocks}
-                self._run_block(node, self._merged(node, inside or arrivals, region.scope))
+                state = self._merged(node, inside or arrivals, region.scope)
+                if region.loop and 0 < len(inside) < len(arrivals):
+                    self._forget_leftovers(node, state, region.scope)
+                self._run_block(node, state)
+
+    def _forget_leftovers(self, block: int, state: State, scope: int) -> None:
+        """A second entry of a loop sets up only those registers that are yet to be read."""
+        arrivals = self._arrivals[block]
+        for register in self.convention.registers:
+            forms = {at: it[register][0] for at, it in arrivals.items()}
+            if register not in self._liveness.entering[block] and not only_one(forms.values()):
+                form = self.symbols.named(("merge", block, register), scope)
+                state[register], self.merges[form.terms[0][0]] = (form, state[register][1]), forms
 
     def _run_nest(self, loop: Region) -> None:
         assert loop.parent
@@ -137,6 +148,8 @@ class FunctionValues:
                     symbols.named(("header", header, location), loop.scope),
                 )
                 own[form.terms[0][0]] = location
+                if bits == 32:
+                    induction.wrapping.add(form.terms[0][0])
                 is_narrow = bits == 32 and not start.terms
                 induction.starts[form.terms[0][0]] = (
                     Form(signed(start.constant, 32)) if is_narrow else start
@@ -147,11 +160,10 @@ class FunctionValues:
         self._run(loop)
         latches = [it for at, it in self._arrivals[header].items() if at in loop.blocks]
         self._note_changes(varying, state, latches)
-        following = {
-            symbol: only_one(it[location][0] if location in it else None for it in latches)
-            for symbol, location in own.items()
-        }
-        find_counters(loop, induction, {k: v for k, v in following.items() if v}, symbols)
+        for symbol, location in own.items():
+            if following := only_one(it[location][0] if location in it else None for it in latches):
+                induction.next_values[symbol] = following
+        find_counters(loop, induction, symbols)
         find_exits(loop, induction, self.tests, self.regions, symbols)
         self._leave(loop, induction)
 
