@@ -6,6 +6,9 @@ They may hold the user's secrets. No type that is saved or exported refers to th
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+GOLDEN, SILVER = 0.6180339887498949, 0.41421356237309515
+"""For choosing among states: any first few multiples of these spread evenly between 0 and 1."""
+
 
 class Site(NamedTuple):
     """A place in the code, as in `Frame`."""

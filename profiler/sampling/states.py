@@ -5,7 +5,14 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
-from profile_codelet.profiler.model.states import Burst, Site, ThreadState, ThreadStates
+from profile_codelet.profiler.model.states import (
+    GOLDEN,
+    SILVER,
+    Burst,
+    Site,
+    ThreadState,
+    ThreadStates,
+)
 from profile_codelet.profiler.runtimes.protocol import Runtime
 from profile_codelet.profiler.sampling.batch import LocatedSamples
 from profile_codelet.profiler.sampling.process.address_space import AddressSpace
@@ -19,8 +26,6 @@ MOST_STATES = 6000
 _THINNING = 0.8
 # Long enough to hold many pairs of neighbours, and short enough for a run to have many bursts.
 _BURST_PERIODS = 48
-# Multiples of these two spread evenly between 0 and 1, so any share of the bursts covers the run.
-_GOLDEN, _SILVER = 0.6180339887498949, 0.41421356237309515
 # A timer counts only CPU time. So a thread has kept its CPU if its samples are whole periods apart.
 _MOST_PERIODS_APART, _PERIOD_TOLERANCE = 3, 0.04
 
@@ -87,7 +92,7 @@ class StateKeeper:
     def _is_wanted(self, key: tuple[int, int]) -> bool:
         thread, number = key
         since_start = number - self._processes.start_ns // self._burst_ns
-        return (since_start * _GOLDEN + thread * _SILVER + _SILVER) % 1 < self._share
+        return (since_start * GOLDEN + thread * SILVER + SILVER) % 1 < self._share
 
     def _joined_bursts(self) -> Iterator[tuple[int, list[_Kept]]]:
         """A thread's next burst follows on, unless one between them was dropped."""

@@ -127,7 +127,7 @@ def _is_chase(address: Form, loop: Region, values: FunctionValues) -> bool:
 def _loaded_from(form: Form, symbols: Symbols) -> Iterator[Form]:
     for definition in (symbols.definitions[symbol] for symbol in form.symbols):
         if definition[0] == "load":
-            yield definition[2]
+            yield from (definition[2], *_loaded_from(definition[2], symbols))
         for operand in operands_of(definition):
             yield from _loaded_from(operand, symbols)
 

@@ -17,6 +17,7 @@ from profile_codelet.profiler.analysis.work.addresses import (
 from profile_codelet.profiler.analysis.work.position import Position
 from profile_codelet.profiler.analysis.work.region_work import RegionWork
 from profile_codelet.profiler.binary.induction.forms import Form
+from profile_codelet.profiler.model.states import GOLDEN
 from profile_codelet.profiler.model.work import AccessPattern, ArrayAccess
 
 Span = tuple[int, int]
@@ -28,7 +29,6 @@ _MOST_POSITIONS, _MOST_READINGS, _FEWEST_SCATTERED = 64, 1200, 6
 _NEAR_CODE_BYTES = 24  # An address that comes from data is in a register only around its use.
 _MOST_ROWS_BEHIND = 4
 _LOWEST_ADDRESS, _HIGHEST_ADDRESS = 1 << 16, 1 << 56
-_GOLDEN = 0.6180339887498949
 
 
 @dataclass
@@ -165,7 +165,7 @@ def covered_bytes(all_spans: Iterable[Spans]) -> int:
 
 def _spread(positions: Sequence[Position], count: int) -> list[Position]:
     """Any first few of them are spread over all, too."""
-    picks = dict.fromkeys(int((0.5 + n * _GOLDEN) % 1 * len(positions)) for n in range(count))
+    picks = dict.fromkeys(int((0.5 + n * GOLDEN) % 1 * len(positions)) for n in range(count))
     return [positions[index] for index in picks] if positions else []
 
 

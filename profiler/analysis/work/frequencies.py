@@ -25,6 +25,7 @@ from profile_codelet.profiler.binary.induction.values import FunctionValues
 # A test on counters that no trial can decide is on addresses: whether a loop's arrays overlap.
 _OVERLAP_DOUBT = 0.03
 _MINOR = 0.1
+_TRIALS_OFF = 2  # How many too many of the evenly spread trials may go one way.
 _LEAST_DECIDED_SHARE, _MOST_MIXED_SHARE = 0.25, 0.04
 
 
@@ -146,8 +147,12 @@ class Frequencies:
             return None
         if not self._known.is_even and total not in weights.values():
             return None
-        chances = {to: Chance(*[weight / total] * 3) for to, weight in weights.items()}
         rare = 1 / (1 + len(outcomes))
+        grain = 0.0 if total in weights.values() else _TRIALS_OFF * rare
+        chances = {
+            to: Chance(it / total, max(0.0, it / total - grain), min(1.0, it / total + grain))
+            for to, it in weights.items()
+        }
         for to, side in self._only_beyond(node).items():
             # A side that has samples does run, if too seldom for a trial to meet it.
             if not weights[to] and (samples := self._own_samples(side) + self._deep_samples(side)):

@@ -31,6 +31,9 @@ def iterations_until(
     for counted, (distance, step) in zip(exits, readings, strict=True):
         if (distance := as_count(distance)) is None or (step := as_count(step)) is None:
             return None
+        # One that seems long overdue is a test without sign, of whether two arrays overlap.
+        if len(exits) > 1 and counted.stays != "ne" and signed(distance, counted.bits) > 2 * step:
+            continue
         left = counted.iterations_left(distance, step)
         if left is not None and (least is None or left < least):
             least = left

@@ -19,6 +19,7 @@ from profile_codelet.profiler.analysis.work.frequencies import (
     Knowledge,
 )
 from profile_codelet.profiler.analysis.work.position import Position
+from profile_codelet.profiler.analysis.work.row_tables import trips_from_row_table
 from profile_codelet.profiler.analysis.work.times import FunctionTimes
 from profile_codelet.profiler.analysis.work.trials import (
     MOST_TRIALS,
@@ -38,6 +39,7 @@ from profile_codelet.profiler.binary.induction.values import FunctionValues
 _FIRST_TRIALS, _MOST_TRIAL_BLOCKS = 10, 3000
 _TRIALS_PER_SAMPLE, _SAMPLES_PER_ITERATION = 2, 5
 _MOSTLY = 0.9
+_INSTRUCTIONS_IN_FLIGHT = 100
 _EXACT_BIAS, _UNSEEN_ENTRIES_BIAS = 0.01, 0.3
 
 
@@ -74,6 +76,9 @@ class RegionWork:
                 total=total._replace(bias=total.bias + _UNSEEN_ENTRIES_BIAS)
             )
         self.count: Count | None = self.direct
+        self._by_table = None
+        if induction and not (self.ends_on_data or self._by_outer):
+            self._by_table = trips_from_row_table(positions, values, region)
         self._sampled_trips = self._trips_from_samples() if region.loop else None
         self._tried_trips = self._trips_from_trials()
         self.trips = self._better_trips()
@@ -114,6 +119,7 @@ class RegionWork:
         chance = self.outer.frequencies.runs(self.region.header)
         # Trips that go by the outer loop's iterations count its empty entries too.
         is_counted_in = self._by_outer and chance.likely == 1 and chance.least > 0.5
+        is_counted_in = is_counted_in or (self._by_table and self.trips is self._by_table)
         return Chance(1.0, 1.0, 1.0) if is_counted_in else chance
 
     @cached_property
@@ -152,6 +158,8 @@ class RegionWork:
     def _trips_from_samples(self) -> Estimate | None:
         if self._by_outer:
             return self._by_outer.trips
+        if self._by_table:
+            return self._by_table
         census = self._census
         is_readable = not self.ends_on_data
         if (
@@ -163,17 +171,23 @@ class RegionWork:
         if not is_readable:
             return None
         if census is None:
-            return sampled_trips(self.positions, list(map(_weight, self.positions)))
+            weights = list(map(_weight, self.positions))
+            return sampled_trips(self.positions, weights, self._iterations_in_flight())
         positions, weights = zip(
             *((it.position, max(0.0, it.iterations)) for it in census.stretches), strict=True
         )
-        trips = sampled_trips(positions, weights)
+        trips = sampled_trips(positions, weights, self._iterations_in_flight())
         is_complete = census.entries and positions[0].sighting.kept.share == 1
         return (
             Estimate(trips.value, 0.0, positions[0].length_doubt)
             if trips and is_complete
             else trips
         )
+
+    def _iterations_in_flight(self) -> float:
+        """So many of an entry's first may run beside the last entry's, and then get no samples."""
+        size = sum(len(self.values.effects[block]) for block in self.region.blocks)
+        return _INSTRUCTIONS_IN_FLIGHT / size
 
     def _trips_from_trials(self) -> Estimate | None:
         if self.outer is None or self.ends_on_data:

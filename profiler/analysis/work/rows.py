@@ -80,7 +80,7 @@ class RowWork:
                 (it.footprint_bytes for it in counts if it.footprint_bytes is not None),
                 default=None,
             ),
-            unknown=(_reason(counts) or "its count is too uncertain")
+            unknown=_why_uncounted(counts, cpu_s)
             if lacks_own
             else self._why_partial(node, flops, moved),
             uncounted_pct=min(100.0, 100 * uncounted),
@@ -169,6 +169,13 @@ def _trips(counts: Sequence[WorkCount]) -> float | None:
         return None
     # Rounding would otherwise show in a loop of constant trips.
     return round(sum(weight for weight, _ in weighted) / entries, 6)
+
+
+def _why_uncounted(counts: Sequence[WorkCount], cpu_s: float) -> str:
+    is_missing = sum(count.cpu_s for count in counts) < (1 - _MOST_UNCOUNTED) * cpu_s
+    return _reason(counts) or (
+        "some of the runs or ranks did not count it" if is_missing else "its count is too uncertain"
+    )
 
 
 def _reason(counts: Sequence[WorkCount]) -> str | None:

@@ -26,9 +26,10 @@ from profile_codelet.profiler.binary.induction.forms import (
 )
 from profile_codelet.profiler.binary.induction.regions import LEAVE, Region
 from profile_codelet.profiler.binary.induction.values import FunctionValues
+from profile_codelet.profiler.model.states import GOLDEN
 
 MOST_TRIALS = 240
-_PRIMES = (2, 3, 5, 7, 11, 13, 17, 19)
+_PRIMES = (3, 5, 7, 11, 13, 17, 19)
 _UNKNOWN = Form(0, ((-1, 1),))
 
 
@@ -128,7 +129,8 @@ def trials_from_samples(
 
     @cache
     def outcome(number: int) -> Outcome:
-        index = bisect_right(ends, _spread(number, 0) * ends[-1])
+        # Steps of a simple fraction would meet the same places in each of several equal entries.
+        index = bisect_right(ends, (0.5 + number * GOLDEN) % 1 * ends[-1])
         position, _, first, last = stretches[min(index, len(ends) - 1)]
         shift = first + int(_spread(number, len(_PRIMES) // 2) * (last - first + 1))
         return _run(Trial(values, position.sighting, region, shift, 1.0), region)
@@ -144,7 +146,9 @@ def trials_from_outside(outer: Trials, loop: Region) -> Trials:
             return None
         depth = (loop.scope & ~around.trial.root.scope).bit_count()
         weight = around.trial.weight * around.shares[loop.header] * trips
-        return _run(around.trial.inside(loop, int(_spread(number, depth) * trips), weight), loop)
+        return _run(
+            around.trial.inside(loop, int(_spread(number, depth - 1) * trips), weight), loop
+        )
 
     return outcome
 
@@ -156,7 +160,7 @@ def _spread(number: int, dimension: int) -> float:
     for _ in range(math.ceil(math.log(MOST_TRIALS, base))):
         rest, digit = divmod(rest, base)
         point += (digit + base // 2) % base * (size := size / base)
-    return point if base > 2 else point + size / 2
+    return point
 
 
 def _run(trial: Trial, region: Region) -> Outcome:

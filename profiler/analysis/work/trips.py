@@ -71,7 +71,9 @@ def trips_by_outer_iteration(positions: Sequence[Position]) -> TripsByOuter | No
     )
 
 
-def sampled_trips(positions: Sequence[Position], weights: Sequence[float]) -> Estimate | None:
+def sampled_trips(
+    positions: Sequence[Position], weights: Sequence[float], in_flight: float
+) -> Estimate | None:
     """`weights` are in proportion to the iterations that each position stands for."""
     known = [
         (weight, it.done, it.done + it.left)
@@ -79,7 +81,10 @@ def sampled_trips(positions: Sequence[Position], weights: Sequence[float]) -> Es
         if it.done is not None and it.left and weight > 0
     ]
     if not known or 10 * len(known) < len(positions):
-        return _from_one_end(positions)
+        found_mean = _from_one_end(positions)
+        if found_mean and found_mean.variance:  # It then rests on the density of samples.
+            return found_mean._replace(bias=found_mean.bias + in_flight / found_mean.value)
+        return found_mean
     doubt = fmean(it.length_doubt for it in positions)
     if len({trips for _, _, trips in known}) == 1:
         return Estimate(known[0][2], 0.0, doubt)
