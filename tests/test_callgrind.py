@@ -9,7 +9,7 @@ from profile_codelet.profiler.analysis.codemap.mapping import map_code
 from profile_codelet.profiler.analysis.rows import single_profile
 from profile_codelet.profiler.model.profile import CodeletRun, Subject, Trace
 from profile_codelet.profiler.model.work import Work
-from tests.benchmarks.work_scores import LoopScore, codelet_line, score_profile, shares_pct
+from tests.benchmarks.work_scores import LoopScore, codelet_errors, score_profile, shares_pct
 from tests.support.binaries import binary_at, capture_of, function_named, innermost_place
 from tests.support.callgrind import ExactWork, Instruction, count_exactly, run_callgrind
 from tests.support.programs import run_compiler
@@ -243,5 +243,4 @@ def test_a_codelet_is_held_against_the_flops_that_it_executes(counts):
     codelet = CodeletRun("known", {}, 1, (1,), (10,), 0.4, (0.4, 0.4), 9e9, executed_flops=2e9)
     profile = profile_of(counts.binary, ["triangle"] * 3 + ["split"], codelet=codelet)
     estimates = {"triangle": Work(flops=18e9, gflops=7), "split": None}
-    line = codelet_line("known", with_work(profile, estimates))
-    assert line.endswith("5.0 GFLOP/s; found -10.0% and  +5.0%, with 75% of the time counted")
+    assert codelet_errors(with_work(profile, estimates)) == pytest.approx((-0.1, 0.05, 75))

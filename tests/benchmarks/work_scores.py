@@ -1,6 +1,7 @@
 """Scores a profile's work against the truth, and lays the scores out for `work_accuracy`."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from profile_codelet.profiler.model.profile import Row
 from profile_codelet.profiler.model.work import Work
@@ -98,7 +99,15 @@ def loop_lines(scores):
         yield f"{line} {estimate.unknown or ''}".rstrip()
 
 
-def codelet_line(name, profile):
+class CodeletErrors(NamedTuple):
+    """Relative to the truth. The rest of the time is in code whose FLOPs are unknown."""
+
+    flops: float
+    gflops: float
+    counted_pct: float
+
+
+def codelet_errors(profile):
     """The harness knows a codelet's FLOPs from its shape, so this needs no callgrind."""
     run = profile.runs[0]
     codelet = run.trace.subject.codelet
@@ -107,14 +116,17 @@ def codelet_line(name, profile):
     gflops = flops / run.cpu_s / 1e9
     functions = [row.runs[0] for row in profile.rows if row.kind == "function"]
     counted = [each for each in functions if each.work and each.work.flops is not None]
-    truth = f"{name:28}{flops:10.4g} FLOPs, {gflops:5.1f} GFLOP/s;"
-    if not counted:
-        return f"{truth} unknown"
-    found_flops = sum(each.work.flops for each in counted)
-    found_gflops = sum((each.work.gflops or 0) * each.inclusive_pct / 100 for each in counted)
-    counted_pct = sum(each.inclusive_pct * (1 - each.work.uncounted_pct / 100) for each in counted)
+    return CodeletErrors(
+        sum(each.work.flops for each in counted) / flops - 1,
+        sum((each.work.gflops or 0) * each.inclusive_pct / 100 for each in counted) / gflops - 1,
+        sum(each.inclusive_pct * (1 - each.work.uncounted_pct / 100) for each in counted),
+    )
+
+
+def codelet_line(name, profile):
+    flops, gflops, counted_pct = codelet_errors(profile)
     return (
-        f"{truth} found {found_flops / flops - 1:+6.1%} and {found_gflops / gflops - 1:+6.1%},"
+        f"{name:28} FLOPs {flops:+7.1%}, GFLOP/s {gflops:+7.1%},"
         f" with {counted_pct:.0f}% of the time counted"
     )
 
