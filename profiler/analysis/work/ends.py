@@ -17,7 +17,7 @@ from profile_codelet.profiler.binary.induction.values import FunctionValues
 
 _FEWEST_FOR_A_LENGTH, _FEWEST_WITHOUT_A_LIMIT = 8, 50
 _FEWEST_FOR_A_DENSITY, _DENSITY_SHARES, _DENSITY_BIAS = 100, (0.12, 0.2, 0.3, 0.4, 0.5), 0.2
-_SURE_LENGTH, _NEARLY_ALL = 0.1, 0.8
+_SURE_LENGTH, _FEW, _NEARLY_ALL = 0.1, 0.1, 0.8
 
 _Groups = defaultdict[Hashable, list[tuple[Position, int]]]
 """Positions in entries that should be equal, each with its distance from one end, from 1."""
@@ -26,13 +26,14 @@ _Groups = defaultdict[Hashable, list[tuple[Position, int]]]
 def infer_ends(positions: Sequence[Position], values: FunctionValues, loop: Region) -> None:
     induction = values.inductions[loop]
     is_counted = bool(induction.exits) and not induction.leaves_early
-    if any(it.trips for it in positions):
+    if _FEW * len(positions) < sum(bool(it.trips) for it in positions):
         return
-    if lefts := [(it, it.left) for it in positions if it.left]:
+    lefts = [(it, it.left) for it in positions if it.left]
+    dones = [(it, it.done + 1) for it in positions if it.done is not None]
+    if len(lefts) > len(dones):
         if not _complete(_grouped(lefts, lambda it: it.limit)):
             _complete(_grouped(lefts, lambda it: it.outer and it.outer.trips))
         return
-    dones = [(it, it.done + 1) for it in positions if it.done is not None]
     may_be_equal = dones and (is_counted or len(dones) >= _FEWEST_WITHOUT_A_LIMIT)
     if not (may_be_equal and _complete(_grouped(dones, lambda it: None))) and is_counted:
         _complete(_by_sources(positions, values, loop))
@@ -95,6 +96,8 @@ def _complete(groups: _Groups) -> bool:
     for key, group in groups.items():
         length = sure.get(key) or Estimate(max(n for _, n in group), 0.0, 1 / len(group))
         for position, distance in group:
+            if position.trips:
+                continue
             rest = round(length.value) - distance
             position.length_doubt = length.bias * (2 if position.counter else 1)
             if position.left is None:

@@ -26,7 +26,7 @@ from profile_codelet.profiler.binary.induction.values import FunctionValues
 _OVERLAP_DOUBT = 0.03
 _MINOR = 0.1
 _TRIALS_OFF = 2  # How many too many of the evenly spread trials may go one way.
-_LEAST_DECIDED_SHARE, _MOST_MIXED_SHARE = 0.25, 0.04
+_LEAST_DECIDED_SHARE, _MOST_MIXED_SHARE = 0.25, 0.15
 
 
 class Evidence(NamedTuple):

@@ -101,7 +101,7 @@ def sampled_trips(
 
 def _from_one_end(positions: Sequence[Position]) -> Estimate | None:
     """Entries within outer entries of one length are often alike, and so easier to measure."""
-    has_left = any(it.left for it in positions)
+    has_left = sum(bool(it.left) - (it.done is not None) for it in positions) > 0
     groups: defaultdict[int | None, list[int]] = defaultdict(list)
     for it in positions:
         if distance := it.left if has_left else None if it.done is None else it.done + 1:
