@@ -170,6 +170,8 @@ def _plain(raw: CsInsn, model: Operation, sve_bytes: int) -> Effect:
     arithmetic = Arithmetic.of(model, scale if "z" in banks else 1)
     if arithmetic and raw.mnemonic == "faddv":
         arithmetic = arithmetic._replace(flops=arithmetic.flops - 1)
+    if arithmetic and raw.mnemonic.endswith("mmla"):  # Each factor meets two of the other matrix.
+        arithmetic = arithmetic._replace(flops=2 * arithmetic.flops)
     return Effect(raw.address, writes, (), clobbers, None, arithmetic)
 
 

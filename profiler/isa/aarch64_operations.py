@@ -39,7 +39,7 @@ from profile_codelet.profiler.isa.operation import (
 _KINDS: tuple[tuple[str, Kind], ...] = (
     (r"fadd[pav]?|fsubr?|fabd|fcadd", "add"),
     (r"fn?mulx?|frecpe|frsqrte", "multiply"),
-    (r"fn?m(la|ls|add|sub|ad|sb)|fml[as]l[2bt]?|fcmla|frecps|frsqrts", "fma"),
+    (r"fn?m(la|ls|add|sub|ad|sb)|b?fml[as]l[2bt]?|fcmla|b?fmmla|bfdot|frecps|frsqrts", "fma"),
     (r"fdivr?", "divide"),
     (r"fsqrt", "sqrt"),
     (r"f(max|min).*", "min_max"),
@@ -57,8 +57,10 @@ _SETS_FLAGS = re.compile(
     r"|(ptrue|brk.*|rdffr|n?and|bic|eor|no[rt]|or[nr]|mov|adc|sbc|n[eg][gc])s"
 )
 _ACCUMULATES = re.compile(
-    r"f[nc]?m(la|ls|ad|sb)|ml[as]|[fsu]ml[as]l2?|[su]dot|movk|ins|bf.*|b(sl|i[ft])|(inc|dec).*"
+    r"f[ncm]?m(la|ls|ad|sb)|ml[as]|[fsu]ml[as]l[2bt]?|[su]dot"
+    r"|movk|ins|bf.*|b(sl|i[ft])|(inc|dec).*"
 )
+_ADDS_TO_FIRST = re.compile(r"ml[as]|dot")
 _ATOMIC = re.compile(r"(ld|st)(add|clr|eor|set|[su]m(ax|in))\w*|swp\w*|cas\w*")
 _EXCLUSIVE_STORE = re.compile(r"stl?x[rp][bh]?")
 _TRANSFERS = ("ld", "st", "swp", "cas")
@@ -116,7 +118,7 @@ def operation_of(raw: CsInsn) -> Operation:
     formula = None if vector_bits else _result(mnemonic, operands)
     if vector_bits and kind in ("integer", "integer_multiply"):
         kind = "vector_integer"
-    addend = operands[0] if mnemonic.endswith(("la", "ls")) else operands[-1]
+    addend = operands[0] if _ADDS_TO_FIRST.search(mnemonic) else operands[-1]
     text = f"{mnemonic} {raw.op_str}"
     if mnemonic in ("adr", "adrp"):
         text = f"mov {raw.reg_name(operands[0].reg)}, #0"
@@ -157,12 +159,14 @@ def _widths(raw: CsInsn) -> tuple[int, int]:
     """The bits of the first operand's vector, 0 for a scalar, and of its elements."""
     if raw.mnemonic in _VECTOR_SUMS:
         return 128, _BITS[raw.op_str[0]]
-    first = raw.operands[0]
+    # These add several products of narrow factors into each lane.
+    at = 1 if raw.mnemonic in ("bfdot", "bfmmla") else 0
+    first = raw.operands[at]
     bank, _ = register_of(first)
     if bank not in ("v", "z"):
         return (128, 0) if bank == "q" else (0, _BITS.get(bank, 64))
     # For most SVE instructions, capstone 5 gives the element's size only in the text.
-    suffix = re.match(r"\w+\.([bhsdq])", raw.op_str)
+    suffix = re.match(r"\w+\.([bhsdq])", raw.op_str.split(", ")[at])
     lanes, element_bits = _ARRANGEMENTS.get(first.vas) or (1, _BITS[suffix[1] if suffix else bank])
     if bank == "z":
         return (128, element_bits) if first.vas or suffix else (0, element_bits)

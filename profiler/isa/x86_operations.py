@@ -30,7 +30,7 @@ if TYPE_CHECKING:
 _KINDS: tuple[tuple[str, Kind], ...] = (
     (r"v?(h?add|h?sub|addsub)[ps][sdh]|fi?(add|subr?)p?", "add"),
     (r"v?(mul|rcp\d*|rsqrt\d*)[ps][sdh]|fi?mulp?", "multiply"),
-    (r"vfn?m(add|sub)+\d*[ps][sdh]", "fma"),
+    (r"vfn?m(add|sub)+\d*[ps][sdh]|v?dp(bf16)?p[sd]", "fma"),
     (r"v?div[ps][sdh]|fi?divr?p?", "divide"),
     (r"v?sqrt[ps][sdh]|fsqrt", "sqrt"),
     (r"v?(min|max)[ps][sdh]", "min_max"),
@@ -171,12 +171,16 @@ def _element_bits(raw: iced.Instruction, mnemonic: str, kind: Kind) -> int:
         return 8 * iced.MemorySizeExt.size(raw.memory_size)
     if mnemonic.startswith(("p", "vp")) and kind != "integer":
         return _INTEGER_BITS.get(mnemonic[-1], 0)
+    if mnemonic == "vdpbf16ps":
+        return 16  # Two products go into each sum of 32 bits.
     if _FLOAT_SUFFIX.search(mnemonic):
         return _FLOAT_BITS[mnemonic[-1]]
     return 64 if mnemonic.startswith("f") else 0
 
 
 def _addend(raw: iced.Instruction, mnemonic: str) -> str | None:
+    if mnemonic == "vdpbf16ps":
+        return _name(raw.op0_register)
     order = re.search(r"\d\d(\d)", mnemonic)
     operand = int(order[1]) - 1 if order else raw.op_count - 1
     return _name(raw.op_register(operand)) if raw.op_kind(operand) == OpKind.REGISTER else None

@@ -8,7 +8,7 @@ from profile_codelet.profiler.analysis.cost.loop import LoopBody, analyse_loops
 from profile_codelet.profiler.model.code import Instruction
 from tests.support.tools import require, require_decoder
 
-_FEATURES = {"x86_64": [], "aarch64": ["--mattr=+sve,+lse,+fullfp16"]}
+_FEATURES = {"x86_64": [], "aarch64": ["--mattr=+sve,+lse,+fullfp16,+fp16fml,+bf16,+f32mm"]}
 _LINE = re.compile(r"^\s*([0-9a-f]+):\s([0-9a-f ]+)\t(\S.*)$", re.MULTILINE)
 
 

@@ -55,11 +55,12 @@ class Stepper:
         return int.from_bytes(self.memory[address : address + size_bytes], "little")
 
     def place(self, data):
-        """Never over other code, of which the emulator keeps translations."""
         address, self._next_address = self._next_address, self._next_address + _CODE_BYTES_EACH
         padded = data.ljust(_CODE_BYTES_EACH, self._trap)
         self.memory[address : address + len(padded)] = padded
         self.processor.engine.mem_write(address, padded)
+        # An earlier jump to here may have had the emulator translate what lay here then.
+        self.processor.engine.ctl_remove_cache(address, address + len(padded))
         return Code(address - _LOAD_BIAS, data)
 
     def steps(self, code, count, number=None):
