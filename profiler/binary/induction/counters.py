@@ -9,6 +9,7 @@ from profile_codelet.profiler.binary.induction.forms import (
     Form,
     Symbols,
     mostly_positive,
+    operands_of,
     signed,
 )
 from profile_codelet.profiler.binary.induction.regions import AGAIN, Region, Regions
@@ -46,7 +47,7 @@ class CountedExit(NamedTuple):
     bits: int
 
     def iterations_left(self, distance: int, step: int) -> int | None:
-        """The present one included. None if the test would never fail."""
+        """The present one included. None if the test would never fail, or not for ages."""
         step = signed(step, self.bits)
         if self.bits == 64:
             distance = signed(distance)
@@ -58,9 +59,20 @@ class CountedExit(NamedTuple):
             return (
                 1 - distance // step if step and distance % step == 0 >= distance * step else None
             )
-        if step <= 0:
-            return None
-        return 1 + max(0, -((distance - (self.stays == "le")) // step))
+        beyond = distance - (self.stays == "le")
+        # A counter stops within a step of its limit. One farther on has a limit like SIZE_MAX.
+        return 1 - beyond // step if step > max(0, beyond) else None
+
+
+class InstantExit(NamedTuple):
+    """A test of invariants. It ends the loop in its first iteration if `is_taken` is 1, or never.
+
+    gcc splits the loop around a vector loop in two nested ones: the inner goes round if no
+    elements remain, and the outer does otherwise.
+    """
+
+    block: int
+    is_taken: Form
 
 
 @dataclass
@@ -76,6 +88,7 @@ class Induction:
     exits: list[CountedExit] = field(default_factory=list)
     exit_blocks: list[int] = field(default_factory=list)
     leaves_early: bool = False
+    instant_exit: InstantExit | None = None  # The last of `exits` stands for it.
 
 
 def advance(form: Form, loop: Region, induction: Induction, symbols: Symbols) -> Form | None:
@@ -153,6 +166,40 @@ def find_exits(
     induction.leaves_early = any(block not in induction.exit_blocks for block, _ in edges)
 
 
+def find_instant_exit(
+    loop: Region,
+    induction: Induction,
+    tests: Mapping[int, Test],
+    held: Iterable[Form],
+    symbols: Symbols,
+) -> None:
+    """`held` are the forms at the header. What the loop loads anew may be a flag that it polls."""
+    assert loop.loop
+    assert loop.parent
+    others = [edge for edge in loop.exits if edge[0] not in induction.exit_blocks]
+    if len(others) != 1 or not (induction.exits and loop.parent.loop) or loop.loop.irreducible:
+        return
+    ((block, to),) = others
+    test = tests.get(block) if block in loop.own_blocks() else None
+    if not test or to not in loop.parent.blocks or _can_avoid(loop, [block]):
+        return
+    fixed = {it for form in held for it in form.symbols if not symbols.scopes[it] & loop.bit}
+    if _follow_from((test.left, test.right), fixed, symbols):
+        leaves = test.condition if test.target == to else OPPOSITE[test.condition]
+        choice = "select", test.bits, leaves, test.left, test.right, Form(1), ZERO
+        induction.instant_exit = InstantExit(block, is_taken := symbols.computed(choice))
+        induction.exits.append(CountedExit(ZERO, ZERO, is_taken, "lt", 64))
+        induction.exit_blocks.append(block)
+        induction.leaves_early = False
+
+
+def _follow_from(forms: Iterable[Form], known: set[int], symbols: Symbols) -> bool:
+    others = [
+        operands_of(symbols.definitions[it]) for form in forms for it in {*form.symbols} - known
+    ]
+    return all(operands and _follow_from(operands, known, symbols) for operands in others)
+
+
 def _counted(
     test: Test, outside: int, loop: Region, induction: Induction, symbols: Symbols
 ) -> CountedExit | None:
@@ -196,9 +243,12 @@ def _can_avoid(loop: Region, blocks: Sequence[int]) -> bool:
     return AGAIN in reached
 
 
-def last_values(induction: Induction) -> dict[int, Form]:
-    """The counters in the last iteration, where a test for equality gives them as linear forms."""
-    if len(induction.exits) != 1:
+def last_values(induction: Induction, block: int) -> dict[int, Form]:
+    """The counters when the loop is left from a block, where they are known as linear forms."""
+    instant = induction.instant_exit
+    if instant and block == instant.block:
+        return induction.starts
+    if block not in induction.exit_blocks or len(induction.exits) != 1 + bool(instant):
         return {}
     _, first, step, stays, _ = induction.exits[0]
     if stays != "ne":

@@ -52,6 +52,7 @@ class Recipe(NamedTuple):
     read: Read
     uses: Uses = ()
     wraps: int = 0  # The scope in which it reads a number that varies and has only 32 bits.
+    is_narrow: bool = False  # What it reads has only 32 bits, whether that varies or not.
 
 
 class _Equation(NamedTuple):
@@ -194,6 +195,8 @@ class Solver:
         # Iterations that follow from a counter which wraps round are known but for its range.
         loop_bit = self._loop_counted_by(form)
         modulus = gcd(*(times for it, times in used if it.wraps & loop_bit)) << 32
+        # Farther on, an invariant whose top bit was taken for a sign would give the same.
+        ambiguous_from = gcd(*(times for it, times in used if it.is_narrow)) << 32
         sign = 1 if divisor > 0 else -1
 
         def read(snapshot: Snapshot) -> int:
@@ -202,7 +205,7 @@ class Solver:
                 total += times * part(snapshot)
             total = sign * mostly_positive(sign * total, modulus) if modulus else signed(total)
             quotient, remainder = divmod(total, divisor)
-            if remainder:
+            if remainder or (modulus and sign * total >= ambiguous_from):
                 raise UnreadableError
             return quotient
 
@@ -219,7 +222,7 @@ class Solver:
         form, bits = self.state[location]
         recipe = self._location(location)
         if recipe and bits == 32:
-            return recipe._replace(wraps=self._values.symbols.scope_of([form]))
+            return recipe._replace(wraps=self._values.symbols.scope_of([form]), is_narrow=True)
         return recipe
 
     def _location(self, location: Location) -> Recipe | None:
@@ -282,6 +285,12 @@ def _wrapped_quotient(operands: list[int]) -> int:
     )
 
 
+def _zero_if_taken(operands: list[int]) -> int:
+    if not operands[0]:
+        raise UnreadableError
+    return 0
+
+
 def _counter_equations(values: FunctionValues, loop: Region) -> Iterator[_Equation]:
     induction = values.inductions.get(loop)
     for symbol, (start, step) in induction.counters.items() if induction else ():
@@ -293,3 +302,5 @@ def _counter_equations(values: FunctionValues, loop: Region) -> Iterator[_Equati
             yield _Equation(travelled, (induction.iteration, step), lambda it: it[0] * it[1])
         else:
             yield _Equation(travelled.plus(induction.iteration, -step.constant), (), None)
+    if induction and induction.instant_exit:
+        yield _Equation(induction.iteration, (induction.instant_exit.is_taken,), _zero_if_taken)

@@ -11,6 +11,7 @@ from profile_codelet.profiler.binary.induction.counters import (
     Test,
     find_counters,
     find_exits,
+    find_instant_exit,
     last_values,
     only_one,
 )
@@ -165,6 +166,7 @@ class FunctionValues:
                 induction.next_values[symbol] = following
         find_counters(loop, induction, symbols)
         find_exits(loop, induction, self.tests, self.regions, symbols)
+        find_instant_exit(loop, induction, self.tests, (it[0] for it in state.values()), symbols)
         self._leave(loop, induction)
 
     def _note_changes(self, varying: dict[Location, int], start: State, ends: list[State]) -> None:
@@ -178,9 +180,8 @@ class FunctionValues:
 
     def _leave(self, loop: Region, induction: Induction) -> None:
         """An outer loop may count on from where an inner one's counter has stopped."""
-        values = last_values(induction)
-        for block, to in loop.exits if values else ():
-            if block in induction.exit_blocks:
+        for block, to in loop.exits:
+            if values := last_values(induction, block):
                 state = self._arrivals[to][block] = dict(self._arrivals[to][block])
                 state.pop(FLAGS, None)
                 for location in self._varying[loop].keys() & state.keys():
