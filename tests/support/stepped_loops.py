@@ -71,9 +71,12 @@ class SteppedRun:
         return True
 
     def finish(self):
-        """Runs to the end, and gives the readings of each loop that ran."""
         while self.step():
             pass
+        return self.readings()
+
+    def readings(self):
+        """Of each loop that ran. Their true `left` holds only for entries that have ended."""
         program = self.program
         states = ThreadStates(tuple(program.sites), (Burst(0, 1, tuple(self._states), True, True),))
         recording = capture_of((program.path, 0)).recording
