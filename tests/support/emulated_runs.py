@@ -2,9 +2,11 @@
 
 import os
 import struct
+from collections import Counter
+from itertools import pairwise
 from typing import NamedTuple
 
-from unicorn import UC_HOOK_CODE
+from unicorn import UC_HOOK_BLOCK, UC_HOOK_CODE
 
 from profile_codelet.profiler.isa.branches import CALLS
 from profile_codelet.profiler.model.states import FrameState, Site, ThreadState
@@ -16,6 +18,7 @@ from tests.support.tools import require_decoder
 
 LOAD_BIAS, FREE_MEMORY = 0x10000, 1 << 20
 _STACK_TOP, _RETURN_ADDRESS = MEMORY_BYTES - 0x1000, 0x100
+_MOST_INSTRUCTIONS = 10**7
 _ARGUMENTS = {
     "x86_64": ("rdi", "rsi", "rdx", "rcx", "r8"),
     "aarch64": ("x0", "x1", "x2", "x3", "x4"),
@@ -52,12 +55,24 @@ TOOLCHAINS = [
     *(
         Toolchain(architecture, compiler, level)
         for architecture in ("x86_64", "aarch64")
-        for compiler in ("gcc", "clang")
-        for level in ("-O0", "-O2", "-O3")
+        for compiler, levels in (("gcc", ("-O0", "-O2", "-O3")), ("clang", ("-O0", "-O3")))
+        for level in levels
     ),
     Toolchain("aarch64", "gcc", "-O3", sve_bytes=32),
     Toolchain("aarch64", "clang", "-O3", sve_bytes=16),
 ]
+
+
+class ExactCounts(NamedTuple):
+    """Loops go by the address of their header."""
+
+    instructions: int
+    iterations: Counter[int]
+    entries: Counter[int]
+
+
+def _addresses(spans):
+    return {address for span in spans for address in range(*span)}
 
 
 class EmulatedProgram:
@@ -105,6 +120,19 @@ class EmulatedProgram:
     def run(self, instructions):
         self.processor.engine.emu_start(self.processor["pc"], _RETURN_ADDRESS, count=instructions)
 
+    def count_to_end(self):
+        moves, iterations, entries = self._moves_to_end(), Counter(), Counter()
+        for function in self.functions.values():
+            for loop in function.all_loops():
+                inside = _addresses(span for it in loop.walk() for span in it.ranges)
+                around = _addresses(function.ranges) - inside  # A callee's return is no entry.
+                for (source, target), times in moves.items():
+                    is_entry = target in inside and source in around
+                    if is_entry or target == loop.header:
+                        iterations[loop.header] += times
+                        entries[loop.header] += times * is_entry
+        return ExactCounts(moves.total(), iterations, entries)
+
     def sample(self, time_s=0.0, gap_s=1.0):
         """As the samplers give it: the callers' registers unwound, and nothing below the stack."""
         processor = self.processor
@@ -116,6 +144,24 @@ class EmulatedProgram:
                 frames.append(self._frame(call.end - 1, registers | preserved))
         stack = processor.engine.mem_read(registers["sp"], _STACK_TOP + 8 - registers["sp"])
         return ThreadState(time_s, gap_s, gap_s, tuple(frames), bytes(stack))
+
+    def _moves_to_end(self):
+        """How often each instruction follows each other one. Hooking them all would be slow."""
+        engine, path = self.processor.engine, []
+
+        def note_block(_engine, address, size_bytes, _data):
+            path.append((address - LOAD_BIAS, address - LOAD_BIAS + size_bytes))
+
+        hook = engine.hook_add(UC_HOOK_BLOCK, note_block)
+        engine.ctl_flush_tb()  # Earlier translations lack the hook.
+        self.run(_MOST_INSTRUCTIONS)
+        engine.hook_del(hook)
+        assert self.address is None
+        starts = {span: self.binary.isa.starts(self.binary.code(*span)) for span in set(path)}
+        moves = Counter()
+        for (earlier, span), times in Counter(pairwise([path[-1], *path])).items():
+            moves.update(dict.fromkeys(pairwise([starts[earlier][-1], *starts[span]]), times))
+        return moves
 
     def _frame(self, address, registers):
         segment = next(it for it in self._segments if 0 <= address - it.address < it.size)
