@@ -21,9 +21,11 @@ Expression = int | str | tuple[Any, ...]
 - only for the flags, one of `Comparing` and the two expressions compared.
 """
 
-Comparing = Literal["compare", "compare_carrying", "compare_signed", "while_below", "while_less"]
+Comparing = Literal[
+    "compare", "compare_carrying", "compare_signed", "shifted", "while_below", "while_less"
+]
 """As a subtraction sets the flags; with the carry of x86's addition; with a carry that tells
-nothing; and as SVE's `whilelo` and `whilelt` do."""
+nothing; with only the zero and the sign; and as SVE's `whilelo` and `whilelt` do."""
 
 Condition = Literal["eq", "ne", "lt", "ge", "le", "gt", "b", "ae", "be", "a", "s", "ns"]
 """`b` and `a` are below and above, without a sign. `s`: the difference is negative."""

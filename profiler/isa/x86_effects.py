@@ -56,6 +56,8 @@ def _binary(operator: str) -> _Rule:
             return result, ("compare", left, right)
         if operator == "add":
             return result, flags_of_sum(left, right, "compare_carrying")
+        if operator in ("shl", "shr", "sar") and isinstance(right, int) and right % 32:
+            return result, ("shifted", result, 0)
         return result, ("compare", result, 0) if operator in ("and", "or", "xor") else None
 
     return rule

@@ -63,15 +63,16 @@ class Comparison(Struct, frozen=True, gc=False):
 
     def meaning(self, condition: Condition) -> Condition | None:
         """A condition on these flags, as one on a plain comparison."""
-        if self.kind in _WHILE:
-            return _WHILE[self.kind].get(condition)
+        if self.kind in _FEW_CONDITIONS:
+            return _FEW_CONDITIONS[self.kind].get(condition)
         if self.kind == "compare" or condition not in UNSIGNED:
             return condition
         is_carry = self.kind == "compare_carrying" and condition in ("b", "ae")
         return OPPOSITE[condition] if is_carry else None
 
 
-_WHILE: dict[str, dict[Condition, Condition]] = {
+_FEW_CONDITIONS: dict[str, dict[Condition, Condition]] = {
+    "shifted": {"eq": "eq", "ne": "ne", "s": "s", "ns": "ns"},
     "while_below": {"ne": "b", "s": "b", "eq": "ae", "ns": "ae"},
     "while_less": {"ne": "lt", "s": "lt", "eq": "ge", "ns": "ge"},
 }
