@@ -120,6 +120,12 @@ def test_openmp_chunks_add_up(tmp_path, monkeypatch):
     assert_is_counted(loop_work(profile, "parallel"), truths["parallel"])
 
 
+def test_regions_count_by_their_passes_and_not_by_their_time(tmp_path):
+    program = build("work/regions.c", "-g", "-O2", *AS_WRITTEN["gcc"])
+    profile, truths = record_counted(tmp_path / "run.profile", program, 0.8)
+    assert_is_counted(loop_work(profile, "regions"), truths["regions"])
+
+
 def test_a_long_run_keeps_only_some_registers_and_counts_all(tmp_path):
     command = (counting_kernels(), 0.8, "short_rows", "calling")
     options = ("--frequency", 8000)

@@ -8,6 +8,7 @@ import math
 from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from statistics import fmean
 
 from profile_codelet.profiler.analysis.work.estimate import Estimate
 from profile_codelet.profiler.analysis.work.position import Position
@@ -60,6 +61,9 @@ def even_length(distances: Sequence[int]) -> Estimate | None:
     third = math.ceil(longest / 3)
     expected, near = third / longest, sum(it <= third for it in distances) / count
     if near > expected + 0.03 + 2.5 * math.sqrt(expected * (1 - expected) / count):
+        return None
+    # The last iteration may be no more than the test.
+    if fmean(distances) / longest < 0.485 - 2.5 / math.sqrt(12 * count):
         return None
     unseen = longest / count
     return Estimate(longest + int(unseen), 0.0, int(2.5 * unseen + 0.7) / longest)

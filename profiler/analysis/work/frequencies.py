@@ -190,12 +190,18 @@ class Frequencies:
         deep, doubt = self._deep_samples(sides[to]), None
         scope = self._values.symbols.scope_of(forms)
         if test and self._region.loop and not scope & self._region.bit:
-            doubt = 0.0 if deep + self._own_samples(sides[to]) >= UNSEEN_SAMPLES else None
+            # It goes one way throughout an entry, but data may send the next entry the other way.
+            is_seen = deep + self._own_samples(sides[to]) >= UNSEEN_SAMPLES
+            doubt = 0.0 if is_seen and (deep or not self._depends_on_data(forms, -1)) else None
         elif deep and all(self._cold_loops[it] > self._cold_loops[to] for it in sides if it != to):
             doubt = UNSEEN_SAMPLES / (UNSEEN_SAMPLES + deep)
         elif deep and test:
             doubt = self._doubt_of_size_test(self._alternatives(test, to), sides[to])
-            if doubt is None and self._region.loop and not self._depends_on_data(forms):
+            if (
+                doubt is None
+                and self._region.loop
+                and not self._depends_on_data(forms, self._region.bit)
+            ):
                 doubt = _OVERLAP_DOUBT
         if doubt is None:
             return None
@@ -245,10 +251,11 @@ class Frequencies:
                     return self._evidence.skipped.get(loop, 0.0)
         return None
 
-    def _depends_on_data(self, forms: Sequence[Form]) -> bool:
-        symbols, induction = self._values.symbols, self._values.inductions[self._region]
-        varying = (it for it in self._leaves(forms) if symbols.scopes[it] & self._region.bit)
-        return any(symbol not in induction.counters for symbol in varying)
+    def _depends_on_data(self, forms: Sequence[Form], scope: int) -> bool:
+        """Of what varies in the loops of `scope`."""
+        varying = {it for it in self._leaves(forms) if self._values.symbols.scopes[it] & scope}
+        loops = (self._values.inductions[it] for it in self._region.outward() if it.loop)
+        return bool(varying.difference(*(it.counters for it in loops)))
 
     def _leaves(self, forms: Sequence[Form]) -> set[int]:
         leaves: set[int] = set()

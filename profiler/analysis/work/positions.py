@@ -10,17 +10,17 @@ from profile_codelet.profiler.analysis.work.ends import infer_ends, mean_length
 from profile_codelet.profiler.analysis.work.position import Position
 from profile_codelet.profiler.analysis.work.sightings import Sighting
 from profile_codelet.profiler.binary.induction.counters import CountedExit, advance
-from profile_codelet.profiler.binary.induction.forms import ZERO, Form, signed
+from profile_codelet.profiler.binary.induction.forms import ZERO, Form
 from profile_codelet.profiler.binary.induction.regions import Region
 from profile_codelet.profiler.binary.induction.values import FunctionValues
 
-# A count this large has a pointer's upper half in it, which the code had cut off.
+# A count this large will not be reached, or has a pointer's upper half in it.
 _LARGEST_COUNT = 1 << 40
 _MOST_SEARCHES, _MOST_MOVING, _MOVES_FOR_A_STEP = 3, 24, 12
 
 
 def as_count(number: int | None) -> int | None:
-    return number if number is None or abs(number) < _LARGEST_COUNT else signed(number, 32)
+    return number if number is not None and abs(number) < _LARGEST_COUNT else None
 
 
 def iterations_until(
@@ -29,12 +29,9 @@ def iterations_until(
     """From each exit's distance and step."""
     least = None
     for counted, (distance, step) in zip(exits, readings, strict=True):
-        if (distance := as_count(distance)) is None or (step := as_count(step)) is None:
+        if distance is None or step is None:
             return None
-        # One that seems long overdue is a test without sign, of whether two arrays overlap.
-        if len(exits) > 1 and counted.stays != "ne" and signed(distance, counted.bits) > 2 * step:
-            continue
-        left = counted.iterations_left(distance, step)
+        left = as_count(counted.iterations_left(distance, step))
         if left is not None and (least is None or left < least):
             least = left
     return least

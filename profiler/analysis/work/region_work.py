@@ -26,9 +26,12 @@ from profile_codelet.profiler.analysis.work.trials import (
     Outcome,
     Trials,
     trials_from_outside,
+    trials_from_places,
     trials_from_samples,
 )
 from profile_codelet.profiler.analysis.work.trips import (
+    Lengths,
+    mean_of_places,
     runs_to_its_end,
     sampled_trips,
     trips_by_outer_iteration,
@@ -37,8 +40,8 @@ from profile_codelet.profiler.binary.induction.regions import Region
 from profile_codelet.profiler.binary.induction.values import FunctionValues
 
 _FIRST_TRIALS, _MOST_TRIAL_BLOCKS = 10, 3000
-_TRIALS_PER_SAMPLE, _SAMPLES_PER_ITERATION = 2, 5
-_MOSTLY = 0.9
+_TRIALS_PER_SAMPLE, _TRIALS_PER_PLACE, _SAMPLES_PER_ITERATION = 2, 3, 5
+_MOSTLY, _UNTRIED_BIAS = 0.9, 0.3
 _INSTRUCTIONS_IN_FLIGHT = 100
 _EXACT_BIAS, _UNSEEN_ENTRIES_BIAS = 0.01, 0.3
 
@@ -84,6 +87,8 @@ class RegionWork:
         self.trips = self._better_trips()
         self.is_even = False
         """Whether its trials are spread over its iterations, and not over its time."""
+        self.tried_share = Estimate(1.0)
+        """Of its iterations, those that trials can meet. The rest are too short for any sample."""
         self._trials = self._choose_trials()
         self.outcomes = self._run_trials(self._trials)
 
@@ -171,8 +176,8 @@ class RegionWork:
         if not is_readable:
             return None
         if census is None:
-            weights = list(map(_weight, self.positions))
-            return sampled_trips(self.positions, weights, self._iterations_in_flight())
+            by_time = list(map(_weight, self.positions))
+            return sampled_trips(self.positions, by_time, self._iterations_in_flight())
         positions, weights = zip(
             *((it.position, max(0.0, it.iterations)) for it in census.stretches), strict=True
         )
@@ -193,32 +198,49 @@ class RegionWork:
         if self.outer is None or self.ends_on_data:
             return None
         node = self.region.header
+        if by_place := self._trips_by_place():
+            return by_place.times(self.outer.tried_share)
         entering = [
             (it.trial.weight * it.shares[node], it.trips.get(node))
             for it in self.outer.outcomes
             if it.shares.get(node)
         ]
         known = [(weight, trips) for weight, trips in entering if trips]
-        if not known or len(known) < (_MOSTLY if len({it for _, it in known}) > 1 else 0) * len(
-            entering
-        ):
+        needed = _MOSTLY * sum(it for it, _ in entering) if len({n for _, n in known}) > 1 else 0
+        if not known or sum(weight for weight, _ in known) < needed:
             return None
         mean = ratio_of_sums([weight * trips for weight, trips in known], [it for it, _ in known])
         if not self.outer.is_even and (self._sampled_trips or mean.variance > 1e-12):
             return None
         # Evenly spread trials err far less than random ones would.
-        return mean._replace(variance=mean.variance / len(known) ** 0.5)
+        mean = mean._replace(variance=mean.variance / len(known) ** 0.5)
+        return mean.times(self.outer.tried_share)
+
+    def _trips_by_place(self) -> Estimate | None:
+        """Where the loop around it goes over one of a few regions, and each sets its length."""
+        assert self.outer
+        if not self.outer._by_outer:
+            return None
+        places = self.outer._by_outer.places
+        numbers = {it.sighting: number for number, place in enumerate(places) for it in place}
+        lengths: defaultdict[int, Lengths] = defaultdict(lambda: [set() for _ in places])
+        for outcome in self.outer.outcomes:
+            for header, trips in outcome.trips.items():
+                if outcome.trial.sighting in numbers:
+                    lengths[header][numbers[outcome.trial.sighting]].add(trips)
+        own = lengths[self.region.header]
+        for it in self.positions:
+            if it.trips and it.sighting in numbers:
+                own[numbers[it.sighting]].add(it.trips)
+        return mean_of_places(own, lengths.values(), [place[0].trips or 0 for place in places])
 
     def _better_trips(self) -> Estimate | None:
         sampled, tried = self._sampled_trips, self._tried_trips
         # Trials that all agree have missed the other lengths that samples show.
-        if (
-            tried
-            and not tried.error
-            and sampled
-            and not tried.agrees_with(sampled._replace(bias=sampled.bias + 0.01))
-        ):
-            self._tried_trips = tried = None
+        are_alike = tried and not tried.error and not (self.outer and self.outer._by_outer)
+        if tried and sampled and are_alike:
+            is_borne_out = tried.agrees_with(sampled._replace(bias=sampled.bias + 0.01))
+            self._tried_trips = tried = tried if is_borne_out else None
         return min(filter(None, (sampled, tried)), key=lambda trips: trips.error, default=None)
 
     def _choose_trials(self) -> Trials | None:
@@ -232,12 +254,17 @@ class RegionWork:
             and (self.outer.is_even or not self.positions)
         ):
             inherited = trials_from_outside(outer_trials, self.region)
-        if stretches := self._stretches():
+        if self._by_outer:
+            own = trials_from_places(self.values, self.region, self._by_outer.places)
+        elif stretches := self._stretches():
             own = trials_from_samples(self.values, self.region, stretches)
         is_exact = self.direct is not None and self.direct.total.error < 0.02
         if inherited and not (own and (is_exact or _knowledge(own) > _knowledge(inherited))):
             self.is_even = True
             return inherited
+        if self._by_outer and self.trips and self._by_outer.trips.value < self.trips.value:
+            share = self._by_outer.trips.value / self.trips.value
+            self.tried_share = Estimate(share, 0.0, _UNTRIED_BIAS * (1 - share))
         lengths = {it.trips for it in self.positions}
         self.is_even = bool(self._by_outer or self._census) or (
             len(lengths) == 1 and None not in lengths
@@ -245,8 +272,6 @@ class RegionWork:
         return own
 
     def _stretches(self) -> Sequence[Stretch]:
-        if self._by_outer:
-            return list(map(whole_entry, self.positions, self._by_outer.weights))
         if self._census:
             return self._census.stretches
         return [whole_entry(position, _weight(position)) for position in self.positions]
@@ -261,6 +286,11 @@ class RegionWork:
             _MOST_TRIAL_BLOCKS // len(region.order),
             _TRIALS_PER_SAMPLE * len(self.positions),
         )
+        if self._by_outer:
+            places = len(self._by_outer.places)
+            return list(
+                filter(None, map(trials, range(max(_TRIALS_PER_PLACE, most // places) * places)))
+            )
         first = list(filter(None, map(trials, range(_FIRST_TRIALS))))
         if not region.loop or most <= _FIRST_TRIALS:
             return first

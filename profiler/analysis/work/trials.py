@@ -13,7 +13,8 @@ from dataclasses import dataclass, field
 from functools import cache
 from itertools import accumulate
 
-from profile_codelet.profiler.analysis.work.census import Stretch
+from profile_codelet.profiler.analysis.work.census import Stretch, whole_entry
+from profile_codelet.profiler.analysis.work.position import Position
 from profile_codelet.profiler.analysis.work.positions import iterations_until
 from profile_codelet.profiler.analysis.work.sightings import Sighting
 from profile_codelet.profiler.binary.induction.counters import Test
@@ -134,6 +135,22 @@ def trials_from_samples(
         position, _, first, last = stretches[min(index, len(ends) - 1)]
         shift = first + int(_spread(number, len(_PRIMES) // 2) * (last - first + 1))
         return _run(Trial(values, position.sighting, region, shift, 1.0), region)
+
+    return outcome
+
+
+def trials_from_places(
+    values: FunctionValues, region: Region, places: Sequence[Sequence[Position]]
+) -> Trials:
+    """For a loop over one of a few regions: they take turns, and each counts by its trips."""
+
+    @cache
+    def outcome(number: int) -> Outcome:
+        turn, index = divmod(number, len(places))
+        position = places[index][int(turn * GOLDEN % 1 * len(places[index]))]
+        _, trips, first, last = whole_entry(position, position.trips or 0)
+        shift = first + int(_spread(turn, 0) * (last - first + 1))
+        return _run(Trial(values, position.sighting, region, shift, trips), region)
 
     return outcome
 

@@ -6,13 +6,13 @@ over samples.
 
 import math
 from bisect import bisect_left
-from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
 from itertools import accumulate, pairwise
 from statistics import fmean
 from typing import NamedTuple
 
-from profile_codelet.profiler.analysis.work.ends import mean_length
+from profile_codelet.profiler.analysis.work.ends import even_length, mean_length
 from profile_codelet.profiler.analysis.work.estimate import Estimate, ratio_of_sums, summed
 from profile_codelet.profiler.analysis.work.position import Position
 
@@ -21,7 +21,11 @@ _MOST_OUTER_TRIPS, _SAMPLES_PER_OUTER_ITERATION = 64, 3
 # An iteration of a short entry costs more than one of a long entry, or less. These are that error's
 # shares of the gap between the plain mean and the harmonic one, for the two estimators.
 _UNEVEN_COST, _UNEVEN_COST_AT_ONE_PLACE = 0.5, 0.15
-_UNKNOWN_PACE = 3
+_UNKNOWN_PACE, _FEWEST_TO_MATCH = 3, 2
+_FINE = 3000  # A common length, to which entries of all lengths are scaled.
+
+Lengths = list[set[int]]
+"""The trips that a loop was seen to have, in each iteration of a loop further out."""
 
 
 def runs_to_its_end(positions: Sequence[Position]) -> bool:
@@ -35,7 +39,7 @@ def runs_to_its_end(positions: Sequence[Position]) -> bool:
 
 class TripsByOuter(NamedTuple):
     trips: Estimate
-    weights: list[float]  # The iterations that each position stands for, in proportion.
+    places: list[list[Position]]  # For each of the outer loop's iterations that has samples.
 
 
 def trips_by_outer_iteration(positions: Sequence[Position]) -> TripsByOuter | None:
@@ -43,32 +47,44 @@ def trips_by_outer_iteration(positions: Sequence[Position]) -> TripsByOuter | No
 
     Each of those is entered equally often, however little time it takes.
     """
-    places = [it.outer.done if it.outer and it.trips else None for it in positions]
-    counts = Counter(place for place in places if place is not None)
-    if 2 * counts.total() < len(positions) or not 2 <= len(counts) <= _MOST_OUTER_TRIPS:
+    places: defaultdict[int, list[Position]] = defaultdict(list)
+    for it in positions:
+        if it.outer and it.outer.done is not None and it.trips:
+            places[it.outer.done].append(it)
+    samples = sum(map(len, places.values()))
+    if 2 * samples < len(positions) or not 2 <= len(places) <= _MOST_OUTER_TRIPS:
         return None
-    lengths = {
-        (place, it.trips or 0)
-        for place, it in zip(places, positions, strict=True)
-        if place is not None
-    }
-    trips = [length for _, length in lengths]
+    trips = [length or 0 for each in places.values() for length in {it.trips for it in each}]
     outer_trips = {it.outer.trips for it in positions if it.outer} - {None}
-    outer = max(max(counts) + 1, *filter(None, outer_trips), 0)
-    if len(lengths) > len(counts) or len(set(trips)) < 2 or len(outer_trips) > 1:
+    outer = max(max(places) + 1, *filter(None, outer_trips), 0)
+    if len(trips) > len(places) or len(set(trips)) < 2 or len(outer_trips) > 1:
         return None
-    if outer > min(2 * len(counts), counts.total() / _SAMPLES_PER_OUTER_ITERATION):
+    if outer > min(2 * len(places), samples / _SAMPLES_PER_OUTER_ITERATION):
         return None
     # Those without a sample are shorter than most that have one.
-    missed = (outer - len(counts)) * sorted(trips)[len(trips) // 4] / sum(trips)
-    weights = [
-        0.0 if n is None else (it.trips or 0) / counts[n]
-        for n, it in zip(places, positions, strict=True)
-    ]
-    return TripsByOuter(
-        Estimate(sum(trips) / outer, 0.0, missed + fmean(it.length_doubt for it in positions)),
-        weights,
-    )
+    missed = (outer - len(places)) * sorted(trips)[len(trips) // 4] / sum(trips)
+    doubt = missed + fmean(it.length_doubt for it in positions)
+    return TripsByOuter(Estimate(sum(trips) / outer, 0.0, doubt), list(places.values()))
+
+
+def mean_of_places(
+    lengths: Lengths, neighbours: Iterable[Lengths], entries: Sequence[int]
+) -> Estimate | None:
+    """None unless each place has one length. One without any has few samples, and so is short.
+
+    A neighbouring loop that is as long wherever both are known is so in the other places too.
+    """
+    for other in neighbours:
+        both = [(a, b) for a, b in zip(lengths, other, strict=True) if a and b]
+        if len(both) >= _FEWEST_TO_MATCH and all(a == b for a, b in both):
+            lengths = [a or b for a, b in zip(lengths, other, strict=True)]
+    known = sorted(length for each in lengths for length in each)
+    if any(len(each) > 1 for each in lengths) or 2 * len(known) < len(lengths):
+        return None
+    short = known[len(known) // 4]
+    total = sum(max(each, default=short) * n for each, n in zip(lengths, entries, strict=True))
+    guessed = sum(short * n for each, n in zip(lengths, entries, strict=True) if not each)
+    return Estimate(total / sum(entries), 0.0, guessed / total)
 
 
 def sampled_trips(
@@ -81,10 +97,10 @@ def sampled_trips(
         if it.done is not None and it.left and weight > 0
     ]
     if not known or 10 * len(known) < len(positions):
-        found_mean = _from_one_end(positions)
-        if found_mean and found_mean.variance:  # It then rests on the density of samples.
-            return found_mean._replace(bias=found_mean.bias + in_flight / found_mean.value)
-        return found_mean
+        mean = _from_one_end(positions)
+        if mean and mean.variance:  # It then rests on the density of samples.
+            return mean._replace(bias=mean.bias + in_flight / mean.value)
+        return mean
     doubt = fmean(it.length_doubt for it in positions)
     if len({trips for _, _, trips in known}) == 1:
         return Estimate(known[0][2], 0.0, doubt)
@@ -103,15 +119,33 @@ def _from_one_end(positions: Sequence[Position]) -> Estimate | None:
     """Entries within outer entries of one length are often alike, and so easier to measure."""
     has_left = sum(bool(it.left) - (it.done is not None) for it in positions) > 0
     groups: defaultdict[int | None, list[int]] = defaultdict(list)
+    by_place: defaultdict[int | None, list[int]] = defaultdict(list)
     for it in positions:
         if distance := it.left if has_left else None if it.done is None else it.done + 1:
             groups[it.outer.trips if it.outer else None].append(distance)
+            by_place[it.outer.done if it.outer else None].append(distance)
     found = [mean_length([distance for group in groups.values() for distance in group])]
     lengths = [(len(group), mean_length(group)) for group in groups.values()]
     entries = [Estimate(samples).over(length) for samples, length in lengths if length]
     if entries and len(entries) == len(lengths):
         found.append(Estimate(sum(samples for samples, _ in lengths)).over(summed(entries)))
+    if len(groups) == 1 and (places := next(iter(groups))) and None not in by_place:
+        found.append(_mean_from_farthest(list(by_place.values()), places))
     return min(filter(None, found), key=lambda estimate: estimate.error, default=None)
+
+
+def _mean_from_farthest(groups: Sequence[Sequence[int]], places: int) -> Estimate | None:
+    """As `trips_by_outer_iteration`, with each length taken from the farthest of its samples."""
+    samples = sum(map(len, groups))
+    if not 2 <= places <= min(2 * len(groups), samples / _SAMPLES_PER_OUTER_ITERATION):
+        return None
+    shares = [round(_FINE * it / max(group)) for group in groups for it in sorted(group)[:-1]]
+    if not even_length(shares):
+        return None
+    total = summed(
+        Estimate(max(it) + int(max(it) / len(it)), 1 / (len(it) * (len(it) + 2))) for it in groups
+    )
+    return Estimate(total.value / places, total.variance, (1 + places - len(groups)) / samples)
 
 
 def _product_limit(known: Sequence[tuple[float, int, int]]) -> Estimate | None:

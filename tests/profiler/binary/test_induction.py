@@ -69,6 +69,15 @@ def test_nests_are_read_truly(toolchain):
 
 
 @each_toolchain
+def test_a_limit_that_is_out_of_reach_gives_no_false_count(toolchain):
+    run = SteppedRun(toolchain, "long_count", (3 << 48) + 5000, 1)
+    for _ in range(100):
+        run.step()
+    # The end may still be inferred from the farthest sample.
+    assert max(it.position.left or 0 for it in joined(run.readings())) < 100
+
+
+@each_toolchain
 def test_a_search_has_no_counted_exit_and_a_chase_no_counter(toolchain):
     search = SteppedRun(toolchain, "search", 13, 3)
     assert false_readings(joined(search.finish())) == []

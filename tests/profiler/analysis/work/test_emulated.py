@@ -24,7 +24,7 @@ TOOLCHAINS = [
     Toolchain("aarch64", "gcc", "-O3", sve_bytes=32),
     Toolchain("aarch64", "clang", "-O3", sve_bytes=64),
     Toolchain("x86_64", "gcc", "-O3"),
-    Toolchain("x86_64", "clang", "-O3 -fno-unroll-loops"),
+    Toolchain("x86_64", "clang", "-O3"),
 ]
 INSTRUCTION_S, SAMPLES = 1e-6, 400
 X, Y, ROWS = (FREE_MEMORY + (n << 19) for n in range(3))
@@ -116,5 +116,7 @@ def test_work_is_that_of_the_emulation(toolchain, nest):
     for header, count in hot_loops.items():
         iterations, entries = truth.iterations[header], truth.entries[header]
         assert count.iterations == pytest.approx(iterations, rel=nest.tolerance)
-        if iterations > 1:  # gcc may wrap a nest in a loop that it takes only for other sizes.
+        if count.trips is None and nest.kernel == "sparse_product":
+            assert "vary too widely" in count.unknown  # Unrolled, its rows don't join up.
+        elif iterations > 1:  # gcc may wrap a nest in a loop that it takes only for other sizes.
             assert count.trips == pytest.approx(iterations / entries, rel=nest.tolerance)
