@@ -33,9 +33,7 @@ class Evidence(NamedTuple):
     heat: Mapping[int, BlockHeat]  # By block, as is the next.
     calling: Mapping[int, float]  # Samples in what it calls.
     nested: Mapping[Region, float]  # Samples in each loop, with its inner loops and callees.
-    skipped: Mapping[
-        Region, float
-    ]  # An estimate of how often a loop's test lets it not even start.
+    skipped: Mapping[Region, float]  # About how often a loop's test lets it not even start.
     varying: Set[Region]  # The loops whose samples show several trips.
 
 
@@ -336,9 +334,7 @@ def _extreme(
 
 def _sides(order: Sequence[int], ways: Mapping[int, list[int]]) -> dict[int, dict[int, list[int]]]:
     """For each way out of each branch, the nodes that its other ways don't lead to."""
-    reach: defaultdict[int, int] = defaultdict(
-        int
-    )  # With a bit for each node's place in the order.
+    reach: defaultdict[int, int] = defaultdict(int)  # A bit for each node's place in the order.
     sides = {}
     for place in reversed(range(len(order))):
         once = twice = 0

@@ -100,14 +100,8 @@ class _Measurement:
             yield from records_of(work, partial(self._frame, index))
         elif (sampled.module, sampled.function.ranges[0][0]) not in self._studied:
             frame = self._frame(index, None)
-            for part in sorted(
-                {
-                    n
-                    for k, it in self._times.by_code.items()
-                    if k.function == index
-                    for n in it.by_slice
-                }
-            ):
+            tallies = (it for key, it in self._times.by_code.items() if key.function == index)
+            for part in sorted({part for it in tallies for part in it.by_slice}):
                 yield WorkCount(
                     NO_THREAD, part, frame, 0.0, None, 0.0, 0.0, None, None, None, None, _TOO_LARGE
                 )
@@ -136,10 +130,8 @@ class _Measurement:
         return self._studied[key] if key in self._settled else None
 
     def _can_afford(self, key: _Key, function: Function, share: float) -> bool:
-        size_bytes, index = (
-            sum(end - start for start, end in function.ranges),
-            self._indices.get(key),
-        )
+        size_bytes = sum(end - start for start, end in function.ranges)
+        index = self._indices.get(key)
         most_bytes = min(self._code_bytes_left, _CODE_BYTES + share * _CODE_BYTES_FOR_ALL_TIME)
         if index is not None and self._trace.code.functions[index].category not in _NUMERICAL:
             most_bytes = min(most_bytes, _RUNTIME_CODE_BYTES)
