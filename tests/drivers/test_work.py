@@ -23,7 +23,7 @@ pytestmark = pytest.mark.perf_events
 
 COUNTED = (
     "short_rows", "counted_down", "pointer", "columns", "triangle", "sparse_rows", "calling",
-    "branch_on_counter", "counted_chase",
+    "branch_on_counter", "counted_chase", "growing_rows",
 )  # fmt: skip
 UNCOUNTED = {"chase": "no counter", "search": "ends on its data"}
 IN_EVERY_BUILD = ("short_rows", "counted_down", "pointer", "calling")
@@ -51,7 +51,7 @@ def as_written(tmp_path_factory):
 def test_trips_iterations_and_flops(as_written, compiler, kernel):
     profile, truths = as_written(compiler)
     # Its long rows get most samples, and their mean is a third above that of all.
-    tolerance = 0.15 if kernel == "triangle" else 0.05
+    tolerance = 0.15 if kernel in ("triangle", "growing_rows") else 0.05
     assert_is_counted(loop_work(profile, function_of(kernel)), truths[kernel], tolerance)
 
 

@@ -4,8 +4,9 @@ An entry that outlasts several samples is never missed, so it is counted from en
 kept it waiting. Shorter entries are counted as their time times the rate.
 """
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
+from itertools import accumulate
 from statistics import fmean, harmonic_mean
 from typing import NamedTuple
 
@@ -52,10 +53,18 @@ class Circumstances(NamedTuple):
 
 
 def take_census(positions: Sequence[Position], loop: Circumstances) -> Census | None:
+    """A few samples of extreme pace can hide a rate that is plain without any."""
+    census = _census(positions, loop, uses_pace=True)
+    has_pace = any(abs(position.pace - 1) > 1e-6 for position in positions)
+    return census or (_census(positions, loop, uses_pace=False) if has_pace else None)
+
+
+def _census(positions: Sequence[Position], loop: Circumstances, uses_pace: bool) -> Census | None:
     known = [position for position in positions if position.is_known]
     if len(known) < _FEWEST_SAMPLES:
         return None
-    counter = _Counter(known, {it.sighting.sample for it in positions if not it.is_known}, loop)
+    unread = {it.sighting.sample for it in positions if not it.is_known}
+    counter = _Counter(known, unread, loop, uses_pace)
     groups: defaultdict[int, list[int]] = defaultdict(list)
     for index, position in enumerate(known):
         groups[(position.trips or 0).bit_length() // _SIZES_PER_GROUP_BITS].append(index)
@@ -79,7 +88,9 @@ def take_census(positions: Sequence[Position], loop: Circumstances) -> Census | 
 
 
 class _Counter:
-    def __init__(self, known: list[Position], unread: set[int], loop: Circumstances) -> None:
+    def __init__(
+        self, known: list[Position], unread: set[int], loop: Circumstances, uses_pace: bool
+    ) -> None:
         self._known, self._loop = known, loop
         self._steps, self._spans = steps_of(known, unread, loop.has_calls), spans_of(known)
         # A pace that changes within an entry says nothing of the iterations before the next sample.
@@ -87,7 +98,7 @@ class _Counter:
         is_steady = 3 * sum(
             abs(known[n].pace / known[n + 1].pace - 1) > 0.1 for n in linked
         ) <= len(linked)
-        self._paces = [it.pace if is_steady else 1.0 for it in known]
+        self._paces = [it.pace if is_steady and uses_pace else 1.0 for it in known]
         # An end falls in a long gap more often than in a short one.
         gaps_s = [gap_s for it in known if (gap_s := it.sighting.state.gap_s)] or [1.0]
         self._gaps_to_an_end = fmean(gaps_s, gaps_s) / fmean(gaps_s) / 2
@@ -113,12 +124,20 @@ class _Counter:
         long = [
             index for index in indices if self._spans[index][1] >= per_pace * self._paces[index]
         ]
+        long = self._with_their_entries(long, indices)
         ends = sum(self._steps[index].progress is None for index in long)
         return (
             long
             if sum(self._steps[index].weight_s for index in long) >= least * mean_s * ends
             else []
         )
+
+    def _with_their_entries(self, chosen: Sequence[int], indices: Sequence[int]) -> list[int]:
+        """In a triangle the first iterations are so fast that their entry would seem short."""
+        numbers = [0, *accumulate(step.progress is None for step in self._steps)]
+        samples = Counter(numbers[index] for index in chosen)
+        own = set(chosen)
+        return [it for it in indices if it in own or samples[numbers[it]] >= _FEWEST_SAMPLES]
 
     def census(self, all_s: float) -> Census:
         """Samples whose position can't be read add to the short entries, if there are any."""

@@ -18,6 +18,7 @@ from profile_codelet.profiler.binary.induction.values import FunctionValues
 
 _FEWEST_FOR_A_LENGTH, _FEWEST_WITHOUT_A_LIMIT = 8, 50
 _FEWEST_FOR_A_DENSITY, _DENSITY_SHARES, _DENSITY_BIAS = 100, (0.12, 0.2, 0.3, 0.4, 0.5), 0.2
+_LONG = 256  # Then slow first iterations are only a small part of the first eighth.
 _SURE_LENGTH, _FEW, _NEARLY_ALL = 0.1, 0.1, 0.8
 
 _Groups = defaultdict[Hashable, list[tuple[Position, int]]]
@@ -58,10 +59,11 @@ def even_length(distances: Sequence[int]) -> Estimate | None:
     if count < _FEWEST_FOR_A_LENGTH:
         return None
     longest = max(distances)
-    third = math.ceil(longest / 3)
-    expected, near = third / longest, sum(it <= third for it in distances) / count
-    if near > expected + 0.03 + 2.5 * math.sqrt(expected * (1 - expected) / count):
-        return None
+    for parts in (3, 8) if longest >= _LONG else (3,):
+        reach = math.ceil(longest / parts)
+        expected, near = reach / longest, sum(it <= reach for it in distances) / count
+        if near > expected + 0.09 / parts + 2.5 * math.sqrt(expected * (1 - expected) / count):
+            return None
     # The last iteration may be no more than the test.
     if fmean(distances) / longest < 0.485 - 2.5 / math.sqrt(12 * count):
         return None

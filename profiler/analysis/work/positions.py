@@ -2,20 +2,22 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import chain, pairwise
 from statistics import fmean, median
 
 from profile_codelet.profiler.analysis.work.ends import infer_ends, mean_length
 from profile_codelet.profiler.analysis.work.position import Position
 from profile_codelet.profiler.analysis.work.sightings import Sighting
-from profile_codelet.profiler.binary.induction.counters import CountedExit, advance
+from profile_codelet.profiler.analysis.work.trips import runs_to_its_end
+from profile_codelet.profiler.binary.induction.counters import CountedExit, Induction, advance
 from profile_codelet.profiler.binary.induction.forms import ZERO, Form
 from profile_codelet.profiler.binary.induction.regions import Region
 from profile_codelet.profiler.binary.induction.values import FunctionValues
 
 # A count this large will not be reached, or has a pointer's upper half in it.
 _LARGEST_COUNT = 1 << 40
+_NEARLY_ALL = 0.98
 _MOST_SEARCHES, _MOST_MOVING, _MOVES_FOR_A_STEP = 3, 24, 12
 
 
@@ -120,9 +122,34 @@ def read_positions(
     for loop in sorted(positions, key=lambda loop: -loop.scope.bit_count()):
         readers[loop].finish()
         _keep_one_measure(positions[loop])
+        if _only_wraps_inner_loop(loop, values, positions):
+            _note_single_trip(values.inductions[loop], positions[loop])
         infer_ends(positions[loop], values, loop)
         _pass_pace_outward(positions[loop])
     return positions
+
+
+def _only_wraps_inner_loop(
+    loop: Region, values: FunctionValues, positions: Mapping[Region, Sequence[Position]]
+) -> bool:
+    """Versions of one source loop may form a nest, in which only one of them ever goes round.
+
+    That shows where nearly all samples lie in an inner loop whose counted end leaves both.
+    """
+    if values.inductions[loop].exits:
+        return False
+    for inner in loop.children.values():
+        found, counted = positions.get(inner, ()), values.inductions[inner].exit_blocks
+        if len(found) >= _NEARLY_ALL * len(positions[loop]) and runs_to_its_end(found):
+            leaves_both = any(at in counted and to not in loop.blocks for at, to in inner.exits)
+            return leaves_both and all(it.trips != 1 for it in found)
+    return False
+
+
+def _note_single_trip(induction: Induction, positions: Sequence[Position]) -> None:
+    induction.exits, induction.leaves_early = [CountedExit(ZERO, ZERO, Form(1), "lt", 64)], False
+    for position in positions:
+        position.left, position.done, position.counter = 1, 0, None
 
 
 def _keep_one_measure(positions: Sequence[Position]) -> None:

@@ -41,7 +41,7 @@ from profile_codelet.profiler.binary.induction.values import FunctionValues
 
 _FIRST_TRIALS, _MOST_TRIAL_BLOCKS = 10, 3000
 _TRIALS_PER_SAMPLE, _TRIALS_PER_PLACE, _SAMPLES_PER_ITERATION = 2, 3, 5
-_MOSTLY, _UNTRIED_BIAS = 0.9, 0.3
+_MOSTLY, _NOTABLY, _UNTRIED_BIAS = 0.9, 0.15, 0.3
 _INSTRUCTIONS_IN_FLIGHT = 100
 _EXACT_BIAS, _UNSEEN_ENTRIES_BIAS = 0.01, 0.3
 
@@ -259,7 +259,7 @@ class RegionWork:
         elif stretches := self._stretches():
             own = trials_from_samples(self.values, self.region, stretches)
         is_exact = self.direct is not None and self.direct.total.error < 0.02
-        if inherited and not (own and (is_exact or _knowledge(own) > _knowledge(inherited))):
+        if inherited and not (own and (is_exact or _knows_more(own, inherited))):
             self.is_even = True
             return inherited
         if self._by_outer and self.trips and self._by_outer.trips.value < self.trips.value:
@@ -313,8 +313,12 @@ def _weight(position: Position) -> float:
     return position.sighting.state.weight_s * position.pace
 
 
+def _knows_more(trials: Trials, others: Trials) -> bool:
+    return _knowledge(trials) > _knowledge(others) + _NOTABLY
+
+
 def _knowledge(trials: Trials) -> float:
     """The share of its inner loops and branches that the first few trials can work out."""
     outcomes = list(filter(None, map(trials, range(3))))
     known = sum(len(it.decided) + len(it.trips) for it in outcomes)
-    return round(known / max(1, known + sum(it.open_questions for it in outcomes)), 1)
+    return known / max(1, known + sum(it.open_questions for it in outcomes))

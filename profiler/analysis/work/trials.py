@@ -100,9 +100,10 @@ class Trial:
         return Form(compute(definition, numbers)) if numbers else _UNKNOWN
 
     def _counter(self, symbol: int, loop: Region, iterations: int) -> Form:
-        counter = self.values.inductions[loop].counters.get(symbol)
-        if counter is None:
-            return _UNKNOWN
+        induction = self.values.inductions[loop]
+        if (counter := induction.counters.get(symbol)) is None:
+            is_first = not iterations and loop is not self.root
+            return self._known(induction.starts[symbol]) if is_first else _UNKNOWN
         start = Form(0, ((symbol, 1),)) if loop is self.root else self._known(counter.start)
         step = self._known(counter.step)
         return _UNKNOWN if _UNKNOWN in (start, step) else start.plus(step, iterations)
