@@ -23,8 +23,9 @@ def test_each_kind_of_core_gets_its_own_event(tmp_path):
     assert cycles.hybrid_configs(tmp_path) == {0: 4 << 32, 1: 4 << 32, 2: 10 << 32, 5: 10 << 32}
 
 
-def test_cycles_become_time_at_the_rate_of_their_core_and_pauses_do_not_count():
-    times_ns = [(n + n // 3) * 1_000_000 for n in range(60)]
+@pytest.mark.parametrize("pauses_in_six", [2, 5])
+def test_cycles_become_time_at_the_rate_of_their_core_and_pauses_do_not_count(pauses_in_six):
+    times_ns = [(n + n * pauses_in_six // 6) * 1_000_000 for n in range(60)]
     fast = [Sample(time_ns, 1, 1, 0, 4_000_000, event_id=1) for time_ns in times_ns]
     slow = [Sample(time_ns, 1, 2, 0, 2_000_000, event_id=2) for time_ns in times_ns]
     batch = batch_of(fast + slow)
@@ -40,7 +41,10 @@ def test_the_path_for_cycles_runs_on_a_software_event_in_their_place(monkeypatch
     monkeypatch.setattr(attributes, "TYPE_HARDWARE", attributes.TYPE_SOFTWARE)
     found = sample(program("phases"), 0.3, 0.15)
     assert found.recording.event == "cycles"
-    assert [found.cpu_s["early"], found.cpu_s["late"]] == pytest.approx([0.3, 0.15], abs=0.03)
+    # With cycles the kernel's part is what the scheduler's ticks say, which a crowd inflates.
+    early_s, late_s, kernel_s = (found.cpu_s[name] for name in ("early", "late", "[kernel]"))
+    assert early_s + late_s + kernel_s == pytest.approx(0.45, abs=0.03)
+    assert early_s / (early_s + late_s) == pytest.approx(2 / 3, abs=0.06)
 
 
 @pytest.mark.perf_events

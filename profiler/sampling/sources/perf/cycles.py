@@ -67,8 +67,9 @@ def hybrid_configs(devices: Path = DEVICES) -> dict[int, int]:
 class CycleClock:
     """Converts the weights of samples from cycles to time.
 
-    Between two samples of one thread by one event lie the second one's cycles and any pause. So the
-    lower quartile of recent intervals gives the length of a cycle, for each kind of core.
+    Between two samples of one thread by one event lie the second one's cycles and any pause. On a
+    crowded machine most intervals hold one. So the first decile of recent intervals gives the
+    length of a cycle, for each kind of core.
     """
 
     def __init__(self, core_kind_of: Callable[[int], int] = lambda event_id: 0) -> None:
@@ -92,7 +93,7 @@ class CycleClock:
         for event in batch.events:
             if isinstance(event, Exit):
                 self._previous_ns.pop(event.tid, None)
-        by_kind = {kind: sorted(seen)[len(seen) // 4] for kind, seen in self._cycle_ns.items()}
+        by_kind = {kind: sorted(seen)[len(seen) // 10] for kind, seen in self._cycle_ns.items()}
         by_id = {event_id: by_kind.get(kind, _FIRST_GUESS_NS) for event_id, kind in kinds.items()}
         samples.weight_ns = array(
             "d", map(mul, samples.weight_ns, map(by_id.__getitem__, samples.event_id))
