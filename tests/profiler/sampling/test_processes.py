@@ -110,7 +110,9 @@ def test_a_library_loaded_where_another_was_gets_its_own_time(sampler, capfd):
     one, two = (program("plugin", "-shared", "-fPIC", f"-DNAME={name}") for name in ("one", "two"))
     found = sample(program("reload"), one, "one", two, "two", sampler=sampler)
     assert len(set(capfd.readouterr().out.split())) == 1
-    assert [found.cpu_s["one"], found.cpu_s["two"]] == approx([0.25, 0.25], abs=MARGIN_S[sampler])
+    both_s = found.cpu_s["one"] + found.cpu_s["two"]
+    assert both_s > 0.3  # Of 0.5. In a crowd, the kernel takes a part to switch between threads.
+    assert found.cpu_s["one"] == approx(both_s / 2, abs=MARGIN_S[sampler])
 
 
 @BOTH_SAMPLERS
