@@ -15,11 +15,14 @@ from profile_codelet.profiler.analysis.work.position import Position
 from profile_codelet.profiler.binary.induction.forms import Form, operands_of
 from profile_codelet.profiler.binary.induction.regions import Region
 from profile_codelet.profiler.binary.induction.values import FunctionValues
+from profile_codelet.profiler.model.states import GOLDEN
 
 _FEWEST_FOR_A_LENGTH, _FEWEST_WITHOUT_A_LIMIT = 8, 50
 _FEWEST_FOR_A_DENSITY, _DENSITY_SHARES, _DENSITY_BIAS = 100, (0.12, 0.2, 0.3, 0.4, 0.5), 0.2
 _LONG = 256  # Then slow first iterations are only a small part of the first eighth.
 _SURE_LENGTH, _FEW, _NEARLY_ALL = 0.1, 0.1, 0.8
+_LARGEST_SHORTFALL = 0.2
+_FINE = 3000  # A common length, to which entries of all lengths are scaled.
 
 _Groups = defaultdict[Hashable, list[tuple[Position, int]]]
 """Positions in entries that should be equal, each with its distance from one end, from 1."""
@@ -37,8 +40,12 @@ def infer_ends(positions: Sequence[Position], values: FunctionValues, loop: Regi
             _complete(_grouped(lefts, lambda it: it.outer and it.outer.trips))
         return
     may_be_equal = dones and (is_counted or len(dones) >= _FEWEST_WITHOUT_A_LIMIT)
-    if not (may_be_equal and _complete(_grouped(dones, lambda it: None))) and is_counted:
+    if may_be_equal and _complete(_grouped(dones, lambda it: None)):
+        return
+    if is_counted:
         _complete(_by_sources(positions, values, loop))
+    elif length := nearly_even_length([distance for _, distance in dones]):
+        _give_ends(dones, length)
 
 
 def _grouped(
@@ -67,15 +74,59 @@ def even_length(distances: Sequence[int]) -> Estimate | None:
     # The last iteration may be no more than the test.
     if fmean(distances) / longest < 0.485 - 2.5 / math.sqrt(12 * count):
         return None
-    unseen = longest / count
+    return _length_from_farthest(distances)
+
+
+def _length_from_farthest(distances: Sequence[int]) -> Estimate:
+    longest = max(distances)
+    unseen = longest / len(distances)
     return Estimate(longest + int(unseen), 0.0, int(2.5 * unseen + 0.7) / longest)
 
 
+def nearly_even_length(distances: Sequence[int]) -> Estimate | None:
+    """Where samples thin out a little, the last iterations are cheaper or some entries shorter.
+
+    This takes the first for true, and the second for its doubt.
+    """
+    if not (mean := _mean_from_density(distances)):
+        return None
+    length = _length_from_farthest(distances)
+    shortfall = 1 - mean.value * (1 - 2 * math.sqrt(mean.variance)) / length.value
+    if shortfall > _LARGEST_SHORTFALL:
+        return None
+    return length._replace(bias=length.bias + max(0.0, shortfall))
+
+
+def lie_evenly_together(groups: Sequence[Sequence[int]]) -> bool:
+    """With each group scaled to its farthest sample, and each sample somewhere in its iteration."""
+    shares = [
+        math.ceil(_FINE * (distance - number * GOLDEN % 1) / longest)
+        for group, longest in zip(groups, map(max, groups), strict=True)
+        for number, distance in enumerate(sorted(group)[:-1])
+    ]
+    return even_length(shares) is not None
+
+
+def even_lengths(groups: Sequence[Sequence[int]]) -> list[Estimate | None]:
+    """A timer in step with the program bunches the samples of each group, but not of all alike."""
+    are_even_together = len(groups) > 1 and lie_evenly_together(groups)
+    return [
+        _length_from_farthest(group)
+        if are_even_together and len(group) >= _FEWEST_FOR_A_DENSITY
+        else even_length(group)
+        for group in groups
+    ]
+
+
 def mean_length(distances: Sequence[int]) -> Estimate | None:
+    return even_length(distances) or _mean_from_density(distances)
+
+
+def _mean_from_density(distances: Sequence[int]) -> Estimate | None:
     """Each entry has one iteration at that end, so the share of samples near it gives the mean."""
     count = len(distances)
-    if (length := even_length(distances)) or count < _FEWEST_FOR_A_DENSITY:
-        return length
+    if count < _FEWEST_FOR_A_DENSITY:
+        return None
     ordered, chosen, reaches = sorted(distances), None, 0
     # Up to the shortest entry's length the samples lie evenly, and each reach gives the same mean.
     for reach in sorted({ordered[int(share * count)] for share in _DENSITY_SHARES}):
@@ -90,8 +141,8 @@ def mean_length(distances: Sequence[int]) -> Estimate | None:
 
 def _complete(groups: _Groups) -> bool:
     """Gives each position both ends, unless too many of the groups are uneven or small."""
-    lengths = {key: even_length([n for _, n in group]) for key, group in groups.items()}
-    sure = {key: it for key, it in lengths.items() if it and it.error < _SURE_LENGTH}
+    lengths = zip(groups, even_lengths([[n for _, n in it] for it in groups.values()]), strict=True)
+    sure = {key: it for key, it in lengths if it and it.error < _SURE_LENGTH}
     # Those left out would be the rare ones, which may well be the short ones.
     if sum(len(groups[key]) for key in sure) < _NEARLY_ALL * sum(map(len, groups.values())):
         return False
@@ -100,17 +151,20 @@ def _complete(groups: _Groups) -> bool:
         pooled = even_length([n for key in sure for _, n in groups[key]])
         sure = dict.fromkeys(sure, pooled or longest)
     for key, group in groups.items():
-        length = sure.get(key) or Estimate(max(n for _, n in group), 0.0, 1 / len(group))
-        for position, distance in group:
-            if position.trips:
-                continue
-            rest = round(length.value) - distance
-            position.length_doubt = length.bias * (2 if position.counter else 1)
-            if position.left is None:
-                position.done, position.left, position.counter = distance - 1, rest + 1, None
-            else:
-                position.done = rest
+        _give_ends(group, sure.get(key) or Estimate(max(n for _, n in group), 0.0, 1 / len(group)))
     return True
+
+
+def _give_ends(group: Iterable[tuple[Position, int]], length: Estimate) -> None:
+    for position, distance in group:
+        if position.trips:
+            continue
+        rest = round(length.value) - distance
+        position.length_doubt = length.bias * (2 if position.counter else 1)
+        if position.left is None:
+            position.done, position.left, position.counter = distance - 1, rest + 1, None
+        else:
+            position.done = rest
 
 
 def _by_sources(positions: Sequence[Position], values: FunctionValues, loop: Region) -> _Groups:

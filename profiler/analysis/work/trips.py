@@ -12,7 +12,7 @@ from itertools import accumulate, pairwise
 from statistics import fmean
 from typing import NamedTuple
 
-from profile_codelet.profiler.analysis.work.ends import even_length, mean_length
+from profile_codelet.profiler.analysis.work.ends import lie_evenly_together, mean_length
 from profile_codelet.profiler.analysis.work.estimate import Estimate, ratio_of_sums, summed
 from profile_codelet.profiler.analysis.work.position import Position
 
@@ -22,7 +22,6 @@ _MOST_OUTER_TRIPS, _SAMPLES_PER_OUTER_ITERATION = 64, 3
 # shares of the gap between the plain mean and the harmonic one, for the two estimators.
 _UNEVEN_COST, _UNEVEN_COST_AT_ONE_PLACE = 0.5, 0.15
 _UNKNOWN_PACE, _FEWEST_TO_MATCH = 3, 2
-_FINE = 3000  # A common length, to which entries of all lengths are scaled.
 
 Lengths = list[set[int]]
 """The trips that a loop was seen to have, in each iteration of a loop further out."""
@@ -34,7 +33,8 @@ def runs_to_its_end(positions: Sequence[Position]) -> bool:
     shares = [(it.left - 0.5) / (it.trips or longest) for it in positions if it.left]
     if len(shares) < _FEWEST_TO_SEE_THE_END:
         return False
-    return fmean(shares) < 0.52 + 2.5 / math.sqrt(12 * len(shares)) and min(shares) < 0.3
+    allowance = 2.5 / math.sqrt(12 * len(shares)) + fmean(it.length_doubt for it in positions) / 2
+    return fmean(shares) < 0.52 + allowance and min(shares) < 0.3
 
 
 class TripsByOuter(NamedTuple):
@@ -139,8 +139,7 @@ def _mean_from_farthest(groups: Sequence[Sequence[int]], places: int) -> Estimat
     samples = sum(map(len, groups))
     if not 2 <= places <= min(2 * len(groups), samples / _SAMPLES_PER_OUTER_ITERATION):
         return None
-    shares = [round(_FINE * it / max(group)) for group in groups for it in sorted(group)[:-1]]
-    if not even_length(shares):
+    if not lie_evenly_together(groups):
         return None
     total = summed(
         Estimate(max(it) + int(max(it) / len(it)), 1 / (len(it) * (len(it) + 2))) for it in groups
