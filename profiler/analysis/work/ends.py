@@ -21,7 +21,7 @@ _FEWEST_FOR_A_LENGTH, _FEWEST_WITHOUT_A_LIMIT = 8, 50
 _FEWEST_FOR_A_DENSITY, _DENSITY_SHARES, _DENSITY_BIAS = 100, (0.12, 0.2, 0.3, 0.4, 0.5), 0.2
 _LONG = 256  # Then slow first iterations are only a small part of the first eighth.
 _SURE_LENGTH, _FEW, _NEARLY_ALL = 0.1, 0.1, 0.8
-_LARGEST_SHORTFALL = 0.2
+_LARGEST_SHORTFALL = 0.25  # Trips that are less certain are not shown.
 _FINE = 3000  # A common length, to which entries of all lengths are scaled.
 
 _Groups = defaultdict[Hashable, list[tuple[Position, int]]]

@@ -55,11 +55,11 @@ def test_groups_that_all_mix_lengths_are_not_equal_together(lengths):
 
 
 def test_cheaper_last_iterations_leave_the_length_and_add_doubt():
-    distances = [1] * 719 + [2] * 693 + [3] * 541 + [4] * 522
+    distances = [1] * 702 + [2] * 652 + [3] * 504 + [4] * 518
     assert even_length(distances) is None
     found = nearly_even_length(distances)
     assert found.value == 4
-    assert 0.1 < found.error < 0.2
+    assert 0.1 < found.error < 0.25
 
 
 def test_the_doubt_of_a_nearly_even_length_covers_a_few_short_entries():
