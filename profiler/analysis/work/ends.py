@@ -10,7 +10,7 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from statistics import fmean
 
-from profile_codelet.profiler.analysis.work.estimate import Estimate
+from profile_codelet.profiler.analysis.work.estimate import WIDEST_TRIPS_ERROR, Estimate
 from profile_codelet.profiler.analysis.work.position import Position
 from profile_codelet.profiler.binary.induction.forms import Form, operands_of
 from profile_codelet.profiler.binary.induction.regions import Region
@@ -21,7 +21,6 @@ _FEWEST_FOR_A_LENGTH, _FEWEST_WITHOUT_A_LIMIT = 8, 50
 _FEWEST_FOR_A_DENSITY, _DENSITY_SHARES, _DENSITY_BIAS = 100, (0.12, 0.2, 0.3, 0.4, 0.5), 0.2
 _LONG = 256  # Then slow first iterations are only a small part of the first eighth.
 _SURE_LENGTH, _FEW, _NEARLY_ALL = 0.1, 0.1, 0.8
-_LARGEST_SHORTFALL = 0.25  # Trips that are less certain are not shown.
 _FINE = 3000  # A common length, to which entries of all lengths are scaled.
 
 _Groups = defaultdict[Hashable, list[tuple[Position, int]]]
@@ -92,7 +91,7 @@ def nearly_even_length(distances: Sequence[int]) -> Estimate | None:
         return None
     length = _length_from_farthest(distances)
     shortfall = 1 - mean.value * (1 - 2 * math.sqrt(mean.variance)) / length.value
-    if shortfall > _LARGEST_SHORTFALL:
+    if shortfall > WIDEST_TRIPS_ERROR:
         return None
     return length._replace(bias=length.bias + max(0.0, shortfall))
 
