@@ -73,10 +73,10 @@ def even_length(distances: Sequence[int]) -> Estimate | None:
     # The last iteration may be no more than the test.
     if fmean(distances) / longest < 0.485 - 2.5 / math.sqrt(12 * count):
         return None
-    return _length_from_farthest(distances)
+    return length_from_farthest(distances)
 
 
-def _length_from_farthest(distances: Sequence[int]) -> Estimate:
+def length_from_farthest(distances: Sequence[int]) -> Estimate:
     longest = max(distances)
     unseen = longest / len(distances)
     return Estimate(longest + int(unseen), 0.0, int(2.5 * unseen + 0.7) / longest)
@@ -89,7 +89,7 @@ def nearly_even_length(distances: Sequence[int]) -> Estimate | None:
     """
     if not (mean := _mean_from_density(distances)):
         return None
-    length = _length_from_farthest(distances)
+    length = length_from_farthest(distances)
     shortfall = 1 - mean.value * (1 - 2 * math.sqrt(mean.variance)) / length.value
     if shortfall > WIDEST_TRIPS_ERROR:
         return None
@@ -108,9 +108,10 @@ def lie_evenly_together(groups: Sequence[Sequence[int]]) -> bool:
 
 def even_lengths(groups: Sequence[Sequence[int]]) -> list[Estimate | None]:
     """A timer in step with the program bunches the samples of each group, but not of all alike."""
-    are_even_together = len(groups) > 1 and lie_evenly_together(groups)
+    has_large_one = any(len(group) >= _FEWEST_FOR_A_DENSITY for group in groups)
+    are_even_together = len(groups) > 1 and has_large_one and lie_evenly_together(groups)
     return [
-        _length_from_farthest(group)
+        length_from_farthest(group)
         if are_even_together and len(group) >= _FEWEST_FOR_A_DENSITY
         else even_length(group)
         for group in groups

@@ -12,7 +12,11 @@ from itertools import accumulate, pairwise
 from statistics import fmean
 from typing import NamedTuple
 
-from profile_codelet.profiler.analysis.work.ends import lie_evenly_together, mean_length
+from profile_codelet.profiler.analysis.work.ends import (
+    length_from_farthest,
+    lie_evenly_together,
+    mean_length,
+)
 from profile_codelet.profiler.analysis.work.estimate import Estimate, ratio_of_sums, summed
 from profile_codelet.profiler.analysis.work.position import Position
 
@@ -142,7 +146,7 @@ def _mean_from_farthest(groups: Sequence[Sequence[int]], places: int) -> Estimat
     if not lie_evenly_together(groups):
         return None
     total = summed(
-        Estimate(max(it) + int(max(it) / len(it)), 1 / (len(it) * (len(it) + 2))) for it in groups
+        Estimate(length_from_farthest(it).value, 1 / (len(it) * (len(it) + 2))) for it in groups
     )
     return Estimate(total.value / places, total.variance, (1 + places - len(groups)) / samples)
 
