@@ -5,10 +5,12 @@ from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 from profile_codelet.profiler.model.addresses import LinkAddress
+from profile_codelet.profiler.model.remarks import Remark
 
 Architecture = Literal["x86_64", "aarch64"]
 AddressRange = tuple[LinkAddress, LinkAddress]
 """Start and end; the end is excluded."""
+LoopPart = Literal["vector body", "remainder", "version"]
 
 
 @dataclass(frozen=True)
@@ -40,6 +42,9 @@ class Loop:
     children: tuple["Loop", ...] = ()
     source: SourceRange | None = None
     irreducible: bool = False
+    # Where the compiler made several loops of one statement: which this is, and the main one's id.
+    part: LoopPart | None = None
+    part_of: int | None = None
 
     def walk(self) -> Iterator["Loop"]:
         """This loop and all those inside it, outer ones first."""
@@ -92,6 +97,7 @@ class SampledFunction:
     category: str
     architecture: Architecture | None = None
     listing: tuple[Instruction, ...] = ()
+    remarks: tuple[Remark, ...] | None = None  # None where the compiler's were not found.
 
 
 class Place(NamedTuple):

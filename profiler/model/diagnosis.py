@@ -1,6 +1,7 @@
-"""Why loops are slow: the analysis of hot innermost loops, and the findings drawn from it."""
+"""Why loops are slow: the analysis of hot loops, and the findings and verdicts drawn from it."""
 
 from dataclasses import dataclass
+from typing import Literal
 
 from profile_codelet.profiler.model.cost import LoopCost
 
@@ -22,6 +23,24 @@ class Finding:
     advice: str
     estimated_gain_pct: float
     caveat: str | None = None
+    check: str | None = None  # How results may change, or what the user must make sure of.
+    # Where many loops share the cause: the function and id of each, the one above first.
+    loops: tuple[tuple[int, int], ...] = ()
+
+    def concerns(self, function: int, loop: int | None) -> bool:
+        return (function, loop) in ((self.function, self.loop), *self.loops)
+
+
+@dataclass(frozen=True)
+class LoopVerdict:
+    """The last word on a hot loop: there is a finding, it is near a limit, or we cannot tell."""
+
+    function: int
+    loop: int
+    kind: Literal["finding", "near_bound", "unknown"]
+    label: str  # For a table's cell: at most 24 characters, such as `82% of memory`.
+    text: str  # In sentences, with the figures.
+    finding: int | None = None  # An index into `Diagnosis.findings`.
 
 
 @dataclass(frozen=True)
@@ -43,6 +62,8 @@ class LoopAnalysis:
     elapsed_pct: float
     on_path_pct: float
     cost: LoopCost
+    # The instructions that hardly ever run. None in a profile that was saved without them.
+    cold: tuple[int, ...] | None = None
 
 
 @dataclass(frozen=True)
@@ -85,3 +106,5 @@ class Diagnosis:
     processor: Processor | None = None
     roofline: Roofline | None = None
     notes: tuple[str, ...] = ()
+    verdicts: tuple[LoopVerdict, ...] = ()
+    combined_gain_pct: float | None = None  # Of all findings, with each loop's time saved once.

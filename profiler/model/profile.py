@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 from profile_codelet.profiler.model.ceilings import Ceilings, CeilingShare
-from profile_codelet.profiler.model.code import CodeMap, SourceRange
+from profile_codelet.profiler.model.code import CodeMap, LoopPart, SourceRange
 from profile_codelet.profiler.model.comparison import Change
 from profile_codelet.profiler.model.diagnosis import Diagnosis
 from profile_codelet.profiler.model.recording import Recording
@@ -211,6 +211,9 @@ class Row:
     compilation_options: str | None
     runs: tuple[RowRun | None, ...]
     changes: tuple[Change | None, ...] = ()
+    irreducible: bool = False
+    part: LoopPart | None = None  # As in `Loop`, as is the next.
+    part_of: int | None = None
 
 
 @dataclass(frozen=True)
