@@ -8,6 +8,43 @@ Bound = Literal[
 ]
 TOO_FEW_SAMPLES = "too few samples"
 AccessPattern = Literal["contiguous", "strided", "indirect", "chase"]
+DependenceKind = Literal[
+    # Those that were seen come first.
+    "recurrence",  # A variable's next value is made from its last, in an order that matters.
+    "array",  # An iteration touches an element that another one stores.
+    "fixed_element",  # All iterations read one element, which one of them stores.
+    "indexed_read",  # It reads through an index from the array that it stores to.
+    "same_elements",  # All iterations store to the same elements.
+    # Those that can't be ruled out.
+    "indexed_write",
+    "call",
+    "overlap",  # It stores within the range that it reads, in another pattern.
+    "local_array",  # As `same_elements`, but on the stack, where each may have its own.
+    "passed_on",  # A value goes to the next iteration, which may be the compiler's doing.
+    "unread",  # The samples did not give all its addresses.
+    # Those that leave the order free.
+    "reduction",
+    "none",
+]
+_SEEN = ("recurrence", "array", "fixed_element", "indexed_read", "same_elements")
+
+
+@dataclass(frozen=True)
+class Dependence:
+    """The worst of what ties a loop's iterations together, its inner loops included."""
+
+    kind: DependenceKind
+    instruction: int | None = None  # The access that shows it.
+    allows_swap: bool | None = None  # With the loop inside it. None where that is not known.
+    has_reduction: bool = False
+
+    @property
+    def is_seen(self) -> bool:
+        return self.kind in _SEEN
+
+    @property
+    def is_free(self) -> bool:
+        return self.kind in ("reduction", "none")
 
 
 @dataclass(frozen=True)
@@ -27,6 +64,7 @@ class ArrayAccess:
     # The data that a thread's loop nest touches before it comes back to the same lines. None where
     # no loop of the function is known to come back: then the loop's footprint is the best figure.
     reuse_bytes: int | None = None
+    instructions: tuple[int, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -39,6 +77,7 @@ class LoopBody:
     element_bits: int  # Of most of its FLOPs, as is the next; 0 without any.
     vector_bits: int  # 0 for scalar arithmetic.
     arrays: tuple[ArrayAccess, ...] = ()
+    dependence: Dependence | None = None  # None for a loop that is too large or too cold.
 
 
 class WorkCount(NamedTuple):

@@ -70,16 +70,19 @@ def offset_of(access: Access) -> int:
     return access.address.constant if access.address else 0
 
 
-def outer_strides(
+def levels_outward(
     address: Form, loop: Region, values: FunctionValues
-) -> Iterator[tuple[Region, Form]]:
-    """How far the loop's first access moves in an iteration of each loop around it."""
-    while loop.parent and loop.parent.loop:
-        first = values.symbols.substituted(address, values.inductions[loop].starts, loop.bit)
-        address, loop = _without_wrapping(first, values.symbols), loop.parent
-        if (stride := advance(address, loop, values.inductions[loop], values.symbols)) is None:
+) -> Iterator[tuple[Region, Form, Form]]:
+    """For the loop and each around it: where an iteration's first access is, and how that moves.
+
+    It ends at the first loop in which the address has no fixed step.
+    """
+    while (stride := advance(address, loop, values.inductions[loop], values.symbols)) is not None:
+        yield loop, address, stride
+        if not (loop.parent and loop.parent.loop):
             return
-        yield loop, stride
+        first = values.symbols.substituted(address, values.inductions[loop].starts, loop.bit)
+        address, loop = without_wrapping(first, values.symbols), loop.parent
 
 
 def _accesses(
@@ -92,21 +95,21 @@ def _accesses(
             if (use := effect.memory) and (use.address is not None or use.lanes > 1):
                 address = values.machine.form(use.address, 64, state)
                 if address is None or values.symbols.scope_of([address]) & loop.bit:
-                    address = address and _without_wrapping(address, values.symbols)
+                    address = address and without_wrapping(address, values.symbols)
                     yield Access(effect.address, address, use, frequency)
 
 
-def _without_wrapping(form: Form, symbols: Symbols) -> Form:
+def without_wrapping(form: Form, symbols: Symbols) -> Form:
     """Python adds an array's length to an index that is negative, which in a loop it seldom is."""
     for symbol, coefficient in form.terms:
         definition, plain = symbols.definitions[symbol], None
         kind = definition[0]
         if kind == "select" and definition[4] == ZERO and definition[2] in ("s", "lt", "ns", "ge"):
-            plain = _without_wrapping(definition[6 if definition[2] in ("s", "lt") else 5], symbols)
+            plain = without_wrapping(definition[6 if definition[2] in ("s", "lt") else 5], symbols)
         elif kind == "sar" and definition[3] == Form(definition[1] - 1):
             plain = ZERO
         elif kind in ("and", "mul"):
-            operands = [_without_wrapping(it, symbols) for it in operands_of(definition)]
+            operands = [without_wrapping(it, symbols) for it in operands_of(definition)]
             plain = ZERO if ZERO in operands else symbols.computed((*definition[:2], *operands))
         if plain is not None:
             form = form.plus(plain - Form(0, ((symbol, 1),)), coefficient)

@@ -5,14 +5,14 @@ from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import pairwise
+from itertools import islice, pairwise
 from statistics import median_low
 
 from profile_codelet.profiler.analysis.work.addresses import (
     AccessGroup,
     access_groups,
+    levels_outward,
     offset_of,
-    outer_strides,
 )
 from profile_codelet.profiler.analysis.work.position import Position
 from profile_codelet.profiler.analysis.work.region_work import RegionWork
@@ -49,12 +49,13 @@ class LoopArrays:
         count = min(
             _MOST_POSITIONS, max(_MOST_POSITIONS // 4, _MOST_READINGS // (len(groups) or 1))
         )
-        self._positions = _spread(work.positions, count)
+        self._positions = spread(work.positions, count)
         self._by_address = sorted(
             (it for it in work.positions if not it.sighting.depth), key=_address
         )
         arrays = _joined([self._regular(it) if it.stride else self._irregular(it) for it in groups])
         self.accesses = tuple(self._described(it, arrays) for it in arrays)
+        self.spans_at = {one.instruction: it.spans for it in arrays for one in it.group.accesses}
         self.spans: Spans | None = defaultdict(list)
         for array in arrays:
             for pid, spans in array.spans.items():
@@ -81,14 +82,14 @@ class LoopArrays:
                 position.sighting.read(first.address),
                 position.sighting.read(group.stride),
             )
-            if address is not None and stride is not None and _is_address(address):
+            if address is not None and stride is not None and is_address(address):
                 ends = (
                     address - stride * (position.done or 0),
                     address + stride * ((position.left or 1) - 1),
                 )
                 ends = (address, address) if self._work.ends_on_data else ends
                 array.first_address[position.sighting.sample] = address
-                array.spans[_pid(position)].append((min(ends), max(ends) + width))
+                array.spans[pid_of(position)].append((min(ends), max(ends) + width))
         array.spans = _closed(array.spans, 1)
         return array
 
@@ -100,14 +101,14 @@ class LoopArrays:
                 self._by_address, access.instruction - _NEAR_CODE_BYTES, key=_address
             )
             end = bisect_left(self._by_address, access.instruction + _NEAR_CODE_BYTES, key=_address)
-            for position in _spread(
+            for position in spread(
                 self._by_address[start:end], _MOST_POSITIONS // len(group.accesses) + 2
             ):
                 read = map(
                     position.sighting.read, filter(None, [access.address, access.next_address])
                 )
-                if address := next(filter(_is_address, filter(None, read)), None):
-                    array.spans[_pid(position)].append((address, address + access.use.size_bytes))
+                if address := next(filter(is_address, filter(None, read)), None):
+                    array.spans[pid_of(position)].append((address, address + access.use.size_bytes))
         array.spans = _closed(array.spans, _FEWEST_SCATTERED)
         return array
 
@@ -126,6 +127,7 @@ class LoopArrays:
             stores=any(it.use.stores for it in array.group.accesses),
             range_bytes=covered_bytes([array.spans]) if array.spans else None,
             reuse_bytes=self._reuse_bytes(array, arrays),
+            instructions=tuple(sorted(it.instruction for it in array.group.accesses)),
         )
 
     def _reuse_bytes(self, array: _Array, arrays: Sequence[_Array]) -> int | None:
@@ -134,7 +136,7 @@ class LoopArrays:
         if not (array.stride_bytes and address and work.trips):
             return None
         iterations = work.trips.value
-        for _, stride in outer_strides(address, work.region, work.values):
+        for _, _, stride in islice(levels_outward(address, work.region, work.values), 1, None):
             stride_bytes = self._typical(stride)
             if stride_bytes is None:
                 return None
@@ -163,7 +165,7 @@ def covered_bytes(all_spans: Iterable[Spans]) -> int:
     return max((sum(b - a for a, b in _union(it, 0)) for it in by_process.values()), default=0)
 
 
-def _spread(positions: Sequence[Position], count: int) -> list[Position]:
+def spread(positions: Sequence[Position], count: int) -> list[Position]:
     """Any first few of them are spread over all, too."""
     picks = dict.fromkeys(int((0.5 + n * GOLDEN) % 1 * len(positions)) for n in range(count))
     return [positions[index] for index in picks] if positions else []
@@ -173,12 +175,12 @@ def _address(position: Position) -> int:
     return position.sighting.address
 
 
-def _pid(position: Position) -> int:
+def pid_of(position: Position) -> int:
     kept = position.sighting.kept
     return kept.bursts[kept.burst_numbers[position.sighting.sample]].pid
 
 
-def _is_address(number: int) -> bool:
+def is_address(number: int) -> bool:
     return _LOWEST_ADDRESS <= number < _HIGHEST_ADDRESS
 
 

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from profile_codelet.profiler.analysis.work.arrays import LoopArrays, covered_bytes
 from profile_codelet.profiler.analysis.work.branch_heat import Chance
 from profile_codelet.profiler.analysis.work.count import nearest
+from profile_codelet.profiler.analysis.work.dependence.loops import dependences
 from profile_codelet.profiler.analysis.work.estimate import WIDEST_ERROR, WIDEST_TRIPS_ERROR
 from profile_codelet.profiler.analysis.work.function_work import FunctionWork
 from profile_codelet.profiler.analysis.work.reasons import why_unknown
@@ -13,7 +14,7 @@ from profile_codelet.profiler.analysis.work.region_work import RegionWork
 from profile_codelet.profiler.binary.induction.regions import Region
 from profile_codelet.profiler.isa.effects import Effect
 from profile_codelet.profiler.model.recording import NO_THREAD
-from profile_codelet.profiler.model.work import LoopBody, WorkCount
+from profile_codelet.profiler.model.work import Dependence, LoopBody, WorkCount
 
 _FEWEST_FOR_ARRAYS = 5
 _UNPLACED_SHARE = 0.1
@@ -25,12 +26,13 @@ def records_of(function: FunctionWork, frame_of: Callable[[Region], int]) -> Ite
         for region, work in function.regions.items()
         if region.loop and len(work.positions) >= _FEWEST_FOR_ARRAYS
     }
+    tied = dependences(function, arrays)
     for region, work in function.regions.items():
         if work.positions or work.count:
             footprint_bytes = (
                 _footprint_bytes(function, region, arrays) if region in arrays else None
             )
-            body = _body(work, arrays.get(region)) if region.loop else None
+            body = _body(work, arrays.get(region), tied.get(region)) if region.loop else None
             yield from _by_slice(function, work, frame_of(region), footprint_bytes, body)
 
 
@@ -107,7 +109,7 @@ def _doubt(chance: Chance) -> float:
     return max(chance.most - chance.likely, chance.likely - chance.least)
 
 
-def _body(work: RegionWork, arrays: LoopArrays | None) -> LoopBody:
+def _body(work: RegionWork, arrays: LoopArrays | None, dependence: Dependence | None) -> LoopBody:
     frequencies, instructions, calls = work.frequencies, 0.0, 0.0
     kinds: Counter[tuple[int, int]] = Counter()
     for block in work.region.own_blocks():
@@ -124,9 +126,8 @@ def _body(work: RegionWork, arrays: LoopArrays | None) -> LoopBody:
         if frequencies.is_unpredictable(it)
     )
     element_bits, vector_bits = kinds.most_common(1)[0][0] if kinds else (0, 0)
-    return LoopBody(
-        instructions, calls, branches, element_bits, vector_bits, arrays.accesses if arrays else ()
-    )
+    accesses = arrays.accesses if arrays else ()
+    return LoopBody(instructions, calls, branches, element_bits, vector_bits, accesses, dependence)
 
 
 def _footprint_bytes(

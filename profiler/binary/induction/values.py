@@ -4,6 +4,7 @@ from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import cache
+from itertools import pairwise
 
 from profile_codelet.profiler.binary.binary import Binary
 from profile_codelet.profiler.binary.induction.counters import (
@@ -21,7 +22,7 @@ from profile_codelet.profiler.binary.induction.machine import Location, State, S
 from profile_codelet.profiler.binary.induction.regions import Region, Regions
 from profile_codelet.profiler.isa.branches import Flow
 from profile_codelet.profiler.isa.effects import Effect
-from profile_codelet.profiler.isa.operation import FLAGS
+from profile_codelet.profiler.isa.operation import FLAGS, Operation
 from profile_codelet.profiler.model.code import Function
 
 _BEFORE_ENTRY = -1
@@ -81,6 +82,11 @@ class FunctionValues:
             yield effect, state
             if effect.address in changing:
                 self.machine.run(effect, state := dict(state), scope)
+
+    def operations(self, block: int) -> list[Operation]:
+        """One for each of its effects."""
+        starts = [*(it.address for it in self.effects[block]), self.graph.blocks[block].end]
+        return [self._binary.isa.operation(self._binary.code(*span)) for span in pairwise(starts)]
 
     def _may_return_in(self, call: int, register: str) -> bool:
         branch = next(

@@ -1,0 +1,85 @@
+"""The instructions of a loop and of the inner loops that ran, with the forms of their addresses."""
+
+from collections.abc import Iterator
+from functools import cache
+from typing import NamedTuple
+
+from profile_codelet.profiler.analysis.work.addresses import without_wrapping
+from profile_codelet.profiler.analysis.work.function_work import FunctionWork
+from profile_codelet.profiler.binary.induction.forms import Form, operands_of
+from profile_codelet.profiler.binary.induction.regions import Region
+from profile_codelet.profiler.isa.effects import MemoryUse
+from profile_codelet.profiler.isa.operation import Operation
+
+_LEAST_CALL_FREQUENCY = 0.02
+
+
+class Step(NamedTuple):
+    """An instruction. `address` is None for a gather, and where it has no form."""
+
+    operation: Operation
+    use: MemoryUse | None
+    address: Form | None
+
+
+class NestCode:
+    """Of one function. A block is decoded once, however many loops are around it."""
+
+    def __init__(self, function: FunctionWork) -> None:
+        self.function, self.values = function, function.values
+        self.steps = cache(self._steps)
+
+    def regions(self, loop: Region) -> list[Region]:
+        """A version of a loop that never ran ties nothing together."""
+        works = self.function.regions
+        return [
+            it for it in loop.walk() if it in works and (works[it].positions or works[it].count)
+        ]
+
+    def blocks(self, loop: Region) -> Iterator[tuple[Region, int]]:
+        doomed = self.values.regions.doomed
+        for region in self.regions(loop):
+            yield from ((region, it) for it in region.own_blocks() if it not in doomed)
+
+    def has_calls(self, loop: Region) -> bool:
+        """Not counting those that hardly run, such as the one that sets `errno` for a root."""
+        return any(
+            self.function.regions[region].frequencies.of.get(block, 0.0) >= _LEAST_CALL_FREQUENCY
+            for region, block in self.blocks(loop)
+            if block in self.values.calling_blocks
+        )
+
+    def is_fixed(self, address: Form | None, loop: Region) -> bool:
+        return address is not None and not self.values.symbols.scope_of([address]) & loop.bit
+
+    def is_on_stack(self, address: Form | None) -> bool:
+        stack = self.values.machine.stack_symbols
+        return address is not None and not stack.isdisjoint(address.symbols)
+
+    def comes_from_data(self, address: Form, loop: Region) -> bool:
+        symbols, pending, seen = self.values.symbols, address.symbols, set()
+        while pending:
+            symbol = pending.pop()
+            if symbol in seen or not symbols.scopes[symbol] & loop.bit:
+                continue
+            seen.add(symbol)
+            definition = symbols.definitions[symbol]
+            if definition[0] in ("load", "result"):
+                return True
+            for form in (*operands_of(definition), *self.values.merges.get(symbol, {}).values()):
+                pending += form.symbols
+        return False
+
+    def _steps(self, block: int) -> list[Step]:
+        values, steps = self.values, []
+        if values.block_at(values.graph.blocks[block].start) is None:
+            return []
+        for operation, (effect, state) in zip(
+            values.operations(block), values.states(block), strict=True
+        ):
+            address = (
+                values.machine.form(effect.memory.address, 64, state) if effect.memory else None
+            )
+            address = address and without_wrapping(address, values.symbols)
+            steps.append(Step(operation, effect.memory, address))
+        return steps

@@ -1,0 +1,153 @@
+"""The addresses that each access of a nest covers, in the numbers of one sample."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from statistics import median_low
+from typing import NamedTuple
+
+from profile_codelet.profiler.analysis.work.addresses import levels_outward
+from profile_codelet.profiler.analysis.work.arrays import (
+    LoopArrays,
+    Span,
+    is_address,
+    pid_of,
+    spread,
+)
+from profile_codelet.profiler.analysis.work.dependence.nest import NestCode, Step
+from profile_codelet.profiler.analysis.work.position import Position
+from profile_codelet.profiler.binary.induction.forms import Form
+from profile_codelet.profiler.binary.induction.regions import AGAIN, Region
+
+_POSITIONS_TRIED = 6
+
+
+class InnerWalk(NamedTuple):
+    """An inner loop's part in an address. `trips` is 0 unless a sample showed them exactly."""
+
+    loop: Region
+    stride_bytes: int
+    trips: int
+    most_trips: int
+
+
+@dataclass(frozen=True)
+class Reach:
+    """From `start` in the sampled iteration. Without a `step_bytes` it moves irregularly.
+
+    `start` is then the part of the address that stays, and `spans` are where it was seen.
+    """
+
+    instruction: int
+    size_bytes: int
+    stores: bool
+    is_on_stack: bool
+    start: int | None
+    step_bytes: int | None = None
+    inner: tuple[InnerWalk, ...] = ()
+    spans: tuple[Span, ...] = ()
+    is_indexed: bool = False  # Its address is made from data.
+
+    @property
+    def is_fixed(self) -> bool:
+        return self.step_bytes == 0 and not self.inner
+
+
+class Iteration(NamedTuple):
+    """The sampled one: how many came before it, and how many are to come."""
+
+    before: int
+    after: int
+    reaches: list[Reach]
+
+
+class Reaches:
+    def __init__(self, code: NestCode, arrays: Mapping[Region, LoopArrays]) -> None:
+        self._code, self._arrays = code, arrays
+
+    def of(self, loop: Region) -> Iteration | None:
+        """By the sample from which most can be read, and of those the nearest to the middle."""
+        work, best = self._code.function.regions[loop], None
+        mean_trips = round(work.trips.value) if work.trips else None
+        for position in sorted(spread(work.positions, _POSITIONS_TRIED), key=_from_middle):
+            trips = position.trips or mean_trips
+            if position.done is not None and trips:
+                before = position.done
+            elif position.left is not None and trips:
+                before = max(0, trips - position.left)
+            else:
+                continue
+            after = position.left - 1 if position.left else max(0, trips - before - 1)
+            after = max(0, after - self._last_is_empty(loop))
+            found = Iteration(before, after, list(self._reaches(loop, position)))
+            best = min(best or found, found, key=_unread)
+            if not _unread(best):
+                break
+        return best
+
+    def _reaches(self, loop: Region, position: Position) -> Iterator[Reach]:
+        code, walks = self._code, self._walks(loop, position)
+        for region, block in code.blocks(loop):
+            for step in code.steps(block):
+                is_slot = code.is_on_stack(step.address) and code.is_fixed(step.address, loop)
+                if step.use and (step.use.loads or step.use.stores) and not is_slot:
+                    yield self._reach(step, region, loop, position, walks)
+
+    def _reach(
+        self,
+        step: Step,
+        region: Region,
+        loop: Region,
+        position: Position,
+        walks: Mapping[Region, InnerWalk],
+    ) -> Reach:
+        assert step.use
+        values, read = self._code.values, position.sighting.read
+        instruction, address = step.operation.address, step.address
+        common = instruction, step.use.size_bytes, step.use.stores, self._code.is_on_stack(address)
+        inner: list[InnerWalk] = []
+        for level, first, stride in levels_outward(address, region, values) if address else ():
+            stride_bytes = read(stride)
+            if stride_bytes is None:
+                break
+            if level is loop:
+                return Reach(*common, read(first), stride_bytes, tuple(inner))
+            if stride_bytes and level not in walks:
+                break
+            if stride_bytes:
+                inner.append(walks[level]._replace(stride_bytes=stride_bytes))
+        base = None
+        if address:
+            terms = tuple(it for it in address.terms if not values.symbols.scopes[it[0]] & loop.bit)
+            base = read(Form(address.constant, terms))
+        seen = self._arrays[region].spans_at.get(instruction) if region in self._arrays else None
+        spans = tuple(seen.get(pid_of(position), ())) if seen else ()
+        is_indexed = address is None or self._code.comes_from_data(address, loop)
+        base = base if base and is_address(base) else None
+        return Reach(*common, base, spans=spans, is_indexed=is_indexed)
+
+    def _walks(self, loop: Region, position: Position) -> dict[Region, InnerWalk]:
+        """Of the inner loops whose trips are known."""
+        walks = {}
+        for region in self._code.regions(loop)[1:]:
+            work = self._code.function.regions[region]
+            seen = {it.sighting: it.trips for it in work.positions if it.trips}
+            if seen:
+                trips = seen.get(position.sighting) or median_low(seen.values())
+                trips = max(1, trips - self._last_is_empty(region))
+                walks[region] = InnerWalk(region, 0, trips, max(seen.values()))
+            elif work.trips:
+                walks[region] = InnerWalk(region, 0, 0, max(1, round(work.trips.value)))
+        return walks
+
+    def _last_is_empty(self, loop: Region) -> bool:
+        """A loop that tests at the top has one more iteration, which only leaves it."""
+        exits = self._code.values.inductions[loop].exit_blocks
+        return loop.header in exits and AGAIN not in loop.successors[loop.header]
+
+
+def _from_middle(position: Position) -> float:
+    return abs((position.done or 0) / position.trips - 0.5) if position.trips else 1.0
+
+
+def _unread(iteration: Iteration) -> int:
+    return sum(it.start is None and not it.spans for it in iteration.reaches)
