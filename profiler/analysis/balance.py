@@ -2,7 +2,7 @@
 
 The mean includes idle workers, which by their nature leave no sample in the row. A thread counts
 as one if it lived while the row ran, did little else meanwhile, and belongs to the same pool as
-a thread that did run it.
+a thread that did run it. A library's helper, which never works, is not one.
 """
 
 from array import array
@@ -69,7 +69,8 @@ class Balance:
     ) -> Sequence[float]:
         """The seconds of work in the span, sorted, of each of the threads that lived then."""
         if key not in self._work_by_key:
-            work_s = (self._work_s(it, span) for it in threads if self._lived_during(it, span))
+            team = (it for it in threads if it in self._workers and self._lived_during(it, span))
+            work_s = (self._work_s(it, span) for it in team)
             self._work_by_key[key] = array("d", sorted(work_s))
         return self._work_by_key[key]
 
@@ -81,6 +82,15 @@ class Balance:
     def _work_s(self, thread: int, span: SliceSpan) -> float:
         until_s = self._worked_until_s.get(thread)
         return until_s[span[1] + 1] - until_s[span[0]] if until_s else 0.0
+
+    @cached_property
+    def _workers(self) -> set[int]:
+        """Those seen to work or to wait in OpenMP, and each process's first thread."""
+        code = self._trace.code
+        in_openmp = [code.functions[place.function].category == "OMP" for place in code.places]
+        waiting = {it.thread for it in self._trace.recording.samples if in_openmp[it.frame]}
+        first = {index for index, it in enumerate(self._threads) if it.tid == it.pid}
+        return self._worked_until_s.keys() | waiting | first
 
     @cached_property
     def _worked_until_s(self) -> dict[int, list[float]]:

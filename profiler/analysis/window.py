@@ -33,6 +33,7 @@ def cut_window(trace: Trace, start_s: float, end_s: float) -> Trace:
         started_unix_s=recording.started_unix_s + cut_s,
         delay_s=delay_s + cut_s,
         wall_s=wall_s,
+        paging=None,
         work=recording.work and _work_in(inside.work or (), recording.work, (end - first) / slices),
         serial_s=recording.serial_s[first:end],
         threads=tuple(

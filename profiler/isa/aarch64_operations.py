@@ -134,6 +134,7 @@ def operation_of(raw: CsInsn) -> Operation:
         element_bits=element_bits,
         addend=next(iter(_names([addend])), None) if kind == "fma" else None,
         masks=mnemonic == "and",
+        divisor=next(iter(_names(operands[-1:])), None) if kind.endswith("divide") else None,
     )
 
 

@@ -77,6 +77,7 @@ class Operation:
     addend: str | None = None
     masks: bool = False
     branch: Branch | None = None
+    divisor: str | None = None  # Of a divide: a register, or `MEMORY`.
 
     @property
     def lanes(self) -> int:

@@ -93,6 +93,7 @@ def decode(instruction: Code, branch: Branch | None) -> Operation:
         legacy_sse=vector_bits > 0 and raw.encoding == EncodingKind.LEGACY,
         addend=_addend(raw, mnemonic) if kind == "fma" else None,
         masks=mnemonic == "and",
+        divisor=_divisor(raw) if kind in ("divide", "integer_divide") else None,
     )
 
 
@@ -184,6 +185,11 @@ def _addend(raw: iced.Instruction, mnemonic: str) -> str | None:
     order = re.search(r"\d\d(\d)", mnemonic)
     operand = int(order[1]) - 1 if order else raw.op_count - 1
     return _name(raw.op_register(operand)) if raw.op_kind(operand) == OpKind.REGISTER else None
+
+
+def _divisor(raw: iced.Instruction) -> str:
+    last = raw.op_count - 1
+    return _name(raw.op_register(last)) if raw.op_kind(last) == OpKind.REGISTER else MEMORY
 
 
 def _operand(raw: iced.Instruction, index: int) -> Formula:

@@ -107,6 +107,14 @@ class Pace:
 
 
 @dataclass(frozen=True)
+class PagingTotals:
+    """As the system accounts a whole launched program: the largest process, and all the faults."""
+
+    peak_bytes: int
+    page_faults: int
+
+
+@dataclass(frozen=True)
 class Recording:
     """One run as a sampler saw it. The samples' `cpu_s` add up to all its CPU time.
 
@@ -137,6 +145,7 @@ class Recording:
     amounts: Mapping[str, tuple[Amount, ...]] = field(default_factory=dict)
     # None where work was not measured. Its frames lie at the start of a loop or a function.
     work: tuple[WorkCount, ...] | None = None
+    paging: PagingTotals | None = None  # Of the first rank or repeat; None for a part of a run.
 
     def renumbered(self, renumber: Renumbering) -> "Recording":
         """With other indices in its samples and amounts; the caller replaces what they index."""

@@ -17,7 +17,7 @@ from pathlib import Path
 from typing import Self
 
 from profile_codelet.profiler.model.errors import UserError
-from profile_codelet.profiler.model.recording import Capture
+from profile_codelet.profiler.model.recording import Capture, PagingTotals
 from profile_codelet.profiler.runtimes.registry import Runtimes
 from profile_codelet.profiler.sampling.batch import Batch
 from profile_codelet.profiler.sampling.events import Fork, Lost, Name
@@ -178,13 +178,21 @@ class Session:
         capture = self._pipeline.capture(self._caught_up_ns)
         notes = (*self._sampler.method.warnings, *self._survivors.notes, *self._notes)
         warnings = notes + capture.recording.warnings
-        recording = replace(capture.recording, warnings=warnings, pace=self._pacer.pace())
+        recording = replace(
+            capture.recording, warnings=warnings, pace=self._pacer.pace(), paging=self._paging()
+        )
         capture = replace(capture, recording=recording)
         return self.runtimes.resolve(capture) if resolve else capture
 
     def finish(self) -> Capture:
         self.stop()
         return self.capture()
+
+    def _paging(self) -> PagingTotals | None:
+        usage = self._child.usage if self._child else None
+        if usage is None or self._settings.delay_s or self._settings.seconds:
+            return None
+        return PagingTotals(usage.ru_maxrss << 10, usage.ru_minflt)
 
     def _start(self, pid: int) -> None:
         self.pid = pid

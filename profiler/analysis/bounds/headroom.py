@@ -1,12 +1,18 @@
-"""How much of a gain in the core the loop's measured pace leaves room for."""
+"""How much of a gain in the core the loop's measured pace leaves room for.
 
+The core and the caches work side by side, but not perfectly, so their times add up like the sides
+of a right triangle: the longer one nearly decides, and two equal ones take 1.4 times as long.
+"""
+
+import math
 from typing import NamedTuple
 
 from profile_codelet.profiler.analysis.bounds.evidence import Evidence
 from profile_codelet.profiler.analysis.bounds.rules import NEGLIGIBLE, judge
+from profile_codelet.profiler.analysis.bounds.traffic import Delivery, Traffic
 from profile_codelet.profiler.analysis.bounds.wording import NAMES, counted, figure
 
-_WORTH_SAYING = 0.95
+_WORTH_SAYING = 0.85
 _BEYOND_MODEL_ERROR = 2.0
 
 
@@ -15,31 +21,46 @@ class Allowance(NamedTuple):
     caveat: str | None
 
 
-def allowed_speedup(loop: Evidence, speedup: float, mends_branches: bool) -> Allowance | None:
+def with_part_shortened(cycles: float, part_cycles: float, speedup: float) -> float:
+    """An iteration's cycles, once the core's part or the data's takes that much less."""
+    return math.sqrt(cycles**2 - min(part_cycles, cycles) ** 2 * (1 - 1 / speedup**2))
+
+
+def allowed_speedup(loop: Evidence, speedup: float) -> Allowance | None:
     """For a change that speeds up the core's part. None where the measurement can't tell."""
     bound = judge(loop).bound
+    if bound in ("memory", "memory_latency"):
+        return Allowance(1.0, None)
     if not loop.cycles:
-        if bound in ("core", "dependency"):
-            return Allowance(speedup, None)
-        return Allowance(1.0, None) if bound else None
-    delivery = loop.traffic.likely()
-    floor_cycles = min(loop.cycles, delivery.ns * loop.clock_ghz if delivery else 0.0)
-    waits = bound in ("cache", "memory", "memory_latency") or (
-        bound == "branches" and not mends_branches
-    )
+        if bound is not None:
+            return Allowance(speedup if bound in ("core", "dependency") else 1.0, None)
+        return _by_the_size_of_its_data(loop, speedup)
     may_wait = bound is None and loop.worst_data_ns > NEGLIGIBLE * loop.ns
-    if waits or (may_wait and loop.cycles > _BEYOND_MODEL_ERROR * loop.core_cycles):
-        # At best the core's work overlaps none of the wait, and all that it saves is gained.
-        saved_cycles = min(loop.core_cycles, loop.cycles) * (1 - 1 / speedup)
-        allowed = loop.cycles / max(floor_cycles, loop.cycles - saved_cycles)
+    is_far_off = loop.cycles > _BEYOND_MODEL_ERROR * loop.core_cycles
+    if bound in ("cache", "branches") or (may_wait and is_far_off):
         cause = f"It is bound by {NAMES[bound]}" if bound else "It may be waiting on memory"
         caveat = (
             f"{cause}: the gain counts only the core's estimated {figure(loop.core_cycles)} of the "
             f"{counted(loop.cycles, 'cycle')} that an iteration takes."
         )
-        return Allowance(allowed, caveat)
-    if delivery and floor_cycles * speedup * _WORTH_SAYING > loop.cycles:
-        caveat = f"The gain ends where the loop would reach the bandwidth of {delivery.level.name}."
-        return Allowance(loop.cycles / floor_cycles, caveat)
-    is_placed = bool(loop.levels) and bound is not None
-    return Allowance(speedup, None) if is_placed or loop.worst_data_ns == 0 else None
+        after = with_part_shortened(loop.cycles, loop.core_cycles, speedup)
+        return Allowance(loop.cycles / after, caveat)
+    if delivery := loop.traffic.likely():
+        return _up_to(delivery, loop, loop.cycles, speedup)
+    return Allowance(speedup, None) if loop.levels or loop.worst_data_ns == 0 else None
+
+
+def _by_the_size_of_its_data(loop: Evidence, speedup: float) -> Allowance | None:
+    """For a loop that was not counted, and whose arrays were seen all the same."""
+    delivery = Traffic(loop.arrays, loop.levels, math.inf).likely()
+    if delivery is None or not loop.clock_ghz:
+        return None
+    cycles = math.hypot(loop.core_cycles, delivery.ns * loop.clock_ghz)
+    return _up_to(delivery, loop, cycles, speedup)
+
+
+def _up_to(delivery: Delivery, loop: Evidence, cycles: float, speedup: float) -> Allowance:
+    data_cycles = min(cycles, delivery.ns * loop.clock_ghz)
+    allowed = cycles / with_part_shortened(cycles, math.sqrt(cycles**2 - data_cycles**2), speedup)
+    caveat = f"The gain ends where the loop nears the bandwidth of {delivery.level.name}."
+    return Allowance(allowed, caveat if allowed < _WORTH_SAYING * speedup else None)

@@ -14,15 +14,13 @@ from profile_codelet.profiler.analysis.bounds.hidden_time import (
 )
 from profile_codelet.profiler.analysis.bounds.rules import EXPLAINS, judge
 from profile_codelet.profiler.analysis.bounds.wording import NAMES, Verdict, unknown
-from profile_codelet.profiler.analysis.cost.sampled_loops import MOST_SIMULATED_LOOPS, LoopCosts
+from profile_codelet.profiler.analysis.cost.sampled_loops import LoopCosts
 from profile_codelet.profiler.model.cost import LoopCost
 from profile_codelet.profiler.model.profile import Profile, Row, RowRun
 from profile_codelet.profiler.model.work import Bound
 
 LEAST_SAMPLES = 15
-_NEARLY_ALL = 0.97
-_MOST_GENERIC_INSTRUCTIONS = 400
-"""Of the loops beyond those that the findings analyse anyway: some 40 ms."""
+NEARLY_ALL = 0.97
 
 _CostAndHeat = tuple[LoopCost, Mapping[int, float]]
 _Shares = defaultdict[Bound | None, float]
@@ -57,7 +55,7 @@ def _verdicts(
         if (figures.with_calls_pct or figures.inclusive_pct) + faults.share_pct(figures)
         >= 100 * HOT_SHARE
     }
-    cost_of = _costs(hot, costs)
+    cost_of = _costs(loops, costs)
     verdicts: dict[int, Verdict] = {}
     shares: defaultdict[int | None, _Shares] = defaultdict(lambda: defaultdict(float))
     for row, figures in reversed(hot.items()):  # Inner loops first.
@@ -106,25 +104,11 @@ def _of_nest(figures: RowRun, shares: _Shares) -> Verdict:
     return Verdict(None, f"Its inner loops are bound differently: {parts}.")
 
 
-def _costs(hot: Mapping[int, RowRun], costs: LoopCosts) -> dict[int, _CostAndHeat]:
-    """The hottest innermost loops get llvm-mca's timings, and some more a generic core's."""
-    judged = (row for row, it in hot.items() if it.work and it.samples >= LEAST_SAMPLES)
-    by_heat = sorted(judged, key=lambda row: -hot[row].elapsed_pct)
-    loops = {
-        row: loop
-        for row in by_heat
-        # An outer loop whose inner loops hardly run is as good as innermost.
-        if hot[row].coverage_pct >= _NEARLY_ALL * hot[row].inclusive_pct
-        if (loop := costs.hottest_copy(hot[row].code, may_be_outer=True))
-    }
-    first = [row for row, it in loops.items() if not it.loop.children][:MOST_SIMULATED_LOOPS]
-    more, left = [], _MOST_GENERIC_INSTRUCTIONS
-    for row, loop in loops.items():
-        if row not in first and len(loop.body.instructions) <= left:
-            more.append(row)
-            left -= len(loop.body.instructions)
-    found = costs.simulated([loops[row] for row in first])
-    found += costs.generic([loops[row] for row in more])
+def _costs(loops: Mapping[int, RowRun], costs: LoopCosts) -> dict[int, _CostAndHeat]:
+    """An outer loop's instructions don't run one after another, unless its inner ones hardly do."""
+    chosen = costs.hottest(loops)
     return {
-        row: (cost, loops[row].body.heat) for row, cost in zip([*first, *more], found, strict=True)
+        row: (cost, loop.body.heat)
+        for (row, loop), cost in zip(chosen.items(), costs.of(list(chosen.values())), strict=True)
+        if loops[row].coverage_pct >= NEARLY_ALL * loops[row].inclusive_pct
     }

@@ -1,8 +1,11 @@
 """Finds the way through a loop's branches that most of its time takes."""
 
 import graphlib
+import math
 from bisect import bisect_left
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
+from itertools import groupby
+from statistics import fmean
 
 from profile_codelet.profiler.binary.blocks import (
     Block,
@@ -16,6 +19,7 @@ from profile_codelet.profiler.isa.operation import Operation
 
 _COLD_SHARE = 0.15
 """A block is cold while its instructions have less than this share of the loop's mean heat."""
+_STALLING_SHARE, _HIDDEN_INSTRUCTIONS, _RARELY, _LEAST_DUE_SAMPLES = 0.15, 2, 0.25, 4
 _CALL_PENALTY = 1000
 """Without samples, a way that makes a call is taken for error handling."""
 
@@ -32,7 +36,30 @@ def hot_path(
     ]
     first = next((index for index, block in enumerate(blocks) if block.start == header), None)
     way = [] if first is None else _best_way(successors, first, _scores(bodies, heat))
+    if not way:
+        # The ways round an outer loop lead through its inner loops, which are not here.
+        scores = _scores(bodies, heat) if any(heat.values()) else [1.0] * len(bodies)
+        way = [index for index, score in enumerate(scores) if score > 0 or index == first]
     return [operation for index in way for operation in bodies[index]] or list(operations)
+
+
+def cold_addresses(
+    addresses: Sequence[int], path: Collection[int], heat: Mapping[int, float], sample_heat: float
+) -> tuple[int, ...]:
+    """The instructions off the path that would have had samples, if they ran at all often.
+
+    A short side of a branch hides behind the instructions around it, so it never counts.
+    """
+    on_path = sorted(heat.get(address, 0.0) for address in path)
+    usual = on_path[: -math.ceil(_STALLING_SHARE * len(on_path))]
+    cold: list[int] = []
+    for is_on_path, group in groupby(addresses, key=set(path).__contains__):
+        run = list(group)
+        due = _RARELY * fmean(usual or [0.0]) * (len(run) - _HIDDEN_INSTRUCTIONS)
+        seen = sum(heat.get(address, 0.0) for address in run)
+        if not is_on_path and due >= _LEAST_DUE_SAMPLES * sample_heat and seen < due / 4:
+            cold += run
+    return tuple(cold)
 
 
 def _graph(operations: Sequence[Operation], header: int) -> tuple[list[Block], list[list[int]]]:

@@ -1,6 +1,6 @@
 """The costs of a run's hot loops, worked out once for the bounds and the findings."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
@@ -10,9 +10,10 @@ from profile_codelet.profiler.model.code import Loop
 from profile_codelet.profiler.model.cost import LoopCost
 from profile_codelet.profiler.model.diagnosis import Heat
 from profile_codelet.profiler.model.listing import instructions_in
-from profile_codelet.profiler.model.profile import CodeKey, Trace
+from profile_codelet.profiler.model.profile import CodeKey, RowRun, Trace
 
-MOST_SIMULATED_LOOPS = 6
+_MOST_SIMULATED_LOOPS, _MOST_LOOPS, _INSTRUCTIONS_IN_ALL = 6, 32, 4000
+_LEAST_OWN_PCT, _ALWAYS_FROM_PCT = 1.0, 5.0
 MOST_INSTRUCTIONS = 2000
 """Of one loop. Longer ones are interpreters and the like, which the model says little about."""
 
@@ -51,18 +52,24 @@ class LoopCosts:
             self._loops[function] = {loop.id: loop for loop in loops}
         return self._loops[function].get(loop_id)
 
-    def hottest_copy(
-        self, code: Iterable[CodeKey], may_be_outer: bool = False
-    ) -> SampledLoop | None:
+    def hottest(self, rows: Mapping[int, RowRun]) -> dict[int, SampledLoop]:
+        """Of these loops, those whose own time is worth a cost, the most first."""
+        hot = (row for row, it in rows.items() if it.samples and it.coverage_pct >= _LEAST_OWN_PCT)
+        chosen, left = {}, _INSTRUCTIONS_IN_ALL
+        for row in sorted(hot, key=lambda row: -rows[row].coverage_pct)[:_MOST_LOOPS]:
+            loop = self.hottest_copy(rows[row].code)
+            is_due = rows[row].coverage_pct >= _ALWAYS_FROM_PCT
+            if loop and (is_due or len(loop.body.instructions) <= left):
+                chosen[row] = loop
+                left -= len(loop.body.instructions)
+        return chosen
+
+    def hottest_copy(self, code: Iterable[CodeKey]) -> SampledLoop | None:
         """A row may stand for several copies of one loop; the hottest speaks for them all."""
         copies = []
         for index, loop_id in code:
             function, loop = self._trace.code.functions[index], self.loop(index, loop_id)
-            if (
-                loop is None
-                or (loop.children and not may_be_outer)
-                or function.architecture is None
-            ):
+            if loop is None or function.architecture is None:
                 continue
             instructions = instructions_in(function, loop.ranges)
             if 0 < len(instructions) <= MOST_INSTRUCTIONS:
@@ -73,14 +80,13 @@ class LoopCosts:
                 copies.append(SampledLoop(index, loop, LoopBody(instructions, loop.header, own)))
         return max(copies, key=lambda copy: sum(copy.body.heat.values()), default=None)
 
-    def simulated(self, loops: Sequence[SampledLoop]) -> list[LoopCost]:
-        """With llvm-mca where it is installed, in one call for all that are new."""
+    def of(self, loops: Sequence[SampledLoop]) -> list[LoopCost]:
+        """llvm-mca, where it is installed, is asked about the first few."""
         new = [loop for loop in loops if loop.key not in self._costs]
-        self._costs.update(zip((loop.key for loop in new), self._analysed(new, True), strict=True))
+        first = new[: max(0, _MOST_SIMULATED_LOOPS - len(self._costs))]
+        costs = self._analysed(first, True) + self._analysed(new[len(first) :], False)
+        self._costs.update(zip((loop.key for loop in new), costs, strict=True))
         return [self._costs[loop.key] for loop in loops]
-
-    def generic(self, loops: Sequence[SampledLoop]) -> list[LoopCost]:
-        return self._analysed(loops, False)
 
     def _analysed(self, loops: Sequence[SampledLoop], with_mca: bool) -> list[LoopCost]:
         architecture = loops and self._trace.code.functions[loops[0].function].architecture

@@ -1,90 +1,123 @@
-"""Findings on slow arithmetic: sums that wait for themselves, and divides."""
+"""Findings on needlessly slow arithmetic: divides, and float32 that is made float64."""
 
-from profile_codelet.profiler.analysis.findings.hot_loops import Advice, HotLoop
-from profile_codelet.profiler.analysis.findings.memory import wasteful_streams
+import re
+from collections.abc import Hashable, Iterator
+
+from profile_codelet.profiler.analysis.cost.loop import CHAIN_LIMIT
+from profile_codelet.profiler.analysis.findings import safety
+from profile_codelet.profiler.analysis.findings.hot_loop import LEAST_SPEEDUP, HotLoop
+from profile_codelet.profiler.analysis.findings.program import Advice
+from profile_codelet.profiler.isa.operation import FLOAT_KINDS, MEMORY, Operation
 from profile_codelet.profiler.model.cost import cycles_text
 from profile_codelet.profiler.model.diagnosis import Finding
+from profile_codelet.profiler.model.text import counted
 
-_LEAST_SPEEDUP = 1.4
-_LEAST_VECTOR_SPEEDUP = 1.9
-"""A vector sum is already near what the caches can feed it."""
+_LEAST_DIVIDE_SPEEDUP = 1.3
+_WIDENING = re.compile(r"v?cvt[ps]s2[ps]d|fcvtl2? v\d+\.2d|fcvt d\d+, s")
+_SINGLE_VECTOR_SPEEDUP = 1.6
+"""Twice the lanes and no conversions, less the ends of the loop, which grow."""
 
-REORDER: Advice = {
-    "c": "Let the compiler reorder the sum: #pragma omp simd reduction(+:sum) with "
-    "-fopenmp-simd, or -O3 -ffast-math; or keep several partial sums. Rounding will change.",
-    "fortran": "Let the compiler reorder the sum: !$omp simd reduction(+:total) with "
-    "-fopenmp-simd, or -O3 -ffast-math. Rounding will change.",
-    "rust": "Keep several partial sums: go through chunks_exact(16) with an array of 16 "
-    "accumulators, and add those up at the end. Rounding will change.",
-    "numba": "Let the compiler reorder the sum: @njit(fastmath={'reassoc', 'contract'}). "
-    "Rounding will change.",
+RECIPROCAL: Advice = {
+    "c": "Take the divisor's reciprocal once, and multiply by it (-freciprocal-math does so).",
+    "rust": "Take the divisor's recip() once, and multiply by it.",
+    "numba": "Take the divisor's reciprocal once, and multiply by it (fastmath={'arcp'} does so).",
 }
-_IN_A_REGISTER = "Accumulate in a local variable, and store it after the loop. "
-_MORE_ACCUMULATORS: Advice = {
-    "c": "Keep four or more vector accumulators, as an array of partial sums; Clang does so by "
-    "itself.",
-    "rust": "Make the array of partial sums four times as long.",
-    "numba": "Work on several rows, or several parts of the array, at once, each with its own sum.",
-}
-_FLOAT_DIVIDE: Advice = {
-    "c": "If the divisor is the same throughout, multiply by its reciprocal, taken before the loop "
-    "(-freciprocal-math does so; the last bit may change). Else share one divide among terms.",
-    "rust": "If the divisor is the same throughout, multiply by its recip(), taken before the "
-    "loop (the last bit may change). Else share one divide among terms.",
-    "numba": "If the divisor is the same throughout, multiply by its reciprocal, taken before the "
-    "loop (fastmath={'arcp'} does so; the last bit may change). Else share one divide among terms.",
-}
-_INTEGER_DIVIDE: Advice = {
-    "c": "Make the divisor a compile-time constant or a power of two, or replace the divide or "
+_BY_HAND = "Take the divisor's reciprocal once, and multiply by it."
+_INTEGER_DIVIDE = (
+    "Make the divisor a compile-time constant or a power of two, or replace the divide or "
     "remainder of an index by a counter that wraps round."
+)
+_STAY_SINGLE: Advice = {
+    "c": "Keep the arithmetic in float: write constants as 0.5f, call sqrtf and its like, and "
+    "make temporaries float. -Wdouble-promotion shows where it leaves float.",
+    "fortran": "Keep the arithmetic in real(4): write constants without d0, and declare "
+    "temporaries real(4). -Wconversion-extra shows where it leaves that kind.",
+    "rust": "Keep the arithmetic in f32, without converting to f64 in the loop.",
+    "numba": "Keep the arithmetic in float32: start sums as np.float32(0), and pass or wrap "
+    "scalars and constants as np.float32, since Python's are float64.",
 }
-_SQUARE_ROOT: Advice = {
-    "c": "Compare squares where the root itself is not needed, or use single precision if it is "
-    "accurate enough."
-}
-
-
-def reduction(loop: HotLoop) -> Finding | None:
-    cost, chain = loop.cost, loop.cost.chain
-    if chain is None or chain.kind != "reduction" or cost.mix.calls:
-        return None
-    # Spills and strides have findings of their own, whose mends come first.
-    if not set(cost.spills).isdisjoint(chain.addresses) or wasteful_streams(loop):
-        return None
-    least = _LEAST_SPEEDUP if loop.is_scalar else _LEAST_VECTOR_SPEEDUP
-    if chain.cycles < least * cost.throughput_cycles:
-        return None
-    speedup = cost.cycles / cost.throughput_cycles
-    link = loop.quoted(max(chain.addresses, key=lambda address: loop.body.heat[address]))
-    evidence = (
-        f"Each iteration waits an estimated {cycles_text(chain.cycles)} cycles for the one before "
-        f"({link}{', through memory' if chain.through_memory else ''}), "
-        f"while its instructions need only {cycles_text(cost.throughput_cycles)}."
-    )
-    kind, title, advice = "reduction", "Scalar reduction bound by latency", REORDER
-    if not loop.is_scalar:
-        kind, title, advice = "accumulators", "Too few vector accumulators", _MORE_ACCUMULATORS
-    elif all(stream.pattern == "contiguous" for stream in cost.streams):
-        speedup = max(speedup, loop.lanes)
-    if chain.through_memory:
-        advice = {language: _IN_A_REGISTER + text for language, text in advice.items()}
-    return loop.core_finding(kind, title, evidence, advice, speedup)
 
 
 def divide(loop: HotLoop) -> Finding | None:
+    """Only where the divider sets the pace, and there is a way to use it less."""
     cost, mix = loop.cost, loop.cost.mix
-    speedup = cost.cycles / cost.undivided_cycles
-    if not mix.divides or speedup < _LEAST_SPEEDUP:
+    needless = needless_divides(loop)
+    if not needless or cost.limit == CHAIN_LIMIT:
         return None
-    name, count, advice = "divide", mix.divides - mix.square_roots, _FLOAT_DIVIDE
-    if mix.integer_divides:
-        name, count, advice = "integer divide", mix.integer_divides, _INTEGER_DIVIDE
-    elif not count:
-        name, count, advice = "square root", mix.square_roots, _SQUARE_ROOT
+    after = max(cost.undivided_cycles, cost.cycles * (1 - len(needless) / mix.divides))
+    if cost.cycles < _LEAST_DIVIDE_SPEEDUP * after:
+        return None
+    is_integer = any(it.kind == "integer_divide" for it in needless)
+    name = "integer divide" if is_integer else "divide"
     evidence = (
-        f"With {count} {name}{'s' * (count > 1)}, an iteration takes an estimated "
-        f"{cycles_text(cost.cycles)} cycles; with multiplies instead it would take "
-        f"{cycles_text(cost.undivided_cycles)}."
+        f"It has {counted(len(needless), name)} by a value that stays the same or was divided by "
+        f"already: an estimated {cycles_text(cost.cycles)} cycles per iteration, against "
+        f"{cycles_text(after)} with multiplies."
     )
+    advice = _INTEGER_DIVIDE if is_integer else reciprocal_advice(loop)
+    check = None if is_integer else safety.RECIPROCAL
     title = f"{name.capitalize()} in the loop"
-    return loop.core_finding("divide", title, evidence, advice, speedup)
+    return loop.core_finding("divide", title, evidence, advice, cost.cycles / after, check=check)
+
+
+def reciprocal_advice(loop: HotLoop) -> Advice | str:
+    is_allowed = loop.options.has_fast_math or "-freciprocal-math" in loop.options.words
+    return _BY_HAND if is_allowed or "fastmath=True" in loop.heading else RECIPROCAL
+
+
+def needless_divides(loop: HotLoop) -> list[Operation]:
+    """Those by a value that the loop never changes, or that an earlier one divided by."""
+    found, divisors = [], set()
+    for operation, divisor in _divisors(loop):
+        if divisor is None or (divisor in divisors and operation.kind == "divide"):
+            found.append(operation)
+        divisors.add(divisor)
+    return found
+
+
+def _divisors(loop: HotLoop) -> Iterator[tuple[Operation, Hashable]]:
+    """Each with something that stands for the value, or None for one that never changes."""
+    path = loop.operations
+    streaming = {address for stream in loop.cost.streams for address in stream.addresses}
+    stored = {it.access.address for it in path if it.access and it.stores}
+    values: dict[str, Hashable] = {name: name for it in path for name in it.writes}
+    for operation in path:
+        if (access := operation.access) and operation.loads:
+            changes = operation.address in streaming or access.address in stored
+            place = access.address, *map(values.get, sorted(access.registers))
+            values[MEMORY] = place if changes else None
+        if operation.divisor:
+            yield operation, values.get(operation.divisor)
+        inputs = {values.get(name) for name in (*operation.reads, *[MEMORY] * operation.loads)}
+        is_copy = operation.kind == "move" and len(inputs) == 1
+        is_fixed = inputs <= {None} and operation.kind != "call"
+        result = inputs.pop() if is_copy else None if is_fixed else operation.address
+        values.update(dict.fromkeys(operation.writes, result))
+
+
+def promotion(loop: HotLoop) -> Finding | None:
+    cost, mix, path = loop.cost, loop.cost.mix, loop.operations
+    widening = [it for it in path if _WIDENING.match(it.text)]
+    streaming = {address for stream in cost.streams for address in stream.addresses}
+    arithmetic = [it for it in path if it.kind in FLOAT_KINDS]
+    in_double = [it for it in arithmetic if it.element_bits == 64]
+    # With float64 arrays in it too, the arithmetic has its reason.
+    has_double_data = any(
+        it.address in streaming and it.element_bits == 64 and it.kind != "convert" for it in path
+    )
+    if not (widening and in_double) or has_double_data or mix.calls:
+        return None
+    conversions = sum(it.kind == "convert" and "cvt" in it.text for it in path)
+    speedup = _SINGLE_VECTOR_SPEEDUP
+    if loop.is_scalar:
+        speedup = 1 + conversions / mix.instructions * (cost.limit != CHAIN_LIMIT)
+    if speedup < LEAST_SPEEDUP:
+        return None
+    evidence = (
+        f"It loads float32 and converts it ({loop.quoted(widening[0].address)}), so "
+        f"{len(in_double)} of its {counted(len(arithmetic), 'arithmetic instruction')} work in "
+        f"float64{'' if loop.is_scalar else ', on half as many lanes'}."
+    )
+    check = f"{safety.SINGLE} A long sum may be in float64 on purpose."
+    title = "float32 promoted to float64"
+    return loop.core_finding("promotion", title, evidence, _STAY_SINGLE, speedup, check=check)

@@ -3,8 +3,9 @@
 import re
 from collections.abc import Iterator, Sequence
 
-from profile_codelet.profiler.analysis.findings.hot_loops import Advice
-from profile_codelet.profiler.analysis.findings.program import MeasuredRow, Program
+from profile_codelet.profiler.analysis.findings import safety
+from profile_codelet.profiler.analysis.findings.options import BuildOptions
+from profile_codelet.profiler.analysis.findings.program import Advice, MeasuredRow, Program
 from profile_codelet.profiler.model.code import SampledFunction
 from profile_codelet.profiler.model.diagnosis import Finding
 from profile_codelet.profiler.model.listing import instructions_in
@@ -29,8 +30,7 @@ _NUMBA_START_S = 0.3
 """A rule of thumb. The compiler sets itself up even to load a cache, so no cache saves this."""
 
 _VECTOR_MATH: Advice = {
-    "c": "Move calls whose argument does not change out of the loop. With glibc, -O3 -ffast-math "
-    "-march=native lets GCC call vector versions (Clang also needs -fveclib=libmvec).",
+    "c": "Move calls whose argument does not change out of the loop.",
     "rust": "Move calls whose argument does not change out of the loop, or use a SIMD maths crate.",
     "numba": "Move calls whose argument does not change out of the loop, or apply NumPy's "
     "vectorised function to the whole array outside the jitted code.",
@@ -61,10 +61,7 @@ def tiny_calls(program: Program) -> Iterator[Finding]:
         if not callees or names - {callee.row.function for callee in callees}:
             continue
         function, loop = entry.place
-        elapsed_pct = sum(callee.figures.elapsed_pct for callee in callees)
-        elapsed_pct += (
-            entry.figures.elapsed_pct * entry.figures.coverage_pct / entry.figures.inclusive_pct
-        )
+        elapsed_pct = sum(map(program.share_pct, callees)) + program.own_share_pct(entry)
         yield Finding(
             "tiny_call",
             function,
@@ -73,7 +70,7 @@ def tiny_calls(program: Program) -> Iterator[Finding]:
             f"It calls {', '.join(callee.row.function for callee in callees)}, of a few "
             f"instructions; together they take {elapsed_pct:.0f}% of the elapsed time. A call also "
             "keeps the loop from being vectorised.",
-            _INLINE[program.language(function)],
+            _inlining(program, function),
             elapsed_pct * (1 - 1 / _INLINING_SPEEDUP),
             "The estimate is a rule of thumb.",
         )
@@ -81,7 +78,7 @@ def tiny_calls(program: Program) -> Iterator[Finding]:
 
 def scalar_math(program: Program) -> Iterator[Finding]:
     entries = [entry for entry in program.rows("function") if _LIBM.match(entry.row.module)]
-    elapsed_pct = sum(entry.figures.elapsed_pct for entry in entries)
+    elapsed_pct = sum(map(program.share_pct, entries))
     if elapsed_pct < _LEAST_SHARE_PCT * program.running_share:
         return
     hottest = max(entries, key=lambda entry: entry.figures.elapsed_pct)
@@ -89,6 +86,9 @@ def scalar_math(program: Program) -> Iterator[Finding]:
     if caller is None:
         return
     function, loop = caller.place
+    if caller.dependence and caller.dependence.is_seen:
+        return
+    advice, check = _vector_math(program, function)
     yield Finding(
         "scalar_math",
         function,
@@ -96,15 +96,16 @@ def scalar_math(program: Program) -> Iterator[Finding]:
         "Maths library called for one value at a time",
         f"{hottest.row.module} takes {elapsed_pct:.0f}% of the elapsed time, most of all in "
         f"{hottest.row.function}.",
-        _VECTOR_MATH.get(program.language(function), _VECTOR_MATH["c"]),
+        advice,
         elapsed_pct * (1 - 1 / _VECTOR_MATH_SPEEDUP),
         "The estimate is a rule of thumb, for calls that do not depend on one another.",
+        check,
     )
 
 
 def allocation(program: Program) -> Iterator[Finding]:
     entries = [e for e in program.functions_in("Memory") if not _COPYING.search(e.row.function)]
-    elapsed_pct = sum(entry.figures.elapsed_pct for entry in entries)
+    elapsed_pct = sum(map(program.share_pct, entries))
     if elapsed_pct < _LEAST_SHARE_PCT * program.running_share:
         return
     caller = _hottest_caller(program, entries, _ALLOCATOR)
@@ -119,15 +120,16 @@ def allocation(program: Program) -> Iterator[Finding]:
         "Memory allocated inside a loop",
         f"Allocating and freeing take {elapsed_pct:.0f}% of the elapsed time, most of all in "
         f"{hottest.row.function}.",
-        _REUSE.get(program.language(function), _REUSE["c"]),
+        program.worded(_REUSE, function),
         elapsed_pct,
         "The estimate assumes that all of it is this loop's; record --calls shows whose it is.",
+        "Space that is used again keeps its old contents, and each thread needs its own.",
     )
 
 
 def jit_compilation(program: Program) -> Iterator[Finding]:
     entries = program.functions_in("JIT compile")
-    elapsed_pct = sum(entry.figures.elapsed_pct for entry in entries)
+    elapsed_pct = sum(map(program.share_pct, entries))
     cpu_s = sum(entry.figures.inclusive_pct for entry in entries) / 100 * program.run.cpu_s
     gain_pct = elapsed_pct * (1 - _NUMBA_START_S / max(cpu_s, _NUMBA_START_S))
     if gain_pct > _LEAST_COMPILING_PCT * program.running_share:
@@ -142,6 +144,34 @@ def jit_compilation(program: Program) -> Iterator[Finding]:
             gain_pct,
             "The profiler has its own cache: the first recording compiles even cached functions.",
         )
+
+
+def _inlining(program: Program, function: int) -> str:
+    words = BuildOptions.of(program.code.functions[function].function.producer).words
+    if "-fno-inline" in words:
+        return "Let the compiler inline it: build without -fno-inline."
+    if any(word.startswith("-flto") for word in words):
+        return "Let the compiler inline it: remove what forbids that, or force it (always_inline)."
+    return program.worded(_INLINE, function)
+
+
+def _vector_math(program: Program, function: int) -> tuple[str, str | None]:
+    """The advice and its check."""
+    advice = program.worded(_VECTOR_MATH, function)
+    if program.language(function) not in ("c", "fortran"):
+        return advice, None
+    options = BuildOptions.of(program.code.functions[function].function.producer)
+    lacking = {
+        "-O3": options.lacks_o3,
+        "-march=native": not options.is_for_a_wide_cpu,
+        "-ffast-math": not options.has_fast_math,
+        "-fveclib=libmvec": not options.is_gcc and "-fveclib=libmvec" not in options.words,
+    }
+    if flags := " ".join(filter(lacking.get, lacking)):
+        advice += f" With glibc, adding {flags} lets the compiler call vector versions."
+    else:
+        advice += " Make the other calls in a plain loop of their own, which can be vectorised."
+    return advice, safety.FAST_MATH if lacking["-ffast-math"] else "The last bits may change."
 
 
 def _hottest_caller(

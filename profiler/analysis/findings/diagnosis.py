@@ -7,40 +7,66 @@ from dataclasses import replace
 from profile_codelet.profiler.analysis.cost.sampled_loops import LoopCosts
 from profile_codelet.profiler.analysis.findings import (
     arithmetic,
+    bandwidth,
+    build,
     calls,
-    memory,
-    registers,
+    chains,
+    faults,
+    spills,
+    stalls,
+    strides,
     threads,
+    trips,
     vectors,
 )
-from profile_codelet.profiler.analysis.findings.hot_loops import HotLoop, hot_loops
+from profile_codelet.profiler.analysis.findings.hot_loop import HotLoop
+from profile_codelet.profiler.analysis.findings.hot_loops import hot_loops
 from profile_codelet.profiler.analysis.findings.program import Program
+from profile_codelet.profiler.analysis.findings.ranking import ranked
 from profile_codelet.profiler.analysis.findings.roofline import place_on_roofline
-from profile_codelet.profiler.model.diagnosis import Diagnosis, Finding, Heat, Processor
+from profile_codelet.profiler.analysis.findings.verdicts import verdicts
+from profile_codelet.profiler.model.diagnosis import (
+    Diagnosis,
+    Finding,
+    Heat,
+    LoopVerdict,
+    Processor,
+)
 from profile_codelet.profiler.model.profile import Profile
 from profile_codelet.profiler.system.cpu import describe_cpu
 
-LOOP_RULES: tuple[Callable[[HotLoop], Finding | None], ...] = (
-    arithmetic.reduction,
+LoopRule = Callable[[HotLoop], Finding | None]
+LOOP_RULES: tuple[LoopRule, ...] = (
+    build.narrow_vectors,
+    trips.few_trips,
+    stalls.cache_misses,
+)
+INNERMOST_RULES: tuple[LoopRule, ...] = (
+    chains.reduction,
+    chains.recurrence,
     arithmetic.divide,
-    memory.stride,
-    memory.gather,
-    memory.pointer_chase,
-    registers.spills,
+    arithmetic.promotion,
+    strides.stride,
+    strides.gather,
+    bandwidth.memory_bandwidth,
+    stalls.pointer_chase,
+    stalls.search,
+    stalls.branches,
+    spills.spills,
     vectors.scalar,
-    vectors.narrow_vectors,
+    vectors.across_outer_loop,
 )
 PROGRAM_RULES: tuple[Callable[[Program], Iterable[Finding]], ...] = (
     threads.waiting,
+    faults.page_faults,
+    stalls.stalling_functions,
     calls.tiny_calls,
     calls.scalar_math,
     calls.allocation,
     calls.jit_compilation,
 )
-LEAST_GAIN_PCT = 3.0
 LEAST_SAMPLES = 30
 """With fewer, shares are too uncertain to give advice on."""
-_ONE_CHANGE_MENDS_THE_MODULE = ("narrow_vectors", "unoptimised")
 
 
 def diagnose(
@@ -61,11 +87,15 @@ def diagnose(
         loops = hot_loops(program)
     if program.run.samples >= LEAST_SAMPLES:
         with _noting_failure(notes, "search for findings"):
-            findings += _merged(program, _loop_findings(loops))
+            findings += _loop_findings(loops)
             findings += (finding for rule in PROGRAM_RULES for finding in rule(program))
-            notes += filter(None, [threads.blas_note(program)])
-    ranked = _ranked(findings, LEAST_GAIN_PCT * program.running_share)
-    if ranked and (note := threads.idle_note(program)):
+    ranking = ranked(program, findings)
+    judged: tuple[LoopVerdict, ...] = ()
+    with _noting_failure(notes, "judging of loops"):
+        judged = verdicts(program, loops, ranking)
+        if program.run.samples >= LEAST_SAMPLES:
+            notes += threads.waiting_notes(program, ranking.findings)
+    if ranking.findings and (note := threads.idle_note(program)):
         notes.append(note)
     codelet, quota = program.run.trace.subject.codelet, program.run.trace.subject.cpu_quota
     ceilings, roofline = program.ceilings, None
@@ -75,12 +105,14 @@ def diagnose(
         notes.append("To place codelets on the roofline, run this once: profile-codelet probe")
     models = (loop.cost.mca.model for loop in loops if loop.cost.mca)
     return Diagnosis(
-        findings=ranked,
+        findings=ranking.findings,
         loops=tuple(loop.analysis for loop in loops),
         heat=heat,
         processor=replace(processor, mca_model=next(models, processor.mca_model)),
         roofline=roofline,
         notes=tuple(notes),
+        verdicts=judged,
+        combined_gain_pct=ranking.combined_gain_pct if ranking.findings else None,
     )
 
 
@@ -99,41 +131,14 @@ def _noting_failure(notes: list[str], part: str) -> Iterator[None]:
 
 def _loop_findings(loops: Iterable[HotLoop]) -> Iterator[Finding]:
     for loop in loops:
-        if not loop.can_be_changed:
+        if not loop.program.can_be_changed(loop.analysis.function):
             continue
         # Nothing else is worth saying of code that the optimiser never saw.
-        if finding := registers.unoptimised(loop):
+        if finding := build.unoptimised(loop):
             yield finding
-        else:
-            yield from filter(None, (rule(loop) for rule in LOOP_RULES))
-
-
-def _merged(program: Program, findings: Iterable[Finding]) -> list[Finding]:
-    groups: dict[object, list[Finding]] = {}
-    for finding in findings:
-        key: object = finding
-        if finding.kind in _ONE_CHANGE_MENDS_THE_MODULE and finding.function is not None:
-            key = (finding.kind, program.code.functions[finding.function].module)
-        groups.setdefault(key, []).append(finding)
-    return [_sum_of(group) for group in groups.values()]
-
-
-def _sum_of(group: list[Finding]) -> Finding:
-    largest = max(group, key=lambda finding: finding.estimated_gain_pct)
-    if len(group) == 1:
-        return largest
-    return replace(
-        largest,
-        evidence=f"{largest.evidence} The gain counts {len(group)} such loops of this module.",
-        estimated_gain_pct=sum(finding.estimated_gain_pct for finding in group),
-    )
-
-
-def _ranked(findings: Iterable[Finding], least_gain_pct: float) -> tuple[Finding, ...]:
-    # Spinning is worth knowing of even where it costs only CPU time.
-    worthwhile = (
-        finding
-        for finding in findings
-        if finding.estimated_gain_pct >= least_gain_pct or finding.kind in threads.SPIN_KINDS
-    )
-    return tuple(sorted(worthwhile, key=lambda finding: -finding.estimated_gain_pct))
+            continue
+        rules = (*LOOP_RULES, *(INNERMOST_RULES if loop.is_innermost else ()))
+        found = list(filter(None, (rule(loop) for rule in rules)))
+        # Advice to vectorise names the options that it needs, this one among them.
+        names_the_cpu = sum("-march=native" in it.advice for it in found) > 1
+        yield from (it for it in found if not (names_the_cpu and it.kind == "narrow_vectors"))

@@ -1,127 +1,201 @@
-"""Findings on loops that leave vector lanes unused."""
+"""Findings on scalar loops that could fill a vector's lanes."""
 
-from collections.abc import Iterator
+import re
+from typing import NamedTuple
 
-from profile_codelet.profiler.analysis.findings import arithmetic, memory
-from profile_codelet.profiler.analysis.findings.hot_loops import Advice, HotLoop
+from profile_codelet.profiler.analysis.findings import chains, safety, trips
+from profile_codelet.profiler.analysis.findings.hot_loop import HotLoop
+from profile_codelet.profiler.analysis.findings.missing_options import missing_options
+from profile_codelet.profiler.analysis.findings.program import Advice
+from profile_codelet.profiler.analysis.findings.strides import wasteful_arrays
 from profile_codelet.profiler.model.diagnosis import Finding
 
 _LANE_EFFICIENCY = 0.5
 """Loads, stores and the ends of the loop keep a vector loop from gaining all its lanes."""
 _MOST_LANES = 8
+_MOST_INSTRUCTIONS = 250
+"""Compilers give up on longer loops, and their vectors would spill."""
+_SIMD_DIRECTIVE = re.compile(r"\b(simd|ivdep)\b", re.IGNORECASE)
 
-_VECTORISE: Advice = {
-    "c": "Build with -O3 -march=native and mark the pointers restrict, or put #pragma omp simd "
-    "on the loop. -fopt-info-vec-missed (Clang: -Rpass-analysis=loop-vectorize) says why not.",
-    "fortran": "Build with -O3 -march=native, or put !$omp simd on the loop. "
-    "-fopt-info-vec-missed says why not.",
+_PROMISE_INDEPENDENCE: Advice = {"c": "#pragma omp simd", "fortran": "!$omp simd"}
+_PLAIN_INDEXING: Advice = {
     "rust": "Iterate over zipped slices, so that no bounds are checked in the loop, and build with "
     "-C opt-level=3 -C target-cpu=native.",
     "numba": "Index contiguous arrays with the variable of a range from 0, slicing them first if "
-    "need be, and set error_model='numpy' if the loop divides.",
+    "need be.",
 }
 _UNBRANCH: Advice = {
-    "c": "Move the branch out of the loop, or turn it into a choice between two values.",
+    "c": "Turn the branch into a choice between two values, with all that they need loaded first.",
     "rust": "Move the branch out of the loop; iterators over zipped slices check no bounds.",
 }
-_NO_ERRNO: Advice = {"c": "Build with -O3 -fno-math-errno, so that square roots need no branch."}
-_NO_ZERO_CHECK: Advice = {"c": "Set error_model='numpy', so that divides need no check for zero."}
-_SEPARATE_FIELDS: Advice = {"c": "Store each field in an array of its own."}
-_LENGTHEN: Advice = {
-    "c": "Reorder the loops so that the innermost is a long one over contiguous elements, which "
-    "the compiler can vectorise (-O3 -march=native).",
-    "rust": "Reorder the loops so that the innermost is a long one over contiguous elements.",
-    "numba": "Reorder the loops so that the innermost is a long one over contiguous elements.",
-}
-_WIDEN: Advice = {
-    "c": "Build with -march=native, or -march=x86-64-v3 for any CPU with AVX2. Intrinsics and "
-    "vector types of a fixed size must be widened by hand.",
-    "fortran": "Build with -march=native, or -march=x86-64-v3 for any CPU with AVX2.",
-    "rust": "Build with RUSTFLAGS='-C target-cpu=native'.",
-    "numba": "Unset NUMBA_CPU_NAME, NUMBA_CPU_FEATURES and NUMBA_ENABLE_AVX, so that Numba "
-    "compiles for this CPU.",
-}
-_SHORT_LOOP_OVERHEAD = 0.12
-"""Entering a loop costs about one trip, so more than this suggests fewer than ten."""
+_STILL_SCALAR = (
+    " Where a loop stays scalar, turn its branch into a choice between two values, with all that "
+    "they need loaded first."
+)
+_NO_ZERO_CHECK = "Set error_model='numpy', so that divides need no check for zero."
+_LENGTHEN = "Reorder the loops so that the innermost is a long one over contiguous elements."
+
+
+class _Remedy(NamedTuple):
+    sign: str
+    advice: str
+    check: str | None
+
+
+def obstacle(loop: HotLoop) -> str | None:
+    """What stands in the way of vectorising a scalar loop as it is, as a clause."""
+    mix, tie = loop.cost.mix, loop.dependence
+    patterns = {it.pattern for it in loop.measured.body.arrays or loop.cost.streams}
+    if tie and (tie.is_seen or tie.kind == "indexed_write"):
+        return safety.TIES[tie.kind]
+    if mix.calls or mix.integer_divides:
+        return "it makes calls" if mix.calls else "it divides integers"
+    if patterns & {"indirect", "chase", "irregular"}:
+        return "it reads through an index"
+    if "runtime_stride" in patterns:
+        return "its elements may lie far apart"
+    if wasteful_arrays(loop) or _skips_far(loop):
+        return "its elements lie far apart"
+    if mix.instructions > _MOST_INSTRUCTIONS:
+        return "its body is long"
+    return None if patterns or (tie and tie.has_reduction) else "it walks no array"
+
+
+def _skips_far(loop: HotLoop) -> bool:
+    arrays = loop.measured.body.arrays
+    return any(abs(it.stride_bytes or 0) > 2 * it.used_bytes + 32 for it in arrays)
 
 
 def scalar(loop: HotLoop) -> Finding | None:
-    mix = loop.cost.mix
-    if not loop.is_scalar or mix.calls or mix.integer_divides or not _lanes_are_independent(loop):
+    mix, tie = loop.cost.mix, loop.dependence
+    if not loop.is_scalar or loop.bound == "branches" or trips.is_remainder(loop):
         return None
     if not mix.flops and (mix.branches > 1 or mix.element_bits > 32):
         return None
-    if arithmetic.reduction(loop) or memory.wasteful_streams(loop):
+    if chains.reduction(loop):
+        return None
+    if tie and tie.kind == "fixed_element" and chains.is_in_order(loop) and not mix.calls:
+        remedy: _Remedy | None = _hoisting(loop)
+    else:
+        remedy = None if obstacle(loop) else _remedy(loop)
+    if remedy is None:
         return None
     work = "floating-point arithmetic" if mix.flops else "loads and stores"
-    obstacles = list(_obstacles(loop))
-    evidence = [
-        f"{mix.vectorised_pct:.0f}% of its {work} is vectorised; a vector holds {loop.lanes} of "
-        "its elements.",
-        *(sign for sign, _ in obstacles),
-    ]
-    remedies = [remedy for _, remedy in obstacles] or [_VECTORISE]
-    advice: Advice = {"c": " ".join(map(loop.in_its_language, remedies))}
-    speedup = max(1.5, min(loop.lanes, _MOST_LANES) * _LANE_EFFICIENCY)
-    return loop.core_finding("scalar", "Not vectorised", " ".join(evidence), advice, speedup)
-
-
-def _obstacles(loop: HotLoop) -> Iterator[tuple[str, Advice]]:
-    """The signs of what keeps the compiler from vectorising it, each with its remedy."""
-    cost = loop.cost
-    if (around := _share_of_outer_loops(loop)) > _SHORT_LOOP_OVERHEAD:
-        yield f"The loops around it add {around:.0%} to its time, a sign of few trips.", _LENGTHEN
-    elif cost.chain and cost.chain.kind == "reduction":
-        yield "It adds up its terms in order.", arithmetic.REORDER
-    if any(stream.pattern == "strided" for stream in cost.streams):
-        yield "It skips bytes between elements.", _SEPARATE_FIELDS
-    if cost.mix.branches > 1:
-        yield "It has a branch inside.", _remedy_for_branch(loop)
-
-
-def _remedy_for_branch(loop: HotLoop) -> Advice:
-    """Some branches are the compiler's own, and can't be seen in the source."""
-    mix = loop.cost.mix
-    if loop.language == "c" and mix.square_roots:
-        return _NO_ERRNO
-    if loop.language == "numba" and mix.divides > mix.square_roots:
-        return _NO_ZERO_CHECK
-    return _UNBRANCH
-
-
-def narrow_vectors(loop: HotLoop) -> Finding | None:
-    mix, processor = loop.cost.mix, loop.program.processor
-    if loop.is_scalar or not mix.legacy_sse or mix.calls or loop.usual_vector_bits <= 128:
-        return None
-    if memory.wasteful_streams(loop):
-        return None
-    chain = loop.cost.chain
-    if chain and chain.kind in ("recurrence", "chase") and chain.cycles > loop.cost.cycles / 2:
-        return None
     evidence = (
-        f"It uses {mix.vector_bits}-bit SSE instructions, and this CPU has "
-        f"{processor.vector_bits}-bit vectors."
+        f"{mix.vectorised_pct:.0f}% of its {work} is vectorised; a vector holds {loop.lanes} of "
+        f"its elements.{remedy.sign}{_compilers_reason(loop)}"
     )
-    advice = _WIDEN
-    codelet = loop.program.run.trace.subject.codelet
-    if codelet and codelet.facts.get("ISA") == "generic":
-        advice = {"c": "Run with --isa auto."}
-    speedup = loop.usual_vector_bits / mix.vector_bits
-    return loop.core_finding("narrow_vectors", "Narrow vectors", evidence, advice, speedup)
+    speedup = _vector_speedup(loop)
+    return loop.core_finding(
+        "scalar", "Not vectorised", evidence, remedy.advice, speedup, check=remedy.check
+    )
 
 
-def _lanes_are_independent(loop: HotLoop) -> bool:
-    streams, chain = loop.cost.streams, loop.cost.chain
-    in_order = all(stream.pattern in ("contiguous", "strided") for stream in streams)
-    if chain and chain.kind != "counter":
-        return in_order and chain.kind == "reduction"
-    return in_order and bool(streams)
+def _vector_speedup(loop: HotLoop) -> float:
+    return max(1.5, min(loop.lanes, _MOST_LANES) * _LANE_EFFICIENCY)
 
 
-def _share_of_outer_loops(loop: HotLoop) -> float:
-    """The own time of the two loops around it, over its own."""
-    rows, row, around_pct = loop.program.profile.rows, loop.entry.row, 0.0
-    for _ in range(min(2, row.depth - 1)):
-        row = rows[row.parent or 0]
-        around_pct += row.runs[0].coverage_pct if row.runs[0] else 0.0
-    return around_pct / loop.entry.figures.coverage_pct
+def _hoisting(loop: HotLoop) -> _Remedy:
+    assert loop.dependence
+    advice = (
+        "Load that element into a local variable before the loop, or split the loop at the "
+        f"iteration that stores it. {missing_options(loop, False).advice}"
+    )
+    return _Remedy(
+        f" It has a dependence: {loop.quoted(loop.dependence.instruction)} reads the same element "
+        "in every iteration, and one iteration stores to it.",
+        advice.strip(),
+        "A local copy is right only if later iterations don't need the newly stored value.",
+    )
+
+
+def _remedy(loop: HotLoop) -> _Remedy | None:
+    mix, tie, chain = loop.cost.mix, loop.dependence, loop.cost.chain
+    has_sum = bool(mix.flops) and (
+        tie.has_reduction if tie else chain is not None and chain.kind == "reduction"
+    )
+    has_branch = mix.branches > 1
+    if trips.is_short(loop):
+        return _lengthening(loop)
+    sign = " It has a branch inside." if has_branch else " It adds up in order." * has_sum
+    if not loop.takes_c_options:
+        return _without_options(loop, sign, has_sum)
+    needs_fast_math = has_sum or (has_branch and mix.flops > 0)
+    missing = missing_options(loop, needs_fast_math)
+    if missing.are_enough:
+        advice = missing.advice + _STILL_SCALAR * has_branch
+        return _Remedy(sign, advice, missing.check)
+    if has_branch:
+        advice = f"{loop.worded(_UNBRANCH)} {missing.advice}".strip()
+        return _Remedy(sign, advice, "Both sides then run: neither may read out of bounds.")
+    is_promised = _SIMD_DIRECTIVE.search(loop.program.directives(loop.entry))
+    if is_promised and loop.options.obeys_simd_directives:
+        return None
+    if any(it.cause == "dependence" for it in loop.remarks) and not (tie and tie.is_free):
+        return None
+    steps = [] if is_promised else [f"put {loop.worded(_PROMISE_INDEPENDENCE)} on the loop"]
+    steps += [] if loop.options.obeys_simd_directives else ["add -fopenmp-simd"]
+    advice = f"Tell the compiler that the iterations are independent: {', and '.join(steps)}."
+    return _Remedy(sign, f"{advice} {missing.advice}".strip(), safety.independence_check(tie))
+
+
+def _without_options(loop: HotLoop, sign: str, has_sum: bool) -> _Remedy:
+    mix = loop.cost.mix
+    if mix.branches > 1:
+        is_zero_check = loop.language == "numba" and mix.divides > mix.square_roots
+        if is_zero_check and "error_model" not in loop.heading:
+            return _Remedy(sign, _NO_ZERO_CHECK, "A divide by zero then gives inf, and no error.")
+        return _Remedy(sign, loop.worded(_UNBRANCH), None)
+    if has_sum:
+        return _Remedy(sign, *chains.reordering(loop))
+    return _Remedy(sign, _PLAIN_INDEXING[loop.language], None)
+
+
+def _lengthening(loop: HotLoop) -> _Remedy | None:
+    """Only where the nest has a long loop to put inside, and nothing ties the order."""
+    outer = loop.program.outer(loop.entry)
+    while outer and not (outer.dependence and outer.dependence.allows_swap is False):
+        if outer.trips is None or outer.trips >= 2 * loop.lanes:
+            count = f"only {loop.entry.trips:.3g}" if loop.entry.trips else "few"
+            return _Remedy(
+                f" It has {count} trips.", _LENGTHEN, safety.swap_check(outer.dependence)
+            )
+        outer = loop.program.outer(outer)
+    return None
+
+
+def across_outer_loop(loop: HotLoop) -> Finding | None:
+    """Where all outer iterations read the same data, that data is one value for all lanes."""
+    mix, tie, arrays = loop.cost.mix, loop.dependence, loop.measured.body.arrays
+    streamed = [it for it in arrays if it.stride_bytes]
+    if not (loop.is_scalar and mix.flops and streamed) or mix.calls or mix.store_bytes > 8:
+        return None
+    if any(it.reuse_bytes is None or it.stores for it in streamed) or wasteful_arrays(loop):
+        return None
+    outer, hindrance = chains.free_outer_loop(loop), obstacle(loop)
+    if outer is None or hindrance is None or (outer.trips or 0) < loop.lanes:
+        return None
+    if chains.recurrence(loop) or chains.reduction(loop):
+        return None
+    is_free = outer.dependence is not None and outer.dependence.is_free
+    evidence = (
+        f"It is scalar, and {hindrance}. Every iteration of {outer.name} reads the same data "
+        f"here, and a vector holds {loop.lanes} of its elements.{_compilers_reason(loop)}"
+    )
+    advice = (
+        f"Vectorise across {outer.name}: take {4 * loop.lanes} or more of its iterations at a "
+        "time, and loop over those innermost, each with its own element of a small array."
+    )
+    missing = missing_options(loop, mix.branches > 1 or (tie is not None and tie.has_reduction))
+    advice = f"{advice} {missing.advice}".strip()
+    check = (
+        f"{safety.independence_check(outer.dependence, outer.name)} {missing.check or ''}".strip()
+    )
+    title = f"Not vectorised; the outer loop {'is' if is_free else 'may be'} independent"
+    speedup = _vector_speedup(loop)
+    return loop.core_finding("outer_loop", title, evidence, advice, speedup, check=check)
+
+
+def _compilers_reason(loop: HotLoop) -> str:
+    reason = next((it for it in loop.remarks if not it.is_vectorised), None)
+    return f' The compiler says: "{reason.text}".' if reason else ""

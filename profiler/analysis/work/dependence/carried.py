@@ -175,6 +175,8 @@ def _kind(
     trace = traces[location]
     own = {action for source, action in trace if source == location} - {_COPY}
     sources = {source for source, _ in trace}
+    if _DATA not in sources and all(action == _COPY for _, action in trace):
+        return None  # It is put aside and brought back.
     if not own and location not in _ancestors(sources - {location}, traces):
         is_computed = any(action in FLOAT_KINDS for _, action in trace)
         return "passed_on" if is_computed or (location in sources and _DATA in sources) else None

@@ -51,7 +51,7 @@ def _with_unplaced(stored: Span, load: Reach) -> Iterator[Conflict]:
     shared = sum(max(0, min(high, end) - max(low, start)) for start, end in load.spans)
     covered = sum(end - start for start, end in load.spans)
     # The ends of a span are estimates, and may reach into the array next to it.
-    if 2 * shared > min(covered, high - low) or low <= (load.start or 0) < high:
+    if 2 * shared > min(covered, high - low) or low <= (load.start or 0) < (low + high) / 2:
         if load.is_indexed:
             yield Conflict("indexed_read", load.instruction, False)
         else:

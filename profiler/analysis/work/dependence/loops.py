@@ -13,7 +13,7 @@ from profile_codelet.profiler.binary.induction.regions import Region
 from profile_codelet.profiler.model.work import Dependence, DependenceKind
 
 _LEAST_SHARE = 0.01
-_MOST_INSTRUCTIONS = 600
+_MOST_INSTRUCTIONS = 1000
 _FROM_WORST: tuple[DependenceKind, ...] = get_args(DependenceKind)
 _SWAPS: dict[DependenceKind, bool] = {"recurrence": False, "reduction": True}
 

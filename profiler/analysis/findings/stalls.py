@@ -1,0 +1,193 @@
+"""Findings on a core that stalls: for loads that nothing foresees, and for wrong predictions."""
+
+import re
+from collections.abc import Iterator
+
+from profile_codelet.profiler.analysis.bounds.rules import judge
+from profile_codelet.profiler.analysis.bounds.wording import counted, figure, size
+from profile_codelet.profiler.analysis.findings.hot_loop import (
+    LEAST_SPEEDUP,
+    RULE_OF_THUMB,
+    HotLoop,
+)
+from profile_codelet.profiler.analysis.findings.program import Advice, Program
+from profile_codelet.profiler.isa.branches import Code
+from profile_codelet.profiler.isa.instruction_sets import instruction_set
+from profile_codelet.profiler.isa.operation import FRAME_POINTER, STACK_POINTER
+from profile_codelet.profiler.model.cost import cycles_text
+from profile_codelet.profiler.model.diagnosis import Finding
+
+_HIDDEN_SHARE = 0.35
+"""A rule of thumb for the part of a wait that prefetching hides."""
+_UNBRANCHED_SHARE = 0.6
+"""And for the part of the mispredictions' time that is gained, since both sides must then run."""
+_SEARCH_SPEEDUP = 1.3
+_MOST_SEARCH_INSTRUCTIONS = 40
+_HALVING = re.compile(r"(sar|shr|asr|lsr)x?\b|.*\b[al]sr #1\b")
+_PREFETCH = re.compile(r"prefetch|prfm")
+_LEAST_HEAT = 0.35
+_BEYOND_THE_NEAR_CACHES = 2
+_LEAST_FUNCTION_PCT, _STALLING_LOADS, _LEAST_FUNCTION_INSTRUCTIONS, _MOSTLY = 10.0, 3, 24, 0.55
+
+_PREFETCH_AHEAD: Advice = {
+    "c": "Fetch those elements early, with __builtin_prefetch some 8 iterations ahead or in a "
+    "pass before the loop; or order the work so that nearby elements are used together.",
+    "fortran": "Order the work, or renumber the elements, so that nearby ones are used together.",
+    "rust": "Fetch those elements some 8 iterations early (_mm_prefetch), or order the work so "
+    "that nearby elements are used together.",
+    "numba": "Order the work so that nearby elements are used together, as by sorting the indices.",
+}
+_HUGE_PAGES = (
+    " Huge pages shorten each miss too: GLIBC_TUNABLES=glibc.malloc.hugetlb=1 gives them to malloc."
+)
+_SEARCH: Advice = {
+    "c": "Choose the half without a branch, and prefetch both elements that the next step may "
+    "read (__builtin_prefetch); or run several searches side by side.",
+    "fortran": "Run several searches side by side, or sort the keys first.",
+    "numba": "Run several searches side by side, or sort the keys first.",
+}
+_FLATTEN = (
+    "Keep the items in an array, in the order of their visits, or follow several independent "
+    "chains in the same loop so that their loads overlap."
+)
+_SELECT: Advice = {
+    "c": "Compute both values and choose one (x = c ? a : b, or multiply by the condition); or "
+    "sort or split the data so that the branch goes one way for long.",
+    "fortran": "Compute both values and choose one with merge(); or sort or split the data so "
+    "that the branch goes one way for long.",
+    "rust": "Compute both values and choose one, or multiply by the condition; or sort or split "
+    "the data so that the branch goes one way for long.",
+    "numba": "Compute both values and choose one (x = a if c else b); or sort or split the data "
+    "so that the branch goes one way for long.",
+}
+_BOTH_SIDES = "Both sides then run: neither may read out of bounds, divide by zero or have effects."
+
+
+def cache_misses(loop: HotLoop) -> Finding | None:
+    measured, heats = loop.measured, loop.measured.scattered_heats
+    if loop.bound not in ("cache", "memory_latency") or measured.chased_bytes or _prefetches(loop):
+        return None
+    near_bytes = _BEYOND_THE_NEAR_CACHES * _near_cache_bytes(loop)
+    far = [it for it in measured.arrays if it.access.pattern == "indirect"]
+    far = [it for it in far if (it.access.range_bytes or 0) > near_bytes]
+    if not far or sum(heats or ()) < _LEAST_HEAT:
+        return None
+    waiting = sum(heats or ())
+    if measured.cycles and (misses := measured.traffic.misses()):
+        overlapped_cycles = max(measured.core_cycles, misses.least_ns * measured.clock_ghz)
+        waiting = min(waiting, 2 * (1 - overlapped_cycles / measured.cycles))
+    speedup = 1 / (1 - _HIDDEN_SHARE * waiting)
+    if speedup < LEAST_SPEEDUP:
+        return None
+    access = loop.hottest_of(tuple(at for it in far for at in it.access.instructions))
+    evidence = f"{loop.quoted(access)} reads through an index. {judge(measured).reason}"
+    advice = loop.worded(_PREFETCH_AHEAD) + _HUGE_PAGES * (loop.bound == "memory_latency")
+    title = "Indirect loads miss the cache"
+    return loop.finding("cache_misses", title, evidence, advice, speedup, RULE_OF_THUMB)
+
+
+def search(loop: HotLoop) -> Finding | None:
+    spread_bytes = _searched_bytes(loop)
+    if spread_bytes <= _BEYOND_THE_NEAR_CACHES * _near_cache_bytes(loop) or _prefetches(loop):
+        return None
+    guesses = ", and its branch goes either way" * (loop.measured.body.data_branches > 0)
+    evidence = (
+        f"Each step halves a range of {size(spread_bytes)}. Its load waits for the step before and "
+        f"often misses the cache{guesses}."
+    )
+    title = "Search waits for dependent loads"
+    return loop.finding("search", title, evidence, _SEARCH, _SEARCH_SPEEDUP, RULE_OF_THUMB)
+
+
+def _searched_bytes(loop: HotLoop) -> int:
+    """0 unless it is a bisection."""
+    texts = [it.text for it in loop.body.instructions]
+    if len(texts) > _MOST_SEARCH_INSTRUCTIONS or not any(map(_HALVING.match, texts)):
+        return 0
+    if loop.entry.trips or loop.cost.mix.calls or loop.cost.mix.store_bytes:
+        return 0
+    arrays = loop.measured.body.arrays
+    return max((it.range_bytes or 0 for it in arrays if it.pattern == "chase"), default=0)
+
+
+def pointer_chase(loop: HotLoop) -> Finding | None:
+    cost, chain = loop.cost, loop.cost.chain
+    chased = [stream for stream in cost.streams if stream.pattern == "chase"]
+    if chain is None or not chased or cost.mix.calls or chain.cycles < 2 * cost.throughput_cycles:
+        return None
+    if any(_HALVING.match(it.text) for it in loop.body.instructions) or loop.bound == "branches":
+        return None
+    # The stream also holds the loads of the item's other fields.
+    link = next(address for address in chased[0].addresses if address in chain.addresses)
+    evidence = (
+        f"{loop.quoted(link)} loads what the next iteration's address is made from, so no loads "
+        f"overlap: an estimated {cycles_text(chain.cycles)} cycles each even in L1."
+    )
+    speedup = cost.cycles / cost.throughput_cycles
+    return loop.finding("pointer_chase", "Pointer chase", evidence, _FLATTEN, speedup)
+
+
+def branches(loop: HotLoop) -> Finding | None:
+    measured = loop.measured
+    if loop.bound != "branches" or not measured.cycles or _searched_bytes(loop):
+        return None
+    lost_cycles = measured.cycles - measured.core_cycles
+    evidence = (
+        f"An iteration takes {counted(measured.cycles, 'cycle')}, and its instructions need an "
+        f"estimated {figure(measured.core_cycles)}. Its data can't explain the rest, and it has "
+        f"{counted(measured.body.data_branches, 'branch', 'branches')} that data sends either way."
+    )
+    speedup = measured.cycles / (measured.cycles - _UNBRANCHED_SHARE * lost_cycles)
+    caveat = "Mispredictions are inferred from the time, and not counted."
+    title = "Unpredictable branches"
+    return loop.finding("branches", title, evidence, _SELECT, speedup, caveat, _BOTH_SIDES)
+
+
+def stalling_functions(program: Program) -> Iterator[Finding]:
+    """A function without loops is a part of its caller's, and may miss the cache for it."""
+    heats = {it.function: it for it in program.loop_costs.heat}
+    for entry in program.rows("function"):
+        index = entry.place[0]
+        sampled, share_pct = program.code.functions[index], program.share_pct(entry)
+        if entry.figures.coverage_pct < _LEAST_FUNCTION_PCT or not program.can_be_changed(index):
+            continue
+        if index not in heats or sampled.architecture is None:
+            continue
+        in_loops_pct = sum(it.figures.inclusive_pct for it in program.inner(entry))
+        if in_loops_pct > (1 - _MOSTLY) * entry.figures.inclusive_pct:
+            continue
+        isa = instruction_set(sampled.architecture)
+        heat = dict(zip(heats[index].addresses, heats[index].cpu_s, strict=True))
+        hottest = sorted(sampled.listing, key=lambda it: -heat.get(it.address, 0.0))
+        loads = [
+            it
+            for it in hottest[:_STALLING_LOADS]
+            if (access := isa.operation(Code(it.address, it.code)).access)
+            if access.loads and access.registers - {STACK_POINTER, FRAME_POINTER}
+            if not re.search("div|sqrt|lock|xchg|rep", it.text)
+        ]
+        waiting = sum(heat.get(it.address, 0.0) for it in loads) / sum(heat.values())
+        is_fetched = any(_PREFETCH.match(it.text) for it in sampled.listing)
+        if waiting >= _MOSTLY and len(hottest) >= _LEAST_FUNCTION_INSTRUCTIONS and not is_fetched:
+            line = f" at line {loads[0].line}" if loads[0].line else ""
+            yield Finding(
+                "cache_misses",
+                index,
+                None,
+                "Loads miss the cache",
+                f"{waiting:.0%} of its time falls on {counted(len(loads), 'load')}, most of all on "
+                f'"{" ".join(loads[0].text.split())}"{line}.',
+                f"In the loop that calls it: {program.worded(_PREFETCH_AHEAD, index)}{_HUGE_PAGES}",
+                share_pct * waiting * _HIDDEN_SHARE,
+                f"{RULE_OF_THUMB} The misses are inferred from where the samples gather.",
+            )
+
+
+def _near_cache_bytes(loop: HotLoop) -> float:
+    """The second level's, or a usual one."""
+    levels = loop.measured.levels
+    return levels[1].size_bytes if len(levels) > 2 else 1 << 20
+
+
+def _prefetches(loop: HotLoop) -> bool:
+    return any(_PREFETCH.match(it.text) for it in loop.function.listing)
