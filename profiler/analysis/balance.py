@@ -23,6 +23,8 @@ WAITING_CATEGORIES = frozenset({"OMP", "MPI", "Pthread", "System"})
 PARALLEL_BODY_MARKS = ("._omp_fn.", "omp_outlined", "__par_region", "__par_loop", "parfor")
 LEAST_SAMPLES = 20
 IDLE_SHARE_OF_SLOWEST = 0.25
+_OF_A_TEAM = frozenset({"Exe", "Math", "OMP"})
+_BUSY_SHARE = 0.05
 
 SliceSpan = tuple[int, int]
 """The first and the last time slice in which a row ran."""
@@ -85,12 +87,14 @@ class Balance:
 
     @cached_property
     def _workers(self) -> set[int]:
-        """Those seen to work or to wait in OpenMP, and each process's first thread."""
-        code = self._trace.code
-        in_openmp = [code.functions[place.function].category == "OMP" for place in code.places]
-        waiting = {it.thread for it in self._trace.recording.samples if in_openmp[it.frame]}
+        """Those seen in the program's code or in OpenMP, busy ones, and each process's first."""
+        code, samples = self._trace.code, self._trace.recording.samples
+        counts = [code.functions[place.function].category in _OF_A_TEAM for place in code.places]
+        seen = {it.thread for it in samples if it.hits and counts[it.frame]}
+        busy_s = _BUSY_SHARE * max((it[-1] for it in self._worked_until_s.values()), default=0.0)
+        seen.update(thread for thread, it in self._worked_until_s.items() if it[-1] >= busy_s)
         first = {index for index, it in enumerate(self._threads) if it.tid == it.pid}
-        return self._worked_until_s.keys() | waiting | first
+        return seen | first
 
     @cached_property
     def _worked_until_s(self) -> dict[int, list[float]]:

@@ -21,6 +21,7 @@ _LEAST_WASTE_FAR_APART = 2
 """Where the step skips whole lines, prefetchers make up for less."""
 _ALIASING_STEP_BYTES = 1024
 _TILE_FLOPS_PER_BYTE = 2
+_TILE = 8
 _SLOWER_THAN_THE_CORE = 1.6
 _LEAST_GATHER_SPEEDUP = _VECTOR_SPEEDUP = 2.0
 _USUAL_LAST_CACHE = Level("L3", None, 50, 15, 16, 12, 6)
@@ -104,19 +105,32 @@ def stride(loop: HotLoop) -> Finding | None:
     if speedup < LEAST_SPEEDUP:
         return None
     evidence = _evidence_of_waste(loop, max(arrays, key=lambda it: it.moved_bytes))
-    outer, relay = loop.program.outer(loop.entry), loop.worded(_RELAY)
-    tie = outer.dependence if outer else None
-    check = None
-    if outer and not (tie and tie.allows_swap is False):
-        advice, check = f"{loop.worded(_SWAP)}, or {relay}.", safety.swap_check(tie)
-    else:
-        advice = f"{relay[0].upper()}{relay[1:]}."
-        if tie:
-            advice += " Don't swap the loops: the outer one's iterations depend on one another."
+    advice, check = _remedy(loop, arrays)
     if _would_be_vectorised(loop) and (missing := missing_options(loop, False)).are_enough:
         advice += f" {missing.advice}"
     title = "Stride wastes cache lines"
     return loop.finding("stride", title, evidence, advice, speedup, caveat, check)
+
+
+def _remedy(loop: HotLoop, wasteful: list[ArrayAccess]) -> tuple[str, str | None]:
+    """The advice and its check."""
+    outer, relay = loop.program.outer(loop.entry), loop.worded(_RELAY)
+    tie, arrays = outer.dependence if outer else None, loop.measured.body.arrays
+    is_tied = tie is not None and tie.allows_swap is False
+    # An array of structures has no neighbours that the outer loop would come back for.
+    is_met_again = not arrays or any(it.reuse_bytes for it in wasteful)
+    if outer is None or is_tied or not is_met_again:
+        warning = " Don't swap the loops: the outer one's iterations depend on one another."
+        return f"{relay[0].upper()}{relay[1:]}.{warning * is_tied}", None
+    pass_bytes = sum(it.moved_bytes for it in arrays) * (loop.entry.trips or math.inf)
+    in_order = [it for it in arrays if it.pattern == "contiguous"]
+    if all((it.reuse_bytes or math.inf) <= 2 * pass_bytes for it in in_order):
+        return f"{loop.worded(_SWAP)}, or {relay}.", safety.swap_check(tie)
+    advice = (
+        f"Tile: do {_TILE} iterations of {outer.name} side by side in this loop, or {relay}. A "
+        "plain swap would only move the stride to its other arrays."
+    )
+    return advice, safety.swap_check(tie)
 
 
 def _cycles_in_order(loop: HotLoop) -> float:
