@@ -134,7 +134,7 @@ class Binary:
 
     def listing(self, function: Function, ranges: Iterable[AddressRange]) -> Iterator[Instruction]:
         """The instructions in some of a function's ranges, which start on instructions."""
-        source = self._source([Extent(*span, function.symbol) for span in function.ranges])
+        source = self.source_of(function)
         for span in ranges:
             code = self._extents.code(*span)
             for address, size, text in self.isa.disassemble(code, self._callee_name):
@@ -142,6 +142,10 @@ class Binary:
                 file, number = (line.file, line.number) if line else (None, None)
                 data = code.cut(address, address + size).data
                 yield Instruction(LinkAddress(address), data, text, file, number)
+
+    def source_of(self, function: Function) -> FunctionSource | None:
+        """Its methods raise one of DAMAGE for damaged DWARF."""
+        return self._source([Extent(*span, function.symbol) for span in function.ranges])
 
     def flow_of(self, function: Function) -> FlowGraph:
         """The graph in which its loops were found."""

@@ -70,6 +70,12 @@ class FunctionSource:
         units = [entry.unit for entry in reversed(self._origins)] + [self._unit]
         return next(filter(None, (u.root.text(dw.AT_PRODUCER) for u in units if u)), None)
 
+    def compiled_file(self) -> tuple[str, str]:
+        """The folder that the compiler ran in, and the source file as it was named there."""
+        if self._unit is None:
+            return "", ""
+        return self._lines.build_folder, self._unit.root.text(dw.AT_NAME) or ""
+
     def enclosing_symbol(self) -> str | None:
         """The last named function defined before this one in its file."""
         own, unit = self._subprogram, self._unit

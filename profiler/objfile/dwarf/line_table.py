@@ -30,7 +30,7 @@ class _Sequence(NamedTuple):
 
 class LineTable:
     def __init__(self, elf: ElfFile, offset: int, build_folder: str) -> None:
-        self._elf, self._build_folder = elf, build_folder
+        self._elf, self.build_folder = elf, build_folder
         header = Cursor(elf.content(".debug_line"), offset)
         self.end, self._offset_size = header.initial_length()
         self._version = header.unsigned(2)
@@ -92,7 +92,7 @@ class LineTable:
         if self._version == 5:
             folders = [name for name, _, _ in self._described_entries(names)]
             return folders or [""], list(self._described_entries(names))
-        folders = [self._build_folder, *iter(names.string, "")]
+        folders = [self.build_folder, *iter(names.string, "")]
         files: list[tuple[str, int, bytes | None]] = []
         while name := names.string():
             folder, _time, _size = names.uleb128(), names.uleb128(), names.uleb128()
