@@ -7,7 +7,8 @@ from dataclasses import replace
 from operator import itemgetter
 
 from profile_codelet.profiler.analysis.codemap.listings import sampled_listing
-from profile_codelet.profiler.analysis.codemap.sources import SourceCollector
+from profile_codelet.profiler.analysis.codemap.remarks import RemarkCollector
+from profile_codelet.profiler.analysis.codemap.sources import SourceCollector, build_time
 from profile_codelet.profiler.binary.binary import AnalysedCode, Binary, open_binary
 from profile_codelet.profiler.binary.garbage import without_cycle_collection
 from profile_codelet.profiler.model.addresses import FileOffset, LinkAddress
@@ -16,6 +17,7 @@ from profile_codelet.profiler.model.recording import Capture, Module, ModuleImag
 from profile_codelet.profiler.objfile.categories import categorise
 from profile_codelet.profiler.objfile.debug_files import debug_hint
 from profile_codelet.profiler.objfile.errors import DAMAGE, BinaryError
+from profile_codelet.profiler.remarks.given import GivenRemarks
 
 MAX_LISTED_INSTRUCTIONS = 60_000
 _LISTED_FROM_SHARE = 0.001
@@ -42,6 +44,7 @@ def map_code(
     with_source: bool = True,
     known: KnownCode | None = None,
     binaries: dict[int, Binary] | None = None,
+    given_remarks: GivenRemarks | None = None,
 ) -> CodeMap:
     """Analyses only the functions that frames lie in. A bad module costs only its own detail.
 
@@ -77,8 +80,9 @@ def map_code(
         for path, file in sources.items()
         if file.stale
     ]
+    of_remarks = mapper.add_remarks(given_remarks or GivenRemarks(), seconds, shares)
     mapper.add_to_known()
-    warnings = dict.fromkeys([*mapper.warnings(), *mapper.debug_hints(shares), *stale])
+    warnings = dict.fromkeys([*mapper.warnings(), *mapper.debug_hints(shares), *stale, *of_remarks])
     return CodeMap(tuple(mapper.functions), places, sources, tuple(warnings))
 
 
@@ -125,6 +129,22 @@ class _Mapper:
         self.functions[index] = replace(sampled, listing=listing)
         collector.add(self.functions[index], binary)
         return len(listing)
+
+    def add_remarks(
+        self, given: GivenRemarks, seconds: dict[int, dict[Place, float]], shares: dict[int, float]
+    ) -> list[str]:
+        """Returns warnings."""
+        collector, started_unix_s = RemarkCollector(given), self._capture.recording.started_unix_s
+        for index, share in shares.items():
+            sampled = self.functions[index]
+            if sampled.function.producer:
+                binary = self._binaries[sampled.module]
+                loops = {place.loop for place in seconds[index] if place.loop is not None}
+                built_unix_s = build_time(binary, started_unix_s)
+                collector.add(index, sampled, binary, built_unix_s, loops, share)
+        for index, remarks in collector.collect().items():
+            self.functions[index] = replace(self.functions[index], remarks=remarks)
+        return collector.warnings()
 
     def add_to_known(self) -> None:
         """Not a file with warnings, as only analysing it gives them."""

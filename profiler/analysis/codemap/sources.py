@@ -36,7 +36,7 @@ class SourceCollector:
         self._wanted: dict[str, _Wanted] = defaultdict(_Wanted)
 
     def add(self, sampled: SampledFunction, binary: Binary) -> None:
-        built_unix_s = self._build_time(binary)
+        built_unix_s = build_time(binary, self._started_unix_s)
         for path, numbers in _lines_shown(sampled).items():
             wanted = self._wanted[path]
             wanted.numbers |= numbers
@@ -48,13 +48,14 @@ class SourceCollector:
         found = {path: _load(path, wanted, with_text) for path, wanted in self._wanted.items()}
         return {path: file for path, file in found.items() if file and (file.lines or file.stale)}
 
-    def _build_time(self, binary: Binary) -> float:
-        """A copy is younger than the build, and so is a file that has replaced it."""
-        times = [self._started_unix_s]
-        for path in (binary.image.content, binary.image.path):
-            if isinstance(path, str) and os.path.isfile(path):
-                times.append(os.path.getmtime(path))
-        return min(times)
+
+def build_time(binary: Binary, started_unix_s: float) -> float:
+    """A copy is younger than the build, and so is a file that has replaced it."""
+    times = [started_unix_s]
+    for path in (binary.image.content, binary.image.path):
+        if isinstance(path, str) and os.path.isfile(path):
+            times.append(os.path.getmtime(path))
+    return min(times)
 
 
 def _lines_shown(sampled: SampledFunction) -> dict[str, set[int]]:

@@ -1,0 +1,201 @@
+"""Matches the compiler's decisions, which stand at source lines, to a function's machine loops."""
+
+import os
+import re
+from collections import defaultdict
+from collections.abc import Container, Iterable, Iterator
+from dataclasses import replace
+from functools import cache, cached_property
+
+from profile_codelet.profiler.binary.binary import Binary
+from profile_codelet.profiler.binary.function_source import (
+    FunctionSource,
+    InlinedCall,
+    SourceLine,
+    SourcePosition,
+)
+from profile_codelet.profiler.isa.operation import Operation
+from profile_codelet.profiler.model.code import AddressRange, Function, Loop, SourceRange
+from profile_codelet.profiler.model.remarks import Remark
+from profile_codelet.profiler.objfile.source_files import is_library_source
+from profile_codelet.profiler.remarks.decisions import Decision, Location, Reason
+
+MAX_REMARKS_PER_LOOP = 3
+_NEAR_LINES, _FAR_LINES = 2, 300
+_ALSO_IN_SCALAR_CODE = ("move", "shuffle")
+# What an outer loop is refused for just because it has loops inside.
+_NO_NEWS_OF_OUTER_LOOPS = ("control_flow", "trip_count", "other", "access")
+
+
+def operations_in(binary: Binary, ranges: Iterable[AddressRange]) -> Iterator[Operation]:
+    for span in ranges:
+        starts, code = binary.instruction_starts(span), binary.code(*span)
+        for start, end in zip(starts, [*starts[1:], span[1]], strict=True):
+            yield binary.isa.operation(code.cut(start, end))
+
+
+class RemarkMatcher:
+    """For one function and one file's decisions. Raises one of DAMAGE for a damaged binary."""
+
+    def __init__(
+        self,
+        binary: Binary,
+        function: Function,
+        source: FunctionSource,
+        decisions: Iterable[Decision],
+    ) -> None:
+        self._binary, self._source = binary, source
+        self._build_folder = source.compiled_file()[0]
+        self._loops = {it.id: (it, it.source) for it in function.all_loops() if it.source}
+        self._files = {at.file for _, at in self._loops.values()}
+        self._positions = cache(self._read_positions)
+        self._candidates = cache(self._find_candidates)
+        self._path_of = cache(self._resolve)
+        self._decisions: dict[SourceLine, list[Decision]] = defaultdict(list)
+        for decision in decisions:
+            self._decisions[self._users_place(decision)].append(decision)
+
+    @property
+    def has_decisions_in_its_files(self) -> bool:
+        return any(place.file in self._files for place in self._decisions)
+
+    def remarks(self, loop_ids: Container[int]) -> tuple[Remark, ...]:
+        remarks: list[Remark] = []
+        for loop, source in self._loops.values():
+            if loop.id in loop_ids:
+                unclaimed = (
+                    copies
+                    for place, copies in self._candidates(loop.id).items()
+                    if not self._is_claimed(place, loop, source)
+                )
+                remarks += self._remarks_of(loop, source, next(unclaimed, self._in_library(loop)))
+        return tuple(remarks)
+
+    def _find_candidates(self, loop_id: int) -> dict[SourceLine, list[Decision]]:
+        """The decisions that may be this loop's, those nearest to its statement first."""
+        loop, source = self._loops[loop_id]
+        candidates = {}
+        for place in sorted(_window(source), key=lambda at: abs(at.number - source.line)):
+            distance = abs(place.number - source.line)
+            copies = [
+                it
+                for it in self._decisions.get(place, ())
+                if _may_concern(it, loop, distance) and self._is_inlined_as(loop, it)
+            ]
+            if copies:
+                candidates[place] = copies
+        return candidates
+
+    @cached_property
+    def _loops_near(self) -> dict[SourceLine, list[int]]:
+        near = defaultdict(list)
+        for loop, source in self._loops.values():
+            for place in _window(source):
+                near[place].append(loop.id)
+        return near
+
+    def _is_claimed(self, place: SourceLine, loop: Loop, source: SourceRange) -> bool:
+        """By a loop that has none nearer, and is nearer to it, or as near and inside this one."""
+        inside = {inner.id for inner in loop.walk()} - {loop.id}
+        distance = abs(place.number - source.line)
+        for other in self._loops_near[place]:
+            if next(iter(self._candidates(other)), None) == place:
+                theirs = abs(place.number - self._loops[other][1].line)
+                if theirs < distance or (theirs == distance and other in inside):
+                    return True
+        return False
+
+    def _in_library(self, loop: Loop) -> list[Decision]:
+        """A loop of an inlined `std::transform` stands at the user's call, its remark doesn't."""
+        lines = () if loop.children else {position.line for position in self._positions(loop.id)}
+        places = [at for at in lines if at in self._decisions and is_library_source(at.file)]
+        return self._decisions[places[0]] if len(places) == 1 else []
+
+    def _remarks_of(self, loop: Loop, source: SourceRange, copies: list[Decision]) -> list[Remark]:
+        if len({it.is_vectorised for it in copies}) > 1:
+            is_vector = self._has_vector_part(loop, source)
+            copies = [it for it in copies if it.is_vectorised == is_vector]
+        if not copies:
+            return []
+        # The last, because gcc adds each build's lines to those of the builds before.
+        decision = copies[-1]
+        reasons = list(decision.reasons)
+        if len({it.reasons[0].cause for it in copies}) > 1:
+            # Which copy this is can't be told, so no advice may rest on the cause.
+            reasons = [replace(it.reasons[0], cause="other") for it in reversed(copies)]
+        if loop.children:
+            reasons = [it for it in reasons if it.cause not in _NO_NEWS_OF_OUTER_LOOPS]
+        distinct: dict[str, Reason] = {}
+        for reason in reasons:
+            distinct.setdefault(reason.text, reason)
+        kept = list(distinct.values())[:MAX_REMARKS_PER_LOOP]
+        return [self._remark(loop, decision, reason) for reason in kept]
+
+    def _remark(self, loop: Loop, decision: Decision, reason: Reason) -> Remark:
+        place = self._place(reason.blamed) if reason.blamed and reason.blamed.line else None
+        if place is None or is_library_source(place.file):
+            place = self._users_place(decision)
+        return Remark(
+            loop.id, decision.is_vectorised, reason.text, reason.cause, place.file, place.number
+        )
+
+    def _has_vector_part(self, loop: Loop, source: SourceRange) -> bool:
+        """A remainder is scalar, and belongs to a loop that was vectorised all the same."""
+        statement, calls = SourceLine(source.file, source.line), self._calls_to(loop, source)
+        parts = (
+            other
+            for other, at in (self._loops[near] for near in self._loops_near[statement])
+            if at.line == source.line and self._calls_to(other, at) == calls
+            if bool(other.children) == bool(loop.children)
+        )
+        operations = (it for part in parts for it in operations_in(self._binary, part.ranges))
+        return any(it.lanes > 1 and it.kind not in _ALSO_IN_SCALAR_CODE for it in operations)
+
+    def _calls_to(self, loop: Loop, source: SourceRange) -> frozenset[tuple[InlinedCall, ...]]:
+        """Tells the inlined copies of a loop apart."""
+        statement = SourceLine(source.file, source.line)
+        return frozenset(it.calls for it in self._positions(loop.id) if it.line == statement)
+
+    def _is_inlined_as(self, loop: Loop, decision: Decision) -> bool:
+        sites = [self._place(site) for site in decision.call_sites]
+        return not sites or any(
+            [call.site for call in position.calls[: len(sites)]] == sites
+            for position in self._positions(loop.id)
+        )
+
+    def _users_place(self, decision: Decision) -> SourceLine:
+        places = [self._place(at) for at in (decision.location, *reversed(decision.call_sites))]
+        return next((at for at in places if not is_library_source(at.file)), places[0])
+
+    def _place(self, location: Location) -> SourceLine:
+        return SourceLine(self._path_of(location.file), location.line)
+
+    def _resolve(self, name: str) -> str:
+        """The path that DWARF has for the file; -ffile-prefix-map changes only one of the two."""
+        path = os.path.normpath(os.path.join(self._build_folder, name))
+        if path in self._files:
+            return path
+        if os.path.isabs(path) and os.path.exists(path):
+            real = os.path.realpath(path)
+            return next((it for it in self._files if os.path.realpath(it) == real), path)
+        tail = "/" + re.sub(r"^(\.\./|/)+", "", os.path.normpath(name))
+        alike = (it for it in self._files if f"/{it}".endswith(tail) or tail.endswith(f"/{it}"))
+        return min(alike, default=path)
+
+    def _read_positions(self, loop_id: int) -> frozenset[SourcePosition]:
+        ranges = self._loops[loop_id][0].ranges
+        return frozenset(run[2] for span in ranges for run in self._source.runs(*span))
+
+
+def _window(source: SourceRange) -> list[SourceLine]:
+    """The statement may have no code of its own in the loop, and then lies before `first`."""
+    first = max(min(source.first, source.line) - _NEAR_LINES, source.line - _FAR_LINES)
+    last = min(max(source.last, source.line + _NEAR_LINES), source.line + _FAR_LINES)
+    return [SourceLine(source.file, number) for number in range(first, last + 1)]
+
+
+def _may_concern(decision: Decision, loop: Loop, distance: int) -> bool:
+    """clang takes only innermost loops, and names their statement. gcc may name any line."""
+    if decision.compiler == "clang":
+        return not loop.children and distance <= _NEAR_LINES
+    return not loop.children or distance <= (0 if decision.is_vectorised else _NEAR_LINES)

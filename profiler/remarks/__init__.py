@@ -1,0 +1,1 @@
+"""Finds and reads what gcc and clang wrote about vectorising loops."""
