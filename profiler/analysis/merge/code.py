@@ -53,7 +53,14 @@ class CodeUnion:
         index = self._function_indices.setdefault((module, sampled.function), len(self._functions))
         if index == len(self._functions):
             self._functions.append((replace(sampled, module=module), {}))
-        self._functions[index][1].update((it.address, it) for it in sampled.listing)
+        earlier, listing = self._functions[index]
+        listing.update((it.address, it) for it in sampled.listing)
+        if sampled.remarks is not None:
+            # Each trace has the remarks of the loops that it sampled.
+            covered = {it.loop for it in earlier.remarks or ()}
+            added = [it for it in sampled.remarks if it.loop not in covered]
+            remarks = (*(earlier.remarks or ()), *added)
+            self._functions[index] = replace(earlier, remarks=remarks), listing
         return index
 
     @property
