@@ -22,6 +22,7 @@ from profile_codelet.profiler.system.cpu import cpu_quota, describe_cpu
 if TYPE_CHECKING:
     from profile_codelet.profiler.analysis.codemap.mapping import KnownCode
     from profile_codelet.profiler.binary.binary import Binary
+    from profile_codelet.profiler.remarks.given import GivenRemarks
 
 __all__ = [
     "join_repeats",
@@ -60,13 +61,18 @@ def load_analysis() -> None:
 
 
 def trace_of(
-    capture: Capture, subject: Subject, with_source: bool = True, known: "KnownCode | None" = None
+    capture: Capture,
+    subject: Subject,
+    with_source: bool = True,
+    known: "KnownCode | None" = None,
+    remarks: "GivenRemarks | None" = None,
 ) -> Trace:
     from profile_codelet.profiler.analysis.codemap.mapping import map_code
     from profile_codelet.profiler.analysis.work.measure import with_work
 
     binaries: dict[int, Binary] = {}
-    trace = Trace(subject, capture.recording, map_code(capture, with_source, known, binaries))
+    code = map_code(capture, with_source, known, binaries, remarks)
+    trace = Trace(subject, capture.recording, code)
     return with_work(trace, capture.states, binaries) if capture.states else trace
 
 
