@@ -7,6 +7,7 @@ exit status is the program's. Under mpirun or srun, put {rank} in the name of ea
 import argparse
 import os
 from dataclasses import replace
+from pathlib import Path
 
 from profile_codelet.drivers.arguments import (
     add_sampling_options,
@@ -46,6 +47,15 @@ def configure(parser: argparse.ArgumentParser) -> None:
         metavar="S",
         help="sample for S seconds only; the program runs on",
     )
+    parser.add_argument(
+        "--remarks",
+        type=Path,
+        action="append",
+        default=[],
+        metavar="PATH",
+        help="a build log, an optimisation record or a folder of records, for the compiler's "
+        "reasons not to vectorise; repeatable",
+    )
     add_sampling_options(parser)
     add_view_options(parser)
 
@@ -53,6 +63,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     from profile_codelet.drivers.record.destination import choose_destination
     from profile_codelet.drivers.record.recorder import RecordRequest, record
+    from profile_codelet.profiler.remarks.given import check_given
 
     command = tuple(args.command[1:] if args.command[:1] == ["--"] else args.command)
     if not command and args.pid is None:
@@ -63,6 +74,7 @@ def run(args: argparse.Namespace) -> int:
         raise UserError("--repeat with --pid samples several windows; give their length, --seconds")
     settings = replace(sampling_settings(args), delay_s=args.delay, seconds=args.seconds)
     destination = choose_destination(args.output, view_of(args), os.environ)
+    with_source, remarks = not args.no_source, check_given(args.remarks)
     return record(
-        RecordRequest(command, args.pid, settings, destination, args.repeat, not args.no_source)
+        RecordRequest(command, args.pid, settings, destination, args.repeat, with_source, remarks)
     )

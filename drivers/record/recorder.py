@@ -16,6 +16,7 @@ from profile_codelet.drivers.record.signals import Interruptions
 from profile_codelet.profiler.model.errors import UserError
 from profile_codelet.profiler.model.profile import Profile, Subject, Trace
 from profile_codelet.profiler.model.recording import Capture
+from profile_codelet.profiler.remarks.given import GivenRemarks
 from profile_codelet.profiler.sampling.process.ranks import initial_environment
 from profile_codelet.profiler.sampling.session import Session
 from profile_codelet.profiler.sampling.settings import Settings
@@ -42,6 +43,7 @@ class RecordRequest:
     destination: Destination
     repeats: int = 1
     with_source: bool = True
+    remarks: GivenRemarks | None = None
 
 
 def record(request: RecordRequest) -> int:
@@ -157,7 +159,8 @@ class _Recorder:
         subject = self._subject(exit_status, complete)
         labelled = self._request.destination.label(capture)
         known_code = known.read()
-        trace = profiles.trace_of(labelled, subject, self._request.with_source, known_code)
+        with_source, remarks = self._request.with_source, self._request.remarks
+        trace = profiles.trace_of(labelled, subject, with_source, known_code, remarks)
         if not complete:
             known.write(known_code)
         return trace
