@@ -36,6 +36,7 @@ class Decision:
     reasons: tuple[Reason, ...]
     symbol: str | None = None  # Logs don't name the function.
     call_sites: tuple[Location, ...] = ()  # Outermost first; only gcc's records have them.
+    is_outer: bool | None = None  # Whether it had loops inside; None where that is not said.
 
 
 @dataclass(frozen=True)

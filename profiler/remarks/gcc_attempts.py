@@ -25,8 +25,10 @@ _IN_ORDER = "using an in-order (fold-left) reduction"
 _VERSIONED = "loop versioned for vectorization because of possible aliasing"
 _UNKNOWN_CYCLE = "Unknown def-use cycle pattern"
 _OTHER_REDUCTION = re.compile(r"Detected double reduction| \? ")
+_OUTER = re.compile(r"outer-loop vectorization|multiple nested loops|consecutive inner loops")
 _DISTANCE = re.compile(r"dependence distance += +(-?[1-9]\d*)")
 _ALIAS_PAIR = re.compile(r"can't determine dependence between \W*([\w.]+).* and \W*([\w.]+)")
+_CAST = re.compile(r"MEM\s*(<.*?>\s*)?\[(\(.*?\))?")
 # Said of one statement or one way to vectorise it, after which the attempt goes on.
 _ASIDES = re.compile(
     r"Unknown (mis)?alignment|step unknown|versioning for alias required|Build SLP failed"
@@ -59,11 +61,11 @@ def gcc_decisions(messages: Sequence[Message]) -> Iterator[Decision]:
             near = messages[index + step] if 0 <= index + step < len(messages) else None
             given = near if near and _is_reason(near) else None
             yield from filter(None, [last])
-            last, trail = _decision(message, False, _why_not(trail, given)), []
+            last, trail = _decision(message, trail, _why_not(trail, given)), []
         elif message.kind == "success" and _VECTORISED.match(message.text) and message.location:
             if not _is_epilogue(message, trail, last):
                 yield from filter(None, [last])
-                last, trail = _decision(message, True, _how(message, trail)), []
+                last, trail = _decision(message, trail, _how(message, trail)), []
         elif message.text.startswith(_VERSIONED) and last and last.is_vectorised:
             last = replace(last, reasons=(*last.reasons, Reason(_VERSIONED, None)))
         elif trail:
@@ -71,11 +73,25 @@ def gcc_decisions(messages: Sequence[Message]) -> Iterator[Decision]:
     yield from filter(None, [last])
 
 
-def _decision(message: Message, is_vectorised: bool, reasons: Iterable[Reason]) -> Decision:
-    assert message.location
+def _decision(outcome: Message, trail: list[Message], reasons: Iterable[Reason]) -> Decision:
+    assert outcome.location
+    reasons = tuple(reasons)
     return Decision(
-        "gcc", message.location, is_vectorised, tuple(reasons), message.symbol, message.call_sites
+        "gcc",
+        outcome.location,
+        outcome.kind == "success",
+        reasons,
+        outcome.symbol,
+        outcome.call_sites,
+        _is_outer([reasons[0].text, *(step.text for step in trail)]),
     )
+
+
+def _is_outer(texts: list[str]) -> bool | None:
+    """Past the test of its form, gcc has said so if it is."""
+    if any(_OUTER.search(text) for text in texts):
+        return True
+    return False if "=== vect_analyze_data_refs ===" in texts else None
 
 
 def _is_reason(message: Message) -> bool:
@@ -169,5 +185,5 @@ def _implied_by(phase: str, before: str) -> str | None:
 
 def _tests_an_array_against_itself(attempt: list[Message]) -> bool:
     """`restrict` can't settle that, and the dependence may well be real."""
-    pairs = (_ALIAS_PAIR.search(step.text) for step in attempt)
+    pairs = (_ALIAS_PAIR.search(_CAST.sub("", step.text)) for step in attempt)
     return any(pair and pair[1] == pair[2] for pair in pairs)

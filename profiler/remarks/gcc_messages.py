@@ -39,7 +39,7 @@ _GIMPLE = re.compile(
     (?<=\bstmt):\s.* | (?<=supported):\s.* | (?<=memory):\s.* | (?<=exception):\s.*
     | (?<=\balias):\s.* | (?<=data-type)\s.* | (?<=data-refs)\s.* | (?<=statement)[:,]\s.*
     | \sbetween\s(?!data-refs).* | (?<=\sload)\s\S+\s=\s.* | (?<=\sstore)\s\S+\s=\s.*
-    | (?<=\sfailed)\s.* | \s(\S*(\*|\b_\d|\w_\d+\b|MEM\b|D\.\d)).*
+    | (?<=\sfailed):?\s.* | \s(\S*(\*|\b_\d|\w_\d+\b|MEM\b|D\.\d)).*
     """,
     re.VERBOSE,
 )

@@ -14,7 +14,7 @@ from profile_codelet.profiler.binary.function_source import (
     SourceLine,
     SourcePosition,
 )
-from profile_codelet.profiler.isa.operation import Operation
+from profile_codelet.profiler.isa.operation import FLOAT_KINDS, STACK_POINTER, Operation
 from profile_codelet.profiler.model.code import AddressRange, Function, Loop, SourceRange
 from profile_codelet.profiler.model.remarks import Remark
 from profile_codelet.profiler.objfile.source_files import is_library_source
@@ -22,7 +22,7 @@ from profile_codelet.profiler.remarks.decisions import Decision, Location, Reaso
 
 MAX_REMARKS_PER_LOOP = 3
 _NEAR_LINES, _FAR_LINES = 2, 300
-_ALSO_IN_SCALAR_CODE = ("move", "shuffle")
+_COMMENT_LINES = 12  # Between a loop's statement and the first of its body.
 # What an outer loop is refused for just because it has loops inside.
 _NO_NEWS_OF_OUTER_LOOPS = ("control_flow", "trip_count", "other", "access")
 
@@ -56,8 +56,10 @@ class RemarkMatcher:
             self._decisions[self._users_place(decision)].append(decision)
 
     @property
-    def has_decisions_in_its_files(self) -> bool:
-        return any(place.file in self._files for place in self._decisions)
+    def has_decisions_on_its_code(self) -> bool:
+        if any(place.file in self._files for place in self._decisions):
+            return True
+        return any(self._in_library(loop) for loop, _ in self._loops.values())
 
     def remarks(self, loop_ids: Container[int]) -> tuple[Remark, ...]:
         remarks: list[Remark] = []
@@ -75,13 +77,17 @@ class RemarkMatcher:
         """The decisions that may be this loop's, those nearest to its statement first."""
         loop, source = self._loops[loop_id]
         candidates = {}
-        for place in sorted(_window(source), key=lambda at: abs(at.number - source.line)):
+        for place in sorted(_window(source), key=lambda at: _misfit(source, at)):
             distance = abs(place.number - source.line)
             copies = [
                 it
                 for it in self._decisions.get(place, ())
                 if _may_concern(it, loop, distance) and self._is_inlined_as(loop, it)
             ]
+            if copies and distance > _NEAR_LINES and not self._has_vector_part(loop, source):
+                copies = [it for it in copies if not it.is_vectorised]
+            # gcc may put an OpenMP nest's loops all at one statement of the body.
+            copies = [it for it in copies if it.is_outer == bool(loop.children)] or copies
             if copies:
                 candidates[place] = copies
         return candidates
@@ -97,11 +103,14 @@ class RemarkMatcher:
     def _is_claimed(self, place: SourceLine, loop: Loop, source: SourceRange) -> bool:
         """By a loop that has none nearer, and is nearer to it, or as near and inside this one."""
         inside = {inner.id for inner in loop.walk()} - {loop.id}
-        distance = abs(place.number - source.line)
-        for other in self._loops_near[place]:
-            if next(iter(self._candidates(other)), None) == place:
-                theirs = abs(place.number - self._loops[other][1].line)
-                if theirs < distance or (theirs == distance and other in inside):
+        own = _misfit(source, place)
+        for other, at in (self._loops[near] for near in self._loops_near[place]):
+            is_same_statement = not (other.children or loop.children) and (
+                at.first <= source.last and source.first <= at.last
+            )
+            if not is_same_statement and next(iter(self._candidates(other.id)), None) == place:
+                theirs = _misfit(at, place)
+                if theirs < own or (theirs == own and other.id in inside):
                     return True
         return False
 
@@ -109,7 +118,9 @@ class RemarkMatcher:
         """A loop of an inlined `std::transform` stands at the user's call, its remark doesn't."""
         lines = () if loop.children else {position.line for position in self._positions(loop.id)}
         places = [at for at in lines if at in self._decisions and is_library_source(at.file)]
-        return self._decisions[places[0]] if len(places) == 1 else []
+        copies = self._decisions[places[0]] if len(places) == 1 else []
+        # A log can't say which of the program's uses of the header it means.
+        return [it for it in copies if it.symbol]
 
     def _remarks_of(self, loop: Loop, source: SourceRange, copies: list[Decision]) -> list[Remark]:
         if len({it.is_vectorised for it in copies}) > 1:
@@ -129,14 +140,16 @@ class RemarkMatcher:
         for reason in reasons:
             distinct.setdefault(reason.text, reason)
         kept = list(distinct.values())[:MAX_REMARKS_PER_LOOP]
-        return [self._remark(loop, decision, reason) for reason in kept]
+        return [self._remark(loop, source, decision, reason) for reason in kept]
 
-    def _remark(self, loop: Loop, decision: Decision, reason: Reason) -> Remark:
-        place = self._place(reason.blamed) if reason.blamed and reason.blamed.line else None
-        if place is None or is_library_source(place.file):
-            place = self._users_place(decision)
+    def _remark(
+        self, loop: Loop, source: SourceRange, decision: Decision, reason: Reason
+    ) -> Remark:
+        places = [self._place(reason.blamed)] if reason.blamed else []
+        places += [self._users_place(decision), SourceLine(source.file, source.line)]
+        at = next((it for it in places if it.number and not is_library_source(it.file)), places[-1])
         return Remark(
-            loop.id, decision.is_vectorised, reason.text, reason.cause, place.file, place.number
+            loop.id, decision.is_vectorised, reason.text, reason.cause, at.file, at.number
         )
 
     def _has_vector_part(self, loop: Loop, source: SourceRange) -> bool:
@@ -148,8 +161,9 @@ class RemarkMatcher:
             if at.line == source.line and self._calls_to(other, at) == calls
             if bool(other.children) == bool(loop.children)
         )
-        operations = (it for part in parts for it in operations_in(self._binary, part.ranges))
-        return any(it.lanes > 1 and it.kind not in _ALSO_IN_SCALAR_CODE for it in operations)
+        return any(
+            _is_packed(it) for part in parts for it in operations_in(self._binary, part.ranges)
+        )
 
     def _calls_to(self, loop: Loop, source: SourceRange) -> frozenset[tuple[InlinedCall, ...]]:
         """Tells the inlined copies of a loop apart."""
@@ -187,15 +201,29 @@ class RemarkMatcher:
         return frozenset(run[2] for span in ranges for run in self._source.runs(*span))
 
 
+def _is_packed(operation: Operation) -> bool:
+    """Scalar code uses whole registers too, but for copies, spills and masks of constants."""
+    access = operation.access
+    streams = access is not None and bool(access.registers - {STACK_POINTER})
+    return operation.lanes > 1 and (operation.kind in FLOAT_KINDS or streams)
+
+
 def _window(source: SourceRange) -> list[SourceLine]:
     """The statement may have no code of its own in the loop, and then lies before `first`."""
-    first = max(min(source.first, source.line) - _NEAR_LINES, source.line - _FAR_LINES)
+    first = max(min(source.first, source.line) - _COMMENT_LINES, source.line - _FAR_LINES)
     last = min(max(source.last, source.line + _NEAR_LINES), source.line + _FAR_LINES)
     return [SourceLine(source.file, number) for number in range(first, last + 1)]
+
+
+def _misfit(source: SourceRange, place: SourceLine) -> tuple[bool, int]:
+    """A line past a loop's end is more likely the next loop's."""
+    return place.number > source.last, abs(place.number - source.line)
 
 
 def _may_concern(decision: Decision, loop: Loop, distance: int) -> bool:
     """clang takes only innermost loops, and names their statement. gcc may name any line."""
     if decision.compiler == "clang":
         return not loop.children and distance <= _NEAR_LINES
+    if loop.children and decision.is_outer is not None:
+        return decision.is_outer and distance <= _NEAR_LINES
     return not loop.children or distance <= (0 if decision.is_vectorised else _NEAR_LINES)

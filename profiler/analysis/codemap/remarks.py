@@ -13,7 +13,7 @@ from profile_codelet.profiler.model.code import Function, SampledFunction
 from profile_codelet.profiler.model.errors import UserError
 from profile_codelet.profiler.model.remarks import Remark
 from profile_codelet.profiler.objfile.errors import DAMAGE
-from profile_codelet.profiler.objfile.source_files import is_library_source, is_own_file
+from profile_codelet.profiler.objfile.source_files import is_own_file
 from profile_codelet.profiler.remarks import flags
 from profile_codelet.profiler.remarks.decisions import RemarksFile
 from profile_codelet.profiler.remarks.freshness import is_same_size, why_stale
@@ -184,10 +184,8 @@ def _matcher(remarks: RemarksFile, unit: Unit, member: _Member) -> RemarkMatcher
         it for it in remarks.decisions if it.symbol in (None, symbol) and it.compiler == compiler
     ]
     matcher = RemarkMatcher(member.binary, member.function, member.source, own)
-    is_named = symbol in (remarks.symbols or ()) and symbol != "main"
-    if is_named and all(is_library_source(it.location.file) for it in own):
-        return matcher
-    return matcher if matcher.has_decisions_in_its_files else None
+    is_silent = not own and symbol in (remarks.symbols or ()) and symbol != "main"
+    return matcher if is_silent or (own and matcher.has_decisions_on_its_code) else None
 
 
 def _has_about(instructions: int, member: _Member) -> bool:
