@@ -20,7 +20,7 @@ _LINE_PREFIX = re.compile(r"^(\s*(\[[^\]]*\]|[\d:.TZ-]{8,}(?=\s)|#\d+ [\d.]+(?=\
 def read_build_log(text: str) -> RemarksFile:
     of_gcc: list[gcc_attempts.Message] = []
     of_clang: list[clang_messages.Message] = []
-    for line in text.split("\n"):
+    for line in text.replace("\N{NO-BREAK SPACE}", " ").split("\n"):
         if not (found := _LINE.search(line)):
             continue
         number, kind, words = found.groups()

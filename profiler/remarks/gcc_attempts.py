@@ -20,6 +20,7 @@ _VECTORISED = re.compile(r"(epilogue )?loop vectorized", re.IGNORECASE)
 _ATTEMPT_ENDS = re.compile(r"\*+ Analysis +(failed|succeeded)")
 _FAILED_STAGE = re.compile(r"bad |unexpected pattern|can't determine vectorization factor")
 _NO_VECTOR_TYPE = re.compile(r"no vectype|unsupported data-type")
+_VAGUE = re.compile(r"relevant (stmt|phi) not supported")
 _LAST_ATTEMPT_ONLY = "gcc logs only its last attempt; -fsave-optimization-record has the first"
 _IN_ORDER = "using an in-order (fold-left) reduction"
 _VERSIONED = "loop versioned for vectorization because of possible aliasing"
@@ -119,7 +120,7 @@ def _why_not(trail: list[Message], given: Message | None) -> list[Reason]:
             return [Reason(f"{_GAVE_UP} ({_LAST_ATTEMPT_ONLY})", "other")]
         return [stated]
     first = attempts[0]
-    if _ending(first) == _ending(attempts[-1]) and given:
+    if given and _ending(first) == _ending(attempts[-1]) and not _VAGUE.fullmatch(stated.text):
         reason = stated
     else:
         reason = _reason_in(first) or stated
@@ -159,14 +160,15 @@ def _reason_in(attempt: list[Message]) -> Reason | None:
     if not failures:
         return reason_of(stage.text, None) if stage else None
     problem = failures[-1]
-    if problem.text:
-        return reason_of(problem.text, problem.location)
+    stated = reason_of(problem.text, problem.location) if problem.text else None
+    if stated and not _VAGUE.fullmatch(stated.text):
+        return stated
     position = max(i for i, step in enumerate(steps) if step is problem)
     before = steps[position - 1]
     text = _implied_by(phase, before.text)
     if text is None and _is_reason(before) and not _ASIDES.search(before.text):
         text = before.text
-    text = text or (stage.text if stage else None)
+    text = text or problem.text or (stage.text if stage else None)
     return reason_of(text, problem.location) if text else None
 
 

@@ -1,7 +1,6 @@
 """Matches the compiler's decisions, which stand at source lines, to a function's machine loops."""
 
 import os
-import re
 from collections import defaultdict
 from collections.abc import Container, Iterable, Iterator
 from dataclasses import replace
@@ -87,7 +86,7 @@ class RemarkMatcher:
             if copies and distance > _NEAR_LINES and not self._has_vector_part(loop, source):
                 copies = [it for it in copies if not it.is_vectorised]
             # gcc may put an OpenMP nest's loops all at one statement of the body.
-            copies = [it for it in copies if it.is_outer == bool(loop.children)] or copies
+            copies = [it for it in copies if it.is_outer in (None, bool(loop.children))] or copies
             if copies:
                 candidates[place] = copies
         return candidates
@@ -128,6 +127,7 @@ class RemarkMatcher:
             copies = [it for it in copies if it.is_vectorised == is_vector]
         if not copies:
             return []
+        copies = [it for it in copies if it.is_outer == bool(loop.children)] or copies
         # The last, because gcc adds each build's lines to those of the builds before.
         decision = copies[-1]
         reasons = list(decision.reasons)
@@ -189,12 +189,13 @@ class RemarkMatcher:
         path = os.path.normpath(os.path.join(self._build_folder, name))
         if path in self._files:
             return path
-        if os.path.isabs(path) and os.path.exists(path):
-            real = os.path.realpath(path)
-            return next((it for it in self._files if os.path.realpath(it) == real), path)
-        tail = "/" + re.sub(r"^(\.\./|/)+", "", os.path.normpath(name))
-        alike = (it for it in self._files if f"/{it}".endswith(tail) or tail.endswith(f"/{it}"))
-        return min(alike, default=path)
+        namesakes = [it for it in self._files if os.path.basename(it) == os.path.basename(path)]
+        if not all(map(os.path.exists, namesakes)):
+            return namesakes[0] if len(namesakes) == 1 else path
+        if os.path.exists(path):
+            return next((it for it in namesakes if os.path.samefile(it, path)), path)
+        tail = "/" + os.path.normpath(name).replace("../", "").lstrip("/")
+        return next((it for it in namesakes if it.endswith(tail)), path)
 
     def _read_positions(self, loop_id: int) -> frozenset[SourcePosition]:
         ranges = self._loops[loop_id][0].ranges
