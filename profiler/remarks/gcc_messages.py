@@ -15,7 +15,7 @@ _CAUSES: tuple[tuple[str, Cause], ...] = (
     (r"clobbers memory|function calls|function is not vectorizable", "call"),
     (r"control flow|multiple exits|nested loops|inner.loop|latch block|loop form", "control_flow"),
     (r"can throw|abnormal loop exit", "control_flow"),
-    (r"profitable|cost model|to be peeled|epilogue loop required|not worthwhile", "cost"),
+    (r"profitable|cost model|to be peeled|epilogue loop required|worthwhile", "cost"),
     (r"number of iterations|iteration count|complicated exit condition", "trip_count"),
     (r"gather|scatter|strided|access pattern|data access|data ref analysis", "access"),
     (r"interleaving|unaligned|grouped (load|store|access)|evolution of (base|offset)", "access"),

@@ -104,9 +104,7 @@ class RemarkMatcher:
         inside = {inner.id for inner in loop.walk()} - {loop.id}
         own = _misfit(source, place)
         for other, at in (self._loops[near] for near in self._loops_near[place]):
-            is_same_statement = not (other.children or loop.children) and (
-                at.first <= source.last and source.first <= at.last
-            )
+            is_same_statement = not (other.children or loop.children) and _overlap(at, source)
             if not is_same_statement and next(iter(self._candidates(other.id)), None) == place:
                 theirs = _misfit(at, place)
                 if theirs < own or (theirs == own and other.id in inside):
@@ -158,7 +156,7 @@ class RemarkMatcher:
         parts = (
             other
             for other, at in (self._loops[near] for near in self._loops_near[statement])
-            if at.line == source.line and self._calls_to(other, at) == calls
+            if other is loop or (_overlap(at, source) and self._calls_to(other, at) & calls)
             if bool(other.children) == bool(loop.children)
         )
         return any(
@@ -167,8 +165,11 @@ class RemarkMatcher:
 
     def _calls_to(self, loop: Loop, source: SourceRange) -> frozenset[tuple[InlinedCall, ...]]:
         """Tells the inlined copies of a loop apart."""
-        statement = SourceLine(source.file, source.line)
-        return frozenset(it.calls for it in self._positions(loop.id) if it.line == statement)
+        return frozenset(
+            it.calls
+            for it in self._positions(loop.id)
+            if it.line.file == source.file and source.first <= it.line.number <= source.last
+        )
 
     def _is_inlined_as(self, loop: Loop, decision: Decision) -> bool:
         sites = [self._place(site) for site in decision.call_sites]
@@ -206,7 +207,8 @@ def _is_packed(operation: Operation) -> bool:
     """Scalar code uses whole registers too, but for copies, spills and masks of constants."""
     access = operation.access
     streams = access is not None and bool(access.registers - {STACK_POINTER})
-    return operation.lanes > 1 and (operation.kind in FLOAT_KINDS or streams)
+    computes = operation.lanes > 1 and operation.kind in FLOAT_KINDS
+    return computes or (streams and operation.vector_bits > 0)
 
 
 def _window(source: SourceRange) -> list[SourceLine]:
@@ -214,6 +216,10 @@ def _window(source: SourceRange) -> list[SourceLine]:
     first = max(min(source.first, source.line) - _COMMENT_LINES, source.line - _FAR_LINES)
     last = min(max(source.last, source.line + _NEAR_LINES), source.line + _FAR_LINES)
     return [SourceLine(source.file, number) for number in range(first, last + 1)]
+
+
+def _overlap(one: SourceRange, other: SourceRange) -> bool:
+    return one.first <= other.last and other.first <= one.last
 
 
 def _misfit(source: SourceRange, place: SourceLine) -> tuple[bool, int]:

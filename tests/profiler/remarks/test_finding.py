@@ -101,7 +101,7 @@ def test_each_target_gets_its_own_record(tmp_path, source):
 
 def test_a_record_that_an_earlier_clang_build_left(tmp_path, source):
     compile_in(tmp_path, f"clang {RECORD} small.c -o app")
-    compile_in(tmp_path, "clang -ffast-math small.c -o app")
+    compile_in(tmp_path, "clang -O1 small.c -o app")
     assert_left_out(mapped(tmp_path / "app"), "other code for sum")
 
 

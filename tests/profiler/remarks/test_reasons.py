@@ -65,12 +65,10 @@ def test_causes(built, name):
 
 @pytest.mark.parametrize("name", WITH_REAL_REASONS)
 def test_a_floating_point_sum_is_said_to_keep_its_order(built, name):
-    """Whether it can be vectorised in order depends on the target."""
-    remarks = remarks_of(built(name)[1], "sparse_sum")
-    if any(it.is_vectorised for it in remarks):
-        assert "clang" in name or any("in-order" in it.text for it in remarks)
-    else:
-        assert {it.cause for it in remarks} == {"reduction"}
+    _, code = built(name)
+    # There clang could vectorise it in order, and finds that too slow.
+    is_in_order = "clang" in name and code.functions[0].architecture == "aarch64"
+    assert outcomes(code, "sparse_sum") == {"cost" if is_in_order else "reduction"}
 
 
 def test_what_o2_refuses_is_told_apart(built):
