@@ -103,9 +103,9 @@ class RemarkCollector:
         return problems
 
     def _of_unit(self, unit: Unit, members: list[_Member]) -> _Remarks:
-        """From the first group of files that has any for this build."""
-        stale: dict[str, str] = {}
+        """From the first group of files that has any of the unit."""
         for paths in self._candidates(unit):
+            stale: dict[str, str] = {}
             found: dict[str, _Remarks] = {}
             for path in paths:
                 remarks = self._read(path)
@@ -114,14 +114,15 @@ class RemarkCollector:
                 if not (remarks and covered):
                     continue
                 if why := self._why_stale(path, remarks, unit, [member for member, _ in covered]):
-                    # One that was merely found matters only if no other file serves.
                     problems = self._problems if path in self._given.files else stale
                     problems[path] = f"The remarks in {path} are left out, because {why}. Rebuild."
                 else:
                     found[path] = {it.number: matcher.remarks(it.loops) for it, matcher in covered}
             if found:
                 return self._agreed(unit, found)
-        self._problems |= stale
+            if stale:  # A less likely file would be that of another target.
+                self._problems |= stale
+                break
         return {}
 
     def _candidates(self, unit: Unit) -> Iterator[list[str]]:

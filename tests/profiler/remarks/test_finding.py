@@ -96,6 +96,9 @@ def test_each_target_gets_its_own_record(tmp_path, source):
         compile_in(tmp_path, f"gcc CMakeFiles/{target}.dir/small.c.o -o {target}")
     assert outcomes(mapped(tmp_path / "fast"), "sum") == {"vectorised"}
     assert outcomes(mapped(tmp_path / "slow"), "sum") == {"cost"}
+    move_in_time(next(tmp_path.glob("CMakeFiles/fast.dir/*.gz")), 60)
+    assert_left_out(mapped(tmp_path / "fast"), "newer than fast")
+    move_in_time(next(tmp_path.glob("CMakeFiles/fast.dir/*.gz")), -60)
     assert_left_out(mapped((tmp_path / "slow").rename(tmp_path / "app")), "Several files")
 
 
