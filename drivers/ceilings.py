@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from profile_codelet.profiler.analysis.bounds.demand import has_hot_work, threads_at_once
 from profile_codelet.profiler.machine.ceilings import (
+    are_complete_for,
     are_for,
     kept_ceilings,
     probe_and_keep_ceilings,
@@ -33,13 +34,16 @@ def with_ceilings(trace: Trace, obstacle: str | None = None) -> Trace:
         return _with_kept(trace, rank.most_on_node)
     threads = min(threads_at_once(trace), os.cpu_count() or 1)
     is_wanted = subject.complete and may_take_quick_probe()
-    if not is_wanted or are_for(kept_ceilings(threads), threads) or not has_hot_work(trace):
+    is_kept = are_complete_for(kept_ceilings(threads), threads)
+    if not is_wanted or is_kept or not has_hot_work(trace):
         return _with_kept(trace, 1)
     obstacle = obstacle or _still_running(trace) or _probe(threads)
     trace = _with_kept(trace, 1)
     if obstacle is None:
         return trace
     which = f" for {threads} threads" if trace.subject.ceilings else ""
+    if are_for(trace.subject.ceilings, threads):
+        which = " are kept, but its instructions' timings"
     note = (
         f"{_NOTE_START}{which} were not measured: {obstacle}. "
         "To have them, run `profile-codelet probe` once while it is idle."
@@ -80,7 +84,7 @@ def _settled(trace: Trace) -> Trace:
     """Each repeat of a codelet has had its chance of a probe, and only the last one's counts."""
     subject, others = trace.subject, _other_notes(trace.subject)
     refusals = [note for note in subject.notes if note not in others]
-    if refusals and are_for(subject.ceilings, threads_at_once(trace)):
+    if refusals and are_complete_for(subject.ceilings, threads_at_once(trace)):
         refusals = []
     return replace(trace, subject=replace(subject, notes=(*others, *refusals[-1:])))
 

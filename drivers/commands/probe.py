@@ -1,4 +1,4 @@
-"""Measure this machine's caches, bandwidth and arithmetic peak, and keep them for the analysis."""
+"""Measure this machine's caches, bandwidth, peak and instructions, and keep them for analysis."""
 
 import argparse
 from pathlib import Path

@@ -28,7 +28,7 @@ def ceilings_of(machine: Machine) -> Ceilings:
         )
         for level in machine.levels
     )
-    return Ceilings(clock_ghz, 1, machine.peaks, tuple(levels))
+    return Ceilings(clock_ghz, 1, machine.peaks, tuple(levels), timings=machine.timings)
 
 
 def level_of(ceilings: Ceilings, index: int) -> Level:
@@ -42,6 +42,7 @@ def level_of(ceilings: Ceilings, index: int) -> Level:
         (level.one_stream_gb_per_s or level.gb_per_s) / clock_ghz,
         (level.write_gb_per_s or level.gb_per_s) / clock_ghz,
         (level.scattered_ns or level.latency_ns) * clock_ghz,
+        level.one_stream_gb_per_s and level.gb_per_s / clock_ghz,
     )
 
 
@@ -52,7 +53,8 @@ def kept_ceilings(threads: int | None) -> Ceilings | None:
     """
     kept = load_quick_probes() | _unkept
     if (machine := load_machine()) and (full := ceilings_of(machine)).is_sound:
-        kept[1] = full
+        # A full probe of an earlier release has no timings, and a quick one then adds them.
+        kept[1] = replace(full, timings=full.timings or (kept[1].timings if 1 in kept else None))
     if (alone := kept.get(1)) is None:
         return None
     # A full probe may have come since, and found other levels than the system reports.
@@ -67,12 +69,20 @@ def are_for(ceilings: Ceilings | None, threads: int) -> bool:
     return ceilings is not None and abs(ceilings.threads - threads) <= _NEAR_THREADS * threads
 
 
+def are_complete_for(ceilings: Ceilings | None, threads: int) -> bool:
+    """Whether a quick probe would add nothing."""
+    return ceilings is not None and ceilings.timings is not None and are_for(ceilings, threads)
+
+
 def probe_and_keep_ceilings(threads: int) -> None:
-    """Measures one thread unless that is kept, and then that many. Raises NoProbeError."""
+    """Measures what is not kept yet: one thread, and then that many. Raises NoProbeError."""
     from profile_codelet.profiler.machine.quick.probe import probe_alone, probe_together
 
-    alone = kept_ceilings(1) or _kept(probe_alone())
-    if threads > 1:
+    alone = kept_ceilings(1)
+    if alone is None or alone.timings is None:
+        quick = _kept(probe_alone())
+        alone = kept_ceilings(1) or quick
+    if not are_for(kept_ceilings(threads), threads):
         _kept(probe_together(threads, alone))
 
 
@@ -89,4 +99,4 @@ def _joined(together: Ceilings, alone: Ceilings) -> Ceilings:
         replace(shared, name=own.name, size_bytes=own.size_bytes, latency_ns=own.latency_ns)
         for shared, own in zip(together.levels, alone.levels, strict=True)
     )
-    return replace(together, levels=tuple(levels), levels_alone=alone.levels)
+    return replace(together, levels=tuple(levels), levels_alone=alone.levels, timings=alone.timings)

@@ -1,4 +1,4 @@
-"""The whole probe of the CPU: sweep, levels, bandwidths, line size and peaks."""
+"""The whole probe of the CPU: sweep, levels, bandwidths, line size, peaks and timings."""
 
 import math
 import time
@@ -13,6 +13,7 @@ from profile_codelet.profiler.machine.bandwidth import (
     measure_streams_ns,
 )
 from profile_codelet.profiler.machine.clock import pinned
+from profile_codelet.profiler.machine.core_timings import measure_core_timings
 from profile_codelet.profiler.machine.levels import infer_levels
 from profile_codelet.profiler.machine.misses import infer_misses
 from profile_codelet.profiler.machine.peak import measure_peak, vector_widths
@@ -23,7 +24,7 @@ from profile_codelet.profiler.system.cpu import cpu_quota, describe_cpu
 from profile_codelet.profiler.system.memory import memory_limit
 
 DEFAULT_SECONDS = 12.0
-_SWEEP_SHARE, _BANDWIDTH_SHARE, _PEAK_SHARE = 0.78, 0.18, 0.04
+_SWEEP_SHARE, _BANDWIDTH_SHARE, _PEAK_SHARE, _TIMINGS_SHARE = 0.75, 0.17, 0.04, 0.04
 _LINE_STRIDE_BYTES = 16
 _LEAST_CORE_SHARE = 0.8
 _SMALLEST_ARENA_BYTES, _USUAL_ARENA_BYTES, _LARGEST_ARENA_BYTES = 16 << 20, 256 << 20, 1 << 30
@@ -57,10 +58,13 @@ def probe_machine(
         widths = vector_widths()
         peaks = tuple(measure_peak(bits, seconds * _PEAK_SHARE / len(widths)) for bits in widths)
         advance(_PEAK_SHARE)
+        timings = measure_core_timings(seconds * _TIMINGS_SHARE)
+        advance(_TIMINGS_SHARE)
     core_share = (time.thread_time() - used_s) / (time.monotonic() - started_s)
     warnings = (*hierarchy.warnings, *_warnings(cpu, len(memory), core_share))
+    huge_pages = arena.has_huge_pages()
     return Machine(
-        cpu, clock_ghz, tuple(levels), peaks, line_bytes, arena.has_huge_pages(), curve, warnings
+        cpu, clock_ghz, tuple(levels), peaks, line_bytes, huge_pages, curve, warnings, timings
     )
 
 

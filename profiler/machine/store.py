@@ -1,6 +1,7 @@
 """Keeps a probe's result for later analyses, one file for each kind of CPU."""
 
 import zlib
+from dataclasses import replace
 from pathlib import Path
 
 import msgspec
@@ -61,4 +62,6 @@ def require_readable_machine() -> Machine | None:
     except (OSError, msgspec.DecodeError, UnicodeDecodeError):
         return None
     complete = machine.peaks and machine.levels and machine.levels[-1].size_bytes is None
+    if machine.timings and not machine.timings.is_sound:
+        machine = replace(machine, timings=None)  # They are then measured again.
     return machine if complete else None

@@ -4,6 +4,9 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from profile_codelet.profiler.model.machine import Peak
+from profile_codelet.profiler.model.timings import CoreTimings
+
+_USUAL_MISPREDICT_CYCLES = 16.0
 
 
 @dataclass(frozen=True)
@@ -43,6 +46,12 @@ class Ceilings:
     # With several `threads`, the levels as one thread has them while the others rest.
     levels_alone: tuple[LevelCeiling, ...] = ()
     ranks_on_node: int | None = 1  # How many ranks shared the machine; None where it is not known.
+    timings: CoreTimings | None = None  # Of one thread that has its core to itself.
+
+    @property
+    def mispredict_cycles(self) -> float:
+        """What a mispredicted branch costs: as measured, or without `timings` a round figure."""
+        return self.timings.mispredict_cycles if self.timings else _USUAL_MISPREDICT_CYCLES
 
     @property
     def is_sound(self) -> bool:
@@ -59,6 +68,7 @@ class Ceilings:
             and is_memory == [False] * (len(is_memory) - 1) + [True]
             and [it.size_bytes is None for it in self.levels_alone] in ([], is_memory)
             and all(figure is None or 1e-6 < figure < 1e15 for figure in figures)
+            and (self.timings is None or self.timings.is_sound)
         )
 
     def peak_gflops(self, element_bits: int, vector_bits: int | None = None) -> float:

@@ -7,6 +7,8 @@ one thread on one core. What is unknown is None.
 from dataclasses import dataclass
 from typing import Literal
 
+from profile_codelet.profiler.model.timings import CoreTimings
+
 LatencyUnit = Literal["cycles", "ns"]
 
 
@@ -90,6 +92,7 @@ class Machine:
     huge_pages: bool = False
     curve: Curve | None = None
     warnings: tuple[str, ...] = ()
+    timings: CoreTimings | None = None
 
     def level_holding(self, working_set_bytes: float) -> Level:
         """The nearest level that a working set fits in."""

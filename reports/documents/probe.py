@@ -18,6 +18,7 @@ from profile_codelet.reports.blocks import (
     Series,
     Table,
 )
+from profile_codelet.reports.documents.core_timings import timing_blocks
 from profile_codelet.reports.text import format_bytes
 
 SCHEMA = 1
@@ -80,6 +81,7 @@ def machine_document(machine: Machine, footnotes: Sequence[Paragraph] = ()) -> D
         Table((*_LEVEL_COLUMNS, *bandwidth), rows, "Memory levels, for one thread"),
         *_small_cache_notes(levels),
         _peak_table(machine),
+        *timing_blocks(machine.timings),
         *(Paragraph(warning, "warning") for warning in machine.warnings),
         *footnotes,
     ]
@@ -87,6 +89,7 @@ def machine_document(machine: Machine, footnotes: Sequence[Paragraph] = ()) -> D
         "huge_pages": machine.huge_pages,
         "peaks": [asdict(peak) for peak in machine.peaks],
         "cpu": asdict(cpu),
+        "timings": machine.timings and asdict(machine.timings),
     }
     return Document("Machine probe", blocks, export, _records(sweep, levels))
 

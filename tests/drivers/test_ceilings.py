@@ -18,9 +18,12 @@ from profile_codelet.profiler.machine.quick.guard import NoProbeError
 from profile_codelet.profiler.machine.quick.store import save_quick_probe
 from profile_codelet.profiler.model.work import WorkCount
 from profile_codelet.profiler.system.cpu import describe_cpu
-from tests.support.bounds import CEILINGS, for_threads
+from tests.support import bounds
+from tests.support.bounds import for_threads
+from tests.support.core_timings import TIMINGS
 from tests.support.traces import TraceBuilder, loop
 
+CEILINGS = replace(bounds.CEILINGS, timings=TIMINGS)
 NO_PROCESS = 2**22 + 1  # Beyond the kernel's highest id.
 
 
@@ -74,6 +77,14 @@ def test_the_ceilings_of_fewer_threads_stand_in_and_say_so(probes):
     subject = with_ceilings(run_of(4)).subject
     assert (probes, subject.ceilings.threads) == ([4], 1)
     assert "for 4 threads were not measured" in subject.notes[0]
+
+
+def test_kept_ceilings_without_timings_ask_for_a_probe_and_say_if_it_failed(probes):
+    save_quick_probe(bounds.CEILINGS)
+    subject = with_ceilings(with_ceilings(run_of())).subject
+    assert (probes, subject.ceilings) == ([1], bounds.CEILINGS)
+    (note,) = subject.notes
+    assert "timings were not measured: the machine was too busy" in note
 
 
 def test_no_probe_for_a_tiny_run_a_checkpoint_or_a_run_without_work(probes):

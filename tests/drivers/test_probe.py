@@ -41,6 +41,9 @@ def test_an_unprivileged_probe_finds_this_machine_and_keeps_it(tmp_path):
     for peak in found["peaks"]:
         multiply_adds_per_cycle = peak["flops_per_cycle"] / (2 * peak["vector_bits"] / 32)
         assert 0.2 < multiply_adds_per_cycle < 4.4
+    assert {"add", "divide"} < {it["kind"] for it in found["timings"]["instructions"]}
+    assert found["timings"]["mispredict_cycles"] > 4
+    assert "Cycles per mispredicted branch" in shown
     assert "Huge pages" in shown
     assert "Latency of a dependent load" in shown
 

@@ -7,6 +7,15 @@ def has_width(bits: int, /) -> bool:
 def multiply_add_ns(bits: int, count: int, /) -> float:
     """Time per single-precision vector multiply-add, over about `count` independent ones."""
 
+def operation_loops() -> list[tuple[int, str, str, int, int, int, str | None, int]]:
+    """The loops of operations.h that suit this CPU, as the fields of `OperationLoop`."""
+
+def operations_ns(index: int, rounds: int, /) -> float:
+    """Time of 1 to 4096 rounds of that loop, with the reading of the clock."""
+
+def branch_ns(branches: int, seed: int, keep: int, set: int, /) -> float:
+    """Time per branch, each on a bit of `(random & keep) | set`."""
+
 def link_cycle(nodes: memoryview, stride: int, linked: int, count: int, /) -> None:
     """Grow the random cycle through the first `linked` nodes to one through `count`."""
 

@@ -3,6 +3,7 @@
 #include <Python.h>
 #include <time.h>
 
+#include "operations.h"
 #include "timed.h"
 
 #define MOST_ACCESSES 1024
@@ -61,6 +62,51 @@ static PyObject *multiply_add_ns(PyObject *module, PyObject *args)
     size_t rounds = count / ACCUMULATORS;
     TIME(elapsed_ns, loop(rounds));
     return PyFloat_FromDouble(elapsed_ns / (rounds * ACCUMULATORS));
+}
+
+static PyObject *operation_loops(PyObject *module, PyObject *args)
+{
+    PyObject *found = PyList_New(0);
+    const struct operation_loop *loop;
+    for (Py_ssize_t index = 0; found && (loop = operation_loop_at(index)); index++) {
+        if (!suits_this_cpu(loop))
+            continue;
+        PyObject *facts =
+            Py_BuildValue("nssiiizi", index, loop->measure, loop->kind, loop->element_bits,
+                          loop->vector_bits, loop->count, loop->other, loop->other_count);
+        if (!facts || PyList_Append(found, facts))
+            Py_CLEAR(found);
+        Py_XDECREF(facts);
+    }
+    return found;
+}
+
+static PyObject *operations_ns(PyObject *module, PyObject *args)
+{
+    Py_ssize_t index, rounds;
+    if (!PyArg_ParseTuple(args, "nn", &index, &rounds))
+        return NULL;
+    const struct operation_loop *loop = operation_loop_at(index);
+    if (!loop || !suits_this_cpu(loop) || rounds < 1 || rounds > MOST_OPERATION_ROUNDS)
+        return refuse(NULL, "no such loop on this CPU, or too few or too many rounds");
+    struct operands operands;
+    fill_operands(&operands);
+    loop->run(1, &operands); /* Brings its code into the caches. */
+    TIME(elapsed_ns, loop->run(rounds, &operands));
+    return PyFloat_FromDouble(elapsed_ns);
+}
+
+static PyObject *branch_ns(PyObject *module, PyObject *args)
+{
+    Py_ssize_t branches;
+    unsigned long long seed, keep, set;
+    if (!PyArg_ParseTuple(args, "nKKK", &branches, &seed, &keep, &set))
+        return NULL;
+    if (branches < BRANCHES_PER_ROUND)
+        return refuse(NULL, "too few branches to time");
+    size_t rounds = branches / BRANCHES_PER_ROUND;
+    TIME(elapsed_ns, branch_on_bits(rounds, seed, keep, set));
+    return PyFloat_FromDouble(elapsed_ns / (rounds * BRANCHES_PER_ROUND));
 }
 
 static PyObject *link_cycle(PyObject *module, PyObject *args)
@@ -172,6 +218,9 @@ static PyMethodDef methods[] = {
     {"cycle_ns", cycle_ns, METH_VARARGS, NULL},
     {"has_width", has_width, METH_VARARGS, NULL},
     {"multiply_add_ns", multiply_add_ns, METH_VARARGS, NULL},
+    {"operation_loops", operation_loops, METH_NOARGS, NULL},
+    {"operations_ns", operations_ns, METH_VARARGS, NULL},
+    {"branch_ns", branch_ns, METH_VARARGS, NULL},
     {"link_cycle", link_cycle, METH_VARARGS, NULL},
     {"chase_ns", chase_ns, METH_VARARGS, NULL},
     {"scattered_ns", scattered_ns, METH_VARARGS, NULL},

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
 from profile_codelet.profiler.machine.arena import Arena
+from profile_codelet.profiler.machine.core_timings import measure_core_timings
 from profile_codelet.profiler.machine.peak import vector_widths
 from profile_codelet.profiler.machine.quick import guard, hierarchy, loops, room
 from profile_codelet.profiler.machine.quick.team import TimedLoop, time_together
@@ -31,6 +32,7 @@ def probe_alone() -> Ceilings:
         ]
         latency_ns = hierarchy.memory_latency_ns(memory, cpu.line_bytes)
         found = _rates(1, [*levels, LevelCeiling("Memory", None, 0, latency_ns)], lambda: memory)
+        found = replace(found, timings=measure_core_timings())
         if len(sizes) < 2:
             return found
         *nearer, last, beyond = found.levels

@@ -36,6 +36,7 @@ def trusting(monkeypatch):
 def assert_plausible(found):
     assert found.is_sound
     assert found.is_quick
+    assert found.mispredict_cycles == found.timings.mispredict_cycles
     assert 0.3 < found.clock_ghz < 7
     assert found.peaks[-1].gflops > 1.5 * found.peaks[0].gflops
     first, *_, memory = found.levels
@@ -52,6 +53,17 @@ def test_it_is_kept_for_one_thread_and_for_several_and_is_no_full_probe(trusting
     for count in {1, threads}:
         assert kept_ceilings(count).threads == count
         assert_plausible(kept_ceilings(count))
+
+
+def test_it_adds_timings_to_an_older_full_probe_and_to_that_of_several_threads(trusting):
+    store.save_machine(FULL)
+    save_quick_probe(for_threads(4, 4))
+    assert kept_ceilings(4).timings is None
+    probe_and_keep_ceilings(4)
+    timings = kept_ceilings(4).timings
+    assert timings.is_sound
+    assert kept_ceilings(1) == replace(CEILINGS, timings=timings)
+    assert store.load_machine() == FULL
 
 
 def test_caches_that_the_system_does_not_report_are_found(trusting, monkeypatch):
