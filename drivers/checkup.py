@@ -10,7 +10,7 @@ from profile_codelet.codelets.host import supported_isas
 from profile_codelet.drivers.bench.errors import PeerError
 from profile_codelet.drivers.bench.peers import find_ncnn, find_onednn
 from profile_codelet.drivers.ceilings import SWITCH_VARIABLE, may_take_quick_probe
-from profile_codelet.profiler.analysis.cost.mca import find_mca
+from profile_codelet.profiler.analysis.cost.mca import PROGRAM_VARIABLE, find_mca, why_not_found
 from profile_codelet.profiler.machine.ceilings import kept_ceilings
 from profile_codelet.profiler.machine.store import require_readable_machine
 from profile_codelet.profiler.model.check import Check
@@ -65,15 +65,18 @@ def _mca() -> Check:
     return Check(
         "llvm-mca",
         False,
-        "not found, so cycles per iteration are rougher estimates",
-        "install Debian's llvm or conda-forge's llvm-tools",
+        f"no second opinion on loops' cycles: {why_not_found()}",
+        f"unset {PROGRAM_VARIABLE}" if PROGRAM_VARIABLE in os.environ else "install one of them",
     )
 
 
 def _ceilings() -> Check:
     if ceilings := kept_ceilings(None):
         most = "up to " * (ceilings.threads > 1) + counted(ceilings.threads, "thread")
-        return Check("Ceilings", True, f"kept for {most}, for bounds and the roofline")
+        detail = f"kept for {most}, for bounds and the roofline"
+        if ceilings.timings is None:
+            detail += "; the next probe, quick or full, adds the instructions' timings"
+        return Check("Ceilings", True, detail)
     if may_take_quick_probe():
         return Check("Ceilings", True, "none are kept yet; a run with hot loops will measure them")
     detail = f"none are kept, and {SWITCH_VARIABLE}=0 turns the quick probe off"

@@ -8,7 +8,9 @@ from profile_codelet.drivers.validation.case import Case
 from profile_codelet.profiler.analysis.cost.loop import LoopBody, analyse_loops
 from profile_codelet.profiler.analysis.cost.prediction import predict
 from profile_codelet.profiler.binary.binary import open_binary
+from profile_codelet.profiler.machine.ceilings import ceilings_of
 from profile_codelet.profiler.machine.probe import beyond_caches_bytes, sizes_inside
+from profile_codelet.profiler.model.ceilings import Ceilings
 from profile_codelet.profiler.model.cost import LoopCost
 from profile_codelet.profiler.model.errors import UserError
 from profile_codelet.profiler.model.machine import Machine
@@ -28,7 +30,7 @@ def small_loop_cases(machine: Machine) -> list[Case]:
         for level, size in zip(machine.levels, sizes, strict=True)
     }
     loops = micro_loops(library, working_sets, machine.cpu.line_bytes)
-    costs = costs_of(library.__file__, {loop.function for loop in loops})
+    costs = costs_of(library.__file__, {loop.function for loop in loops}, ceilings_of(machine))
     cases = []
     for loop in loops:
         cost, trips = costs[loop.function], loop.trips * loop.calls
@@ -37,7 +39,7 @@ def small_loop_cases(machine: Machine) -> list[Case]:
     return cases
 
 
-def costs_of(path: str, names: set[str]) -> dict[str, LoopCost]:
+def costs_of(path: str, names: set[str], ceilings: Ceilings | None = None) -> dict[str, LoopCost]:
     """The one loop of each named function, recovered from the file as for any program."""
     binary = open_binary(ModuleImage(path, path))
     bodies = {}
@@ -52,5 +54,7 @@ def costs_of(path: str, names: set[str]) -> dict[str, LoopCost]:
             f"the compiler did not leave {min(lost)} in {path} as one loop, so its trips can't be "
             "counted; reinstall profile-codelet without CFLAGS of your own"
         )
-    costs = analyse_loops(list(bodies.values()), binary.elf.architecture, effort=_MCA_EFFORT)
+    costs = analyse_loops(
+        list(bodies.values()), binary.elf.architecture, ceilings=ceilings, effort=_MCA_EFFORT
+    )
     return dict(zip(bodies, costs, strict=True))

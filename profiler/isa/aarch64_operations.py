@@ -29,6 +29,7 @@ from profile_codelet.profiler.isa.operation import (
     Formula,
     Kind,
     Operation,
+    Variant,
     branch_operation,
     constant,
     product,
@@ -49,6 +50,17 @@ _KINDS: tuple[tuple[str, Kind], ...] = (
     (r"[su]?(mul[lh]?|maddl?|msubl?)", "integer_multiply"),
     (r"[su]divr?", "integer_divide"),
     (r"nop|udf|hint|bti|prfu?m|prf[bhwd]", "nop"),
+)
+_VECTOR_VARIANTS: tuple[tuple[str, Variant], ...] = (
+    (r"and|or[rn]|eor|bic|b(sl|i[ft])|mvn|not|fneg|fabs", "logic"),
+    (r"[su]?(mul[lh]?|ml[as]l?)2?|[su]dot", "vector_multiply"),
+    (r"fcvt[ln]2?", "resize"),
+    (r"fcm(eq|g[et]|l[et])", "min_max"),
+)
+_SCALAR_VARIANTS: tuple[tuple[str, Variant], ...] = (
+    (r"ls[lr]|asr|ror", "shift"),
+    (r"[su]xt[bhw]|movk", "integer"),
+    (r"fc?cmpe?|[su]mov", "transfer"),
 )
 # capstone 5 has wrong access flags for these, and none for SVE.
 _COMPARES = re.compile(r"f?c?cm[pn]e?|tst|ptest|cterm..|setf\d+|rmif|msr")
@@ -130,6 +142,7 @@ def operation_of(raw: CsInsn) -> Operation:
         reads,
         writes,
         assigns=tuple((name, formula) for name in writes - {FLAGS}) if formula else (),
+        variant=_variant(mnemonic, vector_bits > 0),
         vector_bits=vector_bits,
         element_bits=element_bits,
         addend=next(iter(_names([addend])), None) if kind == "fma" else None,
@@ -140,6 +153,12 @@ def operation_of(raw: CsInsn) -> Operation:
 @functools.cache
 def _kind(mnemonic: str) -> Kind:
     return next((kind for pattern, kind in _KINDS if re.fullmatch(pattern, mnemonic)), "integer")
+
+
+@functools.cache
+def _variant(mnemonic: str, is_vector: bool) -> Variant | None:
+    patterns = _VECTOR_VARIANTS if is_vector else _SCALAR_VARIANTS
+    return next((it for pattern, it in patterns if re.fullmatch(pattern, mnemonic)), None)
 
 
 def register_of(operand: Arm64Op) -> tuple[str, str]:

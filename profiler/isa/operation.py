@@ -24,6 +24,8 @@ Kind = Literal[
     "branch",
     "nop",
 ]
+Variant = Kind | Literal["logic", "permute", "resize", "vector_multiply", "shift", "transfer"]
+"""What an instruction is timed as, where that differs from the rest of its kind."""
 FLOPS_PER_LANE: dict[Kind, int] = {"add": 1, "multiply": 1, "fma": 2, "divide": 1, "sqrt": 1}
 FLOAT_KINDS: frozenset[Kind] = frozenset({*FLOPS_PER_LANE, "min_max"})
 DIVIDE_KINDS: frozenset[Kind] = frozenset({"divide", "sqrt", "integer_divide"})
@@ -73,6 +75,7 @@ class Operation:
     updates: frozenset[str] = frozenset()
     vector_bits: int = 0
     element_bits: int = 0
+    variant: Variant | None = None
     legacy_sse: bool = False
     addend: str | None = None
     masks: bool = False

@@ -17,6 +17,7 @@ from profile_codelet.profiler.isa.operation import (
     Formula,
     Kind,
     Operation,
+    Variant,
     branch_operation,
     constant,
     product,
@@ -44,6 +45,23 @@ _KINDS: tuple[tuple[str, Kind], ...] = (
     (r"nop|reservednop|invalid|endbr64|prefetch.*|vzeroupper", "nop"),
     (r"popcnt|pdep|pext|pause", "integer"),
     (r"v?p.*|v?(andn?|x?or|cmp)[ps][sd]", "vector_integer"),
+)
+_VARIANTS: tuple[tuple[str, Variant], ...] = (
+    (r"v?(andn?|x?or)p[sd]|v?p(andn?|x?or|ternlog)[dq]?", "logic"),
+    (r"v?pmull[dq]", "vector_multiply"),
+    (r"v?p(mul|madd|dp).*", "multiply"),
+    (r"v?cmp[ps][sd]", "min_max"),
+    (r"v?p?blend.*", "vector_integer"),
+    (r"vperm([bwdq]|p[sd]|[it]2.*)|vp?(compress|expand).*", "permute"),
+    (r"v?ps(ll|rl|ra).*", "shuffle"),
+    (r"v?cvtt?(p[sh]2pd|pd2(ps|u?dq)|u?dq2pd|ss2sd|sd2ss|ph2ps|ps2ph)", "resize"),
+    (r"v?u?comis[sd]", "transfer"),
+    (r"(sh[lr]|sa[lr]|ro[lr])x?", "shift"),
+)
+# From memory these are plain loads.
+_REGISTER_VARIANTS: tuple[tuple[str, Variant], ...] = (
+    (r"vp?broadcast.*|v?mov(s[lh]|d)dup", "shuffle"),
+    (r"movsxd?|movzx", "integer"),
 )
 _FLOAT_SUFFIX = re.compile(r"[ps][sdh]$")
 _FLOAT_BITS = {"h": 16, "s": 32, "d": 64}
@@ -88,6 +106,7 @@ def decode(instruction: Code, branch: Branch | None) -> Operation:
         writes,
         access,
         _assignments(raw, mnemonic),
+        variant=_variant(mnemonic, access is not None),
         vector_bits=vector_bits,
         element_bits=_element_bits(raw, mnemonic, kind),
         legacy_sse=vector_bits > 0 and raw.encoding == EncodingKind.LEGACY,
@@ -99,6 +118,12 @@ def decode(instruction: Code, branch: Branch | None) -> Operation:
 @functools.cache
 def _kind(mnemonic: str) -> Kind:
     return next((kind for pattern, kind in _KINDS if re.fullmatch(pattern, mnemonic)), "integer")
+
+
+@functools.cache
+def _variant(mnemonic: str, has_access: bool) -> Variant | None:
+    patterns = _VARIANTS if has_access else _VARIANTS + _REGISTER_VARIANTS
+    return next((it for pattern, it in patterns if re.fullmatch(pattern, mnemonic)), None)
 
 
 def _name(register: "_Register") -> str:

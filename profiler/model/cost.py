@@ -88,8 +88,8 @@ class LoopCost:
 
     `cycles` is the core model's answer and `limit` names its cause. `throughput_cycles` leaves out
     dependencies. The three after it are the cost without spills, with multiplies for divides, and
-    with plain accesses for gathers. Without `mca` all come from a generic core. `path` lists the
-    instructions in the order in which they run, and `spills` those that use the stack.
+    with plain accesses for gathers. `path` lists the instructions in the order in which they run,
+    and `spills` those that use the stack.
     """
 
     path: tuple[int, ...]
@@ -104,3 +104,7 @@ class LoopCost:
     undivided_cycles: float
     ungathered_cycles: float
     mca: McaCost | None = None
+    # Whether the instructions' timings are the probe's, or those of a generic core. None in an
+    # older profile, where they are llvm-mca's if it gave an answer.
+    is_measured: bool | None = None
+    no_mca_reason: str | None = None  # A clause, where llvm-mca was wanted and gave no answer.

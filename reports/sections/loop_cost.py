@@ -32,6 +32,7 @@ def cost_facts(analysis: LoopAnalysis, processor: Processor | None) -> Facts:
             ("Hazards", _hazards(mix)),
             ("Dependency chain", _chain(cost.chain)),
             ("Estimated cycles", _estimate(cost)),
+            ("Timings", _timings(cost)),
             ("llvm-mca", _mca(cost)),
         ]
     )
@@ -82,12 +83,17 @@ def _estimate(cost: LoopCost) -> str:
     return f"{cycles_text(cost.cycles)} per iteration with data in L1{callees}; limit: {cost.limit}"
 
 
+def _timings(cost: LoopCost) -> str:
+    if cost.is_measured:
+        return "measured on the CPU that ran the loop"
+    if cost.is_measured is None and cost.mca:
+        return "from llvm-mca's tables"
+    return "those of a generic core; `profile-codelet probe` measures this CPU's for later runs"
+
+
 def _mca(cost: LoopCost) -> str:
     if cost.mca is None:
-        return (
-            "no answer, so the estimates are for a generic core "
-            "(it comes with Debian's llvm and conda-forge's llvm-tools)"
-        )
+        return f"no answer: {cost.no_mca_reason}" if cost.no_mca_reason else "no answer"
     return (
         f"estimates {cycles_text(cost.mca.cycles)} cycles with its model {cost.mca.model}; "
         f"busiest resource: {cost.mca.busiest_resource}"

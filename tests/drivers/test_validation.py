@@ -3,6 +3,7 @@ import os
 import statistics
 import time
 import tomllib
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -11,8 +12,9 @@ from profile_codelet.codelets.microloops import catalogue
 from profile_codelet.codelets.microloops.library import load_library
 from profile_codelet.codelets.registry import all_codelets
 from profile_codelet.drivers.cli import main
-from profile_codelet.drivers.validation import run
+from profile_codelet.drivers.validation import convolutions, run
 from profile_codelet.drivers.validation.case import Case, measure_cycles
+from profile_codelet.drivers.validation.convolutions import CountedLoop, repetition_cycles
 from profile_codelet.drivers.validation.small_loops import costs_of
 from profile_codelet.profiler.analysis.cost.mca import PROGRAM_VARIABLE
 from profile_codelet.profiler.machine.probe import probe_machine
@@ -60,6 +62,7 @@ def test_correlate_holds_both_models_against_the_hardware(tmp_path, monkeypatch,
     require("llvm-mca")
     save_machine(machine)
     monkeypatch.setattr(run, "_TIMED_S", 2.0)
+    monkeypatch.setattr(convolutions, "_SAMPLED_S", 0.15)
     assert main(["correlate", "-o", str(tmp_path / "result.json")]) == 0
     shown, said = capsys.readouterr()
     assert said == ""
@@ -70,23 +73,37 @@ def test_correlate_holds_both_models_against_the_hardware(tmp_path, monkeypatch,
     names = {app["name"].partition("/")[0] for app in full["apps"]}
     assert names == FUNCTIONS | {codelet.name for codelet in all_codelets()}
     # Margins for a busy machine and a short probe; the benchmark holds the real target.
-    # One wrong entry in llvm-mca's tables, as for Zen 5's divide, can carry the mean.
     assert full["err_pct"] < alone["err_pct"]
     assert statistics.median(abs(app["model"] / app["hardware"] - 1) for app in full["apps"]) < 0.4
     assert full["correl"] > 0.8
 
 
-def test_it_probes_first_and_says_what_to_install(monkeypatch, capsys, machine):
+def test_it_probes_first_and_says_why_llvm_mca_is_left_out(monkeypatch, capsys, machine):
     monkeypatch.setenv(PROGRAM_VARIABLE, "")
     monkeypatch.setattr("profile_codelet.profiler.machine.probe.probe_machine", lambda **_: machine)
     monkeypatch.setattr(run, "all_codelets", tuple)
     monkeypatch.setattr(run, "_TIMED_S", 0.1)
     allowed = os.sched_getaffinity(0)
     observations = run.validate_model()
-    assert {each.build for each in observations} == {run.GENERIC_MODEL}
+    assert {each.build for each in observations} == {run.FULL_MODEL}
     assert len(observations) >= 14
     assert load_machine() == machine
     assert os.sched_getaffinity(0) == allowed
     said = capsys.readouterr().err
     assert "probed first" in said
-    assert "install Debian's llvm" in said
+    assert "switched off" in said
+
+
+def test_an_older_probe_gets_its_timings_measured(monkeypatch, machine):
+    save_machine(replace(machine, timings=None))
+    monkeypatch.setenv(PROGRAM_VARIABLE, "")
+    monkeypatch.setattr(run, "all_codelets", tuple)
+    monkeypatch.setattr(run, "_TIMED_S", 0.01)
+    monkeypatch.setattr(run, "_CORE_TIMINGS_S", 0.05)
+    assert {each.build for each in run.validate_model()} == {run.FULL_MODEL}
+
+
+def test_a_kernel_s_flops_correct_the_counts_of_its_own_nest_only():
+    inner, outer = CountedLoop(0, 900, cycles=2, flops=4), CountedLoop(0, 300, cycles=3, flops=0)
+    elsewhere = CountedLoop(1, 50, cycles=10, flops=7)
+    assert repetition_cycles([inner, outer, elsewhere], 0, flops=7200) == 2 * (1800 + 900) + 500

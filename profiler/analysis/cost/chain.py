@@ -26,14 +26,17 @@ class _Link(NamedTuple):
     source: "_Link | None"
 
 
+_Results = dict[tuple[int, bool], _Link]
+"""By the operation's index, and whether it is an address's step."""
+
+
 def find_chain(
     path: Sequence[Operation],
     histories: Mapping[int, AddressHistory],
     timings: Sequence[OperationTiming],
 ) -> Chain | None:
     """Run the loop on a core with endless units: what still slows it down is the chain."""
-    rounds = _schedule(path, histories, timings)
-    late, early = rounds[-1], rounds[ITERATIONS // 2 - 1]
+    early, late = _schedule(path, histories, timings)
     slowest = max(late, key=lambda key: late[key].ready - early[key].ready, default=None)
     links = _cycle(late[slowest]) if slowest is not None else []
     if not links or links[-1].source is None:
@@ -57,38 +60,45 @@ def _schedule(
     path: Sequence[Operation],
     histories: Mapping[int, AddressHistory],
     timings: Sequence[OperationTiming],
-) -> list[dict[tuple[int, bool], _Link]]:
-    """Each iteration's results, by the operation's index and whether it is an address's step."""
+) -> tuple[_Results, _Results]:
+    """The results of the middle iteration and of the last."""
     latest: dict[str | int, _Link] = {}
-    address_registers = [op.access.registers if op.access else frozenset() for op in path]
+    inputs = [_inputs(*pair) for pair in zip(path, timings, strict=True)]
     rounds = []
     for iteration in range(ITERATIONS):
         results = {}
         for index, operation in enumerate(path):
-            timing = timings[index]
-            waits: list[tuple[str | int, str, float]] = [
-                (name, name, 0.0) for name in sorted(operation.reads)
-            ]
-            waits += [(name, _ADDRESS, timing.load_latency) for name in address_registers[index]]
+            timing, waits = timings[index], inputs[index]
             place = histories[index].addresses[iteration] if index in histories else None
-            if place is not None and operation.loads:
-                waits.append((place, _STORED, timing.load_latency))
-            result = _Link(timing.latency, iteration, index, "", None)
-            for key, via, delay in waits:
+            if place in latest and place is not None and operation.loads:
+                forward = timing.forward_latency
+                delay = timing.load_latency if forward is None else forward
+                waits = [*waits, (place, _STORED, delay + timing.latency)]
+            ready, via, waited_for = timing.latency, "", None
+            for key, way, delay in waits:
                 source = latest.get(key)
-                if source and source.ready + delay + timing.latency >= result.ready:
-                    ready = source.ready + delay + timing.latency
-                    result = _Link(ready, iteration, index, via, source)
-            results[index, False] = result
+                if source is not None and source.ready + delay >= ready:
+                    ready, via, waited_for = source.ready + delay, way, source
+            results[index, False] = result = _Link(ready, iteration, index, via, waited_for)
             for name in operation.updates:
                 source = latest.get(name)
                 step = _Link((source.ready if source else 0) + 1, iteration, index, _STEP, source)
                 latest[name] = results[index, True] = step
-            latest.update(dict.fromkeys(operation.writes, result))
+            for name in operation.writes:
+                latest[name] = result
             if place is not None and operation.stores:
                 latest[place] = result
         rounds.append(results)
-    return rounds
+    return rounds[ITERATIONS // 2 - 1], rounds[-1]
+
+
+def _inputs(operation: Operation, timing: OperationTiming) -> list[tuple[str | int, str, float]]:
+    """Each register that it waits for, how it comes in, and the cycles from there to the result."""
+    addressing = sorted(operation.access.registers) if operation.access else []
+    return [
+        *((name, name, timing.latency_from(name, operation)) for name in sorted(operation.reads)),
+        *((name, _ADDRESS, timing.load_latency + timing.latency) for name in addressing),
+    ]
 
 
 def _cycle(last: _Link) -> list[_Link]:

@@ -1,27 +1,28 @@
 """From the instructions of innermost loops to their cost."""
 
-from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from profile_codelet.profiler.analysis.cost import core, mca, timing
-from profile_codelet.profiler.analysis.cost.addresses import AddressHistory, address_histories
-from profile_codelet.profiler.analysis.cost.chain import find_chain
+from profile_codelet.profiler.analysis.cost import mca, timing
+from profile_codelet.profiler.analysis.cost.addresses import address_histories
+from profile_codelet.profiler.analysis.cost.host import HostCore
 from profile_codelet.profiler.analysis.cost.mix import instruction_mix
+from profile_codelet.profiler.analysis.cost.pace import CHAIN_LIMIT, Pace
 from profile_codelet.profiler.analysis.cost.path import hot_path
 from profile_codelet.profiler.analysis.cost.streams import find_spills, find_streams
 from profile_codelet.profiler.analysis.cost.timing import OperationTiming
 from profile_codelet.profiler.isa.branches import Code
 from profile_codelet.profiler.isa.instruction_sets import instruction_set
 from profile_codelet.profiler.isa.operation import DIVIDE_KINDS, Kind, Operation
+from profile_codelet.profiler.model.ceilings import Ceilings
 from profile_codelet.profiler.model.code import Architecture, Instruction
-from profile_codelet.profiler.model.cost import Chain, LoopCost, McaCost
+from profile_codelet.profiler.model.cost import LoopCost, McaCost
 
-CHAIN_LIMIT = "dependency chain"
+__all__ = ["CHAIN_LIMIT", "QUICK_EFFORT", "LoopBody", "analyse_loops", "decode_hot_path"]
+
 QUICK_EFFORT = 8_000
 """Instructions for llvm-mca to simulate in all: some 30 ms. More effort refines short loops."""
-_LEAST_CYCLES = 1.0
-"""A core takes one backward branch per cycle."""
 _MULTIPLIES: dict[Kind, Kind] = dict.fromkeys(DIVIDE_KINDS, "multiply")
 
 
@@ -41,23 +42,26 @@ def analyse_loops(
     bodies: Sequence[LoopBody],
     architecture: Architecture,
     *,
+    ceilings: Ceilings | None = None,
     mca_model: str | None = None,
     effort: int = QUICK_EFFORT,
     with_mca: bool = True,
 ) -> list[LoopCost]:
-    """One cost per body. llvm-mca, where installed, models this CPU unless told another."""
-    if not bodies:
-        return []
+    """One cost per body, from the timings in `ceilings` and never above its peaks.
+
+    Without timings the core is a generic one. `with_mca` adds llvm-mca's answer, for this CPU
+    unless told another; it changes no other figure, and without it no process is started.
+    """
     paths = [decode_hot_path(body, architecture) for body in bodies]
-    if not with_mca:
-        return [_cost(path, architecture, None, None) for path in paths]
+    ceilings = ceilings if ceilings and ceilings.is_sound else None
+    costs = [_cost(path, architecture, ceilings) for path in paths]
+    if not (with_mca and paths):
+        return costs
     texts = [[operation.text for operation in path] for path in paths]
-    reference, *simulations = mca.simulate(
-        [core.REFERENCE[architecture], *texts], architecture, mca_model, effort
-    )
+    answers = mca.simulate(texts, architecture, mca_model, effort)
     return [
-        _cost(path, architecture, simulation, reference)
-        for path, simulation in zip(paths, simulations, strict=True)
+        replace(cost, mca=it) if isinstance(it, McaCost) else replace(cost, no_mca_reason=it.reason)
+        for cost, it in zip(costs, answers, strict=True)
     ]
 
 
@@ -69,96 +73,67 @@ def decode_hot_path(body: LoopBody, architecture: Architecture) -> list[Operatio
 
 
 def _cost(
-    path: Sequence[Operation],
-    architecture: Architecture,
-    simulation: mca.Simulation | None,
-    reference: mca.Simulation | None,
+    path: Sequence[Operation], architecture: Architecture, ceilings: Ceilings | None
 ) -> LoopCost:
-    timings, simulated_cycles = list(map(timing.generic_timing, path)), 0.0
-    if simulation is not None:
-        timings, corrected = core.modelled_timings(path, simulation, reference)
-        simulated_cycles = 0.0 if corrected else simulation.cycles
+    measured = ceilings.timings if ceilings else None
+    timing_of: Callable[[Operation], OperationTiming] = timing.generic_timing
+    if measured and measured.architecture == architecture:
+        host = HostCore(measured, path)
+        timings, timing_of, window = host.timings(path), host.timing, measured.window_instructions
+    else:
+        timings, window = list(map(timing_of, path)), None
     histories = address_histories(path)
-    chain = find_chain(path, histories, timings)
+    pace = Pace(path, histories, timings, _peak_cycles(path, ceilings), window)
     spills = find_spills(path, histories, architecture)
-    streams = find_streams(path, histories, chain)
-    cycles, limit = _bound(timings, chain), _limit(path, timings, chain)
-    # llvm-mca's total has the conflicts between ports, but it can put a load's latency into a
-    # chain that does not wait for the load.
-    if limit != CHAIN_LIMIT:
-        cycles = max(cycles, simulated_cycles)
+    streams = find_streams(path, histories, pace.chain)
     return LoopCost(
         path=tuple(operation.address for operation in path),
         spills=tuple(sorted(path[index].address for index in spills)),
         mix=instruction_mix(path, streams, spills),
         streams=streams,
-        chain=chain,
-        cycles=cycles,
-        limit=limit,
-        throughput_cycles=_bound(timings, None),
-        unspilled_cycles=_unspilled_cycles(path, histories, timings, spills) or cycles,
-        undivided_cycles=_cycles_if(_MULTIPLIES, path, histories, timings) or cycles,
-        ungathered_cycles=_cycles_if({"gather": "move"}, path, histories, timings) or cycles,
-        mca=simulation and _own_answer(simulation),
+        chain=pace.chain,
+        cycles=pace.cycles,
+        limit=pace.limit,
+        throughput_cycles=pace.throughput_cycles,
+        unspilled_cycles=pace.cycles_with(_unspilled(path, spills, timing_of)),
+        undivided_cycles=pace.cycles_with(_swapped(_MULTIPLIES, path, timing_of)),
+        ungathered_cycles=pace.cycles_with(_swapped({"gather": "move"}, path, timing_of)),
+        is_measured=window is not None,
     )
 
 
-def _bound(timings: Sequence[OperationTiming], chain: Chain | None) -> float:
-    return max(_LEAST_CYCLES, timing.busiest(timings)[1], chain.cycles if chain else 0.0)
+def _peak_cycles(path: Sequence[Operation], ceilings: Ceilings | None) -> float:
+    """What the FLOPs take at the measured peak for their sizes."""
+    if ceilings is None:
+        return 0.0
+    flops: Counter[tuple[int, int]] = Counter()
+    for operation in path:
+        flops[operation.element_bits, operation.vector_bits] += operation.flops
+    ns = sum(count / ceilings.peak_gflops(*sizes) for sizes, count in flops.items() if count)
+    return ns * ceilings.clock_ghz
 
 
-def _limit(
-    path: Sequence[Operation], timings: Sequence[OperationTiming], chain: Chain | None
-) -> str:
-    resource, cycles = timing.busiest(timings)
-    if chain and chain.cycles > max(cycles, _LEAST_CYCLES):
-        return CHAIN_LIMIT
-    if cycles < _LEAST_CYCLES:
-        return "the loop's branch"
-    return timing.describe_resource(resource, path, timings)
-
-
-def _unspilled_cycles(
+def _unspilled(
     path: Sequence[Operation],
-    histories: Mapping[int, AddressHistory],
-    timings: Sequence[OperationTiming],
     spills: frozenset[int],
-) -> float | None:
+    timing_of: Callable[[Operation], OperationTiming],
+) -> dict[int, OperationTiming]:
     """Each stack slot becomes a register; arithmetic on one is still to be done."""
-    if not spills:
-        return None
-    changed = list(timings)
-    by_kind = defaultdict(list)
-    for operation, entry in zip(path, timings, strict=True):
-        if not operation.access:
-            by_kind[operation.kind].append(entry)
-    in_registers = {kind: timing.mean_timing(entries) for kind, entries in by_kind.items()}
-    in_registers["move"] = OperationTiming(0, 0, {})
-    for index in spills:
-        generic = timing.generic_timing(replace(path[index], access=None))
-        changed[index] = in_registers.get(path[index].kind, generic)
-    return _bound(changed, find_chain(path, histories, changed))
+    return {
+        index: OperationTiming(0, 0, {})
+        if path[index].kind == "move"
+        else timing_of(replace(path[index], access=None))
+        for index in spills
+    }
 
 
-def _cycles_if(
+def _swapped(
     swaps: Mapping[Kind, Kind],
     path: Sequence[Operation],
-    histories: Mapping[int, AddressHistory],
-    timings: Sequence[OperationTiming],
-) -> float | None:
-    """With some kinds of operation swapped for others; None if the loop has none of them."""
-    changed = [
-        timing.generic_timing(replace(operation, kind=swaps[operation.kind]))
+    timing_of: Callable[[Operation], OperationTiming],
+) -> dict[int, OperationTiming]:
+    return {
+        index: timing_of(replace(operation, kind=swaps[operation.kind]))
+        for index, operation in enumerate(path)
         if operation.kind in swaps
-        else entry
-        for operation, entry in zip(path, timings, strict=True)
-    ]
-    return None if changed == timings else _bound(changed, find_chain(path, histories, changed))
-
-
-def _own_answer(simulation: mca.Simulation) -> McaCost:
-    resource, _ = timing.busiest(
-        OperationTiming(0, 0, {**entry.pressure, timing.DISPATCH: entry.dispatch_cycles})
-        for entry in simulation.instructions
-    )
-    return McaCost(simulation.model, simulation.cycles, resource)
+    }

@@ -33,22 +33,30 @@ def predict(cost: LoopCost, machine: Machine, working_set_bytes: float) -> Predi
     return Prediction(max(core_cycles, memory_cycles), core_cycles, memory_cycles, level.name)
 
 
-def predict_work(cost: LoopCost, machine: Machine, flops: float, data_bytes: float) -> Prediction:
-    """Cycles for a blocked kernel to do `flops` in this loop, fetching each byte of data once."""
+def predict_work(core_cycles: float, machine: Machine, data_bytes: float) -> Prediction:
+    """Cycles for a blocked kernel that keeps the core busy so long, and fetches each byte once."""
     level = machine.level_holding(data_bytes)
-    core_cycles = flops / cost.mix.flops * cost.cycles
     memory_cycles = data_bytes / level.read_bytes_per_cycle
     return Prediction(max(core_cycles, memory_cycles), core_cycles, memory_cycles, level.name)
 
 
 def traffic_cycles(streams: Iterable[Stream], level: Level) -> float:
     """Cycles per iteration to bring the streams' lines in from a level, and write them back."""
-    return sum(_stream_cycles(stream, level) for stream in streams if stream.pattern != "chase")
+    moving = [stream for stream in streams if stream.pattern != "chase"]
+    in_order = [_stream_cycles(it, level) for it in moving if _is_in_order(it)]
+    scattered = sum(_stream_cycles(it, level) for it in moving if not _is_in_order(it))
+    # Prefetchers serve several streams side by side, and so faster than one after the other.
+    overlap = max(1.0, (level.streams_bytes_per_cycle or 0) / level.read_bytes_per_cycle)
+    return scattered + max([sum(in_order) / overlap, *in_order])
+
+
+def _is_in_order(stream: Stream) -> bool:
+    return stream.stride_bytes is not None and stream.moved_bytes >= abs(stream.stride_bytes)
 
 
 def _stream_cycles(stream: Stream, level: Level) -> float:
     rate = level.write_bytes_per_cycle if stream.stores else level.read_bytes_per_cycle
     sequential_cycles = stream.moved_bytes / rate
-    if stream.stride_bytes is not None and stream.moved_bytes >= abs(stream.stride_bytes):
+    if _is_in_order(stream):
         return sequential_cycles
     return max(sequential_cycles, stream.moved_bytes / LINE_BYTES * level.scattered_cycles)

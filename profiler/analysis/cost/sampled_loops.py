@@ -87,4 +87,10 @@ class LoopCosts:
         if not architecture:
             return []
         bodies = [loop.body for loop in loops]
-        return analyse_loops(bodies, architecture, mca_model=self._mca_model, with_mca=with_mca)
+        return analyse_loops(
+            bodies,
+            architecture,
+            ceilings=self._trace.subject.ceilings,
+            mca_model=self._mca_model,
+            with_mca=with_mca,
+        )

@@ -1,4 +1,7 @@
-"""Cycles from llvm-mca's models, and with the probe's memory figures added."""
+"""Cycles on a generic core, llvm-mca's beside them, and with the probe's memory figures added."""
+
+import re
+from dataclasses import replace
 
 import pytest
 
@@ -11,7 +14,6 @@ from tests.support.assembly import assemble, cost_of
 from tests.support.tools import require
 
 SUM = "addss (%rdi), %xmm0; add $4, %rdi; cmp %rdi, %rsi; jne top"
-TILE = "".join(f"vfmadd231ps %ymm14, %ymm15, %ymm{n};" for n in range(12)) + "dec %rax; jne top"
 MACHINE = Machine(
     Cpu("made up", "x86_64", 256, "AVX2", True, 1),
     clock_ghz=3,
@@ -20,72 +22,21 @@ MACHINE = Machine(
 )
 
 
-@pytest.mark.parametrize(("model", "add_latency"), [("skylake", 4), ("haswell", 3), ("znver3", 3)])
-def test_a_sum_takes_the_add_latency_of_the_model(model, add_latency):
+@pytest.mark.parametrize(("model", "add_latency"), [("skylake", 4), ("haswell", 3)])
+def test_llvm_mca_s_answer_stands_beside_ours_and_changes_nothing(model, add_latency):
     require("llvm-mca")
     cost = cost_of(SUM, mca_model=model)
-    assert (cost.mca.model, cost.limit) == (model, "dependency chain")
-    assert cost.chain.cycles == add_latency
+    assert (cost.mca.model, cost.no_mca_reason) == (model, None)
     assert cost.mca.cycles == pytest.approx(add_latency, rel=0.05)
+    (alone,) = analyse_loops([LoopBody(assemble(SUM))], "x86_64", with_mca=False)
+    assert replace(cost, mca=None) == alone
+    assert (alone.cycles, alone.limit, alone.is_measured) == (3, "dependency chain", False)
 
 
-@pytest.mark.parametrize("model", ["skylake", "znver3"])
-def test_two_fmas_per_cycle(model):
+def test_llvm_mca_s_busiest_resource():
     require("llvm-mca")
-    assert cost_of(TILE, mca_model=model).cycles == pytest.approx(6, rel=0.1)
-
-
-@pytest.mark.parametrize(
-    ("text", "cycles"),
-    [
-        ("".join(f"vbroadcastss (%rdi), %ymm{n};" for n in range(4)) + TILE, 6),
-        ("mov %esi, %eax; xor %edx, %edx; div %ecx; jne top", 6.5),
-    ],
-)
-def test_faults_of_the_zen_model_are_mended(text, cycles):
-    require("llvm-mca")
-    assert cost_of(text, mca_model="znver3").cycles == pytest.approx(cycles, rel=0.1)
-
-
-@pytest.mark.parametrize(
-    ("access", "cycles", "limit"),
-    [
-        ("vmovaps {}(%rdi), %ymm0;", 6, "load units"),
-        ("mov {}(%rdi), %rax;", 6, "load units"),
-        ("vmovaps %ymm0, {}(%rdi);", 12, "store units"),
-        ("mov %rax, {}(%rdi);", 12, "store units"),
-    ],
-)
-def test_zen_2_makes_two_loads_or_one_store_per_cycle(access, cycles, limit):
-    require("llvm-mca")
-    accesses = "".join(access.format(32 * n) for n in range(12))
-    cost = cost_of(accesses + "dec %rcx; jne top", mca_model="znver2")
-    assert (cost.cycles, cost.limit) == (cycles, limit)
-
-
-@pytest.mark.parametrize("model", ["haswell", "skylake", "znver2", "znver3"])
-def test_spilled_fmas_would_be_shared_among_the_pipes_like_the_others(model):
-    require("llvm-mca")
-    spilled = "".join(
-        f"vbroadcastss (%rdi), %ymm13; vfmadd213ps {slot}(%rsp), %ymm15, %ymm13;"
-        f"vmovaps %ymm13, {slot}(%rsp);"
-        for slot in range(0, 32 * 12, 32)
-    )
-    # Two pipes need 12 cycles for the 24. llvm-mca's own split is a little uneven.
-    assert 11.9 < cost_of(spilled + TILE, mca_model=model).unspilled_cycles < 15
-
-
-def test_a_load_beside_a_chain_is_no_link_of_it():
-    require("llvm-mca")
-    horner = "mulsd %xmm1, %xmm0; addsd (%rdi), %xmm0; add $8, %rdi; jne top"
-    assert cost_of(horner, mca_model="znver3").cycles == 3 + 3
-
-
-def test_adds_from_memory_are_limited_by_their_loads():
-    require("llvm-mca")
-    adds = "".join(f"addsd {8 * n}(%rdi), %xmm0;" for n in (1, 2))
-    cost = cost_of(f"movsd (%rdi), %xmm0; {adds} movsd %xmm0, (%rsi); jne top", mca_model="znver3")
-    assert cost.limit.startswith("loads and stores on ")
+    cost = cost_of("vdivpd %ymm1, %ymm2, %ymm0; dec %rax; jne top", mca_model="skylake")
+    assert cost.mca.busiest_resource == "SKLFPDivider"
 
 
 @pytest.mark.parametrize(
@@ -95,26 +46,39 @@ def test_cycles_in_words(cycles, text):
     assert cycles_text(cycles) == text
 
 
-def test_divides_are_limited_by_the_divider():
-    require("llvm-mca")
-    cost = cost_of("vdivpd %ymm1, %ymm2, %ymm0; dec %rax; jne top", mca_model="skylake")
-    assert cost.limit.startswith("divides on SKL")
-    assert cost.cycles > 4 * cost.undivided_cycles
-
-
 def test_an_instruction_that_the_model_lacks_spoils_only_its_loop():
     require("llvm-mca")
     bodies = [LoopBody(assemble(text)) for text in ("vaddps %zmm0, %zmm1, %zmm2; jne top", SUM)]
     wide, plain = analyse_loops(bodies, "x86_64", mca_model="znver3")
     assert (wide.mca, wide.mix.flops) == (None, 16)
+    assert re.match(r"version \d+ is too old for an instruction.* znver3 ", wide.no_mca_reason)
     assert plain.mca.model == "znver3"
 
 
-@pytest.mark.parametrize("program", ["", "false", "echo", "no-such-program"])
-def test_a_missing_or_broken_llvm_mca_leaves_the_generic_core(monkeypatch, program):
-    monkeypatch.setenv(PROGRAM_VARIABLE, program)
-    cost = cost_of(SUM)
+def test_a_cpu_that_llvm_mca_does_not_know_is_named():
+    require("llvm-mca")
+    assert "too old to have a model of znver99" in cost_of(SUM, mca_model="znver99").no_mca_reason
+
+
+@pytest.mark.parametrize(
+    ("program", "reason"),
+    [
+        (None, "not installed"),
+        ("", "switched off"),
+        ("false", "does not answer as llvm-mca does"),
+        ("echo", "does not answer as llvm-mca does"),
+        ("no-such-program", "names no program"),
+    ],
+)
+def test_the_reason_for_no_answer(monkeypatch, tmp_path, program, reason):
+    body = LoopBody(assemble(SUM))
+    monkeypatch.setenv(PROGRAM_VARIABLE, program or "")
+    if program is None:
+        monkeypatch.delenv(PROGRAM_VARIABLE)
+        monkeypatch.setenv("PATH", str(tmp_path))
+    (cost,) = analyse_loops([body], "x86_64", mca_model="skylake")
     assert (cost.mca, cost.cycles) == (None, 3)
+    assert reason in cost.no_mca_reason
 
 
 @pytest.mark.usefixtures("without_mca")
@@ -135,7 +99,15 @@ def test_memory_figures(text, in_l1, in_memory):
 
 
 @pytest.mark.usefixtures("without_mca")
+@pytest.mark.parametrize(("arrays", "cycles"), [(1, 32 / 8), (2, 64 / 12), (3, 96 / 12)])
+def test_streams_side_by_side_share_the_rate_of_several(arrays, cycles):
+    first, memory = MACHINE.levels
+    machine = replace(MACHINE, levels=(first, replace(memory, streams_bytes_per_cycle=12)))
+    loads = "".join(f"vmovups (%r{8 + n}, %rax), %ymm0;" for n in range(arrays))
+    cost = cost_of(loads + "add $32, %rax; jne top")
+    assert predict(cost, machine, 2**30).cycles == pytest.approx(cycles)
+
+
 def test_blocked_work_is_bound_by_the_core_or_by_its_data():
-    cost = cost_of(TILE)
-    assert predict_work(cost, MACHINE, 32e9, 2**20).cycles == pytest.approx(1e9)
-    assert predict_work(cost, MACHINE, 32e3, 2**20).cycles == 2**20 / 8
+    assert predict_work(1e9, MACHINE, 2**20).cycles == 1e9
+    assert predict_work(1e3, MACHINE, 2**20).cycles == 2**20 / 8
