@@ -108,6 +108,9 @@ def _row(row: int, at: PlacedNode, runs: tuple[RowRun | None, ...]) -> Row:
         source=loop.source if loop else _function_source(function),
         compilation_options=None if loop else function.producer,
         runs=runs,
+        irreducible=bool(loop and loop.irreducible),
+        part=loop.part if loop else None,
+        part_of=loop.part_of if loop else None,
     )
 
 

@@ -1,7 +1,7 @@
 """One module's functions and loops, analysed as they are asked for."""
 
 import os
-from collections.abc import Callable, Container, Iterable, Iterator
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from functools import cached_property
 from typing import NamedTuple, TypeVar
 
@@ -11,8 +11,9 @@ from profile_codelet.profiler.binary.extents import Extents
 from profile_codelet.profiler.binary.forest import Cycle
 from profile_codelet.profiler.binary.function_source import FunctionSource, SourceLine
 from profile_codelet.profiler.binary.jump_tables import JumpTables
+from profile_codelet.profiler.binary.loop_parts import LoopParts
 from profile_codelet.profiler.binary.loop_source import LoopLocator
-from profile_codelet.profiler.binary.nests import loop_nests
+from profile_codelet.profiler.binary.nests import Origins, loop_nests
 from profile_codelet.profiler.binary.no_return import NoReturn
 from profile_codelet.profiler.binary.numbering import LoopNumbering
 from profile_codelet.profiler.binary.shared_loops import SharedLoops
@@ -24,7 +25,6 @@ from profile_codelet.profiler.model.code import (
     Function,
     Instruction,
     Loop,
-    SourceRange,
 )
 from profile_codelet.profiler.model.recording import ModuleImage
 from profile_codelet.profiler.objfile.code_symbols import Extent
@@ -185,16 +185,29 @@ class Binary:
 
     def _loops(self, parts: list[Extent], source: FunctionSource | None) -> tuple[Loop, ...]:
         graph = self._graphs.build(parts)
-        locator = source and LoopLocator(graph, source, self._extents, self.isa, self._short_name)
         is_outlined = is_openmp_body(_symbol(parts[0]))
-        shared = SharedLoops(graph, source, self._texts) if source and is_outlined else None
 
-        def source_of(cycle: Cycle, parent: Cycle | None) -> SourceRange | None:
-            directive = self._read_dwarf(shared.directive, cycle, parent) if shared else None
-            return self._read_dwarf(locator.locate, cycle, directive) if locator else None
+        def origins_of(cycles: Sequence[Cycle]) -> Origins:
+            if not (source and cycles):
+                return {}, {}
+            return self._read_dwarf(self._origins, graph, cycles, source, is_outlined) or ({}, {})
 
         ids = (self._first_loop_id + number for number in self._numbering.ids(parts))
-        return loop_nests(graph, ids, source_of)
+        return loop_nests(graph, ids, origins_of)
+
+    def _origins(
+        self, graph: FlowGraph, cycles: Sequence[Cycle], source: FunctionSource, is_outlined: bool
+    ) -> Origins:
+        shared = SharedLoops(graph, source, self._texts) if is_outlined else None
+        locator = LoopLocator(graph, source, self._extents, self.isa, self._short_name)
+        places = {}
+        pending: list[tuple[Cycle, Cycle | None]] = [(cycle, None) for cycle in cycles]
+        for cycle, parent in pending:
+            pending += [(child, cycle) for child in cycle.children]
+            if place := locator.locate(cycle, shared.directive(cycle, parent) if shared else None):
+                places[cycle.header] = place
+        parts = LoopParts(graph, source, self._extents, self.isa, places).find(cycles)
+        return {header: place.source for header, place in places.items()}, parts
 
     @cached_property
     def _debug_info(self) -> DebugInfo:

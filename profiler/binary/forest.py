@@ -21,18 +21,28 @@ Graph = Sequence[Sequence[int]]
 
 @dataclass
 class Cycle:
-    """`nodes` includes those of the children, which are sorted by their lowest node."""
+    """`nodes` includes those of the children, which are sorted by their lowest node.
+
+    `entries` are the nodes that can be reached from outside it.
+    """
 
     header: int
     nodes: set[int]
-    irreducible: bool
+    entries: list[int]
     children: list["Cycle"] = field(default_factory=list)
+
+    @property
+    def irreducible(self) -> bool:
+        return len(self.entries) > 1
 
     def own_nodes(self) -> list[int]:
         return sorted(self.nodes.difference(*(child.nodes for child in self.children)))
 
-    def count(self) -> int:
-        return 1 + sum(child.count() for child in self.children)
+    def walk(self) -> Iterator["Cycle"]:
+        """This cycle and all those inside it, outer ones first."""
+        yield self
+        for child in self.children:
+            yield from child.walk()
 
 
 def find_cycles(successors: Graph, roots: Iterable[int] = (0,)) -> list[Cycle]:
@@ -82,7 +92,7 @@ def _cycles_in(
             header = max(
                 entries[:_ENTRIES_COMPARED], key=lambda e: _shortest_cycle(e, nodes, successors)
             )
-        cycle = Cycle(header, nodes, irreducible=len(entries) > 1)
+        cycle = Cycle(header, nodes, entries)
         if depth < MAX_DEPTH and len(nodes) > 1:
             cycle.children = _cycles_in(nodes - {header}, root, successors, predecessors, depth + 1)
         cycles.append(cycle)

@@ -108,6 +108,10 @@ class FunctionSource:
         runs = zip(edges, edges[1:], positions[first:last], strict=False)
         return [(low, high, position) for low, high, position in runs if position]
 
+    def columns(self, start: int, end: int) -> set[tuple[int, int]]:
+        """The lines and columns of the code between two addresses, in whatever file."""
+        return set(self._lines.columns(start, end).values())
+
     @cached_property
     def _origins(self) -> list[Entry]:
         return _with_origins(self._subprogram)

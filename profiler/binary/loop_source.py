@@ -7,6 +7,7 @@ the whole loop, moving outward while that frame is a library's.
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from itertools import pairwise
+from typing import NamedTuple
 
 from profile_codelet.profiler.binary.blocks import spans_of
 from profile_codelet.profiler.binary.control_flow import FlowGraph
@@ -31,6 +32,14 @@ _Lines = dict[int, list[SourcePosition]]
 _Calls = tuple[InlinedCall, ...]
 
 
+class LoopPlace(NamedTuple):
+    """Loops with one `origin` stand on the same line of the same inlined copy of a function."""
+
+    source: SourceRange
+    origin: object
+    is_alone_on_line: bool = False
+
+
 class LoopLocator:
     """For the loops of one function.
 
@@ -49,7 +58,7 @@ class LoopLocator:
         self._graph, self._source, self._extents, self._isa = graph, source, extents, isa
         self._short_name = short_name
 
-    def locate(self, cycle: Cycle, directive: SourcePosition | None) -> SourceRange | None:
+    def locate(self, cycle: Cycle, directive: SourcePosition | None) -> LoopPlace | None:
         """A `directive` stands for the statement of a loop whose branches have no line."""
         code: _Code = defaultdict(list)
         for span in spans_of(self._graph.blocks, cycle.nodes):
@@ -60,6 +69,7 @@ class LoopLocator:
         deciding, jumping = self._controlling_branches(cycle)
         holder = self._holder(code, [directive] if directive else deciding or jumping or list(code))
         file, lines = _main_file(code, holder)
+        innermost = holder
         while holder and is_library_source(file):
             holder = holder[:-1]
             file, lines = _main_file(code, holder)
@@ -77,7 +87,8 @@ class LoopLocator:
         scattered = any(after - before > _REGION_GAP_LINES for before, after in pairwise(numbers))
         symbol = self._source.inlined_symbol(holder[-1]) if holder else None
         inlined_from = self._short_name(symbol) if symbol else None
-        return SourceRange(file, statement, numbers[0], numbers[-1], scattered, inlined_from)
+        source = SourceRange(file, statement, numbers[0], numbers[-1], scattered, inlined_from)
+        return LoopPlace(source, (innermost, file, statement))
 
     def _controlling_branches(
         self, cycle: Cycle

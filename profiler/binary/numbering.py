@@ -65,7 +65,7 @@ def _loop_counts(cold_parts: ColdParts, graphs: FlowGraphs) -> Iterator[tuple[in
     for parts in cold_parts.whole_functions():
         graph = graphs.build(parts)
         cycles = find_cycles(graph.successors, graph.roots)
-        yield parts[0].start, sum(cycle.count() for cycle in cycles)
+        yield parts[0].start, sum(1 for cycle in cycles for _ in cycle.walk())
 
 
 def _slot(offset: int) -> int:

@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 
 from profile_codelet.profiler.analysis.compare.similarity import (
     LoopSignature,
@@ -90,6 +91,8 @@ def _fold_versions(parent: Node) -> None:
             pending += node.children
             node.children = []
         first.absorb(node)
+        if first.loop:
+            first.loop = replace(first.loop, part=None, part_of=None)
     for child in parent.children:
         _fold_versions(child)
 

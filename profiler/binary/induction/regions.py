@@ -1,10 +1,11 @@
 """A function as nested acyclic graphs: one for each loop's iteration, and one for a call."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from profile_codelet.profiler.binary.control_flow import FlowGraph
 from profile_codelet.profiler.binary.forest import Cycle, find_cycles
+from profile_codelet.profiler.binary.irreducible import join_chains, restart_edges
 from profile_codelet.profiler.isa.branches import Flow
 from profile_codelet.profiler.model.code import Loop
 
@@ -46,14 +47,28 @@ class Region:
 
 
 class Regions:
-    """`doomed` blocks lead only to a trap or a call that never returns, so they seldom run."""
+    """`doomed` blocks lead only to a trap or a call that never returns, so they seldom run.
+
+    An irreducible loop may start an iteration at one of its `restarts` and not at its header.
+    In `graph` those edges lead to the header too, so that an iteration has no cycle.
+    """
 
     def __init__(self, graph: FlowGraph, loops: Sequence[Loop]) -> None:
-        self.graph = graph
+        cycles = find_cycles(graph.successors, graph.roots)
+        join_chains(cycles, graph.successors)
+        successors = list(graph.successors)
+        self.restarts: set[int] = set()
+        for cycle in (it for outermost in cycles for it in outermost.walk() if it.irreducible):
+            for block, start in restart_edges(cycle, graph.successors):
+                successors[block] = [
+                    cycle.header if it == start else it for it in successors[block]
+                ]
+                self.restarts.add(start)
+        self.graph = replace(graph, successors=successors)
         self.whole = Region(None, None, 0, set(range(len(graph.blocks))))
         self.owners = [self.whole] * len(graph.blocks)
         self._count = 0
-        self._add(self.whole, find_cycles(graph.successors, graph.roots), loops)
+        self._add(self.whole, cycles, loops)
         for region in reversed(list(self.whole.walk())):
             self._link(region)
         self.doomed = _doomed(graph)

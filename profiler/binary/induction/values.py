@@ -42,8 +42,8 @@ class FunctionValues:
     def __init__(self, binary: Binary, function: Function) -> None:
         graph, isa = binary.flow_of(function), binary.isa
         self._binary, self._callees = binary, cache(self._callee_writes)
-        self.graph, self.convention = graph, isa.convention
         self.regions = Regions(graph, function.loops)
+        self.graph, self.convention = self.regions.graph, isa.convention
         self.effects = [list(isa.effects(binary.code(it.start, it.end))) for it in graph.blocks]
         self.calling_blocks = {n for n, it in enumerate(self.effects) if any(e.is_call for e in it)}
         self._liveness = Liveness(self.effects, graph.successors, isa.convention)
@@ -104,6 +104,8 @@ class FunctionValues:
                 state = self._merged(node, inside or arrivals, region.scope)
                 if region.loop and 0 < len(inside) < len(arrivals):
                     self._forget_leftovers(node, state, region.scope)
+                if node in self.regions.restarts:
+                    self._forget_skipped(node, state, region)
                 self._run_block(node, state)
 
     def _forget_leftovers(self, block: int, state: State, scope: int) -> None:
@@ -114,6 +116,18 @@ class FunctionValues:
             if register not in self._liveness.entering[block] and not only_one(forms.values()):
                 form = self.symbols.named(("merge", block, register), scope)
                 state[register], self.merges[form.terms[0][0]] = (form, state[register][1]), forms
+
+    def _forget_skipped(self, block: int, state: State, loop: Region) -> None:
+        """An iteration that starts here has not set what is no longer needed."""
+        at_header = self._entering[loop.header]
+        for register in self.convention.registers:
+            is_dead = register not in self._liveness.entering[block]
+            if is_dead and state[register][0] != at_header[register][0]:
+                form = self.symbols.named(("merge", block, register), loop.scope)
+                self.merges[form.terms[0][0]] = dict.fromkeys(
+                    self._arrivals[block], state[register][0]
+                )
+                state[register] = form, state[register][1]
 
     def _run_nest(self, loop: Region) -> None:
         assert loop.parent

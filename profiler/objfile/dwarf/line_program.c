@@ -2,14 +2,15 @@
 #include "scan.h"
 
 enum {
-    EXTENDED = 0, COPY = 1, ADVANCE_PC = 2, ADVANCE_LINE = 3, SET_FILE = 4, CONST_ADD_PC = 8,
-    FIXED_ADVANCE_PC = 9,
+    EXTENDED = 0, COPY = 1, ADVANCE_PC = 2, ADVANCE_LINE = 3, SET_FILE = 4, SET_COLUMN = 5,
+    CONST_ADD_PC = 8, FIXED_ADVANCE_PC = 9,
 };
 enum { END_SEQUENCE = 1, SET_ADDRESS = 2 };
 
 typedef struct {
     uint64_t address;
     uint32_t file, line;
+    uint64_t column;
 } Row;
 
 static const Row FIRST_ROW = {.address = 0, .file = 1, .line = 1};
@@ -68,6 +69,7 @@ static bool step(Machine *machine) {
     case ADVANCE_PC: advance(machine, read_uleb128(program)); break;
     case ADVANCE_LINE: machine->row.line += read_leb128(program, true); break;
     case SET_FILE: machine->row.file = read_uleb128(program); break;
+    case SET_COLUMN: machine->row.column = read_uleb128(program); break;
     case CONST_ADD_PC: advance(machine, (255 - machine->opcode_base) / machine->line_range); break;
     case FIXED_ADVANCE_PC: machine->row.address += read_fixed(program, 2); break;
     default:

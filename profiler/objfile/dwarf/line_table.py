@@ -28,6 +28,14 @@ class _Sequence(NamedTuple):
     last_row: int
 
 
+class _Rows(NamedTuple):
+    addresses: memoryview
+    files: memoryview
+    lines: memoryview
+    columns: memoryview
+    sequences: list[_Sequence]
+
+
 class LineTable:
     def __init__(self, elf: ElfFile, offset: int, build_folder: str) -> None:
         self._elf, self._build_folder = elf, build_folder
@@ -47,14 +55,9 @@ class LineTable:
 
     def rows(self, start: int, end: int) -> dict[int, tuple[int, int]]:
         """The file number and line of each run of code, by its address. Line 0 is none."""
-        addresses, files, lines, sequences = self._decoded
-        first = max(bisect_right(sequences, start, key=itemgetter(0)) - 1, 0)
+        addresses, files, lines, _, _ = self._decoded
         rows: dict[int, tuple[int, int]] = {}
-        for sequence in sequences[first : bisect_right(sequences, end - 1, key=itemgetter(0))]:
-            if sequence.end <= start:
-                continue
-            low = bisect_right(addresses, start, sequence.first_row, sequence.last_row)
-            high = bisect_left(addresses, end, low, sequence.last_row)
+        for sequence, low, high in self._after(start, end):
             if low > sequence.first_row:
                 rows[start] = files[low - 1], lines[low - 1]
             # Of several rows at one address, the last holds.
@@ -64,19 +67,39 @@ class LineTable:
                 rows[sequence.end] = 0, 0
         return rows
 
+    def columns(self, start: int, end: int) -> dict[int, tuple[int, int]]:
+        """The line and column of the rows that start between two addresses, by address."""
+        addresses, _, lines, columns, _ = self._decoded
+        return {
+            addresses[row]: (lines[row], columns[row])
+            for sequence, low, high in self._after(start, end)
+            for row in range(max(low - 1, sequence.first_row), high)
+            if addresses[row] >= start
+        }
+
     def ranges(self) -> list[tuple[int, int]]:
-        return [(sequence.start, sequence.end) for sequence in self._decoded[3]]
+        return [(sequence.start, sequence.end) for sequence in self._decoded.sequences]
+
+    def _after(self, start: int, end: int) -> Iterator[tuple[_Sequence, int, int]]:
+        """In each sequence, the span of the rows after `start` and before `end`."""
+        addresses, sequences = self._decoded.addresses, self._decoded.sequences
+        first = max(bisect_right(sequences, start, key=itemgetter(0)) - 1, 0)
+        for sequence in sequences[first : bisect_right(sequences, end - 1, key=itemgetter(0))]:
+            if sequence.end > start:
+                low = bisect_right(addresses, start, sequence.first_row, sequence.last_row)
+                yield sequence, low, bisect_left(addresses, end, low, sequence.last_row)
 
     @cached_property
-    def _decoded(self) -> tuple[memoryview, memoryview, memoryview, list[_Sequence]]:
+    def _decoded(self) -> _Rows:
         packed, ends = _scan.line_program(self._program, self._operand_counts, *self._steps)
-        addresses, halves = memoryview(packed).cast("Q")[::2], memoryview(packed).cast("I")
+        words, halves = memoryview(packed).cast("Q"), memoryview(packed).cast("I")
+        addresses = words[::3]
         sequences = [
             _Sequence(addresses[first], addresses[end - 1], first, end - 1)
             for first, end in zip([0, *ends], ends, strict=False)
             if dw.LAST_TOMBSTONE < addresses[first] < addresses[end - 1]
         ]
-        return addresses, halves[2::4], halves[3::4], sorted(sequences)
+        return _Rows(addresses, halves[2::6], halves[3::6], words[2::3], sorted(sequences))
 
     def file(self, number: int) -> FileEntry | None:
         folders, files = self._folders_and_files
