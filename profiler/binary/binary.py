@@ -16,6 +16,8 @@ from profile_codelet.profiler.binary.loop_source import LoopLocator
 from profile_codelet.profiler.binary.nests import Origins, loop_nests
 from profile_codelet.profiler.binary.no_return import NoReturn
 from profile_codelet.profiler.binary.numbering import LoopNumbering
+from profile_codelet.profiler.binary.outline.files import Outlines
+from profile_codelet.profiler.binary.places import LoopPlaces
 from profile_codelet.profiler.binary.shared_loops import SharedLoops
 from profile_codelet.profiler.isa.branches import Code
 from profile_codelet.profiler.isa.instruction_sets import instruction_set
@@ -71,6 +73,7 @@ class Binary:
         self.elf, self.image, self._first_loop_id = elf, image, first_loop_id
         self.warnings: list[str] = []
         self.source_paths = SourcePaths(image)
+        self._outlines = Outlines(image, self.source_paths.checksums)
         self.isa = instruction_set(elf.architecture)
         self._linkage = Linkage(elf, link_in_place(elf) if elf.type == ET_REL else {})
         self._debug_elf = debug_file_of(elf, image.path, self.warnings)
@@ -199,13 +202,8 @@ class Binary:
         self, graph: FlowGraph, cycles: Sequence[Cycle], source: FunctionSource, is_outlined: bool
     ) -> Origins:
         shared = SharedLoops(graph, source, self._texts) if is_outlined else None
-        locator = LoopLocator(graph, source, self._extents, self.isa, self._short_name)
-        places = {}
-        pending: list[tuple[Cycle, Cycle | None]] = [(cycle, None) for cycle in cycles]
-        for cycle, parent in pending:
-            pending += [(child, cycle) for child in cycle.children]
-            if place := locator.locate(cycle, shared.directive(cycle, parent) if shared else None):
-                places[cycle.header] = place
+        locator = LoopLocator(graph, source, self._extents, self.isa)
+        places = LoopPlaces(source, locator, shared, self._outlines, self._short_name).find(cycles)
         parts = LoopParts(graph, source, self._extents, self.isa, places).find(cycles)
         return {header: place.source for header, place in places.items()}, parts
 

@@ -12,6 +12,7 @@ from profile_codelet.profiler.objfile.dwarf import constants as dw
 from profile_codelet.profiler.objfile.dwarf.debug_info import Description
 from profile_codelet.profiler.objfile.dwarf.line_table import LineTable
 from profile_codelet.profiler.objfile.dwarf.unit import HAS_CODE, Entry
+from profile_codelet.profiler.objfile.names import names_of
 from profile_codelet.profiler.objfile.source_files import SourcePaths, is_library_source
 
 _MAX_ORIGINS = 4
@@ -91,9 +92,19 @@ class FunctionSource:
         """The symbol that the function would have out of line, or else its qualified name."""
         origins = _with_origins(self._unit.entry(call.identity)) if self._unit else []
         for entry in origins:
-            if symbol := entry.text(dw.AT_LINKAGE_NAME) or entry.text(dw.AT_MIPS_LINKAGE_NAME):
+            symbol = entry.text(dw.AT_LINKAGE_NAME) or entry.text(dw.AT_MIPS_LINKAGE_NAME)
+            # The demangler fails on some generic lambdas.
+            if symbol and not names_of(symbol).short.startswith("_Z"):
                 return symbol
         return _qualified_name(origins[-1]) if origins else None
+
+    def first_line(self, frame: Sequence[InlinedCall]) -> int:
+        """Where the function of an inline frame is defined; 0 if that is not known."""
+        if not (frame and self._unit):
+            declared = self.declaration()
+            return declared.number if declared else 0
+        origins = _with_origins(self._unit.entry(frame[-1].identity))
+        return next(filter(None, (entry.number(dw.AT_DECL_LINE) for entry in origins)), 0)
 
     def position_at(self, address: int) -> SourcePosition | None:
         starts, positions = self._runs

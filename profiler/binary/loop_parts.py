@@ -10,7 +10,7 @@ from profile_codelet.profiler.binary.control_flow import FlowGraph
 from profile_codelet.profiler.binary.extents import Extents
 from profile_codelet.profiler.binary.forest import Cycle
 from profile_codelet.profiler.binary.function_source import FunctionSource
-from profile_codelet.profiler.binary.loop_source import LoopPlace
+from profile_codelet.profiler.binary.places import LoopPlace
 from profile_codelet.profiler.isa.operation import FLOAT_KINDS, STACK_POINTER, Operation
 from profile_codelet.profiler.isa.protocol import InstructionSet
 from profile_codelet.profiler.model.code import LoopPart

@@ -1,43 +1,47 @@
-"""Where in the source a loop stands.
+"""Where DWARF puts a loop.
 
 Its line is that of the branch that closes or leaves it, in the innermost inline frame that holds
 the whole loop, moving outward while that frame is a library's.
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable
-from itertools import pairwise
+from collections.abc import Iterable
 from typing import NamedTuple
 
-from profile_codelet.profiler.binary.blocks import spans_of
+from profile_codelet.profiler.binary.blocks import Block, spans_of
 from profile_codelet.profiler.binary.control_flow import FlowGraph
 from profile_codelet.profiler.binary.extents import Extents
 from profile_codelet.profiler.binary.forest import Cycle
 from profile_codelet.profiler.binary.function_source import (
     FunctionSource,
     InlinedCall,
+    SourceLine,
     SourcePosition,
     SourceRun,
 )
 from profile_codelet.profiler.isa.branches import JUMPS, Flow
 from profile_codelet.profiler.isa.protocol import InstructionSet
-from profile_codelet.profiler.model.code import SourceRange
 from profile_codelet.profiler.objfile.source_files import is_library_source
 
-_REGION_GAP_LINES = 10
-"""Comments and blank lines leave smaller gaps within one region."""
+MOST_STRAY_SHARE = 0.25
+"""Of a loop's code, that the compiler may have moved into it."""
 
 _Code = dict[SourcePosition, list[SourceRun]]
 _Lines = dict[int, list[SourcePosition]]
 _Calls = tuple[InlinedCall, ...]
 
 
-class LoopPlace(NamedTuple):
-    """Loops with one `origin` stand on the same line of the same inlined copy of a function."""
+class LoopLines(NamedTuple):
+    """What DWARF says of a loop, as lines of one file in one inline frame."""
 
-    source: SourceRange
-    origin: object
-    is_alone_on_line: bool = False
+    frame: _Calls
+    file: str
+    statement: int
+    sizes: dict[int, int]  # The bytes of its code in each line, inner loops included.
+    branches: set[int]  # Of the conditional branches that close or leave it.
+    has_one_column: bool  # In its statement's line, as the loop of a macro has.
+    directive: int | None
+    in_library: tuple[_Calls, SourceLine] | None  # Where it stands, if the frame only calls it.
 
 
 class LoopLocator:
@@ -48,69 +52,89 @@ class LoopLocator:
     """
 
     def __init__(
-        self,
-        graph: FlowGraph,
-        source: FunctionSource,
-        extents: Extents,
-        isa: InstructionSet,
-        short_name: Callable[[str], str],
+        self, graph: FlowGraph, source: FunctionSource, extents: Extents, isa: InstructionSet
     ) -> None:
         self._graph, self._source, self._extents, self._isa = graph, source, extents, isa
-        self._short_name = short_name
+        self._at_entry = source.position_at(graph.blocks[0].start)
 
-    def locate(self, cycle: Cycle, directive: SourcePosition | None) -> LoopPlace | None:
+    def locate(self, cycle: Cycle, directive: SourcePosition | None) -> LoopLines | None:
         """A `directive` stands for the statement of a loop whose branches have no line."""
-        code: _Code = defaultdict(list)
-        for span in spans_of(self._graph.blocks, cycle.nodes):
-            for run in self._source.runs(*span):
-                code[run[2]].append(run)
-        if not code:
+        if not (code := self._code(cycle)):
             return None
-        deciding, jumping = self._controlling_branches(cycle)
+        deciding, jumping = map(self._last_positions, self._controlling_blocks(cycle))
         holder = self._holder(code, [directive] if directive else deciding or jumping or list(code))
         file, lines = _main_file(code, holder)
-        innermost = holder
+        in_library = None
+        if holder and is_library_source(file):
+            in_library = holder, SourceLine(file, min(_lines(deciding, holder)[file] or lines))
         while holder and is_library_source(file):
             holder = holder[:-1]
             file, lines = _main_file(code, holder)
         if not lines:
             return None
+        branches = set(_lines(deciding, holder)[file])
+        directed = set(_lines([directive] if directive else [], holder)[file])
         # A loop's statement comes before the `break`s in its body.
-        statement = min(_lines(deciding, holder)[file] or _lines(jumping, holder)[file] or lines)
-        statement = min([statement, *_lines([directive] if directive else [], holder)[file]])
-        lines.setdefault(statement, [])
-        numbers = sorted(
-            number
+        statement = min({*(branches or _lines(jumping, holder)[file] or lines), *directed})
+        sizes = {
+            number: _size(code, positions)
             for number, positions in lines.items()
-            if number >= statement or any(self._does_work(code[p]) for p in positions)
+            if number >= statement or any(self._does_work(code[it]) for it in positions)
+        }
+        runs = (run for position in lines.get(statement, ()) for run in code[position])
+        has_one_column = self._has_one_column(runs, statement)
+        directive_line = min(directed, default=None)
+        return LoopLines(
+            holder, file, statement, sizes, branches, has_one_column, directive_line, in_library
         )
-        scattered = any(after - before > _REGION_GAP_LINES for before, after in pairwise(numbers))
-        symbol = self._source.inlined_symbol(holder[-1]) if holder else None
-        inlined_from = self._short_name(symbol) if symbol else None
-        source = SourceRange(file, statement, numbers[0], numbers[-1], scattered, inlined_from)
-        return LoopPlace(source, (innermost, file, statement))
 
-    def _controlling_branches(
-        self, cycle: Cycle
-    ) -> tuple[list[SourcePosition], list[SourcePosition]]:
-        """The positions of the conditional branches that close or leave it, and of the others.
+    def _code(self, cycle: Cycle) -> _Code:
+        """Without a little in other inline frames that only seems to have a position.
+
+        gcc lets code without a line continue the row before it, or gives it the function's first.
+        """
+        code: _Code = defaultdict(list)
+        placed = set()
+        for start, end in spans_of(self._graph.blocks, cycle.nodes):
+            before = self._source.position_at(start - 1)
+            for run in self._source.runs(start, end):
+                code[position := run[2]].append(run)
+                is_continued = run[0] == start and position == before
+                if not is_continued and (position.calls or position != self._at_entry):
+                    placed.add(position)
+        frames = {position.calls for position in placed}
+        strays = [position for position in code if position.calls not in frames]
+        if strays and 2 * _size(code, strays) < _size(code, code):
+            return {it: runs for it, runs in code.items() if it.calls in frames}
+        return code
+
+    def _has_one_column(self, runs: Iterable[SourceRun], line: int) -> bool:
+        columns: set[int] = set()
+        for start, end, _ in runs:
+            columns.update(column for at, column in self._source.columns(start, end) if at == line)
+            if len(columns) > 1:
+                return False
+        return True
+
+    def _controlling_blocks(self, cycle: Cycle) -> tuple[list[Block], list[Block]]:
+        """Those that close or leave it by a conditional branch, and by another.
 
         A way out to `abort` or to an exception's next handler is not how the loop ends.
         """
-        deciding: list[SourcePosition] = []
-        jumping: list[SourcePosition] = []
+        deciding: list[Block] = []
+        jumping: list[Block] = []
         for node in cycle.own_nodes():
             block, following = self._graph.blocks[node], self._graph.successors[node]
             if (branch := block.branch) is None or branch.flow not in JUMPS:
                 continue
             exits = (to for to in following if to not in cycle.nodes)
             if cycle.header in following or not all(map(self._is_dead_end, exits)):
-                # A branch without a line takes that of the comparison before it.
-                last = [
-                    position for _, _, position in self._source.runs(block.start, block.end)[-1:]
-                ]
-                (deciding if branch.flow is Flow.CONDITIONAL else jumping).extend(last)
+                (deciding if branch.flow is Flow.CONDITIONAL else jumping).append(block)
         return deciding, jumping
+
+    def _last_positions(self, blocks: list[Block]) -> list[SourcePosition]:
+        """A branch without a line takes that of the comparison before it."""
+        return [run[2] for it in blocks for run in self._source.runs(it.start, it.end)[-1:]]
 
     def _is_dead_end(self, node: int) -> bool:
         branch = self._graph.blocks[node].branch
@@ -127,6 +151,10 @@ class LoopLocator:
 
     def _does_work(self, runs: list[SourceRun]) -> bool:
         return not all(self._isa.only_moves(self._extents.code(*run[:2])) for run in runs)
+
+
+def _size(code: _Code, positions: Iterable[SourcePosition]) -> int:
+    return sum(end - start for position in positions for start, end, _ in code[position])
 
 
 def _common_calls(first: _Calls, second: _Calls) -> _Calls:

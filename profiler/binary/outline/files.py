@@ -1,0 +1,45 @@
+"""The outlines of one module's source files, read as they are asked for."""
+
+import os
+from collections.abc import Mapping
+
+from profile_codelet.profiler.binary.outline.c_family import c_outline
+from profile_codelet.profiler.binary.outline.fortran import fortran_outline
+from profile_codelet.profiler.binary.outline.statements import Outline
+from profile_codelet.profiler.model.recording import ModuleImage
+from profile_codelet.profiler.objfile.source_files import is_library_source
+from profile_codelet.profiler.objfile.source_text import build_time, read_source
+
+_C_FAMILY = {
+    *(".c", ".cc", ".cp", ".cpp", ".cxx", ".c++", ".cu"),
+    *(".h", ".hh", ".hpp", ".hxx", ".h++", ".cuh", ".inl", ".ipp", ".tcc", ".tpp", ".txx"),
+}
+_FIXED_FORM = {".f", ".for", ".ftn", ".fpp", ".f77"}
+_FREE_FORM = {".f90", ".f95", ".f03", ".f08"}
+_MOST_BYTES = 2 << 20
+"""A larger file is generated, and would take longer than its loops."""
+
+
+class Outlines:
+    def __init__(self, image: ModuleImage, checksums: Mapping[str, bytes]) -> None:
+        self._image, self._checksums = image, checksums
+        self._outlines: dict[str, Outline | None] = {}
+
+    def of(self, path: str) -> Outline | None:
+        """None unless the file is the user's, is as it was compiled, and can be followed."""
+        if path not in self._outlines:
+            self._outlines[path] = self._read(path)
+        return self._outlines[path]
+
+    def _read(self, path: str) -> Outline | None:
+        suffix = os.path.splitext(path)[1].lower()
+        if suffix not in _C_FAMILY | _FIXED_FORM | _FREE_FORM or is_library_source(path):
+            return None
+        source = read_source(path, build_time(self._image), self._checksums.get(path))
+        if source is None or source.stale or len(source.content) > _MOST_BYTES:
+            return None
+        # Only ASCII matters, and as bytes a form feed ends no line.
+        text = b"\n".join(source.content.splitlines()).decode("latin-1")
+        if suffix in _C_FAMILY:
+            return c_outline(text)
+        return fortran_outline(text, is_fixed_form=suffix in _FIXED_FORM)
