@@ -10,6 +10,7 @@ from profile_codelet.drivers.ceilings import ran_on_this_cpu, with_ceilings, wit
 from profile_codelet.profiler.analysis.cost.sampled_loops import LoopCosts
 from profile_codelet.profiler.analysis.merge.repeats import join_repeats
 from profile_codelet.profiler.analysis.rows import single_profile
+from profile_codelet.profiler.analysis.summary import with_summaries
 from profile_codelet.profiler.machine.clock import measure_clock_ghz
 from profile_codelet.profiler.model.diagnosis import Processor
 from profile_codelet.profiler.model.errors import UserError
@@ -92,7 +93,9 @@ def _completed(trace: Trace) -> Trace:
 
 def profile_of(trace: Trace, diagnose: bool = True) -> Profile:
     """For a run just recorded here. Its diagnosis may take a quick probe of the machine."""
-    return _diagnosed(with_ceilings(trace), None) if diagnose else single_profile(trace)
+    if not diagnose:
+        return with_summaries(single_profile(trace))
+    return _diagnosed(with_ceilings(trace), None)
 
 
 def profile_like(trace: Trace, origin: Run | None = None) -> Profile:
@@ -106,7 +109,7 @@ def _diagnosed(trace: Trace, processor: Processor | None) -> Profile:
     costs = LoopCosts(trace, processor.mca_model if processor else None)
     profile = single_profile(trace, costs)
     diagnosis = diagnose(profile, costs, processor)
-    return replace(profile, runs=(replace(profile.runs[0], diagnosis=diagnosis),))
+    return with_summaries(replace(profile, runs=(replace(profile.runs[0], diagnosis=diagnosis),)))
 
 
 def remember(profile: Profile) -> None:
@@ -140,7 +143,7 @@ def open_profile(path: str | Path | None) -> Profile:
         profile = load_profile(last_run_path() if path is None else path)
         if len(profile.runs) == 1 and profile.runs[0].trace.code.is_postponed:
             return profile_like(_completed(profile.runs[0].trace))
-        return profile
+        return with_summaries(profile)
     with open_perf_data(Path(path)) as (capture, recorded):
         if ran_on_this_cpu(recorded):
             recorded = replace(recorded, clock_ghz=measure_clock_ghz(_CLOCK_BURSTS))

@@ -72,6 +72,7 @@ def _compared(runs: Sequence[Run]) -> Profile:
             replace(
                 new,
                 diagnosis=old.diagnosis,
+                summary=old.summary,
                 file=old.file,
                 warnings=new.warnings + _unlike(runs[0], old),
             )

@@ -43,6 +43,13 @@ def format_rate(rate: float) -> str:
     return f"{rate:.{2 if rate < 9.995 else 1 if rate < 99.95 else 0}f}"
 
 
+def format_share(share_pct: float) -> str:
+    """Whole percents, except that a small share does not read as none."""
+    if 0 < share_pct < 0.95:
+        return f"{share_pct:.1f}%" if share_pct >= 0.1 else "<0.1%"
+    return f"{share_pct:.0f}%"
+
+
 def format_seconds(seconds: float) -> str:
     for unit, size in (("s", 1.0), ("ms", 1e-3), ("µs", 1e-6)):
         if seconds >= size:

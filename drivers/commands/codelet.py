@@ -58,6 +58,7 @@ def run(args: argparse.Namespace) -> int:
     from profile_codelet.drivers.harness.resources import check_memory, choose_cpus
     from profile_codelet.drivers.harness.run import run_codelet
     from profile_codelet.profiler.analysis.compare.scaling import scaling
+    from profile_codelet.profiler.analysis.summary import with_summaries
 
     output.check_profile_outputs(args.output)
     settings = arguments.sampling_settings(args)
@@ -79,7 +80,7 @@ def run(args: argparse.Namespace) -> int:
         for _ in range(args.repeat)
     ]
     traces = [profiles.join_repeats(repeats) for repeats in zip(*rounds, strict=True)]
-    profile = scaling(traces) if len(traces) > 1 else profiles.profile_of(traces[0])
+    profile = with_summaries(scaling(traces)) if len(traces) > 1 else profiles.profile_of(traces[0])
     profiles.remember(profile)
     output.deliver_profile(profile, args.output, output.view_of(args), sys.stdout)
     return 0

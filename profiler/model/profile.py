@@ -9,6 +9,7 @@ from profile_codelet.profiler.model.code import CodeMap, LoopPart, SourceRange
 from profile_codelet.profiler.model.comparison import Change
 from profile_codelet.profiler.model.diagnosis import Diagnosis
 from profile_codelet.profiler.model.recording import Recording
+from profile_codelet.profiler.model.summary import Summary
 from profile_codelet.profiler.model.work import Bound, Work
 
 USER_CATEGORIES = frozenset({"Exe", "Others"})
@@ -139,6 +140,7 @@ class Run:
     # These split `idle_s`: a thread was ready but had no core, or none was ready.
     preempted_s: float | None = None
     blocked_s: float | None = None
+    summary: Summary | None = None
 
 
 @dataclass(frozen=True)

@@ -34,7 +34,8 @@ _NEVER_NEGATIVE = {
     *("WorkChange.after", "WorkCount.footprint_bytes", "WorkCount.hits", "WorkCount.iterations"),
     *("WorkCount.bias", "WorkCount.trips", "WorkCount.flops", "WorkCount.bytes"),
     *("WorkCount.own_s", "WorkCount.cpu_s", "WorkCount.flops_doubt", "WorkCount.bytes_doubt"),
-    "CeilingShare",
+    *("CeilingShare", "ElapsedSplit", "FlopRate", "Summary", "VectorShare"),
+    *("Diagnosis.combined_gain_pct", "Loop.part_of", "Row.part_of", "Remark"),
 }
 
 

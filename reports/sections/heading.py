@@ -1,8 +1,9 @@
-"""What stands above the tree: what ran, how fast, and how it was sampled."""
+"""What stands above the tree: what ran, how fast, how it was sampled, and its summary."""
 
 from profile_codelet.profiler.model.profile import CodeletRun, Profile, Run
 from profile_codelet.reports.blocks import Block, Facts
 from profile_codelet.reports.sections.comparison import comparison_blocks
+from profile_codelet.reports.sections.summary import summary_facts
 from profile_codelet.reports.text import counted, format_seconds
 
 LEAST_SPLIT_IDLE_S = 1e-3
@@ -17,8 +18,10 @@ def profile_title(profile: Profile) -> str:
 
 def heading_blocks(profile: Profile) -> list[Block]:
     if len(profile.runs) > 1:
-        return comparison_blocks(profile)
-    return [Facts(_run_facts(run)) for run in profile.runs]
+        last = profile.runs[-1]
+        facts = [(f"{label}, {last.name}", text) for label, text in summary_facts(last)]
+        return comparison_blocks(profile) + [Facts(facts)] * bool(facts)
+    return [Facts(_run_facts(run) + summary_facts(run)) for run in profile.runs]
 
 
 def _run_facts(run: Run) -> list[tuple[str, str]]:
