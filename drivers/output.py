@@ -38,16 +38,24 @@ def add_view_options(parser: argparse.ArgumentParser) -> None:
     group.add_argument(
         "--min-coverage",
         type=percentage,
-        default=DEFAULT_MIN_COVERAGE_PCT,
         metavar="PCT",
-        help="hide rows with less inclusive coverage (default: %(default)s)",
+        help=f"hide rows with less inclusive coverage (default: {DEFAULT_MIN_COVERAGE_PCT}); "
+        "implies --full",
+    )
+    group.add_argument(
+        "--full",
+        action="store_true",
+        help="don't fit the report on one screen: show every finding, hot loop and figure",
     )
     group.add_argument("--all", action="store_true", help="show every loop of every function")
     group.add_argument("--per-thread", action="store_true", help="list threads and ranks")
 
 
 def view_of(args: argparse.Namespace) -> View:
-    return View(0.0 if args.all else args.min_coverage, args.per_thread)
+    chosen_pct = 0.0 if args.all else args.min_coverage
+    if chosen_pct is None:
+        return View(per_thread=args.per_thread, lifts_budget=args.full)
+    return View(chosen_pct, args.per_thread, lifts_budget=True)
 
 
 def check_document_outputs(paths: Sequence[AnyPath]) -> None:

@@ -1,11 +1,13 @@
 """Which rows of a profile people see, and what they are called."""
 
 import re
+from collections.abc import Set
 from functools import cached_property
 from pathlib import PurePosixPath
 from typing import NamedTuple
 
 from profile_codelet.profiler.model.profile import USER_CATEGORIES, Profile, Row, RowRun
+from profile_codelet.reports.places import notes_text, statement_place
 
 DEFAULT_MIN_COVERAGE_PCT = 0.5
 HOT_LOOP_PCT = 5.0
@@ -19,20 +21,36 @@ class View(NamedTuple):
 
     min_coverage_pct: float = DEFAULT_MIN_COVERAGE_PCT
     per_thread: bool = False
+    lifts_budget: bool = False
+
+    @property
+    def is_full(self) -> bool:
+        """Otherwise the terminal shows what fits on one screen. Choosing the rows lifts that."""
+        return self.lifts_budget or self.min_coverage_pct != DEFAULT_MIN_COVERAGE_PCT
+
+
+class TreeEntry(NamedTuple):
+    """A row's own line in the tree, or that of a callee beneath it."""
+
+    row: int
+    callee: int | None = None
 
 
 class Outline:
-    """The tree of a profile's rows under a view."""
+    """The tree of a profile's rows under a view; with `kept`, only that part of it."""
 
-    def __init__(self, profile: Profile, view: View) -> None:
+    def __init__(self, profile: Profile, view: View, kept: Set[TreeEntry] | None = None) -> None:
         self.profile = profile
         self.view = view
+        self.kept = kept
 
     @cached_property
     def shown(self) -> list[Row]:
         rows = self.profile.rows
         if not self.profile.runs:
             return list(rows)
+        if self.kept is not None:
+            return [rows[it.row] for it in sorted(it for it in self.kept if it.callee is None)]
         wanted: set[int | None] = set()
         for row in rows:
             if row.parent is None:
@@ -111,6 +129,7 @@ class Outline:
             (self.profile.rows[callee], by_run)
             for callee, by_run in shares.items()
             if max(share or 0.0 for share in by_run) >= self.view.min_coverage_pct
+            and (self.kept is None or TreeEntry(row.id, callee) in self.kept)
         ]
 
     def hidden_pct(self, run: int) -> float:
@@ -128,6 +147,11 @@ class Outline:
 def own_pct(loop: Row) -> float:
     """Without its inner loops, in the run where that is largest."""
     return max((figures.coverage_pct for figures in loop.runs if figures), default=0.0)
+
+
+def heat_pct(row: Row) -> float:
+    """With its inner loops: the most that it takes of any run's CPU time or elapsed time."""
+    return max((max(it.inclusive_pct, it.elapsed_pct) for it in row.runs if it), default=0.0)
 
 
 def is_runtime(row: Row) -> bool:
@@ -152,7 +176,7 @@ def share_with_calls_pct(figures: RowRun) -> float:
 def row_place(row: Row) -> str:
     """`conv.c:78-101`, or the address where there are no lines."""
     if row.source is None:
-        return "" if row.address is None else f"{row.address:#x}"
+        return statement_place(row)
     first, last = row.source.first, row.source.last
     return f"{PurePosixPath(row.source.file).name}:{first}-{last}"
 
@@ -171,7 +195,9 @@ def row_title(row: Row) -> str:
     function = row.function + (
         f" ({short_module(row)})" if NAMELESS.fullmatch(row.function) else ""
     )
-    return function if row.kind == "function" else f"{function}, {row_label(row, False)}"
+    if row.kind == "function":
+        return function
+    return f"{function}, {row_label(row, False)}{notes_text(row)}"
 
 
 def short_module(row: Row) -> str:

@@ -8,6 +8,7 @@ from typing import Any, NoReturn
 
 from profile_codelet.drivers import arguments, output
 from profile_codelet.drivers.api.block import ProfiledBlock, profile
+from profile_codelet.drivers.api.result import Result
 from profile_codelet.profiler.model.errors import UserError
 
 MAGIC = "profile_codelet"
@@ -121,8 +122,7 @@ def _present(shell: Any, run: ProfiledBlock, options: argparse.Namespace) -> Non
         result = run.result
     except UserError:
         return  # The cause has been raised or warned of.
-    view = output.view_of(options)
-    result = result.view(view.min_coverage_pct, view.per_thread)
+    result = Result(result.profile, output.view_of(options))
     if options.result:
         shell.user_ns[options.result] = result
     display(result)

@@ -40,8 +40,8 @@ class Result:
     def view(
         self, min_coverage: float = DEFAULT_MIN_COVERAGE_PCT, per_thread: bool = False
     ) -> "Result":
-        """The same result, shown without the rows under `min_coverage` percent; 0 shows all."""
-        return Result(self.profile, View(min_coverage, per_thread))
+        """The same result, shown as by `--full` without the rows under `min_coverage` percent."""
+        return Result(self.profile, View(min_coverage, per_thread, lifts_budget=True))
 
     def show(self) -> None:
         """Print the tree, in colour on a terminal."""

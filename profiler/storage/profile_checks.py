@@ -1,6 +1,7 @@
 """Checks that a loaded profile's indices and nesting hold, so that no report trips over them."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import astuple
 
 from profile_codelet.profiler.model.code import Loop
 from profile_codelet.profiler.model.profile import Profile, Row, RowRun, Run, Subject, Trace
@@ -11,6 +12,7 @@ from profile_codelet.profiler.model.recording import (
     Recording,
     SampleGroup,
 )
+from profile_codelet.profiler.model.summary import Summary
 from profile_codelet.profiler.model.work import LoopBody, Work, WorkCount
 from profile_codelet.profiler.storage.profile_values import ROUNDING, impossible_values
 
@@ -56,6 +58,10 @@ def _check_trace(trace: Trace) -> None:
     _check_ceilings(trace.subject)
     known = _code_keys(trace)
     _require(all((it.function, it.loop) in known for it in code.places), "a loop is missing")
+    for index, sampled in enumerate(code.functions):
+        ids = [it.loop for it in sampled.remarks or ()]
+        ids += [it.part_of for it in sampled.function.all_loops() if it.part_of is not None]
+        _require(all((index, it) in known for it in ids), "a loop that is referred to is missing")
     if codelet := trace.subject.codelet:
         counts = codelet.repetitions_by_repeat
         _require(len(counts) == len(trace.repeat_slices), "the repeats don't add up")
@@ -115,6 +121,8 @@ def _check_tree(rows: Sequence[Row], runs: int) -> None:
         del ancestors[row.depth :]
         _require(row.parent == (ancestors[-1] if ancestors else None), "rows are out of order")
         _require(len(row.runs) == runs and len(row.changes) in (0, runs), "a row lacks a run")
+        is_plain = not (row.irreducible or row.part or row.part_of is not None)
+        _require(row.kind == "loop" or is_plain, "a function is marked as a loop")
         ancestors.append(index)
 
 
@@ -125,7 +133,14 @@ def _check_run(run: Run, figures: Sequence[RowRun]) -> None:
     named: list[tuple[int, int | None]] = [key for it in figures for key in it.code]
     diagnosis = run.diagnosis
     named += [(it.function, it.loop) for it in diagnosis.findings if it.function is not None]
+    named += [key for it in diagnosis.findings for key in it.loops]
     named += [(it.function, it.loop) for it in diagnosis.loops]
+    named += [(it.function, it.loop) for it in diagnosis.verdicts]
+    ranks = (it.finding for it in diagnosis.verdicts if it.finding is not None)
+    _require_within(ranks, len(diagnosis.findings), "finding")
+    _require((diagnosis.combined_gain_pct or 0) <= 100 + ROUNDING, "it gains more than all")
+    if run.summary:
+        _check_summary(run.summary)
     named += [(it.function, None) for it in diagnosis.heat]
     _require(all(len(it.addresses) == len(it.cpu_s) for it in diagnosis.heat), "heat is cut off")
     streams = (stream for it in diagnosis.loops for stream in it.cost.streams)
@@ -138,6 +153,13 @@ def _check_run(run: Run, figures: Sequence[RowRun]) -> None:
         all(node.parent is None or 0 <= node.parent < i for i, node in enumerate(run.stacks)),
         "a stack is circular",
     )
+
+
+def _check_summary(summary: Summary) -> None:
+    shares = [summary.runtime_cpu_pct, summary.rate and summary.rate.counted_pct]
+    shares += astuple(summary.vectors) if summary.vectors else ()
+    shares += [sum(astuple(summary.elapsed))] if summary.elapsed else []
+    _require(all((it or 0) <= 100 + ROUNDING for it in shares), "a share is more than all")
 
 
 def _code_keys(trace: Trace) -> set[tuple[int, int | None]]:

@@ -12,6 +12,7 @@ from profile_codelet.reports.columns.figure import (
     RowFigure,
     RowInRun,
 )
+from profile_codelet.reports.columns.verdict import VERDICT_FIGURES
 from profile_codelet.reports.columns.work import WORK_FIGURES
 from profile_codelet.reports.text import bar_text, categories_text, change_text, format_seconds
 from profile_codelet.reports.view import Outline, share_with_calls_pct
@@ -39,6 +40,9 @@ def row_fields(row: Row) -> dict[str, Cell]:
         "inlined_from": source.inlined_from if source else None,
         "loop_id": row.loop_id,
         "address": row.address,
+        "irreducible": row.irreducible if row.kind == "loop" else None,
+        "part": row.part,
+        "part_of": row.part_of,
     }
 
 
@@ -245,4 +249,5 @@ ROW_FIGURES: tuple[RowFigure, ...] = (
         terminal_compared=InTerminal(drop_rank=lambda it: 3 if it.is_scaling else NEVER_DROPPED),
     ),
     *WORK_FIGURES,
+    *VERDICT_FIGURES,
 )

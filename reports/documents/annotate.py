@@ -1,22 +1,35 @@
 """What `annotate` prints and exports."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from itertools import groupby
 from pathlib import PurePosixPath
 from textwrap import dedent
 
-from profile_codelet.profiler.model.diagnosis import Finding, LoopAnalysis
 from profile_codelet.profiler.model.profile import Profile, Row, RowRun, Run
-from profile_codelet.reports.blocks import Block, Cell, Document, Facts, Paragraph, Table, Verbatim
+from profile_codelet.reports.blocks import Block, Cell, Document, Paragraph, Table, Verbatim
 from profile_codelet.reports.columns.figure import RowInRun
+from profile_codelet.reports.columns.registry import row_fields
 from profile_codelet.reports.columns.selection import flat_figures
+from profile_codelet.reports.columns.verdict import VERDICT_FIGURES
 from profile_codelet.reports.columns.work import WORK_FIGURES
 from profile_codelet.reports.csv.profile import flat_cell
 from profile_codelet.reports.json.profile import figures_data
+from profile_codelet.reports.places import notes_text
 from profile_codelet.reports.sections.annotation import Annotation, Annotator
-from profile_codelet.reports.sections.diagnosis import analysis_data, finding_data, finding_facts
+from profile_codelet.reports.sections.diagnosis import (
+    analysis_data,
+    finding_data,
+    finding_facts,
+    findings_of,
+)
 from profile_codelet.reports.sections.loop_cost import cost_facts
+from profile_codelet.reports.sections.row_verdict import (
+    analysis_of,
+    remark_facts,
+    verdict_facts,
+    why_no_analysis,
+)
 from profile_codelet.reports.sections.row_work import work_facts
 from profile_codelet.reports.text import BAR_CELLS, counted
 from profile_codelet.reports.view import row_label
@@ -30,15 +43,17 @@ _RECORD_COLUMNS = ("module", "function", "loop", "kind", "address", "file", "lin
 
 def annotation_document(profile: Profile, run: Run, rows: Sequence[tuple[Row, RowRun]]) -> Document:
     """`run` is the profile's first, with the analyses of these rows."""
+    profile = replace(profile, runs=(run, *profile.runs[1:]))
     blocks: list[Block] = []
     data, records = [], []
     annotator = Annotator(run)
-    in_json = [it for it in WORK_FIGURES if it.json]
-    in_csv = [it for it in flat_figures(profile, WORK_FIGURES) if it.csv and it.has_column_in(0)]
+    exported = (*WORK_FIGURES, *VERDICT_FIGURES)
+    in_json = [it for it in exported if it.json]
+    in_csv = [it for it in flat_figures(profile, exported) if it.csv and it.has_column_in(0)]
     for row, figures in rows:
         annotation, at = annotator.annotate(figures), RowInRun(profile, row, 0, figures, None)
-        blocks += _blocks(run, row, figures, annotation, work_facts(at))
-        data.append(_data(run, row, figures, annotation) | figures_data(in_json, at))
+        blocks += filter(None, _blocks(at, figures, annotation))
+        data.append(_data(at, figures, annotation) | figures_data(in_json, at))
         work_cells = [flat_cell(figure, at) for figure in in_csv]
         records += [record + work_cells for record in _records(row, annotation)]
     return Document(
@@ -49,38 +64,37 @@ def annotation_document(profile: Profile, run: Run, rows: Sequence[tuple[Row, Ro
     )
 
 
-def _analysis(run: Run, figures: RowRun) -> LoopAnalysis | None:
-    return next((a for a in run.diagnosis.loops if (a.function, a.loop) in figures.code), None)
-
-
-def _findings(run: Run, figures: RowRun) -> list[Finding]:
-    return [one for one in run.diagnosis.findings if (one.function, one.loop) in figures.code]
-
-
-def _blocks(
-    run: Run, row: Row, figures: RowRun, annotation: Annotation, work: Facts | None
-) -> Iterator[Block]:
-    name = f"{row_label(row)} in {row.function}" if row.kind == "loop" else row.name
+def _blocks(at: RowInRun, figures: RowRun, annotation: Annotation) -> Iterator[Block | None]:
+    """The answer first, then the source, then the evidence down to the instructions."""
+    row, run = at.row, at.run
+    name = f"{row_label(row)} in {row.function}{notes_text(row)}" if row.depth else row.name
     samples = counted(figures.samples, "sample")
     if figures.inclusive_pct > figures.coverage_pct:
         samples += " outside its inner loops"
     yield Paragraph(f"{name}: {figures.inclusive_pct:.2f}% of the CPU time, {samples}", "good")
-    if work:
-        yield work
-    if not annotation.instructions:
+    yield verdict_facts(at)
+    for label, finding in findings_of(run, figures):
+        yield finding_facts(run, finding, label)
+    yield from _source_blocks(annotation)
+    yield remark_facts(at)
+    yield work_facts(at)
+    if analysis := analysis_of(at):
+        yield cost_facts(analysis, run.diagnosis.processor)
+    elif annotation.instructions and (reason := why_no_analysis(at, True, was_tried=True)):
+        yield Paragraph(reason, "quiet")
+    if annotation.instructions:
+        yield Verbatim("\n".join(_instruction_listing(annotation)))
+    else:
         yield Paragraph("The profile keeps no instructions of code with so few samples.", "quiet")
-        return
+
+
+def _source_blocks(annotation: Annotation) -> Iterator[Block]:
     for file in annotation.stale_files:
         yield Paragraph(f"{file} was edited after the build: lines may not match.", "warning")
     if annotation.lines:
         yield Verbatim("\n".join(_source_listing(annotation)))
-    else:
+    elif annotation.instructions:
         yield Paragraph("There are no source lines: build with -g to get them.", "quiet")
-    yield Verbatim("\n".join(_instruction_listing(annotation)))
-    if analysis := _analysis(run, figures):
-        yield cost_facts(analysis, run.diagnosis.processor)
-    for finding in _findings(run, figures):
-        yield finding_facts(run, finding, "Finding")
 
 
 def _share(share_pct: float | None) -> str:
@@ -117,8 +131,9 @@ def _instruction_listing(annotation: Annotation) -> Iterator[str]:
         yield f"{_share(entry.share_pct)} {place:>{width}}  {entry.address:x}  {entry.text}{marks}"
 
 
-def _data(run: Run, row: Row, figures: RowRun, annotation: Annotation) -> dict[str, object]:
-    analysis = _analysis(run, figures)
+def _data(at: RowInRun, figures: RowRun, annotation: Annotation) -> dict[str, object]:
+    row, run, analysis = at.row, at.run, analysis_of(at)
+    fields = row_fields(row)
     return {
         "id": row.id,
         "kind": row.kind,
@@ -126,12 +141,13 @@ def _data(run: Run, row: Row, figures: RowRun, annotation: Annotation) -> dict[s
         "loop": row.loop_id,
         "function": row.function,
         "module": row.module,
+        **{name: fields[name] for name in ("inlined_from", "irreducible", "part", "part_of")},
         "samples": figures.samples,
         "coverage_pct": figures.coverage_pct,
         "inclusive_pct": figures.inclusive_pct,
         **asdict(annotation),
         "analysis": analysis and analysis_data(run, analysis),
-        "findings": [finding_data(run, finding) for finding in _findings(run, figures)],
+        "findings": [finding_data(run, finding) for _, finding in findings_of(run, figures)],
     }
 
 

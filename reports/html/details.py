@@ -6,9 +6,14 @@ from profile_codelet.profiler.model.profile import Call, Profile, Row, RowRun
 from profile_codelet.reports.blocks import Facts
 from profile_codelet.reports.columns.figure import RowInRun, row_in_runs
 from profile_codelet.reports.html.table import rounded
-from profile_codelet.reports.sections.annotation import Annotator
-from profile_codelet.reports.sections.diagnosis import finding_facts
+from profile_codelet.reports.sections.annotation import Annotation, Annotator
+from profile_codelet.reports.sections.diagnosis import finding_facts, findings_of
 from profile_codelet.reports.sections.loop_cost import cost_facts
+from profile_codelet.reports.sections.row_verdict import (
+    remark_facts,
+    verdict_facts,
+    why_no_analysis,
+)
 from profile_codelet.reports.sections.row_work import work_facts
 from profile_codelet.reports.text import counted, printable
 from profile_codelet.reports.view import row_title
@@ -49,25 +54,31 @@ def _figures_data(at: RowInRun, annotator: Annotator, figures: RowRun) -> dict[s
         " (95%: {:.2f} to {:.2f})".format(*figures.interval_pct) if figures.interval_pct else ""
     )
     profile, run, work = at.profile, at.run, work_facts(at)
-    diagnosis = run.diagnosis
-    findings = [it for it in diagnosis.findings if (it.function, it.loop) in figures.code]
+    diagnosis, annotation = run.diagnosis, annotator.annotate(figures)
+    verdict, remarks = verdict_facts(at), remark_facts(at)
     analyses = [it for it in diagnosis.loops if (it.function, it.loop) in figures.code]
     return {
         "coverage": f"{figures.coverage_pct:.2f}%{interval}, {counted(figures.samples, 'sample')}",
         "work": work and _items(work),
-        "findings": [_items(finding_facts(run, it, "Finding")) for it in findings],
+        "verdict": verdict and _items(verdict),
+        "findings": [
+            _items(finding_facts(run, it, name)) for name, it in findings_of(run, figures)
+        ],
+        "remarks": remarks and _items(remarks),
+        "whyNoAnalysis": None
+        if analyses
+        else why_no_analysis(at, bool(annotation.instructions), was_tried=False),
         "analyses": [_items(cost_facts(it, diagnosis.processor)) for it in analyses],
         "callers": _calls(profile, figures.callers),
         "callingLoops": _calls(profile, figures.calling_loops),
         "callees": _calls(profile, figures.callees),
         "threads": [(printable(key), round(s, 5)) for key, s in figures.thread_s.items()],
         "timeline": rounded(figures.timeline_s),
-        **_listings(annotator, figures),
+        **_listings(annotation),
     }
 
 
-def _listings(annotator: Annotator, figures: RowRun) -> dict[str, object]:
-    annotation = annotator.annotate(figures)
+def _listings(annotation: Annotation) -> dict[str, object]:
     thinned = len(annotation.instructions) > MOST_INSTRUCTIONS
     return {
         "staleFiles": [printable(file) for file in annotation.stale_files],

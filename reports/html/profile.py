@@ -4,6 +4,7 @@ from profile_codelet.profiler.model.profile import Profile
 from profile_codelet.reports.blocks import Block
 from profile_codelet.reports.html.blocks import blocks_html
 from profile_codelet.reports.html.details import details_data
+from profile_codelet.reports.html.findings import findings_html
 from profile_codelet.reports.html.page import asset, data_element, page
 from profile_codelet.reports.html.table import table_data
 from profile_codelet.reports.sections.comparison import difference_blocks
@@ -25,6 +26,8 @@ def profile_html(profile: Profile, view: View) -> str:
     closing += [roofline_plot(it) for run in profile.runs[-1:] if (it := run.diagnosis.roofline)]
     body = [
         blocks_html(heading_blocks(profile)),
+        asset("hot_loops.html"),
+        *map(findings_html, profile.runs[-1:]),
         asset("profile.html"),
         blocks_html(closing),
         data_element("table-data", table_data(outline)),

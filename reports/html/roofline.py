@@ -1,4 +1,4 @@
-"""What the page's script needs to draw the hot loops under a run's ceilings."""
+"""What the page's script needs to list the hot loops, and to draw them under a run's ceilings."""
 
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -6,18 +6,27 @@ from typing import NamedTuple
 from profile_codelet.profiler.model.ceilings import Ceilings, LevelCeiling
 from profile_codelet.profiler.model.nest import Arithmetic, main_arithmetic
 from profile_codelet.reports.columns.figure import RowInRun, row_in_runs
+from profile_codelet.reports.columns.verdict import verdict_of
 from profile_codelet.reports.columns.work import (
     bound_text,
     ceiling_of,
     ceiling_text,
     flops_per_byte,
 )
+from profile_codelet.reports.places import marks_text, short_function, statement_place
 from profile_codelet.reports.sections.work_table import (
     MOST_LOOPS_ON_A_PAGE,
-    measured_loops,
+    HotLoops,
     reason_of,
+    verdict_cell,
 )
-from profile_codelet.reports.text import counted, format_rate, precision_name, printable
+from profile_codelet.reports.text import (
+    counted,
+    format_count,
+    format_rate,
+    precision_name,
+    printable,
+)
 from profile_codelet.reports.view import Outline, row_title
 
 
@@ -29,14 +38,15 @@ class Spot(NamedTuple):
 
 
 def roofline_data(outline: Outline) -> list[dict[str, object] | None]:
-    """For each run; None if it has no work. A loop has the same number in all of them."""
-    profile = outline.profile
-    loops = [row_in_runs(profile, row) for row in measured_loops(outline)[:MOST_LOOPS_ON_A_PAGE]]
+    """For each run; None if nothing is known of its loops. A loop has one number in all of them."""
+    profile, hot = outline.profile, HotLoops(outline)
+    rows = hot.first(min(MOST_LOOPS_ON_A_PAGE, len(hot.rows)))
+    loops = [row_in_runs(profile, row) for row in rows]
     return [_run_data(loops, run) for run in range(len(profile.runs))]
 
 
 def _run_data(loops: Sequence[list[RowInRun]], run: int) -> dict[str, object] | None:
-    numbered = [(number, runs) for number, runs in enumerate(loops, 1) if runs[run].work]
+    numbered = [(n, it) for n, it in enumerate(loops, 1) if it[run].work or verdict_of(it[run])]
     if not numbered:
         return None
     plotted = [runs[run] for _, runs in numbered if _spot(runs[run])]
@@ -47,7 +57,7 @@ def _run_data(loops: Sequence[list[RowInRun]], run: int) -> dict[str, object] | 
         "loops": [_loop_data(number, runs, run) for number, runs in numbered],
         "levels": [(_level_label(it), it.gb_per_s) for it in levels],
         "peaks": list(_peaks(ceilings, kinds)) if ceilings else [],
-        "note": _note(ceilings),
+        "note": _note(ceilings) if plotted else _no_plot_note([it[run] for _, it in numbered]),
     }
 
 
@@ -62,12 +72,15 @@ def _loop_data(number: int, runs: list[RowInRun], run: int) -> dict[str, object]
     at = runs[run]
     arithmetic, ceiling = main_arithmetic(at.profile, at.row, run), ceiling_of(at)
     bound = at.figures and at.figures.bound
-    least = "≥" * at.is_partial
+    least, verdict = "≥" * at.is_partial, verdict_of(at)
     return {
         "number": number,
         "row": at.row.id,
         "title": printable(row_title(at.row)),
-        "function": printable(at.row.function),
+        "function": printable(short_function(at.row)),
+        "place": printable(statement_place(at.row) + marks_text(at.row)),
+        "trips": format_count(at.work.trips) if at.work and at.work.trips else "",
+        "verdict": verdict and (verdict.kind, printable(verdict_cell(at)), printable(verdict.text)),
         "name": printable(at.row.name),
         "sharePct": round(at.figures.coverage_pct if at.figures else 0, 2),
         "spot": _spot(at),
@@ -76,7 +89,7 @@ def _loop_data(number: int, runs: list[RowInRun], run: int) -> dict[str, object]
         "isVector": bool(arithmetic and arithmetic.vector_bits),
         "isPartial": at.is_partial,
         "ceilingPct": ceiling and ceiling.share_pct,
-        "rate": least + rate if (rate := _rate_text(at)) else "unknown",
+        "rate": least + rate if (rate := _rate_text(at)) else "unknown" * bool(at.work),
         "ceiling": least + printable(ceiling_text(ceiling)) if ceiling else "",
         "bound": bound_text(bound) if bound else "",
         "reason": printable(reason_of(at) or ""),
@@ -108,6 +121,12 @@ def _peaks(ceilings: Ceilings, kinds: set[Arithmetic]) -> Iterator[tuple[str, fl
         for gflops, width in by_rate.items():
             if gflops > scalar_gflops:
                 yield f"{precision}, {width}-bit {format_rate(gflops)}", gflops, element_bits
+
+
+def _no_plot_note(loops: Sequence[RowInRun]) -> str:
+    if not any(at.work for at in loops):
+        return "Loops' work was not measured, so there is no roofline."
+    return "No hot loop is known to do floating-point arithmetic, so there is nothing to plot."
 
 
 def _note(ceilings: Ceilings | None) -> str:

@@ -7,6 +7,7 @@ from profile_codelet.profiler.model.profile import Run
 from profile_codelet.reports.columns.figure import FigureKind, RowFigure, RowInRun, row_in_runs
 from profile_codelet.reports.columns.selection import shown_figures
 from profile_codelet.reports.html.roofline import roofline_data
+from profile_codelet.reports.places import notes_text
 from profile_codelet.reports.stacks.paths import UNFOLLOWED_NAME
 from profile_codelet.reports.text import printable
 from profile_codelet.reports.view import Outline, row_label, row_title
@@ -30,7 +31,12 @@ def table_data(outline: Outline) -> dict[str, object]:
     return {
         "columns": [(column.title, column.kind, column.meaning) for column in columns],
         "rows": [
-            (row.parent, printable(row_label(row, False)), row.id in open_rows, cells)
+            (
+                row.parent,
+                printable(row_label(row, False) + notes_text(row)),
+                row.id in open_rows,
+                cells,
+            )
             for row, *cells in zip(profile.rows, *(it.cells for it in columns), strict=True)
         ],
         "hotPath": sorted(outline.hot_path),

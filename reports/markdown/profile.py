@@ -11,7 +11,10 @@ from profile_codelet.reports.columns.figure import (
 )
 from profile_codelet.reports.columns.selection import shown_figures
 from profile_codelet.reports.markdown.blocks import page_markdown
+from profile_codelet.reports.markdown.hot_loops import leading_loops_blocks
+from profile_codelet.reports.places import inlined_from, shape_notes
 from profile_codelet.reports.sections.comparison import difference_blocks
+from profile_codelet.reports.sections.diagnosis import finding_blocks
 from profile_codelet.reports.sections.heading import heading_blocks, profile_title
 from profile_codelet.reports.sections.hidden_costs import hidden_cost_blocks
 from profile_codelet.reports.sections.notes import closing_blocks, hidden_blocks
@@ -29,13 +32,15 @@ def profile_markdown(profile: Profile, view: View) -> str:
     tables = _columns_by_table(outline)
     blocks = [
         *heading_blocks(profile),
+        *leading_loops_blocks(outline),
         _main_table(outline, tables.pop(MAIN_TABLE, [])),
         *hidden_blocks(outline),
+        *filter(None, [_origins_table(outline)]),
         *difference_blocks(outline),
         *work_blocks(outline),
         *hidden_cost_blocks(profile),
         *(_further_table(outline, title, columns) for title, columns in tables.items()),
-        *closing_blocks(outline),
+        *closing_blocks(outline, finding_blocks(profile.runs[-1]) if profile.runs else ()),
     ]
     return page_markdown(profile_title(profile), blocks)
 
@@ -62,6 +67,22 @@ def _main_table(outline: Outline, columns: list[FigureColumn]) -> Table:
         for row in outline.shown
     ]
     return Table(names, rows)
+
+
+def _origins_table(outline: Outline) -> Table | None:
+    """What the Name cell has no place for, since scripts parse it."""
+    rows = [
+        [
+            row_label(row, with_module=False),
+            row.function,
+            inlined_from(row),
+            ", ".join(shape_notes(row)),
+        ]
+        for row in outline.shown
+        if inlined_from(row) or shape_notes(row)
+    ]
+    names = ["Loop", "Function", "Inlined from", "Form"]
+    return Table(names, rows, "Inlined, split and irreducible loops") if rows else None
 
 
 def _further_table(outline: Outline, title: str, columns: list[FigureColumn]) -> Table:

@@ -61,7 +61,7 @@ class Annotator:
                 self._loops[index, loop.id].append(loop)
         self._marks: dict[tuple[int, int], list[str]] = defaultdict(list)
         for analysis in run.diagnosis.loops:
-            for address, mark in _marks(analysis, self._listing(analysis.function, analysis.loop)):
+            for address, mark in _marks(analysis):
                 self._marks[analysis.function, address].append(mark)
 
     def annotate(self, figures: RowRun) -> Annotation:
@@ -79,7 +79,7 @@ class Annotator:
                 entry.file,
                 entry.line,
                 100 * cpu_s / total_s if total_s else 0.0,
-                tuple(self._marks.get((function, entry.address), ())),
+                tuple(dict.fromkeys(self._marks.get((function, entry.address), ()))),
             )
             for function, entry, cpu_s in timed
         )
@@ -97,10 +97,10 @@ class Annotator:
         return instructions_in(sampled, sorted(part for loop in loops for part in loop.ranges))
 
 
-def _marks(analysis: LoopAnalysis, listing: Iterable[Instruction]) -> Iterator[tuple[int, str]]:
+def _marks(analysis: LoopAnalysis) -> Iterator[tuple[int, str]]:
     cost = analysis.cost
     groups: list[tuple[str, Iterable[int]]] = [
-        ("cold", {entry.address for entry in listing}.difference(cost.path)),
+        ("cold", analysis.cold or ()),
         ("spill", cost.spills),
         ("chain", cost.chain.addresses if cost.chain and cost.chain.cycles > 1 else ()),
         *(

@@ -1,6 +1,6 @@
 """Where page faults and further events fall, which the tree's times don't show."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 from profile_codelet.profiler.model.profile import Profile, Row, RowRun
 from profile_codelet.profiler.model.recording import KERNEL
@@ -19,12 +19,23 @@ CountOf = Callable[[RowRun], float | None]
 
 
 def hidden_cost_blocks(profile: Profile) -> list[Block]:
-    blocks: list[Block] = []
-    for index, run in enumerate(profile.runs):
-        sentences = [_faults_sentence(profile, index), *_event_sentences(profile, index)]
-        prefix = f"{run.name}: " if len(profile.runs) > 1 else ""
-        blocks += [Paragraph(prefix + it) for it in sentences if it]
-    return blocks
+    return [*fault_blocks(profile), *event_blocks(profile)]
+
+
+def fault_blocks(profile: Profile) -> list[Block]:
+    return _of_each_run(profile, lambda run: [_faults_sentence(profile, run)])
+
+
+def event_blocks(profile: Profile) -> list[Block]:
+    return _of_each_run(profile, lambda run: _event_sentences(profile, run))
+
+
+def _of_each_run(profile: Profile, sentences: Callable[[int], Iterable[str | None]]) -> list[Block]:
+    return [
+        Paragraph(f"{run.name}: {sentence}" if len(profile.runs) > 1 else sentence)
+        for index, run in enumerate(profile.runs)
+        for sentence in filter(None, sentences(index))
+    ]
 
 
 def _faults_sentence(profile: Profile, run: int) -> str | None:

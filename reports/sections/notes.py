@@ -1,8 +1,10 @@
-"""What stands under the tree: hidden rows, callers, threads, findings, warnings and hints."""
+"""What stands under the tree: hidden rows, callers, threads, warnings and hints."""
+
+from collections.abc import Sequence
 
 from profile_codelet.profiler.model.profile import Profile, Run
 from profile_codelet.reports.blocks import Block, Cell, Column, Paragraph, Table
-from profile_codelet.reports.sections.diagnosis import diagnosis_blocks
+from profile_codelet.reports.sections.diagnosis import diagnosis_notes
 from profile_codelet.reports.text import counted
 from profile_codelet.reports.view import Outline, is_runtime, row_title
 
@@ -17,23 +19,34 @@ def hidden_blocks(outline: Outline) -> list[Block]:
     if not hidden:
         return []
     shares = " and ".join(f"{outline.hidden_pct(run):.2f}%" for run in range(len(profile.runs)))
-    text = (
-        f"Hidden: {counted(hidden, 'row')} under {outline.view.min_coverage_pct:g}%, "
-        f"with {shares} of the time. --all shows them."
-    )
-    return [Paragraph(text, "quiet")]
+    rows = counted(hidden, "row")
+    if outline.kept is None:
+        limit_pct = outline.view.min_coverage_pct
+        text = f"Hidden: {rows} under {limit_pct:g}%, with {shares} of the time. --all shows them."
+        return [Paragraph(text, "quiet")]
+    shown = {row.id for row in outline.shown}
+    others = (it for row in profile.rows if row.id not in shown for it in row.runs if it)
+    largest_pct = max((it.inclusive_pct for it in others), default=0.0)
+    text = f"Hidden: {rows} of up to {largest_pct:.1f}%, with {shares} of the time."
+    return [Paragraph(f"{text} --full or --all shows more.", "quiet")]
 
 
-def closing_blocks(outline: Outline) -> list[Block]:
+def closing_blocks(outline: Outline, findings: Sequence[Block] = ()) -> list[Block]:
     """Callers, findings and hints are those of the last run, which is the newest."""
     profile = outline.profile
     if not profile.runs:
         return []
-    blocks: list[Block] = list(filter(None, [_callers_table(outline)]))
-    if outline.view.per_thread:
-        blocks += [table for i in range(len(profile.runs)) for table in _thread_tables(profile, i)]
-    blocks += diagnosis_blocks(profile.runs[-1])
-    return [*blocks, *_warnings(profile), *_calls_hint(profile)]
+    blocks: list[Block] = [*filter(None, [callers_table(outline)]), *thread_blocks(outline)]
+    return [*blocks, *findings, *diagnosis_notes(profile.runs[-1]), *warning_blocks(profile)]
+
+
+def thread_blocks(outline: Outline) -> list[Block]:
+    runs = range(len(outline.profile.runs)) if outline.view.per_thread else ()
+    return [table for run in runs for table in _thread_tables(outline.profile, run)]
+
+
+def warning_blocks(profile: Profile) -> list[Block]:
+    return [*_warnings(profile), *_calls_hint(profile)]
 
 
 def _warnings(profile: Profile) -> list[Block]:
@@ -67,7 +80,7 @@ def _calls_hint(profile: Profile) -> list[Block]:
     ]
 
 
-def _callers_table(outline: Outline) -> Table | None:
+def callers_table(outline: Outline) -> Table | None:
     """For the functions whose own code is hot."""
     rows, least_pct = outline.profile.rows, outline.view.min_coverage_pct
     lines: list[list[Cell]] = []

@@ -1,6 +1,7 @@
 """A document's blocks in the terminal."""
 
-from collections.abc import Iterable
+import io
+from collections.abc import Iterable, Sequence
 
 from rich.cells import cell_len
 from rich.console import Console, JustifyMethod
@@ -30,6 +31,16 @@ def print_blocks(console: Console, blocks: Iterable[Block]) -> None:
             console.line()
         _print_block(console, block)
         previous = block
+
+
+def blocks_height(blocks: Sequence[Block], width: int) -> int:
+    """The lines that they take in a terminal of that width."""
+    if not blocks:
+        return 0
+    text = io.StringIO()
+    console = Console(file=text, width=width, height=1, force_terminal=True, force_jupyter=False)
+    print_blocks(console, blocks)
+    return text.getvalue().count("\n")
 
 
 def _print_block(console: Console, block: Block) -> None:

@@ -29,6 +29,7 @@ class TreeLine(NamedTuple):
     row: Row
     is_callee: bool  # Shown beneath the row that calls it.
     runs: list[RowInRun]
+    notes: str = ""  # They follow the label, and give way before it does.
 
 
 class TreeColumn:

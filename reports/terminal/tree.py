@@ -7,6 +7,7 @@ from rich.text import Text
 
 from profile_codelet.profiler.model.profile import Row
 from profile_codelet.reports.columns.figure import row_in_runs
+from profile_codelet.reports.places import inlined_from, main_part_id, unqualified
 from profile_codelet.reports.terminal.columns import (
     MODULE_TITLE,
     TreeLine,
@@ -18,6 +19,7 @@ from profile_codelet.reports.terminal.columns import (
 from profile_codelet.reports.text import printable
 from profile_codelet.reports.view import Outline, row_label, short_module
 
+HEADER_LINES = 3
 HOT_STYLE = "bold red"
 VERDICT_STYLES = {"faster": "green", "slower": "red", "appeared": "yellow", "vanished": "yellow"}
 # Columns are dropped until the names fit or have this much; function names are then shortened.
@@ -25,13 +27,17 @@ ENOUGH_NAME_WIDTH = 44
 LEAST_NAME_WIDTH = 16
 LEAST_MODULE_WIDTH = 7
 LEAST_OPTIONS_WIDTH = 24
+LEAST_NOTES_WIDTH = 6
+# Of a note, this much is worth dropping a column for.
+WANTED_NOTES_WIDTH = 18
 
 
 def tree_lines(outline: Outline, width: int) -> Iterator[Text]:
     lines = list(_lines_below(outline, None, ""))
     if not outline.profile.runs:
         for it in lines:
-            yield Text.assemble((it.guide, "dim"), (it.label, "" if it.row.depth else "bold"))
+            label = (it.label, "" if it.row.depth else "bold")
+            yield Text.assemble((it.guide, "dim"), label, (it.notes, "dim"))
         return
     columns, gap = fit(list(tree_columns(outline, lines)), width - _wanted_width(lines, width))
     widest = max(map(_width, lines), default=0)
@@ -69,7 +75,8 @@ def tree_lines(outline: Outline, width: int) -> Iterator[Text]:
 
 
 def _lines_below(outline: Outline, parent: Row | None, guide: str) -> Iterator[TreeLine]:
-    loops = outline.children.get(parent.id if parent else None, [])
+    loops = _parts_together(outline.children.get(parent.id if parent else None, []))
+    main_parts = {main_part_id(row) for row in loops}
     calls = outline.callees(parent) if parent else []
     entries: list[tuple[Row, list[float | None] | None]] = [*((row, None) for row in loops), *calls]
     for position, (row, call_pct) in enumerate(entries, 1):
@@ -77,15 +84,47 @@ def _lines_below(outline: Outline, parent: Row | None, guide: str) -> Iterator[T
         runs = row_in_runs(outline.profile, row, call_pct)
         mark = outline.mark(row) if call_pct is None else "→"
         label = f"{mark} {printable(row_label(row, with_module=False))}"
-        yield TreeLine(guide + branch if parent else "", label, row, call_pct is not None, runs)
+        notes = _notes(row, parent, row.loop_id in main_parts) if parent else ""
+        is_callee = call_pct is not None
+        yield TreeLine(guide + branch if parent else "", label, row, is_callee, runs, notes)
         if call_pct is None and not outline.is_folded(row):
             yield from _lines_below(outline, row, guide + stem if parent else "")
 
 
+def _parts_together(siblings: Sequence[Row]) -> list[Row]:
+    """The loops made of one statement follow the hottest of them."""
+    groups: dict[object, list[Row]] = {}
+    for row in siblings:
+        statement = row.loop_id if row.part_of is None else row.part_of
+        groups.setdefault((row.id,) if statement is None else statement, []).append(row)
+    return [row for group in groups.values() for row in group]
+
+
+def _notes(row: Row, parent: Row, has_other_parts: bool) -> str:
+    """Names are short of room, so what the lines around it make plain is not said."""
+    marks = ["irreducible"] * row.irreducible
+    if (main := main_part_id(row)) is not None:
+        marks.append(f"{row.part or 'part'} of {main}")
+    elif row.part and has_other_parts:
+        marks.append(row.part)
+    text = f" ({', '.join(marks)})" if marks else ""
+    if (written_in := inlined_from(row)) and written_in != inlined_from(parent):
+        text += f" in {unqualified(written_in)}"
+    return printable(text)
+
+
 def _wanted_width(lines: Sequence[TreeLine], width: int) -> int:
     widest = max(map(_width, lines), default=0)
-    widest_loop = max((_width(line) for line in lines if line.row.kind == "loop"), default=0)
-    return max(min(widest, ENOUGH_NAME_WIDTH), min(widest_loop, width // 2))
+    loops = [line for line in lines if line.row.kind == "loop"]
+    widest_loop = max((cell_len(line.guide + line.label) for line in loops), default=0)
+    noted = (
+        cell_len(it.guide + it.label + it.notes[:WANTED_NOTES_WIDTH]) for it in loops if it.notes
+    )
+    return max(
+        min(widest, ENOUGH_NAME_WIDTH),
+        min(widest_loop, width // 2),
+        min(max(noted, default=0), width * 2 // 3),
+    )
 
 
 def _with_module(line: TreeLine, width: int) -> TreeLine:
@@ -98,7 +137,7 @@ def _with_module(line: TreeLine, width: int) -> TreeLine:
 
 
 def _width(line: TreeLine) -> int:
-    return cell_len(line.guide + line.label)
+    return cell_len(line.guide + line.label + line.notes)
 
 
 def _name_cell(line: TreeLine, width: int, hot: bool) -> Text:
@@ -109,5 +148,9 @@ def _name_cell(line: TreeLine, width: int, hot: bool) -> Text:
         guide = "…" + guide[len(guide) - guide_width + 1 :]
     label_width = width - len(guide)
     style = HOT_STYLE if hot else "italic" if line.is_callee else ""
-    label = set_cell_size(shortened(line.label, label_width), label_width)
-    return Text.assemble((guide, "dim"), (label, style))
+    label, notes = shortened(line.label, label_width), line.notes
+    room = label_width - cell_len(label)
+    if cell_len(notes) > room:
+        notes = set_cell_size(notes, room - 1) + "…" if room >= LEAST_NOTES_WIDTH else ""
+    padding = " " * (room - cell_len(notes))
+    return Text.assemble((guide, "dim"), (label, style), (notes, "dim"), padding)

@@ -13,6 +13,7 @@ from profile_codelet.reports.html.profile import profile_html
 from profile_codelet.reports.view import View
 from tests.support.browser import chromium
 from tests.support.cli import run_cli
+from tests.support.judged_profiles import kernels_profile, split_loop_profile
 from tests.support.programs import build
 from tests.support.traces import TraceBuilder, many_rows_trace, nest_trace
 from tests.support.work_profiles import (
@@ -26,6 +27,8 @@ from tests.support.work_profiles import (
 )
 
 HOSTILE = "</script><img src=x onerror=alert(1)>&amp;<!--$x$"
+LEADING_PARTS = ("#roofline-list", "#findings", "#tree")
+PHONE = {"width": 420, "height": 800}
 
 
 @pytest.fixture(scope="module")
@@ -257,3 +260,30 @@ def test_the_roofline_follows_the_colour_scheme_and_keeps_names_as_text(visit):
     assert page.locator("#roofline-loops button").first.text_content().startswith(HOSTILE)
     assert page.locator("#roofline-plot .name").first.text_content().startswith(HOSTILE)
     assert f"{HOSTILE}: about 1.00M" in page.locator("#details .work").text_content()
+
+
+def test_the_page_leads_with_the_summary_the_hot_loops_and_the_findings(visit):
+    page = visit(profile_html(kernels_profile(), View()))
+    parts = [page.get_by_text("5 findings together"), *map(page.locator, LEADING_PARTS)]
+    tops = [it.bounding_box()["y"] for it in parts]
+    assert tops == sorted(tops)
+    line = page.locator("#roofline-loops tr", has_text="kernel_5, Loop 11 - k.c:52")
+    assert line.locator("td").all_text_contents()[2:] == [
+        *("5.5%", "1000", "0.36 GFLOP/s", "", "55% of memory")
+    ]
+    line.get_by_role("button").click()
+    assert "Kernel 5 streams." in page.locator("#details .verdict").inner_text()
+    assert "Risk of Cause 4" not in page.locator("#findings").inner_text()
+    page.locator("#findings summary").last.click()
+    assert "Risk of Cause 4" in page.locator("#findings").inner_text()
+
+
+def test_the_page_has_places_verdicts_and_remarks_as_text_even_without_work(visit):
+    page = visit(profile_html(split_loop_profile(HOSTILE), View()), viewport=PHONE)
+    assert f"(remainder of Loop 1, inlined from {HOSTILE})" in page.locator("#row-4").text_content()
+    assert "(irreducible)" in page.locator("#row-3").text_content()
+    assert f"#1 {HOSTILE}" in page.locator("#roofline-loops").text_content()
+    assert f"loop vectorized in {HOSTILE}" in page.locator("#details .remarks").inner_text()
+    assert "hottest loops only" in page.locator("#details").inner_text()
+    assert page.locator("img").count() == 0
+    assert page.evaluate("document.documentElement.scrollWidth") <= PHONE["width"]

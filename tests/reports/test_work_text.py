@@ -19,7 +19,7 @@ from profile_codelet.profiler.storage.profile_file import load_profile
 from profile_codelet.reports.documents.annotate import annotation_document
 from profile_codelet.reports.text import format_count, format_rate
 from profile_codelet.reports.view import View
-from tests.support.rendered import AWKWARD_NAMES, HEADER, export, terminal
+from tests.support.rendered import AWKWARD_NAMES, FULL, HEADER, export, terminal
 from tests.support.tools import FIXTURES
 from tests.support.traces import TraceBuilder, loop, row_named
 from tests.support.work_profiles import (
@@ -56,7 +56,7 @@ def test_unknown_figures_have_their_reason_and_partial_sums_their_mark():
     assert (table["Loop 0"]["GFLOP/s"], table["Loop 0"]["Iterations"]) == ("≥0.60", "375k")
     assert table["Loop 0"]["Why unknown"] == f"Loop 2: {SEARCH}"
     text = terminal(SOLVER, 120)
-    assert re.search(r"Loop 2 .* \? +\[2\]\n", text)
+    assert re.search(r"\n +2 k.c:16 solve .* \? +\[2\]\n", text)
     assert f"\n[2] {SEARCH}\n" in text
 
 
@@ -70,19 +70,21 @@ def test_a_sum_is_partial_only_if_that_can_show(uncounted_pct, rate, reason):
     assert (line["GFLOP/s"], line["Why unknown"]) == (rate, reason)
 
 
-def test_a_wide_terminal_has_a_line_for_each_loop_and_a_narrow_one_two():
+def test_a_narrow_terminal_drops_figures_unless_all_are_asked_for():
     figures = r" +40.0 +1000 +375M +±2% +32.0 +0.75 +9.00 +(0.08 +)?90% memory +192 MiB +memory"
-    assert re.search(f"\nsolve, Loop 1 - k.c:12-13{figures}", terminal(SOLVER, 120))
-    assert re.search(f"\nsolve, Loop 1 - k.c:12-13\n{figures}", terminal(SOLVER, 80))
+    assert re.search(f"\n +1 k.c:12 solve{figures}", terminal(SOLVER, 120))
+    assert re.search(r"\n +1 k.c:12 solve +40.0 +1000 +0.75 +9.00 +memory\n", terminal(SOLVER, 60))
+    assert re.search(f"\nsolve, Loop 1 - k.c:12-13\n{figures}", terminal(SOLVER, 80, FULL))
 
 
+@pytest.mark.parametrize("view", [View(), FULL])
 @pytest.mark.parametrize("width", [60, 80, 100, 112, 120, 200])
-def test_the_table_fits_the_terminal_and_names_each_loop(width):
+def test_the_table_fits_the_terminal_and_names_each_loop(width, view):
     long_text = "計算::" + "very_long-name<" * 12
-    text = terminal(solver_profile(long_text, unknown=long_text, event=long_text), width)
+    text = terminal(solver_profile(long_text, unknown=long_text, event=long_text), width, view)
     assert max(map(cell_len, text.splitlines())) <= width
-    table = text.split("Work of the hot loops")[1].split("\n[1]")[0]
-    assert re.findall(r"Loop \d", table) == ["Loop 1", "Loop 3", "Loop 4", "Loop 0", "Loop 2"]
+    table = text.split("Hot loops")[1].split("\nName")[0]
+    assert re.findall(r"(\d) (?:- )?k.c:", table) == ["1", "3", "4", "0", "2"]
 
 
 def many_loops(work):
@@ -96,7 +98,7 @@ def many_loops(work):
 def test_only_the_hottest_loops_are_listed_unless_all_are_asked_for():
     profile = many_loops(counted_work(1, 1e9, 2, 8))
     assert terminal(profile, 120).count("±2%") == 8
-    assert "22 more are hot" in terminal(profile, 120)
+    assert "22 rows of the hot loops" in terminal(profile, 120)
     assert terminal(profile, 120, View(0)).count("±2%") == len(work_table(profile, View(0))) == 30
     assert len(work_table(profile)) == 20
 
@@ -105,7 +107,7 @@ def test_a_run_in_which_nothing_was_counted_gets_one_sentence():
     profile = many_loops(Work(unknown="too few samples"))
     for text in (terminal(profile), export(profile, ".md")):
         assert text.count("too few samples") == 1
-        assert "Work of the hot loops" not in text
+        assert not re.search("Work of the hot loops|Hot loops", text)
 
 
 @pytest.mark.parametrize("path", sorted(FIXTURES.glob("stored/*.profile")), ids=lambda it: it.stem)
@@ -158,7 +160,7 @@ def test_events_are_shown_without_work():
     figures = {name: {"events": {"branch-misses": 7e6}} for name in ("solve", "Loop 3")}
     profile = with_figures(single_profile(solver_trace()), figures)
     assert list(work_table(profile)["Loop 3"].items())[-1] == ("branch-misses", "7.00M")
-    assert re.search(r"branch-\n.* misses\n.*\nsolve, Loop 3 .* 7.00M\n", terminal(profile))
+    assert re.search(r"branch-\n.* misses\n.*\n +3 k.c:30 solve .* 7.00M\n", terminal(profile))
 
 
 def annotation(name, extension):

@@ -98,7 +98,8 @@ def without_plots(profile):
 
 
 def show(profile):
-    deliver_profile(profile, [], EVERYTHING, io.StringIO())
+    for view in (View(), EVERYTHING):
+        deliver_profile(profile, [], view, io.StringIO())
     for render in set(PROFILE_FORMATS.values()):
         with suppress(UserError):
             render(profile, EVERYTHING)

@@ -13,6 +13,7 @@ HEADER = (
     "| Time w.r.t. Wall Time run_0 (s) | Nb Threads run_0 | Deviation (coverage) run_0 "
     "| Categories run_0 | Compilation Options |"
 )
+FULL = View(lifts_budget=True)
 AWKWARD_NAMES = [
     "operator|",
     "std::vector<T>::operator[]",

@@ -1,4 +1,4 @@
-// The chosen row's work, source, instructions, findings, calls and threads.
+// The chosen row's verdict, work, source, instructions, findings, calls and threads.
 
 const MOST_THREADS_SHOWN = 200;
 
@@ -7,11 +7,11 @@ function drawDetails(details, runIndex, run, reveal, toPoint) {
   const coverage = run ? [["Coverage", figures.coverage ?? `this code is not in ${run.name}`]] : [];
   const timeline = figures.timeline ?? [];
   const listings = [
-    part("Source", sourceListings(figures)),
+    part("Source", [...sourceListings(figures), ...(figures.remarks ? [facts(figures.remarks, "remarks")] : [])]),
     part("Instructions", instructionListing(figures)),
   ];
   const others = [
-    part("Loop analysis", (figures.analyses ?? []).map((items) => facts(items))),
+    part("Loop analysis", figures.whyNoAnalysis ? [element("p", { class: "quiet" }, figures.whyNoAnalysis)] : (figures.analyses ?? []).map((items) => facts(items))),
     part("Loops that call it", callList(figures.callingLoops, reveal)),
     part("Called from", callList(figures.callers, reveal)),
     part("Calls", callList(figures.callees, reveal)),
@@ -20,8 +20,9 @@ function drawDetails(details, runIndex, run, reveal, toPoint) {
   ];
   byId("details").replaceChildren(
     element("h2", {}, details.title),
-    element("div", { class: "parts" }, facts([...coverage, ...details.facts]), workFacts(figures.work, toPoint)),
+    ...(figures.verdict ? [facts(figures.verdict, "verdict")] : []),
     ...(figures.findings ?? []).map((items) => facts(items, "finding")),
+    element("div", { class: "parts" }, facts([...coverage, ...details.facts]), workFacts(figures.work, toPoint)),
     element("div", { class: "parts" }, listings),
     element("div", { class: "parts" }, others),
   );

@@ -1,4 +1,4 @@
-// The hot loops under the machine's ceilings, on logarithmic axes, with a list that names them.
+// The table of the hot loops, and beside it their places under the machine's ceilings.
 
 const PLOT = { width: 640, height: 380, left: 52, right: 12, top: 10, bottom: 38 };
 const LABEL_PX = 13;
@@ -11,24 +11,26 @@ class Roofline {
     this.loops = data?.loops ?? [];
     this.plotted = this.loops.filter((loop) => loop.spot);
     this.points = new Map();
+    this.hasVerdicts = this.loops.some((loop) => loop.verdict);
     this.entries = new Map(this.loops.map((loop) => [loop.row, this.entry(loop)]));
     byId("roofline-section").hidden = !data;
     byId("roofline-plot").hidden = byId("roofline-key").hidden = !this.plotted.length;
     byId("roofline-loops").replaceChildren(...this.entries.values());
-    byId("roofline-note").textContent = this.plotted.length
-      ? data.note
-      : "No hot loop is known to do floating-point arithmetic, so there is nothing to plot.";
+    byId("roofline-note").textContent = data?.note ?? "";
+    byId("roofline-verdict").textContent = this.hasVerdicts ? "Verdict" : "Bound";
     byId("roofline-plot").replaceChildren(...(this.plotted.length ? [this.plot(data)] : []));
     byId("roofline-before").hidden = !this.plotted.some((loop) => loop.spotBefore);
     byId("roofline-partial").hidden = !this.plotted.some((loop) => loop.isPartial);
   }
 
   entry(loop) {
-    // A long function's name is cut, and the loop's id never is.
-    const words = [element("span", {}, loop.function), `, ${loop.name}`];
+    // A long function's name is cut, and the loop's id and place never are.
+    const words = [element("span", {}, loop.function), `, ${loop.name} - ${loop.place}`];
     const name = element("button", { type: "button", class: "link", title: loop.title, click: () => this.reveal(loop.row) }, words);
     const cell = (text, kind = null) => element("td", { class: kind, title: loop.reason || null }, text);
-    const figures = [cell(`${loop.sharePct.toFixed(1)}%`, "number"), cell(loop.rate, "number"), cell(loop.ceiling), cell(loop.bound)];
+    const [kind, label, text] = loop.verdict ?? [null, this.hasVerdicts ? "" : loop.bound, null];
+    const numbers = [`${loop.sharePct.toFixed(1)}%`, loop.trips, loop.rate].map((figure) => cell(figure, "number"));
+    const figures = [...numbers, cell(loop.ceiling), element("td", { "data-kind": kind, title: text }, label)];
     return element("tr", {}, cell(loop.spot ? String(loop.number) : "", "number"), element("td", { class: "loop" }, name), figures);
   }
 
