@@ -34,7 +34,7 @@ def notes_text(row: Row) -> str:
 
 def marks_text(row: Row) -> str:
     """` (remainder)`, for a flat list, in which the main loop of a statement needs no mark."""
-    marks: list[str] = [row.part] if row.part in ("remainder", "version") else []
+    marks: list[str] = [row.part] if row.part and main_part_id(row) is not None else []
     marks += ["irreducible"] * row.irreducible
     return f" ({', '.join(marks)})" if marks else ""
 

@@ -190,14 +190,14 @@ def row_label(row: Row, with_module: bool = True) -> str:
     return " - ".join(filter(None, parts)) + regions
 
 
-def row_title(row: Row) -> str:
+def row_title(row: Row, with_notes: bool = True) -> str:
     """Names a row away from the tree: `solve, Loop 4 - solver.c:78-101`."""
     function = row.function + (
         f" ({short_module(row)})" if NAMELESS.fullmatch(row.function) else ""
     )
     if row.kind == "function":
         return function
-    return f"{function}, {row_label(row, False)}{notes_text(row)}"
+    return f"{function}, {row_label(row, False)}{notes_text(row) * with_notes}"
 
 
 def short_module(row: Row) -> str:

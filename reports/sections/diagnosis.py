@@ -82,7 +82,7 @@ def finding_facts(run: Run, finding: Finding, label: str) -> Facts:
 
 
 def finding_headline(run: Run, finding: Finding) -> str:
-    text = f"{finding.title}: estimated gain {finding.estimated_gain_pct:.0f}%"
+    text = f"{finding.title}: gain {finding.estimated_gain_pct:.0f}%"
     places = _places(run, finding)
     if len(places) > 1:
         return f"{text}, in {counted(len(places), 'loop')}"

@@ -81,7 +81,7 @@ def _places(counts: list[tuple[Row, float]]) -> str:
         return ""
     largest = sorted(counts, key=lambda it: -it[1])[:MOST_PLACES]
     places = [
-        f"{count / total:.0%} in {row_title(row)}"
+        f"{count / total:.0%} in {row_title(row, with_notes=False)}"
         for rank, (row, count) in enumerate(largest)
         if not rank or 100 * count / total >= LEAST_PLACE_PCT
     ]

@@ -4,7 +4,7 @@ from dataclasses import asdict
 
 from profile_codelet.profiler.model.profile import Run
 from profile_codelet.profiler.model.summary import ElapsedSplit, FlopRate, Summary, VectorShare
-from profile_codelet.reports.text import counted, format_rate, format_share, precision_name
+from profile_codelet.reports.text import counted, format_rate, format_share
 
 LEAST_NAMED_PCT = 0.5
 LEAST_REMARKED_PCT = 3.0
@@ -14,7 +14,7 @@ def summary_facts(run: Run) -> list[tuple[str, str]]:
     if not (summary := run.summary):
         return []
     facts = [
-        ("Elapsed", summary.elapsed and _elapsed_text(summary.elapsed, summary)),
+        ("Elapsed", summary.elapsed and _elapsed_text(run, summary.elapsed, summary)),
         ("Vectors", summary.vectors and _vectors_text(summary.vectors)),
         ("Rate", _rate_text(summary.rate) if summary.rate else _no_rate_text(run)),
         ("Gain", _gain_text(run)),
@@ -31,7 +31,7 @@ def summary_data(summary: Summary) -> dict[str, object]:
     }
 
 
-def _elapsed_text(split: ElapsedSplit, summary: Summary) -> str:
+def _elapsed_text(run: Run, split: ElapsedSplit, summary: Summary) -> str:
     """The four main parts are always named, since a 0 among them is an answer too."""
     parts = [
         ("your loops", split.user_loops_pct, True),
@@ -46,6 +46,9 @@ def _elapsed_text(split: ElapsedSplit, summary: Summary) -> str:
     text = ", ".join(
         f"{name} {pct:.0f}%" for name, pct, is_main in parts if is_main or pct > LEAST_NAMED_PCT
     )
+    if run.preempted_s and run.idle_s:
+        preempted_pct = split.idle_pct * run.preempted_s / run.idle_s
+        text += f" ({preempted_pct:.0f}% for a core)" * (preempted_pct >= LEAST_REMARKED_PCT)
     if (summary.runtime_cpu_pct or 0) >= LEAST_REMARKED_PCT:
         text += f"; {summary.runtime_cpu_pct:.0f}% of the CPU time is inside OpenMP or MPI"
     return text
@@ -67,9 +70,9 @@ def _vectors_text(share: VectorShare) -> str:
 def _rate_text(rate: FlopRate) -> str:
     text = f"{format_rate(rate.gflops)} GFLOP/s a thread" if rate.gflops else "no FLOPs"
     if rate.peak_gflops and rate.peak_pct is not None:
-        precision = precision_name(rate.element_bits) if rate.element_bits else "mixed precision"
-        peak = f"{precision.removesuffix(' precision')} peak of {format_rate(rate.peak_gflops)}"
-        text += f", {format_share(rate.peak_pct)} of the {peak}"
+        precision = f"FP{rate.element_bits}" if rate.element_bits else "mixed"
+        peak = format_rate(rate.peak_gflops)
+        text += f", {format_share(rate.peak_pct)} of the {precision} peak of {peak}"
     elif rate.gflops:
         text += "; the peak is unknown"
     if rate.counted_pct < 100 - LEAST_NAMED_PCT:

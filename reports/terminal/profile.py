@@ -30,6 +30,8 @@ from profile_codelet.reports.terminal.work import LoopLines
 from profile_codelet.reports.text import counted
 from profile_codelet.reports.view import Outline, View
 
+MOST_LOOPS_IN_TWO_RUNS = 4
+
 
 class Section(NamedTuple):
     """An empty line, lines that are fitted to the width, and blocks that follow without a gap."""
@@ -124,9 +126,12 @@ class _Report:
         ]
 
     def _table_of(self, loops: int) -> WorkTable:
-        """One screen has room for the first run and the last."""
+        """One screen has room for the first run and the last; with many loops, for the last."""
+        if self._outline.view.is_full:
+            return self._loops.table(loops)
         last = len(self._outline.profile.runs) - 1
-        return self._loops.table(loops, () if self._outline.view.is_full else (0, last))
+        has_room = len(self._loops.major) <= MOST_LOOPS_IN_TWO_RUNS
+        return self._loops.table(loops, (0, last) if has_room else (last,))
 
     def _loop_lines_of(self, loops: int, reasons: int, width: int) -> tuple[list[Text], int]:
         lines = LoopLines(self._table(loops), width, self._outline.view.is_full, bool(reasons))
@@ -149,7 +154,7 @@ class _Report:
     def _left_out(self, contents: Contents, width: int) -> list[Block]:
         if self._outline.view.is_full or not (parts := list(self._missing(contents, width))):
             return []
-        text = f"Left out: {', '.join(parts)}. See `profile-codelet report --full`."
+        text = f"Left out: {', '.join(parts)}. `report --full` shows all this."
         return [Paragraph(text, "quiet")]
 
     def _missing(self, contents: Contents, width: int) -> Iterator[str]:
@@ -158,10 +163,10 @@ class _Report:
             yield f"the advice of {counted(findings, 'finding')}"
         if not table.is_empty:
             _, columns = self._loop_lines(contents.loops, contents.reasons, width)
-            runs = max(0, len(self._outline.profile.runs) - 2)
+            runs = len(self._outline.profile.runs) - len({at.run_index for at in table.lines})
             sizes = ((table.left_out, "row"), (columns, "column"), (runs, "run"))
             if counts := [counted(count, noun) for count, noun in sizes if count]:
-                yield f"{' and '.join(counts)} of the hot loops"
+                yield f"more of the hot loops ({', '.join(counts)})"
             if len(table.explanations) > contents.explanations:
                 yield "the verdicts' evidence"
             if table.reasons and not contents.reasons:

@@ -9,6 +9,8 @@ from profile_codelet.reports.view import HOT_LOOP_PCT, Outline, TreeEntry, heat_
 DOMINANT_SHARE = 0.8
 # Time that a row only passes on to its callees: every wrapper from `main` down has all of it.
 PASSED_ON_WEIGHT = 0.04
+# A change by 1% of the run counts as much as this share of it that stayed the same.
+CHANGE_WEIGHT = 10
 
 
 class Pruning:
@@ -55,11 +57,18 @@ class Pruning:
             if not self._has_line(row.id):
                 continue
             passed_on_pct = max((it.with_calls_pct or 0.0 for it in row.runs if it), default=0.0)
-            yield max(heat_pct(row), PASSED_ON_WEIGHT * passed_on_pct), TreeEntry(row.id)
+            weight_pct = max(heat_pct(row), PASSED_ON_WEIGHT * passed_on_pct)
+            yield weight_pct + _change_weight_pct(outline, row), TreeEntry(row.id)
             for callee, shares in () if outline.is_folded(row) else outline.callees(row):
+                # A call from the user's code into a library is the place to mend what that costs.
+                is_entry = self._is_program(row) and not self._is_program(callee)
+                most_pct = max(weight_pct, heat_pct(callee)) if is_entry else weight_pct
                 call_pct = max(share or 0.0 for share in shares)
-                weight_pct = max(min(call_pct, heat_pct(callee)), PASSED_ON_WEIGHT * call_pct)
-                yield weight_pct, TreeEntry(row.id, callee.id)
+                yield min(call_pct, most_pct), TreeEntry(row.id, callee.id)
+
+    def _is_program(self, row: Row) -> bool:
+        *_, function = self._with_ancestors(row)
+        return any(it and "Exe" in (it.categories or ()) for it in function.runs)
 
     def _group(self, entry: TreeEntry) -> Iterator[TreeEntry]:
         row = self._outline.profile.rows[entry.row]
@@ -75,3 +84,11 @@ class Pruning:
         yield row
         while row.parent is not None:
             yield (row := self._outline.profile.rows[row.parent])
+
+
+def _change_weight_pct(outline: Outline, row: Row) -> float:
+    """A comparison is read for what became faster or slower."""
+    whole_s = next((run.change.before_s for run in outline.profile.runs if run.change), 0.0)
+    changes = (it for it in row.changes if it and it.verdict in ("faster", "slower"))
+    most_s = max((abs(it.after_s - it.before_s) for it in changes), default=0.0)
+    return CHANGE_WEIGHT * 100 * most_s / whole_s if whole_s else 0.0

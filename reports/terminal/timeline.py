@@ -23,7 +23,7 @@ def timeline_lines(outline: Outline, width: int) -> Iterator[Text]:
     run = outline.profile.runs[0]
     recording = run.trace.recording
     hot = [
-        (it, printable(row_title(row)))
+        (it, printable(row_title(row, with_notes=False)))
         for row in outline.hot_loops(MOST_LOOPS)
         if (it := row.runs[0])
     ]

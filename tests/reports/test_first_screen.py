@@ -13,7 +13,12 @@ from profile_codelet.profiler.model.diagnosis import LoopVerdict
 from profile_codelet.profiler.storage.profile_file import encode_profile
 from profile_codelet.reports.view import View
 from tests.promises.support import run_here
-from tests.support.judged_profiles import kernels_profile, kernels_trace, with_diagnosis
+from tests.support.judged_profiles import (
+    KERNEL_SECONDS,
+    kernels_profile,
+    kernels_trace,
+    with_diagnosis,
+)
 from tests.support.rendered import FULL, HEADER, export, terminal
 from tests.support.traces import TraceBuilder, loop, nest_trace
 
@@ -73,9 +78,11 @@ def test_advice_never_stands_without_its_check():
 
 
 def test_what_is_left_out_is_named_and_the_full_report_has_it():
-    assert re.search(r"\nFinding 3 +Cause 2: estimated gain 7%, in Loop 5 - k.c:22\n", SCREEN)
+    assert re.search(r"\nFinding 3 +Cause 2: gain 7%, in Loop 5 - k.c:22\n", SCREEN)
     left_out = " ".join(SCREEN.split("Left out: ")[1].split())
-    assert re.match("the advice of 4 findings, 40 rows.* the timeline. .*report --full", left_out)
+    assert re.match(
+        "the advice of 4 findings, more .*40 rows.* the timeline. .*report --full", left_out
+    )
     full = terminal(KERNELS, 100, FULL)
     assert not re.search("Left out|Hidden", full)
     assert all(
@@ -110,9 +117,11 @@ def test_a_flat_profile_still_has_a_tree():
     assert len(text.splitlines()) <= 60
 
 
-def test_a_comparison_fits_too():
-    text = terminal(compare([kernels_trace()] * 2), 100)
+def test_a_comparison_fits_too_and_keeps_a_small_row_that_changed():
+    after = [*KERNEL_SECONDS[:-1], KERNEL_SECONDS[-1] / 10]
+    text = terminal(compare([kernels_trace(), kernels_trace(after)]), 100)
     assert 50 < len(text.splitlines()) <= 60
+    assert re.search(r"► hydro_module::kernel_45 .* -90% faster", text)
 
 
 def test_an_outer_loop_is_listed_for_time_that_no_listed_loop_inside_it_has():

@@ -98,7 +98,7 @@ def many_loops(work):
 def test_only_the_hottest_loops_are_listed_unless_all_are_asked_for():
     profile = many_loops(counted_work(1, 1e9, 2, 8))
     assert terminal(profile, 120).count("±2%") == 8
-    assert "22 rows of the hot loops" in terminal(profile, 120)
+    assert "more of the hot loops (22 rows)" in terminal(profile, 120)
     assert terminal(profile, 120, View(0)).count("±2%") == len(work_table(profile, View(0))) == 30
     assert len(work_table(profile)) == 20
 
