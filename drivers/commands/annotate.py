@@ -1,7 +1,7 @@
-"""Show a loop's source lines and instructions, each with its share of the samples.
+"""Show a loop's verdict and findings, then its source lines and instructions with their samples.
 
-A loop also gets its measured work, its arrays' strides and its bound; an innermost one, its
-instruction mix, dependency chain and estimated cycles. Only the saved profile is read.
+A loop also gets the compiler's remarks, its measured work, its arrays' strides and its bound; an
+innermost one, its instruction mix and estimated cycles. Only the saved profile is read.
 Without --loop or --function, the hottest loops are shown.
 """
 

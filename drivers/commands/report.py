@@ -12,6 +12,7 @@ from profile_codelet.drivers import arguments, output
 from profile_codelet.profiler.model.errors import UserError
 
 EXAMPLE = """
+profile-codelet report --full
 profile-codelet report -o last.html
 profile-codelet report before.profile after.profile --fail-on-regression 10 -o change.md
 profile-codelet report --merge r*.profile --per-thread

@@ -9,9 +9,11 @@ from profile_codelet.reports.columns.figure import RowFigure, RowInRun
 
 def verdict_of(at: RowInRun) -> LoopVerdict | None:
     """A row may stand for several copies of a loop, of which the first to be judged speaks."""
-    if at.row.kind != "loop" or not (at.figures and at.figures.inclusive_pct):
+    if at.row.kind != "loop" or not (figures := at.figures):
         return None
-    code = at.figures.code
+    if not (figures.inclusive_pct or figures.with_calls_pct or figures.page_faults):
+        return None  # Most loops never ran, and need no search.
+    code = figures.code
     return next((it for it in at.run.diagnosis.verdicts if (it.function, it.loop) in code), None)
 
 

@@ -12,6 +12,7 @@ from profile_codelet.profiler.model.diagnosis import (
 )
 from profile_codelet.profiler.model.profile import RowRun, Run
 from profile_codelet.reports.blocks import Block, Facts, Paragraph, Plot, PlotAxis, Series
+from profile_codelet.reports.places import unqualified
 from profile_codelet.reports.text import counted
 
 MOST_NAMED_LOOPS = 3
@@ -164,11 +165,11 @@ def _places(run: Run, finding: Finding) -> list[CodePlace]:
 
 
 def _where(run: Run, finding: Finding) -> str | None:
-    """The first place in full; of many, the next few in short, and a count of the rest."""
+    """Of many places: the first with its function, the next few, and a count of the rest."""
     if not (places := _places(run, finding)):
         return None
     first, *others = places
-    text = f"{first.function} - {first.module}"
+    text = unqualified(first.function) if others else f"{first.function} - {first.module}"
     if first.inlined_from not in (None, first.function):
         text = f"{first.inlined_from}, inlined into {text}"
     if first.loop is not None:

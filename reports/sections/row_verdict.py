@@ -17,7 +17,7 @@ def verdict_facts(at: RowInRun) -> Facts | None:
     """The row's own verdict, and in short those of the hottest loops inside it."""
     items = []
     if verdict := verdict_of(at):
-        items.append(("Verdict", f"{verdict.label}. {verdict.text}"))
+        items.append(("Verdict", verdict.text))
     inside = [
         (f"Loop {it.row.loop_id}", f"{row_place(it.row)}, {own_pct(it.row):.1f}%: {inner.label}")
         for it in _inner_loops(at)

@@ -48,7 +48,8 @@ def _elapsed_text(run: Run, split: ElapsedSplit, summary: Summary) -> str:
     )
     if run.preempted_s and run.idle_s:
         preempted_pct = split.idle_pct * run.preempted_s / run.idle_s
-        text += f" ({preempted_pct:.0f}% for a core)" * (preempted_pct >= LEAST_REMARKED_PCT)
+        part = f"{preempted_pct:.0f}% " * (split.waiting_pct - preempted_pct >= 1)
+        text += f" ({part}for a core)" * (preempted_pct >= LEAST_REMARKED_PCT)
     if (summary.runtime_cpu_pct or 0) >= LEAST_REMARKED_PCT:
         text += f"; {summary.runtime_cpu_pct:.0f}% of the CPU time is inside OpenMP or MPI"
     return text

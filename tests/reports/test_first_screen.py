@@ -118,10 +118,10 @@ def test_a_flat_profile_still_has_a_tree():
 
 
 def test_a_comparison_fits_too_and_keeps_a_small_row_that_changed():
-    after = [*KERNEL_SECONDS[:-1], KERNEL_SECONDS[-1] / 10]
+    after = [*KERNEL_SECONDS[:35], 0.15, *KERNEL_SECONDS[36:]]
     text = terminal(compare([kernels_trace(), kernels_trace(after)]), 100)
     assert 50 < len(text.splitlines()) <= 60
-    assert re.search(r"► hydro_module::kernel_45 .* -90% faster", text)
+    assert re.search(r"► hydro_module::kernel_35 .* -90% faster", text)
 
 
 def test_an_outer_loop_is_listed_for_time_that_no_listed_loop_inside_it_has():

@@ -43,7 +43,7 @@ def test_the_flat_table_and_the_finding_name_the_inlined_function():
     text = " ".join(terminal(SPLIT, 100).split())
     assert "1 k.c:5 axpy 60.0 #1 axpy 2 k.c:20 solve (irreducible) 30.0 could not tell" in text
     assert (
-        "Where Loop 1 - k.c:5 in axpy, inlined into solve - app; Loop 3 - k.c:5; "
+        "Where Loop 1 - k.c:5 in axpy, inlined into solve; Loop 3 - k.c:5; "
         "Loop 2 - k.c:20; and 1 more loop "
     ) in text
 
@@ -85,7 +85,7 @@ def test_annotate_gives_the_verdict_and_the_source_before_the_instructions():
     text = annotation("Loop 1")
     parts = [
         "in solve (vector body, inlined from axpy)",
-        "**Verdict:** axpy. It could be wider",
+        "**Verdict:** It could be wider",
         "**Check:** Risk",
         "y[i] += a * x[i];",
         "**Compiler:** vectorised: “loop vectorized in axpy”",
