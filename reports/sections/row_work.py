@@ -32,7 +32,7 @@ def work_facts(at: RowInRun) -> Facts | None:
         reason = f". {figures.bound_reason}" if figures.bound_reason else ""
         items.append(("Bound", bound_text(figures.bound) + reason))
     elif figures.bound_reason:
-        items.append(("Bound", f"unknown. {figures.bound_reason}"))
+        items.append(("Bound", figures.bound_reason))  # It says that there is none, and why.
     if figures.page_faults:
         items.append(("Page faults", estimate_text(figures.page_faults)))
     for name, count in (figures.events or {}).items():
