@@ -21,7 +21,8 @@ def shape_notes(row: Row) -> list[str]:
     notes: list[str] = []
     if row.part:
         main = main_part_id(row)
-        notes.append(row.part if main is None else f"{row.part} of Loop {main}")
+        name = "main version" if row.part == "version" else row.part
+        notes.append(name if main is None else f"{row.part} of Loop {main}")
     return notes + ["irreducible"] * row.irreducible
 
 

@@ -6,6 +6,7 @@ from itertools import groupby
 from pathlib import PurePosixPath
 from textwrap import dedent
 
+from profile_codelet.profiler.model.nest import nest_of
 from profile_codelet.profiler.model.profile import Profile, Row, RowRun, Run
 from profile_codelet.reports.blocks import Block, Cell, Document, Paragraph, Table, Verbatim
 from profile_codelet.reports.columns.figure import RowInRun
@@ -46,14 +47,14 @@ def annotation_document(profile: Profile, run: Run, rows: Sequence[tuple[Row, Ro
     profile = replace(profile, runs=(run, *profile.runs[1:]))
     blocks: list[Block] = []
     data, records = [], []
-    annotator = Annotator(run)
+    annotator, exporter = Annotator(run), Annotator(run, for_export=True)
     exported = (*WORK_FIGURES, *VERDICT_FIGURES)
     in_json = [it for it in exported if it.json]
     in_csv = [it for it in flat_figures(profile, exported) if it.csv and it.has_column_in(0)]
     for row, figures in rows:
         annotation, at = annotator.annotate(figures), RowInRun(profile, row, 0, figures, None)
         blocks += filter(None, _blocks(at, figures, annotation))
-        data.append(_data(at, figures, annotation) | figures_data(in_json, at))
+        data.append(_data(at, figures, exporter.annotate(figures)) | figures_data(in_json, at))
         work_cells = [flat_cell(figure, at) for figure in in_csv]
         records += [record + work_cells for record in _records(row, annotation)]
     return Document(
@@ -80,6 +81,8 @@ def _blocks(at: RowInRun, figures: RowRun, annotation: Annotation) -> Iterator[B
     yield work_facts(at)
     if analysis := analysis_of(at):
         yield cost_facts(analysis, run.diagnosis.processor)
+        if len(nest_of(at.profile, row)) > 1:
+            yield Paragraph("These figures leave out the loops inside it.", "quiet")
     elif annotation.instructions and (reason := why_no_analysis(at, True, was_tried=True)):
         yield Paragraph(reason, "quiet")
     if annotation.instructions:

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from itertools import groupby
 
 from profile_codelet.profiler.model.code import Instruction, Loop, SourceFile
 from profile_codelet.profiler.model.diagnosis import LoopAnalysis
@@ -48,9 +49,13 @@ class Annotation:
 
 
 class Annotator:
-    """Annotates rows of one run. What they need of a function is gathered once."""
+    """Annotates rows of one run. What they need of a function is gathered once.
 
-    def __init__(self, run: Run) -> None:
+    An older profile does not say what is cold. People are then shown no such mark; `for_export`
+    keeps the one that scripts have had for it, but only on code without any sample.
+    """
+
+    def __init__(self, run: Run, for_export: bool = False) -> None:
         self._code = run.trace.code
         self._cpu_s: dict[int, dict[int, float]] = defaultdict(dict)
         for heat in run.diagnosis.heat:
@@ -61,7 +66,10 @@ class Annotator:
                 self._loops[index, loop.id].append(loop)
         self._marks: dict[tuple[int, int], list[str]] = defaultdict(list)
         for analysis in run.diagnosis.loops:
-            for address, mark in _marks(analysis):
+            cold = (
+                self._unsampled(analysis) if for_export and analysis.cold is None else analysis.cold
+            )
+            for address, mark in _marks(analysis, cold or ()):
                 self._marks[analysis.function, address].append(mark)
 
     def annotate(self, figures: RowRun) -> Annotation:
@@ -89,6 +97,15 @@ class Annotator:
         stale = tuple(file for file in files if file in sources and sources[file].stale)
         return Annotation(lines, instructions, stale)
 
+    def _unsampled(self, analysis: LoopAnalysis) -> Iterator[int]:
+        """The stretches off the hot path in which no time was seen."""
+        listing = self._listing(analysis.function, analysis.loop)
+        path, cpu_s = set(analysis.cost.path), self._cpu_s[analysis.function]
+        for is_on_path, group in groupby((it.address for it in listing), key=path.__contains__):
+            stretch = list(group)
+            if not is_on_path and not any(map(cpu_s.get, stretch)):
+                yield from stretch
+
     def _listing(self, function: int, loop_id: int | None) -> Iterable[Instruction]:
         sampled = self._code.functions[function]
         if loop_id is None:
@@ -97,10 +114,10 @@ class Annotator:
         return instructions_in(sampled, sorted(part for loop in loops for part in loop.ranges))
 
 
-def _marks(analysis: LoopAnalysis) -> Iterator[tuple[int, str]]:
+def _marks(analysis: LoopAnalysis, cold: Iterable[int]) -> Iterator[tuple[int, str]]:
     cost = analysis.cost
     groups: list[tuple[str, Iterable[int]]] = [
-        ("cold", analysis.cold or ()),
+        ("cold", cold),
         ("spill", cost.spills),
         ("chain", cost.chain.addresses if cost.chain and cost.chain.cycles > 1 else ()),
         *(

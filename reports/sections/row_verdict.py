@@ -39,14 +39,12 @@ def analysis_of(at: RowInRun) -> LoopAnalysis | None:
 
 def why_no_analysis(at: RowInRun, has_instructions: bool, was_tried: bool) -> str | None:
     """For a loop without one. `annotate` tries any loop; a recording, only the hottest."""
-    if at.row.kind != "loop":
+    if at.row.kind != "loop" or not at.figures:
         return None
-    if inner := _inner_loops(at):
-        innermost = next(it.row for it in inner if len(nest_of(at.profile, it.row)) == 1)
-        reason = (
-            "only innermost loops are modelled, and this one has loops inside it. "
-            f"Try `annotate --loop {innermost.loop_id}`"
-        )
+    inner = _inner_loops(at)
+    if inner and not at.figures.samples:
+        hottest = inner[0].row.loop_id
+        reason = f"all its time is in the loops inside it. Try `annotate --loop {hottest}`"
     elif not has_instructions:
         reason = "the profile keeps no instructions of a loop with so few samples"
     elif was_tried:

@@ -25,7 +25,9 @@ def recorded(tmp_path_factory):
 
 def test_record_prints_the_work_and_annotate_the_stride(recorded):
     path, text = recorded[1600]
-    assert re.search(r"sweeps.c:16 .* 1\.0\dM +1\.\d\dG ", text.split("Hot loops")[1])
+    assert re.search(r"sweeps.c:16 main .* 1\.0\dM ", text.split("Hot loops")[1])
+    full = run_cli("report", path, "--full", check=True).stdout.split("Hot loops")[1]
+    assert re.search(r"sweeps.c:16.*\s.* 1\.0\dM +1\.\d\dG ", full)
     assert "in order, with a stride of 8 bytes" in run_cli("annotate", path, check=True).stdout
 
 

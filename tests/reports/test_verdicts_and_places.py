@@ -108,7 +108,7 @@ def test_annotate_shows_a_shared_finding_at_each_of_its_loops_and_only_their_rem
 def test_annotate_leads_from_an_outer_loop_to_those_inside_and_says_why_it_has_no_analysis():
     text = annotation("Loop 0")
     assert "**Loop 2:** k.c:20-25, 30.0%: could not tell" in text
-    assert re.search("only innermost loops are modelled.*annotate --loop 1", text)
+    assert re.search("all its time is in the loops inside it.*annotate --loop 1", text)
 
 
 def test_only_instructions_that_are_listed_as_cold_are_marked_so():

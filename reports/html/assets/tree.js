@@ -2,8 +2,8 @@
 
 const ROW_PX = 24;
 const SPARE_ROWS = 12;
-const [LEAST_NAME_EM, MOST_NAME_EM, CHARACTER_EM] = [24, 44, 0.56];
-const COLUMN_WIDTHS = { text: "9em", bar: "7.6em", number: "6.4em", count: "5.6em", change: "9em" };
+const [LEAST_NAME_EM, CHARACTER_EM] = [24, 0.56];
+const COLUMN_WIDTHS = { text: "9em", bar: "7.6em", number: "7.1em", count: "5.6em", change: "9em" };
 
 class Tree {
   constructor(data, onChoose) {
@@ -24,7 +24,7 @@ class Tree {
     this.view = byId("tree");
     this.body = byId("tree-body");
     const widths = this.columns.map((column) => COLUMN_WIDTHS[column.kind]);
-    this.view.style.setProperty("--columns", [`minmax(min(${this.nameWidthEm()}em, 80vw), 1fr)`, ...widths].join(" "));
+    this.view.style.setProperty("--columns", [`minmax(clamp(min(${LEAST_NAME_EM}em, 60vw), 36vw, ${this.nameWidthEm()}em), 1fr)`, ...widths].join(" "));
     this.drawHead();
     this.view.addEventListener("scroll", () => this.draw());
     this.view.addEventListener("keydown", (event) => this.onKey(event));
@@ -34,8 +34,7 @@ class Tree {
   // Room for the loops that are in sight at first, whose places and notes stand last in their names.
   nameWidthEm() {
     const loops = this.rows.filter((row) => row.parent?.open);
-    const widest = largest(loops.map((row) => 3 + row.depth * 1.2 + row.label.length * CHARACTER_EM));
-    return Math.min(Math.max(widest, LEAST_NAME_EM), MOST_NAME_EM);
+    return largest(loops.map((row) => 3 + row.depth * 1.2 + row.label.length * CHARACTER_EM));
   }
 
   drawHead() {
