@@ -48,7 +48,7 @@ def test_the_slow_instruction_and_its_line_get_the_time(saved, tmp_path, monkeyp
         assert sum(share for entry, share in shares.items() if word in entry) > 50
         assert sum(entry["share_pct"] or 0 for entry in rows[0][key]) == pytest.approx(100)
     assert rows[0]["analysis"]["integer_divides"] == 1
-    assert "Integer divide in the loop" in text
+    assert text.index("Verdict") < text.index("value /= by;") < text.index("1 divide")
     assert "value /= by;" in (tmp_path / "out.md").read_text()
     with (tmp_path / "out.csv").open(newline="") as file:
         assert {record["kind"] for record in csv.DictReader(file)} == {"line", "instruction"}

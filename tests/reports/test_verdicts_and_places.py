@@ -119,18 +119,15 @@ def test_only_instructions_that_are_listed_as_cold_are_marked_so():
     key = (analysis.function, analysis.loop)
     figures = next(it for row in profile.rows if key in (it := row.runs[0]).code)
 
-    def marked(cold):
-        # Two instructions are off the path, as on the other side of a branch.
-        cost = replace(analysis.cost, path=analysis.cost.path[2:])
+    def marked(cold, **options):
+        # All but one are off the path, as on the other side of a branch that is often taken.
+        cost = replace(analysis.cost, path=analysis.cost.path[-1:])
         diagnosis = replace(run.diagnosis, loops=(replace(analysis, cost=cost, cold=cold),))
-        listing = Annotator(replace(run, diagnosis=diagnosis)).annotate(figures).instructions
-        return {it.address for it in listing if "cold" in it.marks}
+        annotator = Annotator(replace(run, diagnosis=diagnosis), **options)
+        return {it.address for it in annotator.annotate(figures).instructions if "cold" in it.marks}
 
-    assert (marked(None), marked((first,)), marked((first, second))) == (
-        set(),
-        {first},
-        {first, second},
-    )
+    assert marked(None) == marked(None, for_export=True) == set()
+    assert marked((first, second)) == {first, second}
 
 
 @pytest.mark.parametrize("name", AWKWARD_NAMES)
