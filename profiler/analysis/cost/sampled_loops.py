@@ -46,6 +46,9 @@ class LoopCosts:
     def _cpu_s(self) -> dict[int, dict[int, float]]:
         return {it.function: dict(zip(it.addresses, it.cpu_s, strict=True)) for it in self.heat}
 
+    def heat_in(self, function: int) -> Mapping[int, float]:
+        return self._cpu_s.get(function, {})
+
     def loop(self, function: int, loop_id: int | None) -> Loop | None:
         if function not in self._loops:
             loops = self._trace.code.functions[function].function.all_loops()
@@ -73,7 +76,7 @@ class LoopCosts:
                 continue
             instructions = instructions_in(function, loop.ranges)
             if 0 < len(instructions) <= MOST_INSTRUCTIONS:
-                cpu_s = self._cpu_s.get(index, {})
+                cpu_s = self.heat_in(index)
                 own: dict[int, float] = {
                     it.address: cpu_s.get(it.address, 0) for it in instructions
                 }

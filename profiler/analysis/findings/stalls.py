@@ -10,10 +10,16 @@ from profile_codelet.profiler.analysis.findings.hot_loop import (
     RULE_OF_THUMB,
     HotLoop,
 )
-from profile_codelet.profiler.analysis.findings.program import Advice, Program
+from profile_codelet.profiler.analysis.findings.program import (
+    Advice,
+    Language,
+    MeasuredRow,
+    Program,
+)
 from profile_codelet.profiler.isa.branches import Code
 from profile_codelet.profiler.isa.instruction_sets import instruction_set
 from profile_codelet.profiler.isa.operation import FRAME_POINTER, STACK_POINTER
+from profile_codelet.profiler.model.code import Instruction
 from profile_codelet.profiler.model.cost import cycles_text
 from profile_codelet.profiler.model.diagnosis import Finding
 
@@ -25,27 +31,24 @@ _SEARCH_SPEEDUP = 1.3
 _MOST_SEARCH_INSTRUCTIONS = 40
 _HALVING = re.compile(r"(sar|shr|asr|lsr)x?\b|.*\b[al]sr #1\b")
 _PREFETCH = re.compile(r"prefetch|prfm")
+_SLOW_BY_ITSELF = re.compile(r"div|sqrt|lock|xchg|rep|gather|\bld[ax]|\bcas|\bswp")
 _LEAST_HEAT = 0.35
 _BEYOND_THE_NEAR_CACHES = 2
 _LEAST_FUNCTION_PCT, _STALLING_LOADS, _LEAST_FUNCTION_INSTRUCTIONS, _MOSTLY = 10.0, 3, 24, 0.55
 
-_PREFETCH_AHEAD: Advice = {
-    "c": "Fetch those elements early, with __builtin_prefetch some 8 iterations ahead or in a "
-    "pass before the loop; or order the work so that nearby elements are used together.",
-    "fortran": "Order the work, or renumber the elements, so that nearby ones are used together.",
-    "rust": "Fetch those elements some 8 iterations early (_mm_prefetch), or order the work so "
-    "that nearby elements are used together.",
-    "numba": "Order the work so that nearby elements are used together, as by sorting the indices.",
-}
+_LEAST_TRIPS_TO_RUN_AHEAD = 64
+
+_REORDER = "Order the work, as by sorting it, so that nearby elements are used together."
+_PREFETCHES: dict[Language, str] = {"c": "__builtin_prefetch", "rust": "_mm_prefetch"}
 _HUGE_PAGES = (
-    " Huge pages shorten each miss too: GLIBC_TUNABLES=glibc.malloc.hugetlb=1 gives them to malloc."
+    " Huge pages shorten each miss: GLIBC_TUNABLES=glibc.malloc.hugetlb=1 gives them to malloc."
 )
-_SEARCH: Advice = {
-    "c": "Choose the half without a branch, and prefetch both elements that the next step may "
-    "read (__builtin_prefetch); or run several searches side by side.",
-    "fortran": "Run several searches side by side, or sort the keys first.",
-    "numba": "Run several searches side by side, or sort the keys first.",
-}
+_ANY_ORDER = "Only work that may be done in any order can be sorted; sums will round differently."
+# A search without branches is no sure gain: a core that guesses a branch loads ahead.
+_SEARCH = (
+    "Start from a small table that maps a key's leading part to a narrow range, or sort the keys "
+    "so that each search finds the last one's lines in the cache."
+)
 _FLATTEN = (
     "Keep the items in an array, in the order of their visits, or follow several independent "
     "chains in the same loop so that their loads overlap."
@@ -81,9 +84,16 @@ def cache_misses(loop: HotLoop) -> Finding | None:
         return None
     access = loop.hottest_of(tuple(at for it in far for at in it.access.instructions))
     evidence = f"{loop.quoted(access)} reads through an index. {judge(measured).reason}"
-    advice = loop.worded(_PREFETCH_AHEAD) + _HUGE_PAGES * (loop.bound == "memory_latency")
+    is_long = (loop.entry.trips or 0) >= _LEAST_TRIPS_TO_RUN_AHEAD
+    when = "some 16 iterations ahead" if is_long else "in a pass before the loop"
+    advice = _against_misses(loop.language, when) + _HUGE_PAGES * (loop.bound == "memory_latency")
     title = "Indirect loads miss the cache"
-    return loop.finding("cache_misses", title, evidence, advice, speedup, RULE_OF_THUMB)
+    return loop.finding("cache_misses", title, evidence, advice, speedup, RULE_OF_THUMB, _ANY_ORDER)
+
+
+def _against_misses(language: Language, when: str) -> str:
+    prefetch = _PREFETCHES.get(language)
+    return f"{_REORDER} Or fetch them {when} with {prefetch}." if prefetch else _REORDER
 
 
 def search(loop: HotLoop) -> Finding | None:
@@ -145,42 +155,47 @@ def branches(loop: HotLoop) -> Finding | None:
 
 def stalling_functions(program: Program) -> Iterator[Finding]:
     """A function without loops is a part of its caller's, and may miss the cache for it."""
-    heats = {it.function: it for it in program.loop_costs.heat}
     for entry in program.rows("function"):
-        index = entry.place[0]
-        sampled, share_pct = program.code.functions[index], program.share_pct(entry)
-        if entry.figures.coverage_pct < _LEAST_FUNCTION_PCT or not program.can_be_changed(index):
-            continue
-        if index not in heats or sampled.architecture is None:
+        index, whole_pct = entry.place[0], entry.figures.inclusive_pct
+        if whole_pct < _LEAST_FUNCTION_PCT or not program.can_be_changed(index):
             continue
         in_loops_pct = sum(it.figures.inclusive_pct for it in program.inner(entry))
-        if in_loops_pct > (1 - _MOSTLY) * entry.figures.inclusive_pct:
+        loads, waiting = _stalling_loads(program, entry)
+        if waiting < _MOSTLY or in_loops_pct > (1 - _MOSTLY) * whole_pct:
             continue
-        isa = instruction_set(sampled.architecture)
-        heat = dict(zip(heats[index].addresses, heats[index].cpu_s, strict=True))
-        hottest = sorted(sampled.listing, key=lambda it: -heat.get(it.address, 0.0))
-        loads = [
-            it
-            for it in hottest[:_STALLING_LOADS]
-            if (access := isa.operation(Code(it.address, it.code)).access)
-            if access.loads and access.registers - {STACK_POINTER, FRAME_POINTER}
-            if not re.search("div|sqrt|lock|xchg|rep", it.text)
-        ]
-        waiting = sum(heat.get(it.address, 0.0) for it in loads) / sum(heat.values())
-        is_fetched = any(_PREFETCH.match(it.text) for it in sampled.listing)
-        if waiting >= _MOSTLY and len(hottest) >= _LEAST_FUNCTION_INSTRUCTIONS and not is_fetched:
-            line = f" at line {loads[0].line}" if loads[0].line else ""
-            yield Finding(
-                "cache_misses",
-                index,
-                None,
-                "Loads miss the cache",
-                f"{waiting:.0%} of its time falls on {counted(len(loads), 'load')}, most of all on "
-                f'"{" ".join(loads[0].text.split())}"{line}.',
-                f"In the loop that calls it: {program.worded(_PREFETCH_AHEAD, index)}{_HUGE_PAGES}",
-                share_pct * waiting * _HIDDEN_SHARE,
-                f"{RULE_OF_THUMB} The misses are inferred from where the samples gather.",
-            )
+        line = f" at line {loads[0].line}" if loads[0].line else ""
+        yield Finding(
+            "cache_misses",
+            index,
+            None,
+            "Loads miss the cache",
+            f"{waiting:.0%} of its time falls on {counted(len(loads), 'load')}, most of all on "
+            f'"{" ".join(loads[0].text.split())}"{line}.',
+            _against_misses(program.language(index), "in a pass before the calls") + _HUGE_PAGES,
+            program.share_pct(entry) * waiting * _HIDDEN_SHARE,
+            f"{RULE_OF_THUMB} The misses are inferred from where the samples gather.",
+            _ANY_ORDER,
+        )
+
+
+def _stalling_loads(program: Program, entry: MeasuredRow) -> tuple[list[Instruction], float]:
+    """Those among a function's hottest instructions, and their share of its time."""
+    index = entry.place[0]
+    sampled, heat = program.code.functions[index], program.loop_costs.heat_in(index)
+    listing = sorted(sampled.listing, key=lambda it: -heat.get(it.address, 0.0))
+    if not (heat and sampled.architecture) or len(listing) < _LEAST_FUNCTION_INSTRUCTIONS:
+        return [], 0.0
+    if any(_PREFETCH.match(it.text) for it in listing):
+        return [], 0.0
+    isa = instruction_set(sampled.architecture)
+    loads = [
+        it
+        for it in listing[:_STALLING_LOADS]
+        if (access := isa.operation(Code(it.address, it.code)).access)
+        if access.loads and access.registers - {STACK_POINTER, FRAME_POINTER}
+        if not _SLOW_BY_ITSELF.search(it.text)
+    ]
+    return loads, sum(heat.get(it.address, 0.0) for it in loads) / (sum(heat.values()) or 1.0)
 
 
 def _near_cache_bytes(loop: HotLoop) -> float:

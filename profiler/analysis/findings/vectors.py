@@ -9,6 +9,7 @@ from profile_codelet.profiler.analysis.findings.missing_options import missing_o
 from profile_codelet.profiler.analysis.findings.program import Advice
 from profile_codelet.profiler.analysis.findings.strides import wasteful_arrays
 from profile_codelet.profiler.model.diagnosis import Finding
+from profile_codelet.profiler.remarks.flags import remarks_flag
 
 _LANE_EFFICIENCY = 0.5
 """Loads, stores and the ends of the loop keep a vector loop from gaining all its lanes."""
@@ -83,7 +84,7 @@ def scalar(loop: HotLoop) -> Finding | None:
     work = "floating-point arithmetic" if mix.flops else "loads and stores"
     evidence = (
         f"{mix.vectorised_pct:.0f}% of its {work} is vectorised; a vector holds {loop.lanes} of "
-        f"its elements.{remedy.sign}{_compilers_reason(loop)}"
+        f"its elements.{remedy.sign}{compilers_reason(loop)}"
     )
     speedup = _vector_speedup(loop)
     return loop.core_finding(
@@ -120,7 +121,8 @@ def _remedy(loop: HotLoop) -> _Remedy | None:
     sign = " It has a branch inside." if has_branch else " It adds up in order." * has_sum
     if not loop.takes_c_options:
         return _without_options(loop, sign, has_sum)
-    needs_fast_math = has_sum or (has_branch and mix.flops > 0)
+    is_refused = any(it.cause == "reduction" for it in loop.remarks)
+    needs_fast_math = has_sum or is_refused or (has_branch and mix.flops > 0)
     missing = missing_options(loop, needs_fast_math)
     if missing.are_enough:
         advice = missing.advice + _STILL_SCALAR * has_branch
@@ -180,7 +182,7 @@ def across_outer_loop(loop: HotLoop) -> Finding | None:
     is_free = outer.dependence is not None and outer.dependence.is_free
     evidence = (
         f"It is scalar, and {hindrance}. Every iteration of {outer.name} reads the same data "
-        f"here, and a vector holds {loop.lanes} of its elements.{_compilers_reason(loop)}"
+        f"here, and a vector holds {loop.lanes} of its elements.{compilers_reason(loop)}"
     )
     advice = (
         f"Vectorise across {outer.name}: take {4 * loop.lanes} or more of its iterations at a "
@@ -196,6 +198,11 @@ def across_outer_loop(loop: HotLoop) -> Finding | None:
     return loop.core_finding("outer_loop", title, evidence, advice, speedup, check=check)
 
 
-def _compilers_reason(loop: HotLoop) -> str:
+def compilers_reason(loop: HotLoop) -> str:
+    """A sentence after a space: why it left the loop scalar, or how to make it tell."""
+    if loop.function.remarks is None:
+        flag = remarks_flag(loop.function.function.producer)
+        is_asked = flag is None or flag in loop.options.words
+        return "" if is_asked else f" With {flag}, the compiler's reason is shown here."
     reason = next((it for it in loop.remarks if not it.is_vectorised), None)
     return f' The compiler says: "{reason.text}".' if reason else ""

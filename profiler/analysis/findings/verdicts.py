@@ -13,7 +13,7 @@ from profile_codelet.profiler.analysis.findings.ranking import Ranking
 from profile_codelet.profiler.model.diagnosis import Finding, LoopVerdict
 
 _LEAST_OWN_PCT, _LEAST_INCLUSIVE_PCT = 1.0, 5.0
-_NEAR_PCT = 60.0
+_NEAR_PCT, _NEAR_TOGETHER_PCT = 60.0, 45.0
 _BEYOND_THE_MODEL_PCT = 130.0
 _OWN_SHARE_OF_A_NEST = 0.45
 _FEW_TRIPS = 100
@@ -87,8 +87,7 @@ def _of_inner_loop(
         own += _order_of_iterations(entry)
     reason = _INNER_PART.sub("", verdict.text)
     text = f"{share:.0%} of its time is in {hottest.row.name}, inside it. {reason} {own}".strip()
-    label = f"see {hottest.row.name}"
-    return LoopVerdict(*_place(entry), verdict.kind, label, text, verdict.finding)
+    return replace(verdict, function=_place(entry)[0], loop=_place(entry)[1], text=text)
 
 
 def _of_bound(entry: MeasuredRow, loop: HotLoop | None) -> LoopVerdict:
@@ -96,9 +95,11 @@ def _of_bound(entry: MeasuredRow, loop: HotLoop | None) -> LoopVerdict:
     reason = figures.bound_reason or _why_unjudged(entry)
     ceiling, bound = figures.ceiling, figures.bound
     if bound in ("calls", "page_faults"):
-        label = "time in callees" if bound == "calls" else "first touch of pages"
+        label = "time in callees" if bound == "calls" else "page faults"
         return LoopVerdict(*place, "unknown", label, reason)
-    if ceiling and ceiling.share_pct >= _NEAR_PCT:
+    # The core and the data may hold a loop back together, so that neither is quite reached.
+    is_streaming = bound in ("cache", "memory") and "GB/s" in reason
+    if ceiling and ceiling.share_pct >= (_NEAR_TOGETHER_PCT if is_streaming else _NEAR_PCT):
         limit = f"the {ceiling.name}" if "peak" in ceiling.name else f"{ceiling.name}'s bandwidth"
         text = f"Near its bound, at {ceiling.share_pct:.0f}% of {limit}."
         label = f"{ceiling.share_pct:.0f}% of {ceiling.name}"
@@ -108,7 +109,7 @@ def _of_bound(entry: MeasuredRow, loop: HotLoop | None) -> LoopVerdict:
     if bound is None:
         return LoopVerdict(*place, "unknown", "unknown", reason)
     text = f"Bound by {NAMES[bound]}, and we can't tell how far that could be lifted. {reason}"
-    return LoopVerdict(*place, "unknown", bound.replace("_", " "), text)
+    return LoopVerdict(*place, "unknown", f"{bound.removeprefix('memory_')}, room unknown", text)
 
 
 def _why_unjudged(entry: MeasuredRow) -> str:
@@ -130,7 +131,7 @@ def _near_the_core(loop: HotLoop) -> tuple[str, str] | None:
         f"{limit or 'these instructions'} need{'s' if limit else ''} an estimated "
         f"{figure(measured.core_cycles)}{'' if limit else f' (limit: {loop.cost.limit})'}."
     )
-    return f"{min(share_pct, 100):.0f}% of {name} limit", text
+    return f"at {name} limit" if share_pct > 100 else f"{share_pct:.0f}% of {name} limit", text
 
 
 def _near_overlapped_misses(loop: HotLoop) -> tuple[str, str] | None:
@@ -144,7 +145,7 @@ def _near_overlapped_misses(loop: HotLoop) -> tuple[str, str] | None:
         f"{figure(measured.ns)} ns, and its lines need {figure(misses.least_ns)} from "
         f"{misses.level.name}. Only a better order of the data would help."
     )
-    label = f"{min(share_pct, 100):.0f}% of miss rate"
+    label = "at miss limit" if share_pct > 100 else f"{share_pct:.0f}% of miss limit"
     return (label, text) if share_pct >= _NEAR_PCT else None
 
 
@@ -167,6 +168,7 @@ def _with_reasons(
         reason = "Only moving fewer bytes would help."
     elif loop and loop.is_innermost and loop.is_scalar and (obstacle := vectors.obstacle(loop)):
         reason = f"It is scalar, and hard to vectorise: {obstacle}."
+        reason += vectors.compilers_reason(loop) if loop.remarks else ""
     else:
         reason = _order_of_iterations(entry)
     return replace(verdict, text=f"{verdict.text} {reason}".strip())
