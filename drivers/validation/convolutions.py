@@ -44,13 +44,13 @@ def codelet_case(codelet: Codelet, machine: Machine) -> Case:
     trace = replace(trace, subject=replace(trace.subject, ceilings=ceilings_of(machine)))
     costs = LoopCosts(trace)
     sampled = _hottest_first(trace, costs)
-    analysed = list(zip(sampled, costs.generic([loop for loop, _ in sampled]), strict=True))
+    analysed = list(zip(sampled, costs.of([loop for loop, _ in sampled]), strict=True))
     hottest = next(
         (it for (it, _), cost in analysed if cost.mix.flops and not it.loop.children), None
     )
     if not (hottest and plan.executed_flops and plan.data_bytes):
         raise UserError("no sample fell in an arithmetic loop")
-    (cost,) = costs.simulated([hottest])
+    (cost,) = costs.of([hottest])
     trips = plan.executed_flops / cost.mix.flops
     repetitions = sum(trace.rounds_by_repeat)
     counted = [
@@ -80,7 +80,7 @@ def _hottest_first(trace: Trace, costs: LoopCosts) -> list[tuple[SampledLoop, Wo
     return [
         (loop, it.work)
         for it in sorted(figures, key=lambda it: -it.coverage_pct)
-        if (loop := costs.hottest_copy(it.code, may_be_outer=True))
+        if (loop := costs.hottest_copy(it.code))
     ]
 
 

@@ -98,7 +98,7 @@ def _of_bound(entry: MeasuredRow, loop: HotLoop | None) -> LoopVerdict:
         label = "time in callees" if bound == "calls" else "page faults"
         return LoopVerdict(*place, "unknown", label, reason)
     # The core and the data may hold a loop back together, so that neither is quite reached.
-    is_streaming = bound in ("cache", "memory") and "GB/s" in reason
+    is_streaming = bound == "memory" and ceiling is not None and ceiling.name == "memory"
     if ceiling and ceiling.share_pct >= (_NEAR_TOGETHER_PCT if is_streaming else _NEAR_PCT):
         limit = f"the {ceiling.name}" if "peak" in ceiling.name else f"{ceiling.name}'s bandwidth"
         text = f"Near its bound, at {ceiling.share_pct:.0f}% of {limit}."
