@@ -30,8 +30,11 @@ class Part(NamedTuple):
 class _Shape(NamedTuple):
     vector_bits: int  # 0 for scalar code.
     code_bytes: int
+    is_innermost: bool
 
     def does_less_than(self, other: "_Shape") -> bool:
+        if self.is_innermost != other.is_innermost:
+            return False
         if self.vector_bits != other.vector_bits:
             return self.vector_bits < other.vector_bits
         return self.code_bytes <= _REMAINDER_SIZE * other.code_bytes
@@ -125,7 +128,8 @@ class LoopParts:
     def _shape(self, cycle: Cycle) -> _Shape:
         innermost = (it for it in cycle.walk() if not it.children)
         spans = spans_of(self._graph.blocks, cycle.nodes)
-        return _Shape(max(map(self._width, innermost)), sum(end - start for start, end in spans))
+        size = sum(end - start for start, end in spans)
+        return _Shape(max(map(self._width, innermost)), size, not cycle.children)
 
     def _width(self, cycle: Cycle) -> int:
         """That of most of its arithmetic, or else of its accesses: scalar code copies vectors."""

@@ -55,13 +55,16 @@ class LoopLocator:
         self, graph: FlowGraph, source: FunctionSource, extents: Extents, isa: InstructionSet
     ) -> None:
         self._graph, self._source, self._extents, self._isa = graph, source, extents, isa
-        self._at_entry = source.position_at(graph.blocks[0].start)
+        returns = (it.end - 1 for it in graph.blocks if it.branch and it.branch.flow is Flow.RETURN)
+        self._at_braces = set(map(source.position_at, [graph.blocks[0].start, *returns]))
 
     def locate(self, cycle: Cycle, directive: SourcePosition | None) -> LoopLines | None:
         """A `directive` stands for the statement of a loop whose branches have no line."""
         if not (code := self._code(cycle)):
             return None
-        deciding, jumping = map(self._last_positions, self._controlling_blocks(cycle))
+        deciding, jumping = (
+            self._last_positions(it, code) for it in self._controlling_blocks(cycle)
+        )
         holder = self._holder(code, [directive] if directive else deciding or jumping or list(code))
         file, lines = _main_file(code, holder)
         in_library = None
@@ -91,7 +94,7 @@ class LoopLocator:
     def _code(self, cycle: Cycle) -> _Code:
         """Without a little in other inline frames that only seems to have a position.
 
-        gcc lets code without a line continue the row before it, or gives it the function's first.
+        gcc lets code without a line continue the row before it, or puts it at a function's brace.
         """
         code: _Code = defaultdict(list)
         placed = set()
@@ -100,7 +103,7 @@ class LoopLocator:
             for run in self._source.runs(start, end):
                 code[position := run[2]].append(run)
                 is_continued = run[0] == start and position == before
-                if not is_continued and (position.calls or position != self._at_entry):
+                if not is_continued and (position.calls or position not in self._at_braces):
                     placed.add(position)
         frames = {position.calls for position in placed}
         strays = [position for position in code if position.calls not in frames]
@@ -132,9 +135,10 @@ class LoopLocator:
                 (deciding if branch.flow is Flow.CONDITIONAL else jumping).append(block)
         return deciding, jumping
 
-    def _last_positions(self, blocks: list[Block]) -> list[SourcePosition]:
+    def _last_positions(self, blocks: list[Block], code: _Code) -> list[SourcePosition]:
         """A branch without a line takes that of the comparison before it."""
-        return [run[2] for it in blocks for run in self._source.runs(it.start, it.end)[-1:]]
+        runs = (run for block in blocks for run in self._source.runs(block.start, block.end)[-1:])
+        return [position for _, _, position in runs if position in code]
 
     def _is_dead_end(self, node: int) -> bool:
         branch = self._graph.blocks[node].branch

@@ -19,6 +19,7 @@ class Nesting(NamedTuple):
     outer: Sequence[LoopStatement]  # What those around it were made from, outermost first.
     inner: Sequence[LoopLines]  # Its children.
     has_inner: bool  # In whatever frame.
+    has_openmp: bool  # The compiler heeded the directives.
 
 
 def choose_statement(
@@ -31,56 +32,65 @@ def choose_statement(
     if lines.in_library or _is_all_directive(lines, outline):
         return None
     shares = _shares(lines, outline)
-    holding = [it for it, share in shares.items() if share > 0.5 and it.first >= first_line]
-    holding.sort(key=lambda it: len(list(it.outward())))
+    holding = [it for it in _holding(shares) if it.first >= first_line]
     taken = set(nesting.outer[-1].outward()) if nesting.outer else set()
     free = [it for it in holding if it not in taken]
+    needed = {_needed_by(child, outline) for child in nesting.inner}
+    spare = [it for it in free if it not in needed]
     candidates = _named(lines, outline)
-    named = next((it for it in candidates if it in free), next(iter(candidates), None))
-    inner = [it for child in nesting.inner for it in _named(child, outline)[:1]]
+    named = next((it for it in candidates if it in spare), next(iter(candidates), None))
 
-    if outer := _repeated(nesting, holding, free, named, inner):
+    if named not in spare and (outer := _fetching_chunks(nesting)) in holding:
         return outer
-    if named in free:
+    if named and named in free:
         for around in free[: free.index(named)]:
-            is_inner_loops = named in inner and not around.is_short
-            does_more = around.directive and shares[named] < (1 - MOST_STRAY_SHARE) * shares[around]
-            if is_inner_loops or does_more or named.collapsed_into() is around:
+            is_inner_loops = named in needed and not around.is_short
+            does_more = shares[named] < (1 - MOST_STRAY_SHARE) * shares[around]
+            is_shared = around.directive and (nesting.has_inner or named.is_short or does_more)
+            if is_inner_loops or is_shared or named.collapsed_into() is around:
                 return around
-        return named
+        # The cycle between a `simd` loop and the loop around it is a part of that one.
+        is_between = named in needed and named.directive and not named.directive.in_chunks
+        return nesting.outer[-1] if is_between and nesting.outer else named
     # One statement can be two nested cycles, and loops can be interchanged.
-    is_believed = (named in holding or not free) and not any(
-        _may_lack_line(it, outline) for it in free
-    )
-    return named if named and is_believed else _by_body(lines, outline, free, nesting)
-
-
-def _repeated(
-    nesting: Nesting,
-    holding: list[LoopStatement],
-    free: list[LoopStatement],
-    named: LoopStatement | None,
-    inner: list[LoopStatement],
-) -> LoopStatement | None:
-    """The statement of the loop around it, if that one only fetches OpenMP's chunks for it."""
-    if not nesting.outer or (outer := nesting.outer[-1]) not in holding:
-        return None
-    if not (outer.directive and outer.directive.in_chunks) or nesting.outer.count(outer) > 1:
-        return None
-    return outer if named not in free or named in inner else None
-
-
-def _by_body(
-    lines: LoopLines, outline: Outline, free: list[LoopStatement], nesting: Nesting
-) -> LoopStatement | None:
-    """The outermost that no machine loop around this one stands for."""
+    is_plausible = named in holding or not free
+    if named and is_plausible and not any(_may_lack_line(it, outline) for it in spare):
+        return named
     if not nesting.has_inner and array_statement(lines, outline):
         return None
-    candidates = [it for it in free if not it.is_short] or free[-1:]
-    if not candidates:
+    # The outermost that no machine loop around this one stands for.
+    chosen = next((it for it in free if not it.is_short), free[-1] if free else None)
+    return chosen if chosen and not _may_be_macro(lines, chosen, outline) else None
+
+
+def _fetching_chunks(nesting: Nesting) -> LoopStatement | None:
+    """The statement of the loop around, if that one only fetches OpenMP's chunks for it."""
+    if not (nesting.has_openmp and nesting.outer):
         return None
-    is_no_macro = not lines.has_one_column or sum(map(candidates[0].holds, lines.sizes)) > 1
-    return candidates[0] if is_no_macro or _may_lack_line(candidates[0], outline) else None
+    outer = nesting.outer[-1]
+    in_chunks = outer.directive and outer.directive.in_chunks
+    return outer if in_chunks and nesting.outer.count(outer) == 1 else None
+
+
+def _needed_by(inner: LoopLines, outline: Outline) -> LoopStatement | None:
+    """The statement without which an inner loop would have none."""
+    if named := _named(inner, outline):
+        return named[0]
+    if inner.in_library or array_statement(inner, outline):
+        return None
+    holding = [it for it in _holding(_shares(inner, outline)) if not it.is_short]
+    return holding[-1] if holding and not _may_be_macro(inner, holding[-1], outline) else None
+
+
+def _may_be_macro(lines: LoopLines, around: LoopStatement, outline: Outline) -> bool:
+    has_one_line = sum(map(around.holds, lines.sizes)) == 1
+    return has_one_line and lines.has_one_column and not _may_lack_line(around, outline)
+
+
+def _holding(shares: dict[LoopStatement, float]) -> list[LoopStatement]:
+    """Those that hold most of the code, outermost first."""
+    holding = (statement for statement, share in shares.items() if share > 0.5)
+    return sorted(holding, key=lambda statement: len(list(statement.outward())))
 
 
 def array_statement(lines: LoopLines, outline: Outline) -> range | None:

@@ -45,6 +45,7 @@ class LoopPlaces:
         self._source, self._locator, self._shared = source, locator, shared
         self._outlines, self._short_name = outlines, short_name
         self._first_line = cache(source.first_line)
+        self._has_openmp = bool(shared) or "-fopenmp" in (source.producer() or "").split()
         self._lines: dict[int, LoopLines] = {}
         self._places: dict[int, LoopPlace] = {}
 
@@ -72,7 +73,7 @@ class LoopPlaces:
             if outline:
                 outer = [it for of, it in around if _share_frame(of, lines)]
                 inner = [self._lines[it.header] for it in self._children_in_frame(cycle, lines)]
-                nesting = Nesting(outer, inner, bool(cycle.children))
+                nesting = Nesting(outer, inner, bool(cycle.children), self._has_openmp)
                 statement = choose_statement(lines, outline, self._first_line(lines.frame), nesting)
             self._places[cycle.header] = self._place_of(lines, outline, statement)
             self._place(cycle.children, [*around, (lines, statement)] if statement else around)

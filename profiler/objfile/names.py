@@ -39,6 +39,11 @@ def is_openmp_body(symbol: str) -> bool:
     return _region(symbol) is not None
 
 
+def without_region(name: str) -> str:
+    """From the name of an OpenMP body, that of the function that it was taken from."""
+    return name.partition(" [OpenMP ")[0]
+
+
 def names_of(symbol: str, enclosing_symbol: str | None = None) -> Names:
     """`enclosing_symbol` is for anonymous regions."""
     if symbol.endswith("@plt"):

@@ -1,9 +1,10 @@
 """Joins the forests of several runs, so that each row stands for one loop of the source."""
 
 from collections import deque
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
+from profile_codelet.profiler.analysis.compare.inlining import undo_inlining
 from profile_codelet.profiler.analysis.compare.similarity import (
     LoopSignature,
     signatures,
@@ -27,14 +28,12 @@ Signatures = dict[Node, LoopSignature]
 
 def matched_forest(traces: Sequence[Trace]) -> list[Node]:
     forests = [sampled_forest(trace, run) for run, trace in enumerate(traces)]
-    with_loops = {
-        root.function.name: root for forest in forests for root in forest if root.children
-    }
+    undo_inlining(forests, _is_one_build(traces))
     joined: list[Node] = []
     known: Signatures = {}
     for trace, forest in zip(traces, forests, strict=True):
-        _undo_inlining(forest, with_loops)
         for root in forest:
+            _nest_peeled(root)
             _fold_versions(root)
             known.update(signatures(root, trace.code.sources))
         matches = _match_functions(joined, forest)
@@ -45,45 +44,51 @@ def matched_forest(traces: Sequence[Trace]) -> list[Node]:
     return joined
 
 
-def _undo_inlining(forest: list[Node], with_loops: Mapping[str, Node]) -> None:
-    """Moves inlined loops to the function that they were written in, if any run has a row for it.
+def _is_one_build(traces: Sequence[Trace]) -> bool:
+    """Whether the user's code is known to be the same in all runs."""
+    builds: list[set[object]] = [set() for _ in traces]
+    for run, trace in enumerate(traces):
+        for sampled in trace.code.functions:
+            if sampled.category == "Exe" and sampled.function.loops:
+                module = trace.recording.modules[sampled.module]
+                builds[run].add(module.build_id or run)
+    return all(found == builds[0] for found in builds)
 
-    Builds differ in what they inline, and this gives their trees one shape.
-    """
-    roots = {root.function.name: root for root in forest}
 
-    def visit(parent: Node, owner: str) -> None:
-        moved = set()
-        for node in list(parent.children):
-            source = node.loop.source if node.loop else None
-            name = source.inlined_from if source else None
-            if name is None or name == owner or name not in with_loops:
-                visit(node, owner)
-                continue
-            if name not in roots:
-                roots[name] = Node(with_loops[name].module, with_loops[name].function, None, {})
-                forest.append(roots[name])
-            moved.add(node)
-            roots[name].children.append(node)
-            visit(node, name)
-        parent.children = [node for node in parent.children if node not in moved]
+def _nest_peeled(parent: Node) -> None:
+    """A peeled iteration leaves copies of a loop's inner loops beside it. They move back in."""
+    peeled = set()
+    nests = [node for node in parent.children if node.children]
+    holders = {_statement(inner): nest for nest in nests for inner in walk(nest.children)}
+    for node in parent.children:
+        nest = holders.get(_statement(node))
+        if nest and nest not in peeled and _is_written_in(node, nest):
+            nest.children.append(node)
+            peeled.add(node)
+    parent.children = [node for node in parent.children if node not in peeled]
+    for child in parent.children:
+        _nest_peeled(child)
 
-    for root in list(forest):
-        visit(root, root.function.name)
+
+def _is_written_in(node: Node, nest: Node) -> bool:
+    inner, outer = (it.loop.source if it.loop else None for it in (node, nest))
+    if not (inner and outer and outer.line < inner.line <= outer.last):
+        return False
+    return (inner.file, inner.inlined_from) == (outer.file, outer.inlined_from)
+
+
+def _statement(node: Node) -> object:
+    source = node.loop.source if node.loop else None
+    return (source.file, source.line) if source else node
 
 
 def _fold_versions(parent: Node) -> None:
     """Makes one row of a loop's vector body, remainder and other copies."""
-
-    def statement(node: Node) -> object:
-        source = node.loop.source if node.loop else None
-        return (source.file, source.line) if source else node
-
-    versions: dict[object, Node] = {statement(parent): parent}
+    versions: dict[object, Node] = {_statement(parent): parent}
     pending, parent.children = deque(parent.children), []
     while pending:
         node = pending.popleft()
-        first = versions.setdefault(statement(node), node)
+        first = versions.setdefault(_statement(node), node)
         if first is node:
             parent.children.append(node)
             continue
