@@ -18,6 +18,7 @@ from tests.support.mends import HAS_AVX2, MENDS, NUMBA_KERNELS, NUMBA_KINDS
 ROUNDS = 3
 SECONDS = "0.1"
 RECORDED_SECONDS = "0.4"
+LARGE_SECONDS = ("3", "0.8")  # For programs that take a while to fill their arrays.
 
 
 def best_times_s(commands):
@@ -42,8 +43,9 @@ def estimate_pct(diagnosis, kind, function=None):
 def c_results(folder, wanted):
     for mend in MENDS:
         if (not wanted or mend.kind in wanted) and (HAS_AVX2 or not mend.needs_avx2):
-            diagnosis = diagnoses.recorded(folder, *mend.command(False, RECORDED_SECONDS))
-            times = best_times_s([mend.command(mended, SECONDS) for mended in (False, True)])
+            recorded, timed = LARGE_SECONDS if mend.needs_ceilings else (RECORDED_SECONDS, SECONDS)
+            diagnosis = diagnoses.recorded(folder, *mend.command(False, recorded))
+            times = best_times_s([mend.command(mended, timed) for mended in (False, True)])
             yield f"{mend.kind} ({mend.source})", estimate_pct(diagnosis, mend.kind), *times
 
 

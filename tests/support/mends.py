@@ -21,11 +21,14 @@ class Mend(NamedTuple):
     mended_flags: str
     needs_avx2: bool = False
     threaded: bool = False
+    compiler: str | None = None
+    needs_work: bool = False  # It rests on counts, which take perf's rate of samples.
+    needs_ceilings: bool = False
 
     def command(self, mended, seconds):
         """The program prints the time that its work took."""
         flags = (self.mended_flags if mended else self.slow_flags).split()
-        compiler, launcher = None, []
+        compiler, launcher = self.compiler, []
         if self.kind == "mpi_wait":
             compiler, launcher = MPICH.compiler(), MPICH.launcher(2)
         program = programs.build(f"findings/{self.source}", "-g", *flags, "-lm", compiler=compiler)
@@ -57,6 +60,16 @@ MENDS = (
     Mend("tiny_call", "helper.c", "-O2 -fno-inline", "-O2"),
     _by_macro("allocation", "temporaries.c", "-O2"),
     _by_macro("pointer_chase", "chase.c", "-O2"),
+    _by_macro("promotion", "promotion.c", f"-O3 {AVX2}"),
+    _by_macro("recurrence", "smoothing.c", "-O2"),
+    _by_macro("page_faults", "faults.c", "-O2", needs_work=True),
+    _by_macro("search", "search.c", "-O2", needs_work=True),
+    _by_macro("branches", "coin.c", "-O2", needs_work=True),
+    _by_macro("outer_loop", "sweeps.c", "-O2", needs_work=True),
+    _by_macro("outer_loop", "pairs.c", f"-O3 {AVX2}", compiler="clang", needs_work=True),
+    _by_macro("few_trips", "rows.c", f"-O3 {AVX2}", compiler="clang", needs_work=True),
+    _by_macro("memory_bandwidth", "triad.c", f"-O3 {AVX2}", needs_ceilings=True),
+    _by_macro("cache_misses", "lookups.c", "-O2", needs_ceilings=True),
     _by_macro("imbalance", "imbalance.c", "-O2 -fopenmp", threaded=True),
     # GCC would vectorise the serial loop but not its parallel form, which cancels the gain.
     _by_macro("serial", "serial.c", "-O2 -fopenmp -fno-tree-vectorize", threaded=True),

@@ -87,7 +87,7 @@ def diagnose(
         loops = hot_loops(program)
     if program.run.samples >= LEAST_SAMPLES:
         with _noting_failure(notes, "search for findings"):
-            findings += _loop_findings(loops)
+            findings += loop_findings(loops)
             findings += (finding for rule in PROGRAM_RULES for finding in rule(program))
     ranking = ranked(program, findings)
     judged: tuple[LoopVerdict, ...] = ()
@@ -129,7 +129,8 @@ def _noting_failure(notes: list[str], part: str) -> Iterator[None]:
         notes.append(f"The {part} failed ({error!r}); the table is not affected.")
 
 
-def _loop_findings(loops: Iterable[HotLoop]) -> Iterator[Finding]:
+def loop_findings(loops: Iterable[HotLoop]) -> Iterator[Finding]:
+    """However little they would gain."""
     for loop in loops:
         if not loop.program.can_be_changed(loop.analysis.function):
             continue

@@ -14,7 +14,7 @@ from profile_codelet.profiler.model.diagnosis import Diagnosis, Processor
 from profile_codelet.profiler.model.machine import Cpu, Level, Machine, Peak
 from profile_codelet.profiler.model.profile import CodeletRun, Trace
 from profile_codelet.profiler.storage.profile_file import load_profile
-from profile_codelet.reports.sections.diagnosis import diagnosis_blocks
+from profile_codelet.reports.sections.diagnosis import diagnosis_notes
 from tests.support import programs
 from tests.support.cli import run_cli
 from tests.support.mends import HAS_AVX2
@@ -52,7 +52,7 @@ def test_roofline(profile, data_bytes, threads, level, ceiling_gflops, words):
     assert (roofline.gflops, roofline.level) == (10, level)
     assert roofline.ceiling_gflops == ceiling_gflops
     run = replace(profile.runs[0], diagnosis=Diagnosis(roofline=roofline))
-    assert words in diagnosis_blocks(run)[0].text
+    assert words in diagnosis_notes(run)[0].text
 
 
 def test_the_probe_puts_a_figure_on_the_caveat_of_a_loop_without_work(profile):

@@ -7,6 +7,7 @@ import sys
 import pytest
 
 from profile_codelet.profiler.analysis.cost.mca import PROGRAM_VARIABLE
+from profile_codelet.profiler.analysis.findings.threads import SPIN_KINDS
 from tests.support import diagnoses, programs
 from tests.support.mends import HAS_AVX2, MENDS, NUMBA_KERNELS, NUMBA_KINDS
 
@@ -15,7 +16,12 @@ SMALL_SHAPE = ("--shape", "1,64,64,28,28,3,3", "--pad", "1")
 
 
 def mends(threaded):
-    chosen = [mend for mend in MENDS if mend.threaded == threaded]
+    """Those that need the machine's ceilings are in test_memory_mends.py."""
+    chosen = [
+        pytest.param(mend, marks=[pytest.mark.perf_events] * mend.needs_work)
+        for mend in MENDS
+        if mend.threaded == threaded and not mend.needs_ceilings
+    ]
     return pytest.mark.parametrize("mend", chosen, ids=lambda mend: f"{mend.kind}-{mend.source}")
 
 
@@ -27,7 +33,8 @@ def test_slow_and_mended_c(mend, tmp_path):
     for name in ("slow", "mended"):
         shutil.copy(mend.command(name == "mended", SECONDS)[0], tmp_path / name)
     # A loop that does little but call needs longer to get a sample of its own.
-    slow_seconds = "0.4" if mend.kind in ("scalar_math", "allocation") else SECONDS
+    is_long = mend.needs_work or mend.kind in ("scalar_math", "allocation")
+    slow_seconds = "0.4" if is_long else SECONDS
     script = f"./slow {slow_seconds} && ./mended {SECONDS}"
     diagnosis = diagnoses.recorded(tmp_path, "sh", "-c", script, cwd=tmp_path)
     findings = diagnoses.all_findings(diagnosis)
@@ -50,8 +57,9 @@ def test_slow_and_mended_threads(mend, tmp_path, monkeypatch):
     monkeypatch.setenv("OMP_WAIT_POLICY", "active" if spins else "passive")
     slow = diagnoses.recorded(tmp_path, *mend.command(False, SECONDS))
     # Which of the findings on threads comes first depends on how busy the machine is.
-    assert mend.kind in diagnoses.kinds(slow)[:3]
-    assert 0 <= slow["findings"][0]["estimated_gain_pct"] < 100
+    is_crowded = any("waited" in it and "for a core" in it for it in slow["diagnosis_notes"])
+    assert mend.kind in diagnoses.kinds(slow)[:3] or (is_crowded and mend.kind in SPIN_KINDS)
+    assert all(1 <= finding["estimated_gain_pct"] < 100 for finding in slow["findings"])
     assert "`" not in str(slow["findings"])
     # On a busy machine, even a well-fed team spins for a thread that has no core.
     monkeypatch.setenv("OMP_WAIT_POLICY", "passive")

@@ -1,18 +1,57 @@
-"""Loops that only look as if they had a fault get no advice that would be wrong."""
+"""Each kind of finding has a look-alike, which must not get it."""
+
+from collections import defaultdict
+from dataclasses import replace
 
 import pytest
 
+from profile_codelet.profiler.analysis.findings.diagnosis import loop_findings
+from profile_codelet.profiler.analysis.findings.hot_loops import hot_loops
+from profile_codelet.profiler.analysis.findings.program import Program
+from profile_codelet.profiler.analysis.rows import single_profile
+from profile_codelet.profiler.storage.profile_file import load_profile
 from tests.support import diagnoses, programs
+from tests.support.bounds import CEILINGS
+from tests.support.cli import run_cli
+from tests.support.mends import AVX2
 
-ADVICE = {"prefix_sum": [], "compensated_sum": [], "checksum": [], "by_columns": ["stride"]}
+# Those on threads, calls and compiling are in test_waiting.py.
+MUST_NOT_GET = {
+    "prefix_sum": {"reduction", "scalar", "narrow_vectors", "accumulators"},
+    "compensated_sum": {"reduction", "scalar", "accumulators"},
+    "checksum": {"reduction", "scalar", "pointer_chase"},
+    "short_sparse_rows": {"reduction", "scalar", "cache_misses"},
+    "lagged_copy": {"scalar", "few_trips"},
+    "unit_step": {"stride", "gather"},
+    "tied_sweeps": {"outer_loop", "divide", "recurrence"},
+    "varying_divisors": {"divide", "recurrence"},
+    "mixed_precision": {"promotion", "memory_bandwidth"},
+    "small_table": {"cache_misses", "pointer_chase"},
+    "small_search": {"search", "pointer_chase"},
+    "steady_branch": {"branches"},
+    "long_formula": {"spills", "unoptimised"},
+}
 
 
-@pytest.mark.parametrize(("compiler", "level"), [("gcc", "-O2"), ("clang", "-O3")])
-def test_only_the_right_advice(compiler, level, tmp_path):
-    program = programs.build("findings/lookalikes.c", "-g", level, compiler=compiler)
-    diagnosis = diagnoses.recorded(tmp_path, program, "0.4")
-    assert {loop["function"] for loop in diagnosis["loop_analyses"]} == set(ADVICE)
-    found = {function: [] for function in ADVICE}
-    for finding in diagnoses.all_findings(diagnosis):
-        found[finding["function"]].append(finding["kind"])
-    assert found == ADVICE
+@pytest.mark.perf_events
+@pytest.mark.parametrize(("compiler", "flags"), [("gcc", "-O2"), ("clang", f"-O3 {AVX2}")])
+def test_loops_that_only_look_slow(compiler, flags, tmp_path):
+    built = programs.build("findings/lookalikes.c", "-g", *flags.split(), compiler=compiler)
+    run_cli("record", "-o", tmp_path / "run.profile", "--", built, 0.08, check=True)
+    (run,) = load_profile(tmp_path / "run.profile").runs
+    trace = replace(run.trace, subject=replace(run.trace.subject, ceilings=CEILINGS))
+    loops = hot_loops(Program(single_profile(trace), None, run.diagnosis.processor))
+    assert {loop.entry.row.function for loop in loops} >= {*MUST_NOT_GET, "skewed_columns"}
+    found = defaultdict(dict)
+    for finding in loop_findings(loops):
+        found[trace.code.functions[finding.function].function.name][finding.kind] = finding.advice
+    wrong = {name: kinds & found[name].keys() for name, kinds in MUST_NOT_GET.items()}
+    assert {name: kinds for name, kinds in wrong.items() if kinds} == {}
+    assert "Don't swap the loops" in found["skewed_columns"]["stride"]
+
+
+def test_pages_that_are_touched_once_are_no_finding(tmp_path):
+    built = programs.build("findings/lookups.c", "-g", "-O2", "-DMENDED")
+    diagnosis = diagnoses.recorded(tmp_path, built, 0.2)
+    assert diagnosis["samples"] > 0
+    assert "page_faults" not in diagnoses.kinds(diagnosis)

@@ -7,6 +7,13 @@ import pytest
 from profile_codelet.profiler.analysis.findings.diagnosis import diagnose
 from profile_codelet.profiler.analysis.rows import single_profile
 from profile_codelet.profiler.model.diagnosis import Processor
+from profile_codelet.profiler.model.recording import (
+    AWAKE_S,
+    PAGE_FAULTS,
+    READY_S,
+    Amount,
+    PagingTotals,
+)
 from tests.support.traces import TraceBuilder, loop
 
 SET_UP, SOLVE = ("set_up", 0), ("solve", 1)
@@ -28,11 +35,21 @@ def team(workers, wall_s, runtime="OMP", kind="jit"):
     return builder
 
 
-def gains(builder, cores=16, cpu_quota=None):
-    profile = single_profile(builder.build(cpu_quota=cpu_quota))
+def diagnosed(builder, cores=16, cpu_quota=None, **recorded):
+    trace = builder.build(cpu_quota=cpu_quota)
+    profile = single_profile(replace(trace, recording=replace(trace.recording, **recorded)))
     diagnosis = diagnose(profile, None, Processor("x86_64", 256, cores))
     assert not [note for note in diagnosis.notes if "failed" in note]
-    return {finding.kind: round(finding.estimated_gain_pct) for finding in diagnosis.findings}
+    return diagnosis
+
+
+def gains(builder, **options):
+    findings = diagnosed(builder, **options).findings
+    return {finding.kind: round(finding.estimated_gain_pct) for finding in findings}
+
+
+def waited_for_cores(builder, ready_s):
+    return {AWAKE_S: (Amount(0, 0, 0, builder.wall_s),), READY_S: (Amount(0, 0, 0, ready_s),)}
 
 
 @pytest.mark.parametrize(
@@ -127,9 +144,7 @@ def test_idle_time_is_blamed_on_a_quota_only_if_that_was_used_up(cpu_s, quota, i
     assert any("quota" in warning for warning in run.warnings) == is_held
 
 
-@pytest.mark.parametrize(
-    ("runtime", "expected"), [("MPI", {"mpi_wait": 50}), ("OMP", {"openmp_spin": 0})]
-)
+@pytest.mark.parametrize(("runtime", "expected"), [("MPI", {"mpi_wait": 50}), ("OMP", {})])
 def test_two_that_take_turns_to_wait(runtime, expected):
     builder = team(2, wall_s=2, runtime=runtime)
     for worker in range(2):
@@ -147,3 +162,91 @@ def test_loading_numbas_cache_is_not_compiling(compiler_s, expected):
         .spend(compiler_s, "[JIT compile]")
     )
     assert gains(builder) == pytest.approx(expected, abs=1)
+
+
+def test_spinning_that_costs_no_elapsed_time_is_a_note():
+    builder = team(2, wall_s=2)
+    for worker in range(2):
+        builder.spend(1, SOLVE, thread=worker).spend(1, "barrier", thread=worker, elapsed_s=0)
+    assert "hardly any elapsed time" in diagnosed(builder).notes[0]
+
+
+@pytest.mark.parametrize("load", [1, 3, 40])
+def test_waiting_for_a_core_changes_no_gain(load):
+    builder = team(1, wall_s=load).function("malloc", category="Memory", module="libc.so.6")
+    builder.spend(0.4, SOLVE).spend(0.6, SOLVE, "malloc")
+    assert gains(builder, amounts=waited_for_cores(builder, load - 1)) == {"allocation": 60}
+
+
+def test_threads_that_take_turns_on_a_busy_machine_keep_their_imbalance():
+    builder = team(2, wall_s=9).spend(3, SOLVE).spend(1, SOLVE, thread=1)
+    builder.serial_s = [4]
+    assert gains(builder, amounts=waited_for_cores(builder, 8)) == {"imbalance": 33}
+
+
+@pytest.mark.parametrize("runtime", ["OMP", "MPI"])
+def test_spinning_for_a_thread_without_a_core_is_no_finding(runtime):
+    builder = team(2, wall_s=2, runtime=runtime)
+    for worker in range(2):
+        builder.spend(1, SOLVE, thread=worker, elapsed_s=0.5)
+        builder.spend(0.5, "barrier", thread=worker)
+    assert gains(builder) != {}
+    busy = diagnosed(builder, amounts=waited_for_cores(builder, 1))
+    assert busy.findings == ()
+    assert "waited 1 s for a core" in busy.notes[0]
+
+
+@pytest.mark.parametrize(("other", "expected"), [("poll", {}), ("barrier", {"imbalance": 50})])
+def test_a_helper_thread_that_never_works_is_no_imbalance(other, expected):
+    builder = (
+        TraceBuilder(wall_s=1)
+        .function("solve", loop(1, 20), kind="jit", symbol="main._omp_fn.0")
+        .function("barrier", category="OMP", module="libgomp.so")
+        .function("poll", category="Others", module="libucs.so")
+        .thread(100)
+        .thread(101)
+    )
+    assert gains(builder.spend(1, SOLVE).spend(0.002, other, thread=1, elapsed_s=0)) == expected
+
+
+def test_a_loop_that_is_already_dynamic_is_not_told_to_be():
+    builder = uneven(3, 1).source("\n" * 18 + "#pragma omp for schedule(dynamic, 500)\nfor (;;)")
+    (finding,) = diagnosed(builder).findings
+    assert "dynamic" not in finding.advice
+    assert "dynamic" in diagnosed(uneven(3, 1)).findings[0].advice
+
+
+def test_a_program_that_starts_no_thread_has_no_serial_part():
+    builder = team(1, wall_s=2).spend(1, SET_UP).spend(1, SOLVE)
+    builder.serial_s = [2]
+    assert gains(builder) == {}
+
+
+@pytest.mark.parametrize(
+    ("callee", "module", "category"), [("exp", "libm.so.6", "Math"), ("long_helper", "app", "Exe")]
+)
+def test_a_little_maths_or_a_long_callee_is_no_finding(callee, module, category):
+    builder = team(1, wall_s=1).function(callee, category=category, module=module, kind="jit")
+    assert gains(builder.spend(0.9, SOLVE).spend(0.1, SOLVE, callee)) == {}
+
+
+@pytest.mark.parametrize(
+    ("peak_mib", "faults", "is_placed", "expected"),
+    [
+        (40, 102_400, True, {"page_faults": 36}),
+        (40, 102_400, False, {"page_faults": 36}),
+        (400, 102_400, True, {}),  # Each page is touched once.
+        (1, 2_560, True, {}),  # The kernel's time is that of system calls.
+    ],
+)
+def test_page_faults_are_a_finding_where_pages_come_again(peak_mib, faults, is_placed, expected):
+    builder = team(1, wall_s=1).function(
+        "[kernel]", category="System", module="[kernel]", kind="kernel"
+    )
+    builder.spend(0.6, SOLVE).spend(0.4, "[kernel]", hits=0)
+    recorded = {"paging": PagingTotals(peak_mib << 20, faults)}
+    if is_placed:
+        recorded["amounts"] = {PAGE_FAULTS: (Amount(0, 0, 0, faults),)}
+    assert gains(builder, **recorded) == expected
+    if expected:
+        assert diagnosed(builder, **recorded).findings[0].loop == (1 if is_placed else None)
