@@ -25,6 +25,7 @@ LEAST_SAMPLES = 20
 IDLE_SHARE_OF_SLOWEST = 0.25
 _OF_A_TEAM = frozenset({"Exe", "Math", "OMP"})
 _BUSY_SHARE = 0.05
+_TEAM_START_SPREAD_S = 0.002
 
 SliceSpan = tuple[int, int]
 """The first and the last time slice in which a row ran."""
@@ -94,7 +95,15 @@ class Balance:
         busy_s = _BUSY_SHARE * max((it[-1] for it in self._worked_until_s.values()), default=0.0)
         seen.update(thread for thread, it in self._worked_until_s.items() if it[-1] >= busy_s)
         first = {index for index, it in enumerate(self._threads) if it.tid == it.pid}
-        return seen | first
+        # A runtime makes its team in one go, so one that started with a worker is a worker.
+        starts_s = sorted(self._threads[it].started_s for it in seen - first - {NO_THREAD})
+        with_them = {
+            index
+            for index, it in enumerate(self._threads)
+            if bisect_left(starts_s, it.started_s - _TEAM_START_SPREAD_S)
+            < bisect_left(starts_s, it.started_s + _TEAM_START_SPREAD_S)
+        }
+        return seen | first | with_them
 
     @cached_property
     def _worked_until_s(self) -> dict[int, list[float]]:

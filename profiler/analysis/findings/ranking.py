@@ -6,12 +6,12 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from profile_codelet.profiler.analysis.findings.program import Program
+from profile_codelet.profiler.analysis.findings.threads import THREAD_KINDS
 from profile_codelet.profiler.model.diagnosis import Finding
 
 LEAST_GAIN_PCT = 3.0
 """Of the time in which the program runs."""
 _LEAST_ELAPSED_PCT = 1.0
-_THREAD_KINDS = ("imbalance", "serial", "openmp_spin", "mpi_wait")
 _SHARED_KINDS = (
     "unoptimised",
     "narrow_vectors",
@@ -88,7 +88,7 @@ def _together_pct(findings: Sequence[Finding]) -> float:
     """A loop's time is saved once, and what threads gain is a share of what is then left."""
     by_place: dict[object, float] = {}
     for it in findings:
-        if it.kind not in _THREAD_KINDS:
+        if it.kind not in THREAD_KINDS:
             is_elsewhere = it.kind in (
                 "page_faults",
                 "allocation",
@@ -97,7 +97,7 @@ def _together_pct(findings: Sequence[Finding]) -> float:
             )
             place = it.kind if is_elsewhere else (it.function, it.loop)
             by_place[place] = max(by_place.get(place, 0.0), it.estimated_gain_pct)
-    of_threads = _gain_pct(it for it in findings if it.kind in _THREAD_KINDS)
+    of_threads = _gain_pct(it for it in findings if it.kind in THREAD_KINDS)
     return 100 * (
         1 - math.prod(max(0.0, 1 - it / 100) for it in (sum(by_place.values()), of_threads))
     )

@@ -9,6 +9,7 @@ from profile_codelet.profiler.analysis.findings.program import Advice, MeasuredR
 from profile_codelet.profiler.model.diagnosis import Finding
 
 SPIN_KINDS = {"openmp_spin": "OMP", "mpi_wait": "MPI"}
+THREAD_KINDS = ("imbalance", "serial", *SPIN_KINDS)
 _LEAST_IMBALANCE = 1.15
 _CHANCE_DEVIATIONS = 2.0
 _LEAST_SPIN_PCT = 10.0
@@ -204,10 +205,10 @@ def waiting_notes(program: Program, findings: Sequence[Finding]) -> Iterator[str
     """On waits that are no findings."""
     if note := _blas_note(program):
         yield note
-    if any(it.kind in (*SPIN_KINDS, "imbalance", "serial") for it in findings):
-        return
+    is_explained = any(it.kind in THREAD_KINDS for it in findings)
     spinning = (entry for it in SPIN_KINDS.values() for entry in program.functions_in(it))
-    if (cpu_pct := sum(it.figures.inclusive_pct for it in spinning)) > _LEAST_SPIN_PCT:
+    cpu_pct = sum(it.figures.inclusive_pct for it in spinning)
+    if cpu_pct > _LEAST_SPIN_PCT and not is_explained:
         start = f"Threads spend {cpu_pct:.0f}% of the CPU time waiting for one another"
         if _spins_for_want_of_cores(program):
             yield (

@@ -205,4 +205,6 @@ def compilers_reason(loop: HotLoop) -> str:
         is_asked = flag is None or flag in loop.options.words
         return "" if is_asked else f" With {flag}, the compiler's reason is shown here."
     reason = next((it for it in loop.remarks if not it.is_vectorised), None)
-    return f' The compiler says: "{reason.text}".' if reason else ""
+    if reason is None:
+        return " The compiler made a vector version too, which did not run." * bool(loop.remarks)
+    return f' The compiler says: "{reason.text}".'

@@ -1,8 +1,6 @@
 """Gives each hot loop its verdict: a finding, how near it is to a limit, or what is not known."""
 
-import math
-import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Sequence
 from dataclasses import replace
 
 from profile_codelet.profiler.analysis.bounds.wording import NAMES, figure
@@ -17,7 +15,6 @@ _NEAR_PCT, _NEAR_TOGETHER_PCT = 60.0, 45.0
 _BEYOND_THE_MODEL_PCT = 130.0
 _OWN_SHARE_OF_A_NEST = 0.45
 _FEW_TRIPS = 100
-_INNER_PART = re.compile(r"^\d+% of its time is in Loop \d+, inside it\. ")
 _LABELS = {
     "accumulators": "few accumulators",
     "allocation": "allocates",
@@ -35,15 +32,19 @@ def verdicts(
     program: Program, loops: Sequence[HotLoop], ranking: Ranking
 ) -> tuple[LoopVerdict, ...]:
     analysed = {loop.entry.row.id: loop for loop in loops}
-    found: dict[int, LoopVerdict] = {}
+    own: dict[int, LoopVerdict] = {}  # Without the words on how an outer loop came by it.
+    found = []
     for entry in reversed(list(filter(_is_hot, program.rows("loop")))):  # Inner loops first.
+        verdict = _of_finding(entry, ranking.findings)
+        inner = None if verdict else _speaks_for(program, entry, own)
         loop = analysed.get(entry.row.id)
-        found[entry.row.id] = (
-            _of_finding(entry, ranking.findings)
-            or _of_inner_loop(program, entry, found)
-            or _with_reasons(_of_bound(entry, loop), program, entry, loop, ranking.small)
+        own[entry.row.id] = verdict or (
+            own[inner.row.id]
+            if inner
+            else _with_reasons(_of_bound(entry, loop), program, entry, loop, ranking.small)
         )
-    return tuple(reversed(found.values()))
+        found.append(_inherited(entry, inner, own[inner.row.id]) if inner else own[entry.row.id])
+    return tuple(reversed(found))
 
 
 def _is_hot(entry: MeasuredRow) -> bool:
@@ -70,24 +71,27 @@ def _of_finding(entry: MeasuredRow, findings: Sequence[Finding]) -> LoopVerdict 
     return None
 
 
-def _of_inner_loop(
-    program: Program, entry: MeasuredRow, found: Mapping[int, LoopVerdict]
-) -> LoopVerdict | None:
-    """For a loop that spends most of its time in others."""
+def _speaks_for(program: Program, entry: MeasuredRow, judged: Container[int]) -> MeasuredRow | None:
+    """The hottest inner loop of one that spends most of its time in others."""
     figures, inner = entry.figures, program.inner(entry)
     is_mostly_own = figures.coverage_pct >= _OWN_SHARE_OF_A_NEST * figures.inclusive_pct
-    if is_mostly_own or not inner or inner[0].row.id not in found or figures.bound == "calls":
+    if is_mostly_own or not inner or inner[0].row.id not in judged or figures.bound == "calls":
         return None
-    hottest, verdict = inner[0], found[inner[0].row.id]
-    share = hottest.figures.inclusive_pct / (figures.inclusive_pct or 1.0)
-    own = ""
-    if figures.coverage_pct >= _LEAST_INCLUSIVE_PCT and (hottest.trips or math.inf) < _FEW_TRIPS:
-        own = f"Its own time includes starting and leaving that loop of {hottest.trips:.3g} trips. "
-    if figures.coverage_pct >= _LEAST_INCLUSIVE_PCT:
-        own += _order_of_iterations(entry)
-    reason = _INNER_PART.sub("", verdict.text)
-    text = f"{share:.0%} of its time is in {hottest.row.name}, inside it. {reason} {own}".strip()
-    return replace(verdict, function=_place(entry)[0], loop=_place(entry)[1], text=text)
+    return inner[0]
+
+
+def _inherited(entry: MeasuredRow, inner: MeasuredRow, verdict: LoopVerdict) -> LoopVerdict:
+    share = inner.figures.inclusive_pct / (entry.figures.inclusive_pct or 1.0)
+    sentences = [f"{share:.0%} of its time is in {inner.row.name}, inside it.", verdict.text]
+    if entry.figures.coverage_pct >= _LEAST_INCLUSIVE_PCT:
+        sentences[1] = "" if verdict.finding is None else verdict.text
+        if inner.trips and inner.trips < _FEW_TRIPS:
+            sentences.append(
+                f"Its own time includes starting and ending those {inner.trips:.3g} trips."
+            )
+        sentences.append(_order_of_iterations(entry))
+    function, loop = _place(entry)
+    return replace(verdict, function=function, loop=loop, text=" ".join(filter(None, sentences)))
 
 
 def _of_bound(entry: MeasuredRow, loop: HotLoop | None) -> LoopVerdict:

@@ -109,9 +109,10 @@ def test_a_serial_loop_with_little_coverage_is_half_the_elapsed_time():
 
 
 @pytest.mark.parametrize(
-    ("workers_s", "imbalance"), [([10, 0, 0, 0], 4), ([0, 0, 10, 0], 4), ([10, 5, 5, 0], 2)]
+    ("workers_s", "imbalance"), [([10, 0, 0, 0], None), ([0, 0, 10, 0], 4), ([10, 5, 5, 0], 2)]
 )
 def test_imbalance_counts_idle_workers(workers_s, imbalance):
+    """Where only the first thread was ever seen, the others may be a library's helpers."""
     profile = single_profile(serial_then_parallel(workers_s).build())
     assert figures(profile, "Loop 1").imbalance == approx(imbalance)
 

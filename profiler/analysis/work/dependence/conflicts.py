@@ -15,6 +15,7 @@ class Conflict(NamedTuple):
     kind: DependenceKind
     instruction: int
     allows_swap: bool | None = None
+    is_sum: bool = False
 
 
 def conflicts(iteration: Iteration) -> Iterator[Conflict]:
@@ -67,14 +68,16 @@ def _between(store: Reach, other: Reach, iteration: Iteration) -> Iterator[Confl
         before = after = before + after
     is_exact = all(it.trips for it in (*store.inner, *other.inner))
     if is_exact and _meet(store, other, before, after, _inner(store, other, widest=False)):
-        allows_swap = _keeps_order_if_swapped(store, other, after)
+        keeps_order = _keeps_order_if_swapped(store, other, after)
+        is_sum = store.accumulates and other.accumulates and not keeps_order
+        allows_swap = keeps_order or is_sum
         if other.is_fixed and not other.stores:
             yield Conflict("fixed_element", other.instruction, False)
         elif is_in_step and not store.step_bytes:
             kind: DependenceKind = "local_array" if store.is_on_stack else "same_elements"
-            yield Conflict(kind, store.instruction, allows_swap)
+            yield Conflict(kind, store.instruction, allows_swap, is_sum)
         else:
-            yield Conflict("array", other.instruction, allows_swap)
+            yield Conflict("array", other.instruction, allows_swap, is_sum)
         return
     drift = (store.step_bytes or 0) - (other.step_bytes or 0)
     terms = [*_inner(store, other, widest=True), Multiples(drift, -before, after)]

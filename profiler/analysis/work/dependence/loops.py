@@ -37,10 +37,10 @@ def _dependence(code: NestCode, reaches: Reaches, loop: Region) -> Dependence:
         found.append(Conflict("call", 0))
     iteration = reaches.of(loop)
     found += conflicts(iteration) if iteration else [Conflict("unread", 0)]
-    kind, instruction, _ = min(
+    kind, instruction, *_ = min(
         found, key=lambda it: _FROM_WORST.index(it.kind), default=Conflict("none", 0)
     )
     swaps = {it.allows_swap for it in found}
     allows_swap = False if False in swaps else None if None in swaps else True
-    has_reduction = any(it.kind == "reduction" for it in found)
+    has_reduction = any(it.is_sum or it.kind == "reduction" for it in found)
     return Dependence(kind, instruction or None, allows_swap, has_reduction)

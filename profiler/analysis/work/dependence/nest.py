@@ -9,7 +9,7 @@ from profile_codelet.profiler.analysis.work.function_work import FunctionWork
 from profile_codelet.profiler.binary.induction.forms import Form, operands_of
 from profile_codelet.profiler.binary.induction.regions import Region
 from profile_codelet.profiler.isa.effects import MemoryUse
-from profile_codelet.profiler.isa.operation import Operation
+from profile_codelet.profiler.isa.operation import MEMORY, Operation
 
 _LEAST_CALL_FREQUENCY = 0.02
 
@@ -49,6 +49,26 @@ class NestCode:
             if block in self.values.calling_blocks
         )
 
+    def accumulating(self, block: int) -> set[int]:
+        """The loads and stores that only add something to an element, as `a[i] += x` does."""
+        stored_to = {address for _, use, address in self.steps(block) if use and use.stores}
+        found: set[int] = set()
+        held: dict[str, tuple[int, Form]] = {}  # By register: the load, and its address.
+        for operation, use, address in self.steps(block):
+            inputs = {name: held.pop(name) for name in operation.reads if name in held}
+            if use and address and use.stores:
+                loads = [load for load, loaded in inputs.values() if loaded == address]
+                found.update(loads and [*loads, operation.address])
+            if use and address and use.loads:
+                inputs[MEMORY] = operation.address, address
+            for name in operation.writes:
+                held.pop(name, None)
+            summed = [it for name, it in inputs.items() if _is_only_added(operation, name)]
+            # Of two terms, the sum is the one that is stored back.
+            summed = [it for it in summed if it[1] in stored_to]
+            held.update(dict.fromkeys(operation.writes, summed[0]) if len(summed) == 1 else {})
+        return found
+
     def is_fixed(self, address: Form | None, loop: Region) -> bool:
         return address is not None and not self.values.symbols.scope_of([address]) & loop.bit
 
@@ -83,3 +103,9 @@ class NestCode:
             address = address and without_wrapping(address, values.symbols)
             steps.append(Step(operation, effect.memory, address))
         return steps
+
+
+def _is_only_added(operation: Operation, name: str) -> bool:
+    if operation.kind == "fma":
+        return name == (operation.addend or MEMORY) and "sub" not in operation.text
+    return operation.kind == "move" or (operation.kind == "add" and "sub" not in operation.text)

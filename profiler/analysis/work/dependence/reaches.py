@@ -1,5 +1,6 @@
 """The addresses that each access of a nest covers, in the numbers of one sample."""
 
+import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from statistics import median_low
@@ -19,6 +20,7 @@ from profile_codelet.profiler.binary.induction.forms import Form
 from profile_codelet.profiler.binary.induction.regions import AGAIN, Region
 
 _POSITIONS_TRIED = 6
+_SURE_SHARE = 0.9
 
 
 class InnerWalk(NamedTuple):
@@ -41,6 +43,7 @@ class Reach:
     size_bytes: int
     stores: bool
     is_on_stack: bool
+    accumulates: bool  # It only adds to its element, so another order only rounds differently.
     start: int | None
     step_bytes: int | None = None
     inner: tuple[InnerWalk, ...] = ()
@@ -78,6 +81,10 @@ class Reaches:
                 continue
             after = position.left - 1 if position.left else max(0, trips - before - 1)
             after = max(0, after - self._last_is_empty(loop))
+            if position.length_doubt or not position.trips:
+                # Too long a guess would run into the next array.
+                sure = max(0.5, _SURE_SHARE - position.length_doubt)
+                before, after = math.ceil(before * sure), math.ceil(after * sure)
             found = Iteration(before, after, list(self._reaches(loop, position)))
             best = min(best or found, found, key=_unread)
             if not _unread(best):
@@ -87,14 +94,18 @@ class Reaches:
     def _reaches(self, loop: Region, position: Position) -> Iterator[Reach]:
         code, walks = self._code, self._walks(loop, position)
         for region, block in code.blocks(loop):
+            sums = code.accumulating(block)
             for step in code.steps(block):
                 is_slot = code.is_on_stack(step.address) and code.is_fixed(step.address, loop)
                 if step.use and (step.use.loads or step.use.stores) and not is_slot:
-                    yield self._reach(step, region, loop, position, walks)
+                    yield self._reach(
+                        step, step.operation.address in sums, region, loop, position, walks
+                    )
 
     def _reach(
         self,
         step: Step,
+        accumulates: bool,
         region: Region,
         loop: Region,
         position: Position,
@@ -103,7 +114,8 @@ class Reaches:
         assert step.use
         values, read = self._code.values, position.sighting.read
         instruction, address = step.operation.address, step.address
-        common = instruction, step.use.size_bytes, step.use.stores, self._code.is_on_stack(address)
+        is_on_stack = self._code.is_on_stack(address)
+        common = instruction, step.use.size_bytes, step.use.stores, is_on_stack, accumulates
         inner: list[InnerWalk] = []
         for level, first, stride in levels_outward(address, region, values) if address else ():
             stride_bytes = read(stride)
@@ -130,7 +142,9 @@ class Reaches:
         walks = {}
         for region in self._code.regions(loop)[1:]:
             work = self._code.function.regions[region]
-            seen = {it.sighting: it.trips for it in work.positions if it.trips}
+            seen = {
+                it.sighting: it.trips for it in work.positions if it.trips and not it.length_doubt
+            }
             if seen:
                 trips = seen.get(position.sighting) or median_low(seen.values())
                 trips = max(1, trips - self._last_is_empty(region))

@@ -164,6 +164,11 @@ def test_a_failure_is_named_and_loses_nothing(recorded, monkeypatch):
     assert "ZeroDivisionError" in judged(recorded, "core", work(3))[1].bound_reason
 
 
+def quiet_share_pct(profile, figures):
+    wall_s = profile.runs[0].trace.recording.wall_s
+    return figures.elapsed_pct * wall_s / (wall_s - (profile.runs[0].preempted_s or 0))
+
+
 def gain_of_vectorising(recorded, cycles, size_bytes, ceilings=CEILINGS):
     """The share of the loop's time that is promised, and the caveat."""
     arrays = [stream(size_bytes // 3, 8, stores) for stores in (True, False, False)]
@@ -178,7 +183,7 @@ def gain_of_vectorising(recorded, cycles, size_bytes, ceilings=CEILINGS):
     )
     findings = diagnose(profile, None, Processor("x86_64", 256, 1)).findings
     found = [
-        (it.estimated_gain_pct / figures.elapsed_pct, it.caveat)
+        (it.estimated_gain_pct / quiet_share_pct(profile, figures), it.caveat)
         for it in findings
         if it.kind == "scalar"
     ]
@@ -202,7 +207,7 @@ def test_the_gain_from_a_better_stride_follows_the_measured_wait(tmp_path):
         profile = load_profile(tmp_path / "run.profile")
         profile, figures = judged(profile, "scale", work(cycles, columns))
         (found,) = [it for it in diagnose(profile, None).findings if it.kind == "stride"]
-        left = 1 - found.estimated_gain_pct / figures.elapsed_pct
+        left = 1 - found.estimated_gain_pct / quiet_share_pct(profile, figures)
         return cycles and cycles * left, found.caveat
 
     left, caveat = cycles_left_and_caveat(20)

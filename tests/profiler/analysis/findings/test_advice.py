@@ -53,7 +53,7 @@ def test_what_is_done_is_not_advised_and_a_dependence_is_named(tmp_path):
     assert not re.search("-O3|-march|-ffast-math|restrict|simd", advice)
     tied = found["shortest"]["scalar"]
     assert "It has a dependence" in tied["evidence"]
-    assert "The compiler says" in tied["evidence"]
+    assert "The compiler " in tied["evidence"]
     assert "only if later iterations don't need" in tied["check"]
 
 

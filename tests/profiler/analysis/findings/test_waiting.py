@@ -212,8 +212,8 @@ def test_a_helper_thread_that_never_works_is_no_imbalance(other, expected):
 def test_a_loop_that_is_already_dynamic_is_not_told_to_be():
     builder = uneven(3, 1).source("\n" * 18 + "#pragma omp for schedule(dynamic, 500)\nfor (;;)")
     (finding,) = diagnosed(builder).findings
-    assert "dynamic" not in finding.advice
-    assert "dynamic" in diagnosed(uneven(3, 1)).findings[0].advice
+    assert "the longest ones first" in finding.advice
+    assert "the longest ones first" not in diagnosed(uneven(3, 1)).findings[0].advice
 
 
 def test_a_program_that_starts_no_thread_has_no_serial_part():

@@ -33,6 +33,7 @@ TIED = {
     ("from_above", 1): {"array"},
     ("from_above_right", 1): {"array"},
     ("into_one_row", 1): {"same_elements"},
+    ("spreads", 1): {"array"},
 }
 
 
@@ -59,6 +60,7 @@ def test_each_kind_is_told(tmp_path):
         "from_above_right": False,
     }
     assert {name: found[name, 1].allows_swap for name in swaps} == swaps
+    assert (found["spreads", 1].allows_swap, found["spreads", 1].has_reduction) == (True, True)
 
 
 @pytest.mark.perf_events
