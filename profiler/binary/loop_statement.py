@@ -31,36 +31,66 @@ def choose_statement(
     """
     if lines.in_library or _is_all_directive(lines, outline):
         return None
-    shares = _shares(lines, outline)
-    holding = [it for it in _holding(shares) if it.first >= first_line]
-    taken = set(nesting.outer[-1].outward()) if nesting.outer else set()
-    free = [it for it in holding if it not in taken]
-    needed = {_needed_by(child, outline) for child in nesting.inner}
-    spare = [it for it in free if it not in needed]
-    candidates = _named(lines, outline)
-    named = next((it for it in candidates if it in spare), next(iter(candidates), None))
+    return _Choice(lines, outline, first_line, nesting).statement()
 
-    if named not in spare and (outer := _fetching_chunks(nesting)) in holding:
-        return outer
-    if named and named in free:
-        for around in free[: free.index(named)]:
-            is_inner_loops = named in needed and not around.is_short
-            does_more = shares[named] < (1 - MOST_STRAY_SHARE) * shares[around]
-            is_shared = around.directive and (nesting.has_inner or named.is_short or does_more)
-            if is_inner_loops or is_shared or named.collapsed_into() is around:
+
+class _Choice:
+    """Among the statements that hold most of the loop's code.
+
+    `free` ones lie inside what the loop around it was made from. An inner loop has no other
+    statement than the one that it has `needed`, and the rest of the free ones are `spare`.
+    """
+
+    def __init__(
+        self, lines: LoopLines, outline: Outline, first_line: int, nesting: Nesting
+    ) -> None:
+        self._lines, self._outline, self._nesting = lines, outline, nesting
+        self._shares = _shares(lines, outline)
+        self._holding = [it for it in _holding(self._shares) if it.first >= first_line]
+        taken = set(nesting.outer[-1].outward()) if nesting.outer else set()
+        self._free = [it for it in self._holding if it not in taken]
+        self._needed = {_needed_by(child, outline) for child in nesting.inner}
+        self._spare = [it for it in self._free if it not in self._needed]
+
+    def statement(self) -> LoopStatement | None:
+        candidates = _named(self._lines, self._outline)
+        named = next((it for it in candidates if it in self._spare), next(iter(candidates), None))
+        if named not in self._spare and (outer := _fetching_chunks(self._nesting)) in self._holding:
+            return outer
+        if named and named in self._free:
+            return self._unless_inner_loops(self._outward_from(named))
+        # One statement can be two nested cycles, and loops can be interchanged.
+        is_plausible = named in self._holding or not self._free
+        has_rival = any(_may_lack_line(it, self._outline) for it in self._spare)
+        return named if named and is_plausible and not has_rival else self._by_body()
+
+    def _outward_from(self, named: LoopStatement) -> LoopStatement:
+        """The branch of an outer loop may have the line of one that is in it, or was unrolled."""
+        for around in self._free[: self._free.index(named)]:
+            is_inner_loops = named in self._needed and not around.is_short
+            does_more = self._shares[named] < (1 - MOST_STRAY_SHARE) * self._shares[around]
+            is_outer = self._nesting.has_inner or named.is_short or does_more
+            if (
+                is_inner_loops
+                or (around.directive and is_outer)
+                or named.collapsed_into() is around
+            ):
                 return around
-        # The cycle between a `simd` loop and the loop around it is a part of that one.
-        is_between = named in needed and named.directive and not named.directive.in_chunks
-        return nesting.outer[-1] if is_between and nesting.outer else named
-    # One statement can be two nested cycles, and loops can be interchanged.
-    is_plausible = named in holding or not free
-    if named and is_plausible and not any(_may_lack_line(it, outline) for it in spare):
         return named
-    if not nesting.has_inner and array_statement(lines, outline):
-        return None
-    # The outermost that no machine loop around this one stands for.
-    chosen = next((it for it in free if not it.is_short), free[-1] if free else None)
-    return chosen if chosen and not _may_be_macro(lines, chosen, outline) else None
+
+    def _by_body(self) -> LoopStatement | None:
+        """The outermost that no machine loop around this one stands for."""
+        lines, outline, free = self._lines, self._outline, self._free
+        if not free or (not self._nesting.has_inner and array_statement(lines, outline)):
+            return None
+        chosen = next((it for it in free if not it.is_short), free[-1])
+        return None if _may_be_macro(lines, chosen, outline) else self._unless_inner_loops(chosen)
+
+    def _unless_inner_loops(self, chosen: LoopStatement) -> LoopStatement:
+        """A cycle between a `simd` loop and the loop around that is a part of the outer one."""
+        is_one_cycle = chosen.directive and not chosen.directive.in_chunks
+        outer = self._nesting.outer
+        return outer[-1] if outer and is_one_cycle and chosen in self._needed else chosen
 
 
 def _fetching_chunks(nesting: Nesting) -> LoopStatement | None:
