@@ -66,6 +66,12 @@ class FunctionSource:
         rows = islice(self._lines.rows(self._parts[0].start, self._parts[0].end).values(), 8)
         return next(filter(None, (self._line(file, line) for file, line in rows)), None)
 
+    def opening(self) -> SourcePosition | None:
+        """That of its opening brace, though its first instruction may be inlined code."""
+        row = self._lines.first_row(self._parts[0].start)
+        line = self._line(*row) if row else None
+        return SourcePosition((), line) if line else None
+
     def producer(self) -> str | None:
         """After link-time optimisation, the unit of the function's origin has the real flags."""
         units = [entry.unit for entry in reversed(self._origins)] + [self._unit]

@@ -77,7 +77,7 @@ class LoopParts:
         for cycle in cycles:
             columns = self._columns(cycle)
             for known, members in groups:
-                if 2 * len(known & columns) > min(len(known), len(columns)):
+                if 2 * len(known & columns) >= min(len(known), len(columns)):
                     members.append(cycle)
                     break
             else:

@@ -56,7 +56,7 @@ class LoopLocator:
     ) -> None:
         self._graph, self._source, self._extents, self._isa = graph, source, extents, isa
         returns = (it.end - 1 for it in graph.blocks if it.branch and it.branch.flow is Flow.RETURN)
-        self._at_braces = set(map(source.position_at, [graph.blocks[0].start, *returns]))
+        self._at_braces = {source.opening(), *map(source.position_at, returns)}
 
     def locate(self, cycle: Cycle, directive: SourcePosition | None) -> LoopLines | None:
         """A `directive` stands for the statement of a loop whose branches have no line."""

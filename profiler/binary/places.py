@@ -21,6 +21,8 @@ from profile_codelet.profiler.objfile.names import is_openmp_body
 
 _REGION_GAP_LINES = 10
 """Comments and blank lines leave smaller gaps within one region."""
+_PASTED_BY_NUMBA = "inlined"
+"""The agent's name for all that `inline="always"` pastes in: Numba keeps only its lines."""
 
 
 class LoopPlace(NamedTuple):
@@ -45,7 +47,8 @@ class LoopPlaces:
         self._source, self._locator, self._shared = source, locator, shared
         self._outlines, self._short_name = outlines, short_name
         self._first_line = cache(source.first_line)
-        self._has_openmp = bool(shared) or "-fopenmp" in (source.producer() or "").split()
+        self._producer = source.producer() or ""
+        self._has_openmp = bool(shared) or "-fopenmp" in self._producer.split()
         self._lines: dict[int, LoopLines] = {}
         self._places: dict[int, LoopPlace] = {}
 
@@ -93,14 +96,19 @@ class LoopPlaces:
             line, extent = lines.statement, _likely_extent(lines)
         numbers = sorted({line, *(number for number in lines.sizes if number in extent)})
         scattered = any(after - before > _REGION_GAP_LINES for before, after in pairwise(numbers))
-        # clang inlines an OpenMP region into a wrapper, which is the function that is shown.
-        symbol = self._source.inlined_symbol(lines.frame[-1]) if lines.frame else None
-        inlined_from = self._short_name(symbol) if symbol and not is_openmp_body(symbol) else None
+        inlined_from = self._inlined_from(lines)
         return LoopPlace(
             SourceRange(lines.file, line, numbers[0], numbers[-1], scattered, inlined_from),
             origin=lines.in_library or (lines.frame, lines.file, line),
             is_alone_on_line=bool(outline and statement and outline.is_alone_on_line(statement)),
         )
+
+    def _inlined_from(self, lines: LoopLines) -> str | None:
+        symbol = self._source.inlined_symbol(lines.frame[-1]) if lines.frame else None
+        if symbol == _PASTED_BY_NUMBA and self._producer.startswith("Numba"):
+            return self._outlines.python_function(lines.file, lines.statement)
+        # clang inlines an OpenMP region into a wrapper, which is the function that is shown.
+        return self._short_name(symbol) if symbol and not is_openmp_body(symbol) else None
 
 
 def _share_frame(first: LoopLines, second: LoopLines) -> bool:

@@ -75,6 +75,9 @@ def check_feature_loops(export):
         row = function_row(export, loops[0]["function"])
         assert (row["module"], row["runs"][0]["categories"]) == ("features.py", {"Exe": 100.0})
         assert row["compilation_options"].startswith("Numba 0.")
+    for helper in ("looping_helper", "pasted_helper"):
+        loops = [it for it in tagged_loops(export, FEATURES, helper) if it["function"] == "caller"]
+        assert {row["inlined_from"] for row in loops} == {helper}
 
 
 def jit_warnings(export):

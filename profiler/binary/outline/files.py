@@ -5,6 +5,7 @@ from collections.abc import Mapping
 
 from profile_codelet.profiler.binary.outline.c_family import c_outline
 from profile_codelet.profiler.binary.outline.fortran import fortran_outline
+from profile_codelet.profiler.binary.outline.python import enclosing_function
 from profile_codelet.profiler.binary.outline.statements import Outline
 from profile_codelet.profiler.model.recording import ModuleImage
 from profile_codelet.profiler.objfile.source_files import is_library_source
@@ -31,15 +32,23 @@ class Outlines:
             self._outlines[path] = self._read(path)
         return self._outlines[path]
 
+    def python_function(self, path: str, line: int) -> str | None:
+        text = self._image.sources.get(path) or self._text(path)
+        return enclosing_function(text, line) if text else None
+
     def _read(self, path: str) -> Outline | None:
         suffix = os.path.splitext(path)[1].lower()
-        if suffix not in _C_FAMILY | _FIXED_FORM | _FREE_FORM or is_library_source(path):
+        if suffix not in _C_FAMILY | _FIXED_FORM | _FREE_FORM or not (text := self._text(path)):
+            return None
+        if suffix in _C_FAMILY:
+            return c_outline(text)
+        return fortran_outline(text, is_fixed_form=suffix in _FIXED_FORM)
+
+    def _text(self, path: str) -> str | None:
+        if is_library_source(path):
             return None
         source = read_source(path, build_time(self._image), self._checksums.get(path))
         if source is None or source.stale or len(source.content) > _MOST_BYTES:
             return None
-        # Only ASCII matters, and as bytes a form feed ends no line.
-        text = b"\n".join(source.content.splitlines()).decode("latin-1")
-        if suffix in _C_FAMILY:
-            return c_outline(text)
-        return fortran_outline(text, is_fixed_form=suffix in _FIXED_FORM)
+        # As bytes, a form feed ends no line.
+        return b"\n".join(source.content.splitlines()).decode(errors="replace")

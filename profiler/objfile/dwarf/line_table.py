@@ -77,6 +77,14 @@ class LineTable:
             if addresses[row] >= start
         }
 
+    def first_row(self, address: int) -> tuple[int, int] | None:
+        """The file number and line of the first of the rows at an address."""
+        addresses, files, lines, _, _ = self._decoded
+        for sequence, after, _ in self._after(address, address + 1):
+            if (row := bisect_left(addresses, address, sequence.first_row, after)) < after:
+                return files[row], lines[row]
+        return None
+
     def ranges(self) -> list[tuple[int, int]]:
         return [(sequence.start, sequence.end) for sequence in self._decoded.sequences]
 

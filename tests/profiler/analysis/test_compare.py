@@ -90,6 +90,45 @@ def test_a_loop_that_one_build_inlined_stays_under_its_function(order):
     assert [row.function for row in profile.rows if row.kind == "loop"] == ["f"]
 
 
+def with_loop_in(function, seconds, **details):
+    builder = TraceBuilder().function(function, loop(0, 2, 3, **details))
+    return builder.source("void f() {\n" + SCALE).spend(seconds, (function, 0)).build()
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "inlined_from"),
+    [
+        ("main", "step", "f"),
+        ("f [OpenMP region 0]", "f [OpenMP region 7]", None),
+        ("f", "f [OpenMP region 0]", None),
+    ],
+)
+def test_a_loop_that_builds_put_in_different_functions_is_matched(before, after, inlined_from):
+    hosts = {before: 2, after: 1}
+    profile = compare([with_loop_in(*it, inlined_from=inlined_from) for it in hosts.items()])
+    assert loop_times(profile) == {(2, 1)}
+    assert [row.function for row in profile.rows if row.kind == "loop"] == ["f"]
+
+
+@pytest.mark.parametrize(("host", "inlined_from"), [("main", "f"), ("f [OpenMP region 0]", None)])
+def test_a_loop_stays_in_the_function_that_both_builds_put_it_in(host, inlined_from):
+    profile = compare([with_loop_in(host, s, inlined_from=inlined_from) for s in (2, 1)])
+    assert {row.function for row in profile.rows} == {host}
+
+
+def test_an_inner_loop_of_a_peeled_iteration_joins_the_others():
+    before = TraceBuilder().function("f", loop(0, 2, 4, loop(1, 3, 4))).spend(4, ("f", 1))
+    after = TraceBuilder().function("f", loop(0, 3, 4), loop(1, 2, 4, loop(2, 3, 4)))
+    after.spend(1, ("f", 0)).spend(2, ("f", 2))
+    assert loop_times(compare([before.build(), after.build()])) == {(4, 3)}
+
+
+def test_a_row_that_stands_for_all_parts_of_a_loop_is_no_part():
+    body, rest = (replace(loop(n, 2, 3), part="version", part_of=7) for n in (7, 8))
+    trace = TraceBuilder().function("f", body, rest).spend(1, ("f", 7)).build()
+    assert [(row.part, row.part_of) for row in compare([trace, trace]).rows] == [(None, None)] * 2
+
+
 def noisy_run(rng, slowdown=1.0, loops=20, run_noise=0.02):
     builder = TraceBuilder().function("f", *(loop(i, 2 + i) for i in range(loops)))
     for index in range(loops):

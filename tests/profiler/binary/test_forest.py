@@ -4,6 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from profile_codelet.profiler.binary.forest import MAX_DEPTH, find_cycles
+from profile_codelet.profiler.binary.irreducible import join_chains, restart_edges
 
 graphs = st.integers(1, 12).flatmap(
     lambda size: st.lists(
@@ -106,6 +107,45 @@ def test_a_jump_into_an_inner_loop_does_not_hide_it():
     (outer,) = find_cycles([[1, 3], [1, 2], [3], [1]])
     assert (outer.header, outer.irreducible) == (3, True)
     assert [inner.nodes for inner in outer.children] == [{1}]
+
+
+def joined(graph):
+    cycles = find_cycles(graph)
+    join_chains(cycles, graph)
+    return cycles
+
+
+@thorough
+@given(graphs)
+def test_joining_chains_keeps_the_outermost_loops_and_those_with_one_entry(graph):
+    def kept(cycles):
+        return {it.header: it.nodes for it in walk(cycles) if not it.irreducible or it in cycles}
+
+    assert kept(joined(graph)) == kept(find_cycles(graph))
+
+
+@thorough
+@given(graphs)
+def test_without_its_restarts_an_iteration_has_no_cycle_but_the_inner_loops(graph):
+    for cycle in walk(joined(graph)):
+        cut = set(restart_edges(cycle, graph))
+        rest = [[to for to in out if (at, to) not in cut] for at, out in enumerate(graph)]
+        assert reachable(rest, [cycle.header], cycle.nodes) == cycle.nodes
+        inner = {node for child in cycle.children for node in child.nodes}
+        assert on_cycles(rest, cycle.nodes - {cycle.header}) == inner
+
+
+def test_a_cycle_whose_nodes_are_all_entries_and_exits_is_one_loop():
+    states = range(1, 9)
+    graph = [list(states), *([9, *(to for to in states if to != at)] for at in states), []]
+    assert len(list(walk(find_cycles(graph)))) == len(states) - 1
+    assert [(it.nodes, it.children) for it in joined(graph)] == [(set(states), [])]
+
+
+def test_an_irreducible_inner_loop_that_ends_inside_the_outer_one_stays():
+    # 2 and 3 are the inner loop. The entry and the outer loop's header, 1, each lead into it.
+    (outer,) = joined([[1, 3], [2], [3], [2, 4], [1, 5], []])
+    assert [(inner.nodes, inner.irreducible) for inner in outer.children] == [({2, 3}, True)]
 
 
 def test_nesting_is_cut_off_at_the_limit():

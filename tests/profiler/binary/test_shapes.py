@@ -2,6 +2,7 @@
 
 import pytest
 
+from profile_codelet.profiler.binary.induction.values import FunctionValues
 from tests.support.binaries import binary_at, functions_of, nest, shape, symbol_addresses, tool
 from tests.support.programs import build
 from tests.support.tools import require_decoder
@@ -15,6 +16,7 @@ NESTS = {
     "nested": [(10, [(11, [])])],
     "shared_header": [(20, [])],
     "irreducible": [(30, [])],
+    "chain": [(34, [(35, [])])],
     "backward_but_no_loop": [],
     "padded": [(50, [])],
     "jump_table": [(60, [(62, [])])],
@@ -42,7 +44,21 @@ def test_nests(assemble, flags):
 def test_only_a_loop_with_two_entries_is_irreducible(assemble):
     functions = functions_of(assemble(*LIBRARY)).values()
     found = [f.name for f in functions for loop in f.all_loops() if loop.irreducible]
-    assert found == ["irreducible"]
+    assert found == ["irreducible", "chain"]
+
+
+def test_a_joined_chain_leaves_a_gap_in_the_ids(assemble):
+    functions = functions_of(assemble(*LIBRARY))
+    outer, inner = functions["chain"].all_loops()
+    (following,) = functions["padded"].loops
+    assert (inner.id, following.id) == (outer.id + 1, outer.id + 3)
+
+
+def test_a_joined_chain_has_the_counter_that_all_ways_round_it_share(assemble):
+    library = assemble(*LIBRARY)
+    values = FunctionValues(binary_at(library), functions_of(library)["chain"])
+    (outer,) = values.regions.whole.children.values()
+    assert len(values.inductions[outer].exits) == 1
 
 
 def test_a_cold_part_belongs_to_its_function(assemble):
