@@ -18,6 +18,7 @@ from profile_codelet.profiler.model.code import LoopPart
 _MOST_PARTS = 32
 """More loops than this on one line come from a macro or a generator."""
 _INSTRUCTIONS_JUDGED = 200
+_BLOCKS_FOLLOWED = 200
 _REMAINDER_SIZE = 0.7
 """Of the code of an unrolled loop, at most."""
 
@@ -54,6 +55,7 @@ class LoopParts:
         self._graph, self._source, self._extents, self._isa = graph, source, extents, isa
         self._places = places
         self._vector_bits: dict[int, int] = {}
+        self._decoded: dict[bytes, Operation] = {}  # Loops repeat one another's instructions.
 
     def find(self, cycles: Sequence[Cycle], parent: Cycle | None = None) -> dict[int, Part]:
         """By header."""
@@ -115,10 +117,10 @@ class LoopParts:
         return set().union(*(self._source.columns(*span) for span in spans))
 
     def _reached(self, cycle: Cycle, parent: Cycle | None) -> set[int]:
-        """The blocks that can run after it, in the same iteration of the loop around it."""
+        """The blocks that can run soon after it, in the same iteration of the loop around it."""
         reached, pending = {cycle.header}, [cycle.header]
-        while pending:
-            for to in self._graph.successors[pending.pop()]:
+        for block in islice(pending, _BLOCKS_FOLLOWED):
+            for to in self._graph.successors[block]:
                 is_inside = parent is None or (to in parent.nodes and to != parent.header)
                 if is_inside and to not in reached:
                     reached.add(to)
@@ -153,4 +155,7 @@ class LoopParts:
             code = self._extents.code(*span)
             starts = self._isa.starts(code)
             for start, end in zip(starts, [*starts[1:], code.end], strict=False):
-                yield self._isa.operation(code.cut(start, end))
+                instruction = code.cut(start, end)
+                if (encoding := bytes(instruction.data)) not in self._decoded:
+                    self._decoded[encoding] = self._isa.operation(instruction)
+                yield self._decoded[encoding]

@@ -55,6 +55,7 @@ class LoopLocator:
         self, graph: FlowGraph, source: FunctionSource, extents: Extents, isa: InstructionSet
     ) -> None:
         self._graph, self._source, self._extents, self._isa = graph, source, extents, isa
+        self._is_gcc = (source.producer() or "").startswith("GNU")
         returns = (it.end - 1 for it in graph.blocks if it.branch and it.branch.flow is Flow.RETURN)
         self._at_braces = {source.opening(), *map(source.position_at, returns)}
 
@@ -107,7 +108,7 @@ class LoopLocator:
                     placed.add(position)
         frames = {position.calls for position in placed}
         strays = [position for position in code if position.calls not in frames]
-        if strays and 2 * _size(code, strays) < _size(code, code):
+        if self._is_gcc and strays and 2 * _size(code, strays) < _size(code, code):
             return {it: runs for it, runs in code.items() if it.calls in frames}
         return code
 

@@ -21,6 +21,7 @@ from profile_codelet.profiler.objfile.names import is_openmp_body
 
 _REGION_GAP_LINES = 10
 """Comments and blank lines leave smaller gaps within one region."""
+_NUMBA_PARALLEL_BODY = "__numba_parfor_gufunc"
 _PASTED_BY_NUMBA = "inlined"
 """The agent's name for all that `inline="always"` pastes in: Numba keeps only its lines."""
 
@@ -107,8 +108,10 @@ class LoopPlaces:
         symbol = self._source.inlined_symbol(lines.frame[-1]) if lines.frame else None
         if symbol == _PASTED_BY_NUMBA and self._producer.startswith("Numba"):
             return self._outlines.python_function(lines.file, lines.statement)
-        # clang inlines an OpenMP region into a wrapper, which is the function that is shown.
-        return self._short_name(symbol) if symbol and not is_openmp_body(symbol) else None
+        # The body of a parallel region is inlined into a wrapper, which is shown under its name.
+        if symbol is None or is_openmp_body(symbol) or _NUMBA_PARALLEL_BODY in symbol:
+            return None
+        return self._short_name(symbol)
 
 
 def _share_frame(first: LoopLines, second: LoopLines) -> bool:

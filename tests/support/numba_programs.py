@@ -78,6 +78,7 @@ def check_feature_loops(export):
     for helper in ("looping_helper", "pasted_helper"):
         loops = [it for it in tagged_loops(export, FEATURES, helper) if it["function"] == "caller"]
         assert {row["inlined_from"] for row in loops} == {helper}
+    assert not any("parfor" in (row["inlined_from"] or "") for row in export["rows"])
 
 
 def jit_warnings(export):
