@@ -26,9 +26,10 @@ def with_part_shortened(cycles: float, part_cycles: float, speedup: float) -> fl
     return math.sqrt(cycles**2 - min(part_cycles, cycles) ** 2 * (1 - 1 / speedup**2))
 
 
-def allowed_speedup(loop: Evidence, speedup: float) -> Allowance | None:
+def allowed_speedup(loop: Evidence, speedup: float, mends_branches: bool) -> Allowance | None:
     """For a change that speeds up the core's part. None where the measurement can't tell."""
     bound = judge(loop).bound
+    bound = "core" if bound == "branches" and mends_branches else bound
     if bound in ("memory", "memory_latency"):
         return Allowance(1.0, None)
     if not loop.cycles:

@@ -8,7 +8,7 @@ from operator import itemgetter
 
 from profile_codelet.profiler.analysis.codemap.listings import sampled_listing
 from profile_codelet.profiler.analysis.codemap.remarks import RemarkCollector
-from profile_codelet.profiler.analysis.codemap.sources import SourceCollector, build_time
+from profile_codelet.profiler.analysis.codemap.sources import SourceCollector
 from profile_codelet.profiler.binary.binary import AnalysedCode, Binary, open_binary
 from profile_codelet.profiler.binary.garbage import without_cycle_collection
 from profile_codelet.profiler.model.addresses import FileOffset, LinkAddress
@@ -17,6 +17,7 @@ from profile_codelet.profiler.model.recording import Capture, Module, ModuleImag
 from profile_codelet.profiler.objfile.categories import categorise
 from profile_codelet.profiler.objfile.debug_files import debug_hint
 from profile_codelet.profiler.objfile.errors import DAMAGE, BinaryError
+from profile_codelet.profiler.objfile.source_text import build_time
 from profile_codelet.profiler.remarks.given import GivenRemarks
 
 MAX_LISTED_INSTRUCTIONS = 60_000
@@ -140,7 +141,7 @@ class _Mapper:
             if sampled.function.producer:
                 binary = self._binaries[sampled.module]
                 loops = {place.loop for place in seconds[index] if place.loop is not None}
-                built_unix_s = build_time(binary, started_unix_s)
+                built_unix_s = min(build_time(binary.image), started_unix_s)
                 collector.add(index, sampled, binary, built_unix_s, loops, share)
         for index, remarks in collector.collect().items():
             self.functions[index] = replace(self.functions[index], remarks=remarks)

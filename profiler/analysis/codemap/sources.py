@@ -1,23 +1,17 @@
 """Collects the source lines of sampled code, and notices files edited since the build."""
 
-import os
-import stat
 from collections import defaultdict
 from dataclasses import dataclass, field
 
 from profile_codelet.profiler.binary.binary import Binary
 from profile_codelet.profiler.model.code import SampledFunction, SourceFile
-from profile_codelet.profiler.objfile.source_files import is_library_source
+from profile_codelet.profiler.objfile.source_text import build_time, read_source
 from profile_codelet.profiler.storage.text import decode
 
-MAX_FILE_BYTES = 16 << 20
 MAX_LINES_PER_FILE = 5_000
 MAX_LINE_CHARACTERS = 400
 _CONTEXT_LINES = 3
 _LOOP_LINES = 100
-_KERNEL_FOLDERS = ("/proc/", "/sys/", "/dev/")
-# Package managers give files the time of installation, in any order.
-_INSTALLED_FOLDERS = ("/site-packages/", "/dist-packages/")
 
 
 @dataclass
@@ -36,7 +30,7 @@ class SourceCollector:
         self._wanted: dict[str, _Wanted] = defaultdict(_Wanted)
 
     def add(self, sampled: SampledFunction, binary: Binary) -> None:
-        built_unix_s = build_time(binary, self._started_unix_s)
+        built_unix_s = min(build_time(binary.image), self._started_unix_s)
         for path, numbers in _lines_shown(sampled).items():
             wanted = self._wanted[path]
             wanted.numbers |= numbers
@@ -47,15 +41,6 @@ class SourceCollector:
     def collect(self, with_text: bool) -> dict[str, SourceFile]:
         found = {path: _load(path, wanted, with_text) for path, wanted in self._wanted.items()}
         return {path: file for path, file in found.items() if file and (file.lines or file.stale)}
-
-
-def build_time(binary: Binary, started_unix_s: float) -> float:
-    """A copy is younger than the build, and so is a file that has replaced it."""
-    times = [started_unix_s]
-    for path in (binary.image.content, binary.image.path):
-        if isinstance(path, str) and os.path.isfile(path):
-            times.append(os.path.getmtime(path))
-    return min(times)
 
 
 def _lines_shown(sampled: SampledFunction) -> dict[str, set[int]]:
@@ -78,9 +63,8 @@ def _lines_shown(sampled: SampledFunction) -> dict[str, set[int]]:
 def _load(path: str, wanted: _Wanted, with_text: bool) -> SourceFile | None:
     if wanted.text is not None:
         content, stale = wanted.text.encode(errors="replace"), False
-    elif read := _read_ordinary_file(path):
-        content, edited_unix_s = read
-        stale = _is_stale(path, content, edited_unix_s, wanted)
+    elif read := read_source(path, wanted.built_unix_s, wanted.md5):
+        content, stale = read
     else:
         return None
     # As bytes, because compilers do not end a line at a form feed.
@@ -89,32 +73,3 @@ def _load(path: str, wanted: _Wanted, with_text: bool) -> SourceFile | None:
     # Line by line, because old sources mix encodings in their comments.
     shown = {n: decode(lines[n - 1])[0][:MAX_LINE_CHARACTERS] for n in numbers[:MAX_LINES_PER_FILE]}
     return SourceFile(shown, stale)
-
-
-def _read_ordinary_file(path: str) -> tuple[bytes, float] | None:
-    """DWARF can name anything: a device, a pipe, a disk image."""
-    try:
-        if not os.path.isabs(path):
-            return None
-        real = os.path.realpath(path)
-        status = os.stat(real)
-        in_kernel = real.startswith(_KERNEL_FOLDERS) and not real.startswith("/dev/shm/")
-        if in_kernel or not stat.S_ISREG(status.st_mode) or status.st_size > MAX_FILE_BYTES:
-            return None
-        with open(os.open(real, os.O_RDONLY | os.O_NONBLOCK), "rb") as file:
-            content = file.read(status.st_size)
-    except OSError:
-        return None
-    return None if b"\0" in content[:4096] else (content, status.st_mtime)
-
-
-def _is_stale(path: str, content: bytes, edited_unix_s: float, wanted: _Wanted) -> bool:
-    if wanted.md5:
-        import hashlib
-
-        # rustc sums the text after turning CRLF into LF.
-        texts = (content, content.replace(b"\r\n", b"\n"))
-        return all(hashlib.md5(t, usedforsecurity=False).digest() != wanted.md5 for t in texts)
-    if is_library_source(path) or any(folder in path for folder in _INSTALLED_FOLDERS):
-        return False
-    return edited_unix_s > wanted.built_unix_s

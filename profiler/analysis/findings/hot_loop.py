@@ -31,6 +31,8 @@ _WIDEST_USUAL_BITS = 256
 """Compilers avoid 512-bit vectors unless asked, so estimates do not count on them."""
 _SSE = re.compile(r"[^v]\w* .*\bxmm\d")
 _SIGNATURE_LINES = 3
+_VECTORISING_KINDS = ("scalar", "outer_loop")
+"""Their gain includes the time of wrong predictions, since vectors choose by masks."""
 
 
 @dataclass(frozen=True)
@@ -162,7 +164,7 @@ class HotLoop:
         check: str | None = None,
     ) -> Finding | None:
         """For a gain made in the core, of which a loop that waits for something else gets less."""
-        allowed = allowed_speedup(self.measured, speedup)
+        allowed = allowed_speedup(self.measured, speedup, kind in _VECTORISING_KINDS)
         allowed = allowed or Allowance(speedup, caveat or self._memory_caveat(speedup))
         if allowed.speedup < min((1 + speedup) / 2, LEAST_SPEEDUP):
             return None

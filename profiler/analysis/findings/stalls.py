@@ -27,6 +27,8 @@ _HIDDEN_SHARE = 0.35
 """A rule of thumb for the part of a wait that prefetching hides."""
 _UNBRANCHED_SHARE = 0.6
 """And for the part of the mispredictions' time that is gained, since both sides must then run."""
+_MOST_BRANCHES = 4
+"""With more, we can't tell which go wrong, and to run both sides of all may well cost more."""
 _SEARCH_SPEEDUP = 1.3
 _MOST_SEARCH_INSTRUCTIONS = 40
 _HALVING = re.compile(r"(sar|shr|asr|lsr)x?\b|.*\b[al]sr #1\b")
@@ -140,6 +142,8 @@ def pointer_chase(loop: HotLoop) -> Finding | None:
 def branches(loop: HotLoop) -> Finding | None:
     measured = loop.measured
     if loop.bound != "branches" or not measured.cycles or _searched_bytes(loop):
+        return None
+    if measured.body.data_branches > _MOST_BRANCHES:
         return None
     lost_cycles = measured.cycles - measured.core_cycles
     evidence = (

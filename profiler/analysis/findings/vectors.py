@@ -3,7 +3,7 @@
 import re
 from typing import NamedTuple
 
-from profile_codelet.profiler.analysis.findings import chains, safety, trips
+from profile_codelet.profiler.analysis.findings import chains, safety, stalls, trips
 from profile_codelet.profiler.analysis.findings.hot_loop import HotLoop
 from profile_codelet.profiler.analysis.findings.missing_options import missing_options
 from profile_codelet.profiler.analysis.findings.program import Advice
@@ -69,7 +69,7 @@ def _skips_far(loop: HotLoop) -> bool:
 
 def scalar(loop: HotLoop) -> Finding | None:
     mix, tie = loop.cost.mix, loop.dependence
-    if not loop.is_scalar or loop.bound == "branches" or trips.is_remainder(loop):
+    if not loop.is_scalar or stalls.branches(loop) or trips.is_remainder(loop):
         return None
     if not mix.flops and (mix.branches > 1 or mix.element_bits > 32):
         return None
