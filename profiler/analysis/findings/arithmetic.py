@@ -17,12 +17,8 @@ _WIDENING = re.compile(r"v?cvt[ps]s2[ps]d|fcvtl2? v\d+\.2d|fcvt d\d+, s")
 _SINGLE_VECTOR_SPEEDUP = 1.6
 """Twice the lanes and no conversions, less the ends of the loop, which grow."""
 
-RECIPROCAL: Advice = {
-    "c": "Take the divisor's reciprocal once, and multiply by it (-freciprocal-math does so).",
-    "rust": "Take the divisor's recip() once, and multiply by it.",
-    "numba": "Take the divisor's reciprocal once, and multiply by it (fastmath={'arcp'} does so).",
-}
-_BY_HAND = "Take the divisor's reciprocal once, and multiply by it."
+# No option does this reliably: gcc's needs three divides by one value, or a hoisted divisor.
+RECIPROCAL = "Take the divisor's reciprocal once, before the loop if it stays, and multiply by it."
 _INTEGER_DIVIDE = (
     "Make the divisor a compile-time constant or a power of two, or replace the divide or "
     "remainder of an index by a counter that wraps round."
@@ -49,20 +45,20 @@ def divide(loop: HotLoop) -> Finding | None:
         return None
     is_integer = any(it.kind == "integer_divide" for it in needless)
     name = "integer divide" if is_integer else "divide"
+    addresses = {it.address for it in needless}
+    lines = sorted(
+        {it.line for it in loop.body.instructions if it.address in addresses and it.line}
+    )
+    where = f" (line{'s' * (len(lines) > 1)} {', '.join(map(str, lines))})" if lines else ""
     evidence = (
         f"It has {counted(len(needless), name)} by a value that stays the same or was divided by "
-        f"already: an estimated {cycles_text(cost.cycles)} cycles per iteration, against "
+        f"already{where}: an estimated {cycles_text(cost.cycles)} cycles per iteration, against "
         f"{cycles_text(after)} with multiplies."
     )
-    advice = _INTEGER_DIVIDE if is_integer else reciprocal_advice(loop)
+    advice = _INTEGER_DIVIDE if is_integer else RECIPROCAL
     check = None if is_integer else safety.RECIPROCAL
     title = f"{name.capitalize()} in the loop"
     return loop.core_finding("divide", title, evidence, advice, cost.cycles / after, check=check)
-
-
-def reciprocal_advice(loop: HotLoop) -> Advice | str:
-    is_allowed = loop.options.has_fast_math or "-freciprocal-math" in loop.options.words
-    return _BY_HAND if is_allowed or "fastmath=True" in loop.heading else RECIPROCAL
 
 
 def needless_divides(loop: HotLoop) -> list[Operation]:

@@ -5,8 +5,8 @@ import re
 from profile_codelet.profiler.analysis.cost.loop import CHAIN_LIMIT
 from profile_codelet.profiler.analysis.findings import safety
 from profile_codelet.profiler.analysis.findings.arithmetic import (
+    RECIPROCAL,
     needless_divides,
-    reciprocal_advice,
 )
 from profile_codelet.profiler.analysis.findings.hot_loop import HotLoop
 from profile_codelet.profiler.analysis.findings.missing_options import missing_options
@@ -122,7 +122,7 @@ def recurrence(loop: HotLoop) -> Finding | None:
         return None
     evidence += " A divide on that chain is by a value that stays the same."
     title, speedup = "Recurrence waits for a divide", cost.cycles / cost.undivided_cycles
-    advice, check = loop.worded(reciprocal_advice(loop)), safety.RECIPROCAL
+    advice, check = RECIPROCAL, safety.RECIPROCAL
     return loop.core_finding("recurrence", title, evidence, advice, speedup, check=check)
 
 

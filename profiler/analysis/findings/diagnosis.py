@@ -139,7 +139,14 @@ def loop_findings(loops: Iterable[HotLoop]) -> Iterator[Finding]:
             yield finding
             continue
         rules = (*LOOP_RULES, *(INNERMOST_RULES if loop.is_innermost else ()))
-        found = list(filter(None, (rule(loop) for rule in rules)))
-        # Advice to vectorise names the options that it needs, this one among them.
-        names_the_cpu = sum("-march=native" in it.advice for it in found) > 1
-        yield from (it for it in found if not (names_the_cpu and it.kind == "narrow_vectors"))
+        yield from _without_implied([it for rule in rules if (it := rule(loop))])
+
+
+def _without_implied(found: list[Finding]) -> list[Finding]:
+    """Advice to vectorise names the options that it needs, and vectors have no branches."""
+    implied = set()
+    if sum("-march=native" in it.advice for it in found) > 1:
+        implied.add("narrow_vectors")
+    if any(it.kind == "outer_loop" for it in found):
+        implied.add("branches")
+    return [it for it in found if it.kind not in implied]

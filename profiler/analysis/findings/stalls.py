@@ -65,6 +65,10 @@ _SELECT: Advice = {
     "numba": "Compute both values and choose one (x = a if c else b); or sort or split the data "
     "so that the branch goes one way for long.",
 }
+_MASK = (
+    "The compiler made a branch of a ?: here. Multiply or mask by the condition in its place, or "
+    "sort or split the data so that the branch goes one way for long."
+)
 _BOTH_SIDES = "Both sides then run: neither may read out of bounds, divide by zero or have effects."
 
 
@@ -153,8 +157,12 @@ def branches(loop: HotLoop) -> Finding | None:
     )
     speedup = measured.cycles / (measured.cycles - _UNBRANCHED_SHARE * lost_cycles)
     caveat = "Mispredictions are inferred from the time, and not counted."
+    source, advice = loop.entry.row.source, loop.worded(_SELECT)
+    text = loop.program.source_text(source.file, source.line, source.last) if source else ""
+    if "?" in text and not re.search(r"\bif\b", text):
+        advice = _MASK
     title = "Unpredictable branches"
-    return loop.finding("branches", title, evidence, _SELECT, speedup, caveat, _BOTH_SIDES)
+    return loop.finding("branches", title, evidence, advice, speedup, caveat, _BOTH_SIDES)
 
 
 def stalling_functions(program: Program) -> Iterator[Finding]:

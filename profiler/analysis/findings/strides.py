@@ -114,20 +114,23 @@ def stride(loop: HotLoop) -> Finding | None:
 
 def _remedy(loop: HotLoop, wasteful: list[ArrayAccess]) -> tuple[str, str | None]:
     """The advice and its check."""
-    outer, relay = loop.program.outer(loop.entry), loop.worded(_RELAY)
+    outer, other = loop.program.outer(loop.entry), loop.worded(_RELAY)
+    relay = f"{other[0].upper()}{other[1:]}."
     tie, arrays = outer.dependence if outer else None, loop.measured.body.arrays
     is_tied = tie is not None and tie.allows_swap is False
     # An array of structures has no neighbours that the outer loop would come back for.
     is_met_again = not arrays or any(it.reuse_bytes for it in wasteful)
     if outer is None or is_tied or not is_met_again:
         warning = " Don't swap the loops: the outer one's iterations depend on one another."
-        return f"{relay[0].upper()}{relay[1:]}.{warning * is_tied}", None
+        return relay + warning * is_tied, None
     pass_bytes = sum(it.moved_bytes for it in arrays) * (loop.entry.trips or math.inf)
     in_order = [it for it in arrays if it.pattern == "contiguous"]
+    if tie and tie.kind in ("same_elements", "local_array"):
+        return f"{relay} A swap would turn the inner loop into a sum, which waits for itself.", None
     if all((it.reuse_bytes or math.inf) <= 2 * pass_bytes for it in in_order):
-        return f"{loop.worded(_SWAP)}, or {relay}.", safety.swap_check(tie)
+        return f"{loop.worded(_SWAP)}, or {other}.", safety.swap_check(tie)
     advice = (
-        f"Tile: do {_TILE} iterations of {outer.name} side by side in this loop, or {relay}. A "
+        f"Tile: do {_TILE} iterations of {outer.name} side by side in this loop, or {other}. A "
         "plain swap would only move the stride to its other arrays."
     )
     return advice, safety.swap_check(tie)

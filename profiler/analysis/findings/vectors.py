@@ -170,9 +170,10 @@ def across_outer_loop(loop: HotLoop) -> Finding | None:
     """Where all outer iterations read the same data, that data is one value for all lanes."""
     mix, tie, arrays = loop.cost.mix, loop.dependence, loop.measured.body.arrays
     streamed = [it for it in arrays if it.stride_bytes]
-    if not (loop.is_scalar and mix.flops and streamed) or mix.calls or mix.store_bytes > 8:
+    if not (loop.is_scalar and mix.flops and streamed) or mix.calls:
         return None
-    if any(it.reuse_bytes is None or it.stores for it in streamed) or wasteful_arrays(loop):
+    is_shared = all(it.reuse_bytes for it in streamed) and not any(it.stores for it in arrays)
+    if not is_shared or wasteful_arrays(loop):
         return None
     outer, hindrance = chains.free_outer_loop(loop), obstacle(loop)
     if outer is None or hindrance is None or (outer.trips or 0) < loop.lanes:

@@ -48,6 +48,7 @@ def test_loops_that_only_look_slow(compiler, flags, tmp_path):
     wrong = {name: kinds & found[name].keys() for name, kinds in MUST_NOT_GET.items()}
     assert {name: kinds for name, kinds in wrong.items() if kinds} == {}
     assert "Don't swap the loops" in found["skewed_columns"]["stride"]
+    assert found["row_of_sums"]["stride"].startswith("Store the data")
 
 
 def test_pages_that_are_touched_once_are_no_finding(tmp_path):
