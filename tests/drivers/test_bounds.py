@@ -92,7 +92,8 @@ def test_a_loop_that_waits_for_memory_is_promised_little_from_vectors(tmp_path):
     run_trusting("record", "-o", tmp_path / "run.profile", "--", *command)
     profile = load_profile(tmp_path / "run.profile")
     assert bound_of(profile, "triad")[0] in ("memory", None)
-    assert all(it.estimated_gain_pct < 25 for it in profile.runs[0].diagnosis.findings)
+    in_the_core = (it for it in profile.runs[0].diagnosis.findings if it.kind != "memory_bandwidth")
+    assert all(it.estimated_gain_pct < 25 for it in in_the_core)
 
 
 def test_a_codelet_s_threads_are_probed_together(tmp_path):

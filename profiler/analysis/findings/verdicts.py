@@ -15,6 +15,7 @@ _NEAR_PCT, _NEAR_TOGETHER_PCT = 60.0, 45.0
 _BEYOND_THE_MODEL_PCT = 130.0
 _OWN_SHARE_OF_A_NEST = 0.45
 _FEW_TRIPS = 100
+_RUNTIMES = {"OMP": "OpenMP", "MPI": "MPI"}
 _LABELS = {
     "accumulators": "few accumulators",
     "allocation": "allocates",
@@ -35,7 +36,7 @@ def verdicts(
     own: dict[int, LoopVerdict] = {}  # Without the words on how an outer loop came by it.
     found = []
     for entry in reversed(list(filter(_is_hot, program.rows("loop")))):  # Inner loops first.
-        verdict = _of_finding(entry, ranking.findings)
+        verdict = _of_finding(entry, ranking.findings) or _of_runtime(program, entry)
         inner = None if verdict else _speaks_for(program, entry, own)
         loop = analysed.get(entry.row.id)
         own[entry.row.id] = verdict or (
@@ -69,6 +70,15 @@ def _of_finding(entry: MeasuredRow, findings: Sequence[Finding]) -> LoopVerdict 
             text = f"Finding {index + 1}: {finding.title}."
             return LoopVerdict(*_place(entry), "finding", label, text, index)
     return None
+
+
+def _of_runtime(program: Program, entry: MeasuredRow) -> LoopVerdict | None:
+    if (runtime := _RUNTIMES.get(program.category(entry))) is None:
+        return None
+    text = (
+        f"It is {runtime}'s own, where threads mostly wait for one another. We can't tell for what."
+    )
+    return LoopVerdict(*_place(entry), "unknown", f"waits in {runtime}", text)
 
 
 def _speaks_for(program: Program, entry: MeasuredRow, judged: Container[int]) -> MeasuredRow | None:
@@ -146,8 +156,8 @@ def _near_overlapped_misses(loop: HotLoop) -> tuple[str, str] | None:
     share_pct = 100 * misses.least_ns / measured.ns
     text = (
         f"Near its bound: its scattered loads miss the cache, and overlap well. An iteration takes "
-        f"{figure(measured.ns)} ns, and its lines need {figure(misses.least_ns)} from "
-        f"{misses.level.name}. Only a better order of the data would help."
+        f"{figure(measured.ns)} ns, and overlapping loads from {misses.level.name} took "
+        f"{figure(misses.least_ns)} in the probe. Only a better order of the data would help."
     )
     label = "at miss limit" if share_pct > 100 else f"{share_pct:.0f}% of miss limit"
     return (label, text) if share_pct >= _NEAR_PCT else None

@@ -42,7 +42,8 @@ def _is_placed(reach: Reach) -> bool:
 
 def _extent(reach: Reach, iteration: Iteration) -> Span:
     start, step = reach.start or 0, reach.step_bytes or 0
-    moves = [(-step * iteration.before, step * iteration.after)]
+    before, after = iteration.most
+    moves = [(-step * before, step * after)]
     moves += [(0, it.stride_bytes * (it.most_trips - 1)) for it in reach.inner]
     return start + sum(map(min, moves)), start + sum(map(max, moves)) + reach.size_bytes
 
@@ -62,31 +63,38 @@ def _with_unplaced(stored: Span, load: Reach) -> Iterator[Conflict]:
 
 
 def _between(store: Reach, other: Reach, iteration: Iteration) -> Iterator[Conflict]:
-    before, after = iteration.before, iteration.after
+    if seen := _seen(store, other, *iteration.fewest):
+        yield seen
+    elif _may_meet(store, other, *iteration.most):
+        yield Conflict("overlap", other.instruction)
+
+
+def _seen(store: Reach, other: Reach, before: int, after: int) -> Conflict | None:
+    """Between the sampled iteration and another. Accesses that move in step meet in any."""
     is_in_step = store.step_bytes == other.step_bytes
     if is_in_step:
         before = after = before + after
     is_exact = all(it.trips for it in (*store.inner, *other.inner))
-    if is_exact and _meet(store, other, before, after, _inner(store, other, widest=False)):
-        keeps_order = _keeps_order_if_swapped(store, other, after)
-        is_sum = store.accumulates and other.accumulates and not keeps_order
-        allows_swap = keeps_order or is_sum
-        if other.is_fixed and not other.stores:
-            yield Conflict("fixed_element", other.instruction, False)
-        elif is_in_step and not store.step_bytes:
-            kind: DependenceKind = "local_array" if store.is_on_stack else "same_elements"
-            yield Conflict(kind, store.instruction, allows_swap, is_sum)
-        else:
-            yield Conflict("array", other.instruction, allows_swap, is_sum)
-        return
-    drift = (store.step_bytes or 0) - (other.step_bytes or 0)
-    terms = [*_inner(store, other, widest=True), Multiples(drift, -before, after)]
-    # A fixed access meets the store of one iteration wherever the sample was taken.
-    reach = (before, after) if is_in_step or other.is_fixed else (before + after,) * 2
-    if other.is_fixed or store.is_fixed:
-        terms = _inner(store, other, widest=True) + terms[-1:] * store.is_fixed
-    if _meet(store, other, *reach, terms) is not False:
-        yield Conflict("overlap", other.instruction)
+    if not (is_exact and _meet(store, other, before, after, _inner(store, other, widest=False))):
+        return None
+    if other.is_fixed and not other.stores:
+        return Conflict("fixed_element", other.instruction, False)
+    keeps_order = _keeps_order_if_swapped(store, other, after)
+    is_sum = store.accumulates and other.accumulates and not keeps_order
+    if is_in_step and not store.step_bytes:
+        kind: DependenceKind = "local_array" if store.is_on_stack else "same_elements"
+        return Conflict(kind, store.instruction, keeps_order or is_sum, is_sum)
+    return Conflict("array", other.instruction, keeps_order or is_sum, is_sum)
+
+
+def _may_meet(store: Reach, other: Reach, before: int, after: int) -> bool:
+    """Between any two iterations, with the longest inner loops that were seen."""
+    terms = _inner(store, other, widest=True)
+    store_step, other_step = store.step_bytes or 0, other.step_bytes or 0
+    if store_step == other_step:
+        return _meet(store, other, before + after, before + after, terms) is not False
+    terms += Multiples(store_step, -before, after), Multiples(-other_step, -before, after)
+    return _touch(store, other, terms) is not False
 
 
 def _inner(store: Reach, other: Reach, widest: bool) -> list[Multiples]:

@@ -20,7 +20,7 @@ from profile_codelet.profiler.binary.induction.forms import Form
 from profile_codelet.profiler.binary.induction.regions import AGAIN, Region
 
 _POSITIONS_TRIED = 6
-_SURE_SHARE = 0.9
+_LEAST_DOUBT = 0.1
 
 
 class InnerWalk(NamedTuple):
@@ -60,7 +60,19 @@ class Iteration(NamedTuple):
 
     before: int
     after: int
+    doubt: float  # Relative, where the loop's length was inferred.
     reaches: list[Reach]
+
+    @property
+    def fewest(self) -> tuple[int, int]:
+        """Before and after. A dependence is seen only within these."""
+        return math.ceil(self.before * (1 - self.doubt)), math.ceil(self.after * (1 - self.doubt))
+
+    @property
+    def most(self) -> tuple[int, int]:
+        """And it is ruled out only if there is none within these."""
+        more = round((self.before + self.after) * self.doubt)
+        return self.before + more, self.after + more
 
 
 class Reaches:
@@ -81,11 +93,9 @@ class Reaches:
                 continue
             after = position.left - 1 if position.left else max(0, trips - before - 1)
             after = max(0, after - self._last_is_empty(loop))
-            if position.length_doubt or not position.trips:
-                # Too long a guess would run into the next array.
-                sure = max(0.5, _SURE_SHARE - position.length_doubt)
-                before, after = math.ceil(before * sure), math.ceil(after * sure)
-            found = Iteration(before, after, list(self._reaches(loop, position)))
+            is_exact = position.trips and not position.length_doubt
+            doubt = 0.0 if is_exact else min(0.5, _LEAST_DOUBT + position.length_doubt)
+            found = Iteration(before, after, doubt, list(self._reaches(loop, position)))
             best = min(best or found, found, key=_unread)
             if not _unread(best):
                 break

@@ -1,5 +1,6 @@
 """Real machine code with stated work on a made-up machine, so that each verdict is certain."""
 
+import math
 from dataclasses import replace
 
 import pytest
@@ -194,8 +195,9 @@ def test_a_gain_in_the_core_is_cut_to_what_the_measurement_allows(recorded):
     assert gain_of_vectorising(recorded, 1.5, 12 * KIB) == (pytest.approx(0.5), None)
     assert gain_of_vectorising(recorded, 6.5, 900 * MIB) is None
     assert gain_of_vectorising(recorded, 12, 900 * MIB, ceilings=None) is None
+    left = math.hypot(0.75, math.sqrt(1.3**2 - 0.75**2) / 2)  # L2's part, and half of the core's.
     gain, caveat = gain_of_vectorising(recorded, 1.3, 200 * KIB)
-    assert (gain, "bandwidth of L2" in caveat) == (pytest.approx(1 - 0.75 / 1.3), True)
+    assert (gain, "bandwidth of L2" in caveat) == (pytest.approx(1 - left / 1.3), True)
 
 
 def test_the_gain_from_a_better_stride_follows_the_measured_wait(tmp_path):
