@@ -24,6 +24,7 @@ from profile_codelet.profiler.isa.operation import (
     FLAGS,
     FRAME_POINTER,
     MEMORY,
+    REMEMBERED_OPERATIONS,
     STACK_POINTER,
     Access,
     Formula,
@@ -111,6 +112,7 @@ DISASSEMBLER = Cs(CS_ARCH_ARM64, CS_MODE_ARM)
 DISASSEMBLER.detail = True
 
 
+@functools.lru_cache(maxsize=REMEMBERED_OPERATIONS)
 def decode(instruction: Code, branch: Branch | None) -> Operation:
     if branch:
         return branch_operation(branch, "b .", "b.ne .", _CALL_CLOBBERS)

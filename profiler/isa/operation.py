@@ -35,6 +35,8 @@ MEMORY = "[memory]"
 STACK_POINTER = "sp"
 FRAME_POINTER = "fp"
 FLAGS = "flags"
+REMEMBERED_OPERATIONS = 8192
+"""A hot loop is decoded for its dependences, its cost and its findings."""
 
 Term = tuple[int, tuple[str, ...]]
 """A coefficient times the product of some registers."""

@@ -12,6 +12,7 @@ from profile_codelet.profiler.isa.operation import (
     FLAGS,
     FRAME_POINTER,
     MEMORY,
+    REMEMBERED_OPERATIONS,
     STACK_POINTER,
     Access,
     Formula,
@@ -85,6 +86,7 @@ _FORMATTER = iced.Formatter(iced.FormatterSyntax.GAS)
 _FORMATTER.rip_relative_addresses = True
 
 
+@functools.lru_cache(maxsize=REMEMBERED_OPERATIONS)
 def decode(instruction: Code, branch: Branch | None) -> Operation:
     if branch:
         return branch_operation(branch, "jmp .", "jne .", _CALL_CLOBBERS)

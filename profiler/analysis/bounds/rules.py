@@ -20,6 +20,7 @@ _EXPLAIN_TOGETHER = 0.75
 _MEASURED_OVER_MODELLED = 0.75  # In a close call, the measured ceiling counts for more.
 _OF_PEAK = 0.5
 _MISPREDICTION_CYCLES = 25
+_LATE_BRANCH = 1.25  # The probe's branch has its condition at once, and most don't.
 _TLB_FACTOR = 2.0  # The probe has huge pages, and most programs don't.
 _MOST_MODEL_ERROR = 4.0
 _FEW_TRIPS = 16
@@ -239,7 +240,8 @@ def _core_share(loop: Evidence) -> float:
 
 def _branch_share(loop: Evidence) -> float:
     """If all were mispredicted."""
-    return loop.body.data_branches * _MISPREDICTION_CYCLES / loop.cycles
+    usual = loop.ceilings.mispredict_cycles if loop.ceilings else 0.0
+    return loop.body.data_branches * max(_MISPREDICTION_CYCLES, _LATE_BRANCH * usual) / loop.cycles
 
 
 def _over(size_bytes: float) -> str:
