@@ -3,7 +3,7 @@
 import re
 
 from profile_codelet.profiler.analysis.cost.loop import CHAIN_LIMIT
-from profile_codelet.profiler.analysis.findings import safety
+from profile_codelet.profiler.analysis.findings import safety, trips
 from profile_codelet.profiler.analysis.findings.arithmetic import (
     RECIPROCAL,
     needless_divides,
@@ -50,7 +50,7 @@ def reduction(loop: HotLoop) -> Finding | None:
     least = _LEAST_SPEEDUP if loop.is_scalar else _LEAST_VECTOR_SPEEDUP
     if not _is_waiting(loop, least) or (loop.dependence and loop.dependence.is_seen):
         return None
-    if loop.is_scalar and (loop.entry.trips or _LEAST_TRIPS) < _LEAST_TRIPS:
+    if loop.is_scalar and not _is_long(loop):
         return None
     speedup, check = cost.cycles / cost.throughput_cycles, safety.REORDERED
     kind, title = "reduction", "Scalar reduction bound by latency"
@@ -63,6 +63,14 @@ def reduction(loop: HotLoop) -> Finding | None:
         advice = loop.worded(_PARTIAL_SUMS)
     advice = _IN_A_REGISTER * chain.through_memory + advice
     return loop.core_finding(kind, title, _evidence(loop, chain), advice, speedup, check=check)
+
+
+def _is_long(loop: HotLoop) -> bool:
+    """Sums through an index are mostly over the short rows of a sparse matrix."""
+    if loop.entry.trips:
+        return loop.entry.trips >= _LEAST_TRIPS
+    is_indexed = any(it.pattern in ("indirect", "irregular") for it in loop.cost.streams)
+    return not (is_indexed or trips.is_short(loop))
 
 
 def is_in_order(loop: HotLoop) -> bool:

@@ -1,14 +1,19 @@
 """A hot loop as the rules see it."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from profile_codelet.profiler.analysis.bounds.evidence import Evidence
 from profile_codelet.profiler.analysis.bounds.headroom import Allowance, allowed_speedup
 from profile_codelet.profiler.analysis.bounds.rows import NEARLY_ALL
 from profile_codelet.profiler.analysis.bounds.rules import judge
-from profile_codelet.profiler.analysis.cost.loop import CHAIN_LIMIT, LoopBody, decode_hot_path
+from profile_codelet.profiler.analysis.cost.loop import (
+    CHAIN_LIMIT,
+    LoopBody,
+    analyse_loops,
+    decode_hot_path,
+)
 from profile_codelet.profiler.analysis.cost.prediction import traffic_cycles
 from profile_codelet.profiler.analysis.findings.options import BuildOptions
 from profile_codelet.profiler.analysis.findings.program import (
@@ -56,6 +61,16 @@ class HotLoop:
         """Those of the hot path."""
         assert self.function.architecture
         return decode_hot_path(self.body, self.function.architecture)
+
+    @cached_property
+    def cycles_of_all_sides(self) -> float:
+        """Estimated, if every side of its branches ran, however seldom it does now."""
+        assert self.function.architecture
+        longest_way = [replace(self.body, heat={})]
+        (cost,) = analyse_loops(
+            longest_way, self.function.architecture, ceilings=self.program.ceilings, with_mca=False
+        )
+        return cost.throughput_cycles * len(self.body.instructions) / cost.mix.instructions
 
     @cached_property
     def measured(self) -> Evidence:

@@ -1,6 +1,7 @@
 """Findings on a core that stalls: for loads that nothing foresees, and for wrong predictions."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator
 
 from profile_codelet.profiler.analysis.bounds.rules import judge
@@ -18,7 +19,7 @@ from profile_codelet.profiler.analysis.findings.program import (
 )
 from profile_codelet.profiler.isa.branches import Code
 from profile_codelet.profiler.isa.instruction_sets import instruction_set
-from profile_codelet.profiler.isa.operation import FRAME_POINTER, STACK_POINTER
+from profile_codelet.profiler.isa.operation import FLAGS, FRAME_POINTER, STACK_POINTER
 from profile_codelet.profiler.model.code import Instruction
 from profile_codelet.profiler.model.cost import cycles_text
 from profile_codelet.profiler.model.diagnosis import Finding
@@ -30,7 +31,8 @@ _UNBRANCHED_SHARE = 0.6
 _MOST_BRANCHES = 4
 """With more, we can't tell which go wrong, and to run both sides of all may well cost more."""
 _SEARCH_SPEEDUP = 1.3
-_MOST_SEARCH_INSTRUCTIONS = 40
+_HASH_SPEEDUP = 2.0
+_MOST_SEARCH_INSTRUCTIONS, _MOST_TREE_INSTRUCTIONS, _POINTER_BYTES = 40, 20, 8
 _HALVING = re.compile(r"(sar|shr|asr|lsr)x?\b|.*\b[al]sr #1\b")
 _PREFETCH = re.compile(r"prefetch|prfm")
 _SLOW_BY_ITSELF = re.compile(r"div|sqrt|lock|xchg|rep|gather|\bld[ax]|\bcas|\bswp")
@@ -51,6 +53,10 @@ _SEARCH = (
     "Start from a small table that maps a key's leading part to a narrow range, or sort the keys "
     "so that each search finds the last one's lines in the cache."
 )
+_HASH = (
+    "Look the keys up in an array that they index, if they are small integers, or in a hash table."
+)
+_UNORDERED = "Neither gives the keys in order, nor the nearest one."
 _FLATTEN = (
     "Keep the items in an array, in the order of their visits, or follow several independent "
     "chains in the same loop so that their loads overlap."
@@ -103,6 +109,12 @@ def _against_misses(language: Language, when: str) -> str:
 
 
 def search(loop: HotLoop) -> Finding | None:
+    if _descends_a_tree(loop):
+        evidence = "Each step loads a node, compares its key, and only then knows the next node."
+        title = "Search descends a tree"
+        return loop.finding(
+            "search", title, evidence, _HASH, _HASH_SPEEDUP, RULE_OF_THUMB, _UNORDERED
+        )
     spread_bytes = _searched_bytes(loop)
     if spread_bytes <= _BEYOND_THE_NEAR_CACHES * _near_cache_bytes(loop) or _prefetches(loop):
         return None
@@ -113,6 +125,31 @@ def search(loop: HotLoop) -> Finding | None:
     )
     title = "Search waits for dependent loads"
     return loop.finding("search", title, evidence, _SEARCH, _SEARCH_SPEEDUP, RULE_OF_THUMB)
+
+
+def _descends_a_tree(loop: HotLoop) -> bool:
+    """A chase of a few instructions in which a comparison picks one of two links."""
+    chain, listing, mix = loop.cost.chain, loop.body.instructions, loop.cost.mix
+    if chain is None or chain.kind != "chase" or len(listing) > _MOST_TREE_INSTRUCTIONS:
+        return False
+    if (
+        loop.entry.trips
+        or mix.calls
+        or mix.store_bytes
+        or any(_HALVING.match(it.text) for it in listing)
+    ):
+        return False
+    assert loop.function.architecture
+    isa = instruction_set(loop.function.architecture)
+    operations = [isa.operation(Code(it.address, it.code)) for it in listing]
+    bases = Counter(
+        it.access.registers
+        for it in operations
+        if it.access and it.loads and it.kind == "move" and it.access.size_bytes == _POINTER_BYTES
+    )
+    chooses = any(FLAGS in it.reads and it.address in chain.addresses for it in operations)
+    has_two_links = max(bases.values(), default=0) > 1
+    return chooses or (has_two_links and mix.branches > 1)
 
 
 def _searched_bytes(loop: HotLoop) -> int:
@@ -131,7 +168,9 @@ def pointer_chase(loop: HotLoop) -> Finding | None:
     chased = [stream for stream in cost.streams if stream.pattern == "chase"]
     if chain is None or not chased or cost.mix.calls or chain.cycles < 2 * cost.throughput_cycles:
         return None
-    if any(_HALVING.match(it.text) for it in loop.body.instructions) or loop.bound == "branches":
+    if any(_HALVING.match(it.text) for it in loop.body.instructions) or _descends_a_tree(loop):
+        return None
+    if loop.bound == "branches":
         return None
     # The stream also holds the loads of the item's other fields.
     link = next(address for address in chased[0].addresses if address in chain.addresses)

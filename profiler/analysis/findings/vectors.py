@@ -13,7 +13,11 @@ from profile_codelet.profiler.remarks.flags import remarks_flag
 
 _LANE_EFFICIENCY = 0.5
 """Loads, stores and the ends of the loop keep a vector loop from gaining all its lanes."""
+_BEST_LANE_EFFICIENCY = 0.75
+_UNSKIPPED_SHARE = 0.5
+"""Of the hot path, for a loop that was not counted."""
 _MOST_LANES = 8
+_LEAST_SPEEDUP = 1.4
 _MOST_INSTRUCTIONS = 250
 """Compilers give up on longer loops, and their vectors would spill."""
 _SIMD_DIRECTIVE = re.compile(r"\b(simd|ivdep)\b", re.IGNORECASE)
@@ -59,6 +63,8 @@ def obstacle(loop: HotLoop) -> str | None:
         return "its elements lie far apart"
     if mix.instructions > _MOST_INSTRUCTIONS:
         return "its body is long"
+    if _vector_speedup(loop) < _LEAST_SPEEDUP:
+        return "its branches skip much work that vectors would have to do"
     return None if patterns or (tie and tie.has_reduction) else "it walks no array"
 
 
@@ -93,7 +99,13 @@ def scalar(loop: HotLoop) -> Finding | None:
 
 
 def _vector_speedup(loop: HotLoop) -> float:
-    return max(1.5, min(loop.lanes, _MOST_LANES) * _LANE_EFFICIENCY)
+    """Vectors do both sides of every branch, and so all the work that a scalar loop skips."""
+    lanes, mix = min(loop.lanes, _MOST_LANES), loop.cost.mix
+    speedup = max(1.5, lanes * _LANE_EFFICIENCY)
+    if mix.branches == 1:
+        return speedup
+    now_cycles = loop.measured.cycles or loop.cost.cycles * _UNSKIPPED_SHARE
+    return min(speedup, now_cycles * lanes * _BEST_LANE_EFFICIENCY / loop.cycles_of_all_sides)
 
 
 def _hoisting(loop: HotLoop) -> _Remedy:
@@ -178,7 +190,7 @@ def across_outer_loop(loop: HotLoop) -> Finding | None:
     outer, hindrance = chains.free_outer_loop(loop), obstacle(loop)
     if outer is None or hindrance is None or (outer.trips or 0) < loop.lanes:
         return None
-    if chains.recurrence(loop) or chains.reduction(loop):
+    if chains.recurrence(loop) or chains.reduction(loop) or _vector_speedup(loop) < _LEAST_SPEEDUP:
         return None
     is_free = outer.dependence is not None and outer.dependence.is_free
     evidence = (

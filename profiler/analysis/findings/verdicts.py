@@ -13,6 +13,7 @@ from profile_codelet.profiler.model.diagnosis import Finding, LoopVerdict
 _LEAST_OWN_PCT, _LEAST_INCLUSIVE_PCT = 1.0, 5.0
 _NEAR_PCT, _NEAR_TOGETHER_PCT = 60.0, 45.0
 _BEYOND_THE_MODEL_PCT = 130.0
+_BUSY_INSTRUCTIONS_PER_CYCLE = 3.0
 _OWN_SHARE_OF_A_NEST = 0.45
 _FEW_TRIPS = 100
 _RUNTIMES = {"OMP": "OpenMP", "MPI": "MPI"}
@@ -138,7 +139,12 @@ def _near_the_core(loop: HotLoop) -> tuple[str, str] | None:
         return None
     share_pct = 100 * measured.core_cycles / measured.cycles
     if not _NEAR_PCT <= share_pct <= _BEYOND_THE_MODEL_PCT:
-        return None
+        # The hot path says little of a loop that takes many ways.
+        rate = measured.body.instructions / measured.cycles
+        text = (
+            f"Near its bound: it runs {rate:.1f} instructions per cycle, so only fewer would help."
+        )
+        return (f"{rate:.1f} instr./cycle", text) if rate >= _BUSY_INSTRUCTIONS_PER_CYCLE else None
     name, limit = ("chain", "its dependency chain") if measured.is_chained else ("core", None)
     text = (
         f"Near its bound: an iteration takes {figure(measured.cycles)} cycles, and "

@@ -29,6 +29,8 @@ MUST_NOT_GET = {
     "small_table": {"cache_misses", "pointer_chase"},
     "small_search": {"search", "pointer_chase"},
     "steady_branch": {"branches"},
+    "mostly_skipped": {"scalar"},
+    "tree_search": {"pointer_chase"},
     "long_formula": {"spills", "unoptimised"},
 }
 
@@ -48,6 +50,7 @@ def test_loops_that_only_look_slow(compiler, flags, tmp_path):
     wrong = {name: kinds & found[name].keys() for name, kinds in MUST_NOT_GET.items()}
     assert {name: kinds for name, kinds in wrong.items() if kinds} == {}
     assert "Don't swap the loops" in found["skewed_columns"]["stride"]
+    assert "hash table" in found["tree_search"]["search"]
     assert found["row_of_sums"]["stride"].startswith("Store the data")
 
 
