@@ -70,7 +70,8 @@ class HotLoop:
         (cost,) = analyse_loops(
             longest_way, self.function.architecture, ceilings=self.program.ceilings, with_mca=False
         )
-        return cost.throughput_cycles * len(self.body.instructions) / cost.mix.instructions
+        each = max(it.cycles / it.mix.instructions for it in (cost, self.cost))
+        return each * len(self.body.instructions)
 
     @cached_property
     def measured(self) -> Evidence:

@@ -8,14 +8,15 @@ from profile_codelet.profiler.analysis.findings.hot_loop import HotLoop
 from profile_codelet.profiler.analysis.findings.missing_options import missing_options
 from profile_codelet.profiler.analysis.findings.program import Advice
 from profile_codelet.profiler.analysis.findings.strides import wasteful_arrays
+from profile_codelet.profiler.isa.branches import Flow
 from profile_codelet.profiler.model.diagnosis import Finding
 from profile_codelet.profiler.remarks.flags import remarks_flag
 
 _LANE_EFFICIENCY = 0.5
 """Loads, stores and the ends of the loop keep a vector loop from gaining all its lanes."""
 _BEST_LANE_EFFICIENCY = 0.75
-_UNSKIPPED_SHARE = 0.5
-"""Of the hot path, for a loop that was not counted."""
+_LOOP_END = 4
+"""The last instructions of a path, which only step and test the counter."""
 _MOST_LANES = 8
 _LEAST_SPEEDUP = 1.4
 _MOST_INSTRUCTIONS = 250
@@ -64,7 +65,7 @@ def obstacle(loop: HotLoop) -> str | None:
     if mix.instructions > _MOST_INSTRUCTIONS:
         return "its body is long"
     if _vector_speedup(loop) < _LEAST_SPEEDUP:
-        return "its branches skip much work that vectors would have to do"
+        return "its branches may skip much work that vectors would have to do"
     return None if patterns or (tie and tie.has_reduction) else "it walks no array"
 
 
@@ -104,8 +105,20 @@ def _vector_speedup(loop: HotLoop) -> float:
     speedup = max(1.5, lanes * _LANE_EFFICIENCY)
     if mix.branches == 1:
         return speedup
-    now_cycles = loop.measured.cycles or loop.cost.cycles * _UNSKIPPED_SHARE
+    if not loop.measured.cycles and _may_skip_its_path(loop):
+        return 1.0
+    now_cycles = loop.measured.cycles or loop.cost.cycles
     return min(speedup, now_cycles * lanes * _BEST_LANE_EFFICIENCY / loop.cycles_of_all_sides)
+
+
+def _may_skip_its_path(loop: HotLoop) -> bool:
+    """Without a count we can't tell how often it does, as a rare side may have most samples."""
+    path = loop.cost.path
+    return any(
+        it.branch.target in (*path[index + 2 :], path[0])
+        for index, it in enumerate(loop.operations[:-1])
+        if it.branch and it.branch.flow is Flow.CONDITIONAL and index < len(path) - _LOOP_END
+    )
 
 
 def _hoisting(loop: HotLoop) -> _Remedy:
