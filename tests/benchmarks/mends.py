@@ -18,7 +18,7 @@ from tests.support.mends import HAS_AVX2, MENDS, NUMBA_KERNELS, NUMBA_KINDS
 ROUNDS = 3
 SECONDS = "0.1"
 RECORDED_SECONDS = "0.4"
-LARGE_SECONDS = ("3", "0.8")  # For programs that take a while to fill their arrays.
+LARGE_SECONDS = ("3", "0.2")  # Filling the arrays must be a small part of the recording.
 
 
 def best_times_s(commands):

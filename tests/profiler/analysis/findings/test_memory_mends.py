@@ -20,7 +20,7 @@ pytestmark = pytest.mark.perf_events
 def recorded(kind, function, tmp_path):
     """With the nanoseconds of an iteration, and its bytes."""
     (mend,) = (it for it in MENDS if it.kind == kind)
-    run_cli("record", "-o", tmp_path / "run.profile", "--", *mend.command(False, 0.9), check=True)
+    run_cli("record", "-o", tmp_path / "run.profile", "--", *mend.command(False, 0.6), check=True)
     profile = load_profile(tmp_path / "run.profile")
     work = hottest_loop(profile, function).runs[0].work
     ns = work.cycles_per_iteration / profile.runs[0].trace.subject.clock_ghz

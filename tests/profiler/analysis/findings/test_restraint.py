@@ -10,12 +10,12 @@ from profile_codelet.profiler.analysis.findings.hot_loops import hot_loops
 from profile_codelet.profiler.analysis.findings.program import Program
 from profile_codelet.profiler.analysis.rows import single_profile
 from profile_codelet.profiler.storage.profile_file import load_profile
-from tests.support import diagnoses, programs
+from tests.support import programs
 from tests.support.bounds import CEILINGS
 from tests.support.cli import run_cli
 from tests.support.mends import AVX2
 
-# Those on threads, calls and compiling are in test_waiting.py.
+# Those on threads, calls, page faults and compiling are in test_waiting.py.
 MUST_NOT_GET = {
     "prefix_sum": {"reduction", "scalar", "narrow_vectors", "accumulators"},
     "compensated_sum": {"reduction", "scalar", "accumulators"},
@@ -52,10 +52,3 @@ def test_loops_that_only_look_slow(compiler, flags, tmp_path):
     assert "Don't swap the loops" in found["skewed_columns"]["stride"]
     assert "hash table" in found["tree_search"]["search"]
     assert found["row_of_sums"]["stride"].startswith("Store the data")
-
-
-def test_pages_that_are_touched_once_are_no_finding(tmp_path):
-    built = programs.build("findings/lookups.c", "-g", "-O2", "-DMENDED")
-    diagnosis = diagnoses.recorded(tmp_path, built, 0.2)
-    assert diagnosis["samples"] > 0
-    assert "page_faults" not in diagnoses.kinds(diagnosis)
