@@ -1,5 +1,6 @@
 """Findings that one compiler option mends."""
 
+import math
 import re
 
 from profile_codelet.profiler.analysis.cost.loop import CHAIN_LIMIT
@@ -17,6 +18,7 @@ _UNOPTIMISED_MOST_REGISTERS = 10
 _REGISTER = re.compile(r"\b(?:[xyz]mm(\d+)|[re]([abcd]x|[sd]i)|r(\d+)[dwb]?|[xwsdqv](\d+))\b")
 _TIME_OF_A_SPARED_INSTRUCTION = 0.4
 """Against a mean one's: a core does copies for next to nothing, and FMAs lengthen some chains."""
+_LEAST_TRIPS = 8
 _DIVIDER_BOUND = 1.25
 _LEAST_SCALAR_SPEEDUP = 1.04
 _INTRINSICS = re.compile(r"\b_mm_\w+")
@@ -71,8 +73,12 @@ def narrow_vectors(loop: HotLoop) -> Finding | None:
     ):
         return None
     text = loop.program.source_text(source.file, source.first, source.last) if source else ""
-    # Two or three lanes, such as x and y, are a fact of the source, as intrinsics are.
-    is_fixed = _INTRINSICS.search(text) or (loop.entry.trips or 2) < 2 or _is_partly_packed(loop)
+    # Wider vectors need more trips, and intrinsics or pairs such as x and y fix the width.
+    is_fixed = (
+        _INTRINSICS.search(text)
+        or (loop.entry.trips or math.inf) < _LEAST_TRIPS
+        or _is_partly_packed(loop)
+    )
     spared = _spared_instructions(loop.operations)
     if loop.is_scalar or is_fixed:
         speedup = 1 / (1 - _TIME_OF_A_SPARED_INSTRUCTION * spared / mix.instructions)

@@ -53,16 +53,16 @@ def _gain_pct(group: Iterable[Finding]) -> float:
 
 
 def _cause(program: Program, finding: Finding) -> object:
-    """The same advice for one module, or any for the parts of one source loop."""
+    """The same advice for one module, or any for the parts and copies of one source loop."""
     if finding.function is None or finding.loop is None:
         return finding
-    if finding.kind == "outer_loop":  # The advice names that loop.
+    if finding.kind in ("outer_loop", "stride"):  # The advice is on a nest.
         return finding.function, finding.advice
     if finding.kind in _SHARED_KINDS:
         return finding.kind, program.code.functions[finding.function].module, finding.advice
     loop = program.loop(finding.function, finding.loop)
-    main = finding.loop if loop is None or loop.part_of is None else loop.part_of
-    return finding.function, finding.kind, main
+    source = loop.source if loop else None
+    return (finding.kind, source.file, source.line) if source else finding
 
 
 def _joined(group: list[Finding]) -> Finding:

@@ -28,18 +28,23 @@ _USUAL_LAST_CACHE = Level("L3", None, 50, 15, 16, 12, 6)
 """Stands in for the probe's figures."""
 
 _SWAP: Advice = {
-    "c": "Swap the loops so that the innermost one runs along the last index",
-    "fortran": "Swap the loops so that the innermost one runs along the first index",
-    "rust": "Swap the loops so that the innermost one walks a slice in order",
+    "c": "Swap the loops so that the innermost one runs along the last index.",
+    "fortran": "Swap the loops so that the innermost one runs along the first index.",
+    "rust": "Swap the loops so that the innermost one walks a slice in order.",
     "numba": "Swap the loops so that the innermost one runs along the last index (the first, for "
-    "Fortran order)",
+    "Fortran order).",
 }
 _RELAY: Advice = {
-    "c": "store the data so that what it reads lies side by side (transposed, or one array per "
-    "field)",
-    "fortran": "store the array transposed",
-    "numba": "pass np.ascontiguousarray of the transposed or sliced array",
+    "c": "Unless other hot loops need the present layout, store the data so that what this one "
+    "reads lies side by side: transposed, or one array per field.",
+    "numba": "Pass np.ascontiguousarray of the transposed or sliced array, made only once.",
 }
+_COPY = "Read from a transposed copy, made once before the nest."
+_UNCHANGED = "The array must not change while the copy is in use."
+_ONLY_SCRATCH = (
+    "All iterations of the outer loop store to the same elements. Make sure that those are only "
+    "scratch space, and that none uses what another one stores."
+)
 _UNGATHER: Advice = {
     "c": "If the elements can lie side by side, store them so: one array per field, or sorted in "
     "the order of use.",
@@ -113,27 +118,25 @@ def stride(loop: HotLoop) -> Finding | None:
 
 
 def _remedy(loop: HotLoop, wasteful: list[ArrayAccess]) -> tuple[str, str | None]:
-    """The advice and its check."""
-    outer, other = loop.program.outer(loop.entry), loop.worded(_RELAY)
-    relay = f"{other[0].upper()}{other[1:]}."
-    tie, arrays = outer.dependence if outer else None, loop.measured.body.arrays
-    is_tied = tie is not None and tie.allows_swap is False
+    """The advice and its check. Another layout comes last: other loops may need the present one."""
+    outer, arrays = loop.program.outer(loop.entry), loop.measured.body.arrays
+    tie, relay = outer.dependence if outer else None, loop.worded(_RELAY)
     # An array of structures has no neighbours that the outer loop would come back for.
-    is_met_again = not arrays or any(it.reuse_bytes for it in wasteful)
-    if outer is None or is_tied or not is_met_again:
-        warning = " Don't swap the loops: the outer one's iterations depend on one another."
-        return relay + warning * is_tied, None
-    pass_bytes = sum(it.moved_bytes for it in arrays) * (loop.entry.trips or math.inf)
+    if outer is None or (arrays and not any(it.reuse_bytes for it in wasteful)):
+        return relay, None
+    tile = f"Tile: do {_TILE} iterations of {outer.name} side by side in this loop"
     in_order = [it for it in arrays if it.pattern == "contiguous"]
     if tie and tie.kind in ("same_elements", "local_array"):
-        return f"{relay} A swap would turn the inner loop into a sum, which waits for itself.", None
+        if any(it.loads and it.stores for it in in_order) and not any(it.stores for it in wasteful):
+            return f"{_COPY} A swap would make this loop a sum, which waits for itself.", _UNCHANGED
+        if not tie.allows_swap:
+            return f"{tile}, each with its own copy of what they now share.", _ONLY_SCRATCH
+    if tie and tie.allows_swap is False:
+        return f"{relay} Don't swap the loops: {safety.TIES[tie.kind]}.", None
+    pass_bytes = sum(it.moved_bytes for it in arrays) * (loop.entry.trips or math.inf)
     if all((it.reuse_bytes or math.inf) <= 2 * pass_bytes for it in in_order):
-        return f"{loop.worded(_SWAP)}, or {other}.", safety.swap_check(tie)
-    advice = (
-        f"Tile: do {_TILE} iterations of {outer.name} side by side in this loop, or {other}. A "
-        "plain swap would only move the stride to its other arrays."
-    )
-    return advice, safety.swap_check(tie)
+        return loop.worded(_SWAP), safety.swap_check(tie)
+    return f"{tile}. A swap would only move the stride to its other arrays.", safety.swap_check(tie)
 
 
 def _cycles_in_order(loop: HotLoop) -> float:

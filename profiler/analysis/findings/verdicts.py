@@ -95,7 +95,8 @@ def _inherited(entry: MeasuredRow, inner: MeasuredRow, verdict: LoopVerdict) -> 
     share = inner.figures.inclusive_pct / (entry.figures.inclusive_pct or 1.0)
     sentences = [f"{share:.0%} of its time is in {inner.row.name}, inside it.", verdict.text]
     if entry.figures.coverage_pct >= _LEAST_INCLUSIVE_PCT:
-        sentences[1] = "" if verdict.finding is None else verdict.text
+        if verdict.kind == "near_bound" and inner.figures.coverage_pct >= _LEAST_INCLUSIVE_PCT:
+            sentences[1] = f"That is near its bound ({verdict.label})."
         if inner.trips and inner.trips < _FEW_TRIPS:
             sentences.append(
                 f"Its own time includes starting and ending those {inner.trips:.3g} trips."

@@ -51,4 +51,5 @@ def test_loops_that_only_look_slow(compiler, flags, tmp_path):
     assert {name: kinds for name, kinds in wrong.items() if kinds} == {}
     assert "Don't swap the loops" in found["skewed_columns"]["stride"]
     assert "hash table" in found["tree_search"]["search"]
-    assert found["row_of_sums"]["stride"].startswith("Store the data")
+    assert found["row_of_sums"]["stride"].startswith("Read from a transposed copy")
+    assert found["columns_through_scratch"]["stride"].startswith("Tile")
