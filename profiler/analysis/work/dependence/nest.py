@@ -30,11 +30,17 @@ class NestCode:
         self.steps = cache(self._steps)
 
     def regions(self, loop: Region) -> list[Region]:
-        """A version of a loop that never ran ties nothing together."""
-        works = self.function.regions
-        return [
-            it for it in loop.walk() if it in works and (works[it].positions or works[it].count)
-        ]
+        """The loop and those inside it, without the compiler's unused versions of a sampled one.
+
+        Any other loop may have run, too briefly for a sample.
+        """
+        works, found = self.function.regions, [loop]
+        sampled = {it for it in loop.children.values() if it in works and works[it].positions}
+        statements = {it.loop.part_of for it in sampled if it.loop} - {None}
+        for inner in loop.children.values():
+            if inner in sampled or not (inner.loop and inner.loop.part_of in statements):
+                found += self.regions(inner)
+        return found
 
     def blocks(self, loop: Region) -> Iterator[tuple[Region, int]]:
         doomed = self.values.regions.doomed
@@ -46,7 +52,7 @@ class NestCode:
         return any(
             self.function.regions[region].frequencies.of.get(block, 0.0) >= _LEAST_CALL_FREQUENCY
             for region, block in self.blocks(loop)
-            if block in self.values.calling_blocks
+            if block in self.values.calling_blocks and region in self.function.regions
         )
 
     def accumulating(self, block: int) -> set[int]:

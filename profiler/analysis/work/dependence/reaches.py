@@ -151,7 +151,8 @@ class Reaches:
         """Of the inner loops whose trips are known."""
         walks = {}
         for region in self._code.regions(loop)[1:]:
-            work = self._code.function.regions[region]
+            if (work := self._code.function.regions.get(region)) is None:
+                continue
             seen = {
                 it.sighting: it.trips for it in work.positions if it.trips and not it.length_doubt
             }
