@@ -41,6 +41,7 @@ class LoopVerdict:
     label: str  # For a table's cell: at most 24 characters, such as `82% of memory`.
     text: str  # In sentences, with the figures.
     finding: int | None = None  # An index into `Diagnosis.findings`.
+    is_inherited: bool = False  # It only repeats an inner loop's.
 
 
 @dataclass(frozen=True)

@@ -112,6 +112,8 @@ class PagingTotals:
 
     peak_bytes: int
     page_faults: int
+    fault_s: float  # What one took on this machine.
+    page_bytes: int = 4096
 
 
 @dataclass(frozen=True)

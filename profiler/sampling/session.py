@@ -8,6 +8,7 @@ with Session(Settings()) as session:
 
 import contextlib
 import math
+import mmap
 import os
 import select
 import time
@@ -31,6 +32,7 @@ from profile_codelet.profiler.sampling.process.survivors import Survivors
 from profile_codelet.profiler.sampling.settings import Settings
 from profile_codelet.profiler.sampling.sources.choice import Fallback, check_events, open_sampler
 from profile_codelet.profiler.system import procfs
+from profile_codelet.profiler.system.memory import measure_page_fault_s
 from profile_codelet.profiler.system.shortages import check_descriptors
 from profile_codelet.profiler.system.starvation import Starvation
 
@@ -192,7 +194,9 @@ class Session:
         usage = self._child.usage if self._child else None
         if usage is None or self._settings.delay_s or self._settings.seconds:
             return None
-        return PagingTotals(usage.ru_maxrss << 10, usage.ru_minflt)
+        return PagingTotals(
+            usage.ru_maxrss << 10, usage.ru_minflt, measure_page_fault_s(), mmap.PAGESIZE
+        )
 
     def _start(self, pid: int) -> None:
         self.pid = pid

@@ -1,7 +1,10 @@
-"""How much memory this process can use without swapping, failing or being killed."""
+"""How much memory this process can use without swapping, failing or being killed, and its cost."""
 
+import math
+import mmap
 import os
 import resource
+import time
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
@@ -12,6 +15,17 @@ from profile_codelet.profiler.system import cgroup, procfs
 class MemoryLimit(NamedTuple):
     size_bytes: int
     name: str  # As a message calls it.
+
+
+def measure_page_fault_s() -> float:
+    """To map a small page and give it back: the best of a few tries, in about a millisecond."""
+    pages, best_s = 128, math.inf
+    for _ in range(4):
+        start_s = time.perf_counter()
+        with mmap.mmap(-1, pages * mmap.PAGESIZE, flags=mmap.MAP_PRIVATE) as memory:
+            memory[:: mmap.PAGESIZE] = bytes(pages)
+        best_s = min(best_s, time.perf_counter() - start_s)
+    return best_s / pages
 
 
 def memory_limit(root: Path = Path("/")) -> MemoryLimit | None:

@@ -92,7 +92,7 @@ class WorkTable(NamedTuple):
         ids_by_text: dict[str, list[str]] = {}
         for at in self.lines:
             verdict = verdict_of(at) if at.run is at.profile.runs[-1] else None
-            if verdict and verdict.finding is None:
+            if verdict and verdict.finding is None and not verdict.is_inherited:
                 ids_by_text.setdefault(verdict.text, []).append(str(at.row.loop_id))
         return [
             (f"Loop {first}", text + f" Likewise {', '.join(others)}." * bool(others))

@@ -6,11 +6,12 @@ from typing import NamedTuple
 from profile_codelet.profiler.analysis.bounds.wording import size
 from profile_codelet.profiler.analysis.findings.program import Advice, MeasuredRow, Program
 from profile_codelet.profiler.model.diagnosis import Finding
-from profile_codelet.profiler.model.recording import KERNEL
+from profile_codelet.profiler.model.recording import KERNEL, PagingTotals
 
-_PAGE_BYTES = 4096
 _LEAST_REPEATS = 3.0
-_DEAREST_FAULT_S, _CHEAPEST_FAULT_S = 8e-6, 0.5e-6
+_USUAL_FAULT_S = 1e-6
+_DEAREST_FAULT = 2.0
+"""Against the measured one: memory that is not in the cache, and other threads' TLBs to flush."""
 _LEAST_PLACE_SHARE = 0.1
 
 _KEEP = (
@@ -37,13 +38,14 @@ def page_faults(program: Program) -> Iterator[Finding]:
     faults = next((it for it in found if it and it.repeats >= _LEAST_REPEATS), None)
     if not kernel_s or faults is None:
         return
+    paging = program.run.trace.recording.paging
+    least_s = faults.total * (paging.fault_s if paging else _USUAL_FAULT_S)
     # Where faults can't have taken all the kernel's time, they count at their cheapest.
-    is_all = kernel_s <= faults.total * _DEAREST_FAULT_S
-    faults_s = kernel_s if is_all else faults.total * _CHEAPEST_FAULT_S
+    faults_s = kernel_s if kernel_s <= _DEAREST_FAULT * least_s else least_s
     share_pct = sum(map(program.share_pct, kernel)) * faults_s / kernel_s
     evidence = (
         f"About {faults.total:,.0f} page faults take {share_pct:.0f}% of the time, in the kernel. "
-        f"They map {size(faults.total * _PAGE_BYTES)} where at most {size(faults.held_bytes)} are "
+        f"They map {size(faults.total * _page_bytes(program))} where at most {size(faults.held_bytes)} are "
         "held at once, so memory is given back and taken again."
     )
     large = [it for it, count in places if count >= _LEAST_PLACE_SHARE * faults.total]
@@ -65,6 +67,11 @@ def page_faults(program: Program) -> Iterator[Finding]:
     )
 
 
+def _page_bytes(program: Program) -> int:
+    paging = program.run.trace.recording.paging
+    return paging.page_bytes if paging else PagingTotals.page_bytes
+
+
 def _places(program: Program) -> list[tuple[MeasuredRow, float]]:
     """Each row's faults without those of the loops inside it, the most first."""
     own = {it.row.id: it.figures.page_faults for it in program.rows() if it.figures.page_faults}
@@ -82,7 +89,7 @@ def _by_the_system(program: Program, places: list[tuple[MeasuredRow, float]]) ->
         return None
     parts = (trace.subject.ranks or 1) * len(trace.repeat_slices)
     processes = max(1.0, len({it.pid for it in program.run.threads}) / parts)
-    repeats = paging.page_faults * _PAGE_BYTES / (paging.peak_bytes * processes)
+    repeats = paging.page_faults * paging.page_bytes / (paging.peak_bytes * processes)
     count = sum(count for _, count in places) or paging.page_faults * parts
     return _Faults(count, repeats, paging.peak_bytes * parts * processes)
 
@@ -93,7 +100,10 @@ def _by_the_loops(program: Program, places: list[tuple[MeasuredRow, float]]) -> 
     processes = len({it.pid for it in program.run.threads}) or 1
     for entry, own in places:
         footprint_bytes = entry.figures.work.footprint_bytes if entry.figures.work else None
-        if footprint_bytes and own * _PAGE_BYTES >= _LEAST_REPEATS * footprint_bytes * processes:
+        if (
+            footprint_bytes
+            and own * _page_bytes(program) >= _LEAST_REPEATS * footprint_bytes * processes
+        ):
             count, held_bytes = count + own, held_bytes + footprint_bytes
     held_bytes *= processes
-    return _Faults(count, count * _PAGE_BYTES / held_bytes, held_bytes) if count else None
+    return _Faults(count, count * _page_bytes(program) / held_bytes, held_bytes) if count else None

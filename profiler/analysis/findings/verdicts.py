@@ -16,6 +16,7 @@ _BEYOND_THE_MODEL_PCT = 130.0
 _BUSY_INSTRUCTIONS_PER_CYCLE = 3.0
 _OWN_SHARE_OF_A_NEST = 0.45
 _FEW_TRIPS = 100
+_WORTH_NAMING_PCT = 1.0
 _RUNTIMES = {"OMP": "OpenMP", "MPI": "MPI"}
 _LABELS = {
     "accumulators": "few accumulators",
@@ -94,7 +95,8 @@ def _speaks_for(program: Program, entry: MeasuredRow, judged: Container[int]) ->
 def _inherited(entry: MeasuredRow, inner: MeasuredRow, verdict: LoopVerdict) -> LoopVerdict:
     share = inner.figures.inclusive_pct / (entry.figures.inclusive_pct or 1.0)
     sentences = [f"{share:.0%} of its time is in {inner.row.name}, inside it.", verdict.text]
-    if entry.figures.coverage_pct >= _LEAST_INCLUSIVE_PCT:
+    has_own_time = entry.figures.coverage_pct >= _LEAST_INCLUSIVE_PCT
+    if has_own_time:
         if verdict.kind == "near_bound" and inner.figures.coverage_pct >= _LEAST_INCLUSIVE_PCT:
             sentences[1] = f"That is near its bound ({verdict.label})."
         if inner.trips and inner.trips < _FEW_TRIPS:
@@ -103,7 +105,8 @@ def _inherited(entry: MeasuredRow, inner: MeasuredRow, verdict: LoopVerdict) -> 
             )
         sentences.append(_order_of_iterations(entry))
     function, loop = _place(entry)
-    return replace(verdict, function=function, loop=loop, text=" ".join(filter(None, sentences)))
+    text = " ".join(filter(None, sentences))
+    return replace(verdict, function=function, loop=loop, text=text, is_inherited=not has_own_time)
 
 
 def _of_bound(entry: MeasuredRow, loop: HotLoop | None) -> LoopVerdict:
@@ -181,7 +184,7 @@ def _with_reasons(
     lesser = [it for it in small if any(it.concerns(*key) for key in entry.figures.code)]
     if not program.can_be_changed(entry.place[0]):
         reason = "It is installed code, so it gets no advice."
-    elif lesser:
+    elif lesser and lesser[0].estimated_gain_pct >= _WORTH_NAMING_PCT:
         reason = (
             f"Too small for a finding: {lesser[0].title} ({lesser[0].estimated_gain_pct:.1f}%)."
         )

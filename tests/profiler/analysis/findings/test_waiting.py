@@ -244,7 +244,7 @@ def test_page_faults_are_a_finding_where_pages_come_again(peak_mib, faults, is_p
         "[kernel]", category="System", module="[kernel]", kind="kernel"
     )
     builder.spend(0.6, SOLVE).spend(0.4, "[kernel]", hits=0)
-    recorded = {"paging": PagingTotals(peak_mib << 20, faults)}
+    recorded = {"paging": PagingTotals(peak_mib << 20, faults, 2e-6)}
     if is_placed:
         recorded["amounts"] = {PAGE_FAULTS: (Amount(0, 0, 0, faults),)}
     assert gains(builder, **recorded) == expected
