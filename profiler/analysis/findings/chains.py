@@ -18,6 +18,7 @@ from profile_codelet.profiler.model.diagnosis import Finding
 _LEAST_SPEEDUP = 1.4
 _LEAST_VECTOR_SPEEDUP = 1.9
 """A vector sum is already near what the caches can feed it."""
+_CLEARLY_SLOWER = 1.3
 _LEAST_TRIPS = 48
 """A core overlaps the sums of shorter loops by itself, and adding up the lanes costs as much."""
 SIDE_BY_SIDE = 4
@@ -146,6 +147,9 @@ def free_outer_loop(loop: HotLoop) -> MeasuredRow | None:
 def _is_waiting(loop: HotLoop, least_ratio: float) -> bool:
     cost = loop.cost
     if cost.chain is None or cost.limit != CHAIN_LIMIT:
+        return False
+    # The core may overlap the chains of one entry and the next.
+    if 0 < loop.measured.cycles < _CLEARLY_SLOWER * cost.throughput_cycles:
         return False
     return loop.measured.is_chained and cost.chain.cycles >= least_ratio * cost.throughput_cycles
 

@@ -45,8 +45,8 @@ def page_faults(program: Program) -> Iterator[Finding]:
     share_pct = sum(map(program.share_pct, kernel)) * faults_s / kernel_s
     evidence = (
         f"About {faults.total:,.0f} page faults take {share_pct:.0f}% of the time, in the kernel. "
-        f"They map {size(faults.total * _page_bytes(program))} where at most {size(faults.held_bytes)} are "
-        "held at once, so memory is given back and taken again."
+        f"They map {size(faults.total * _page_bytes(program))} where at most "
+        f"{size(faults.held_bytes)} are held at once, so memory is given back and taken again."
     )
     large = [it for it, count in places if count >= _LEAST_PLACE_SHARE * faults.total]
     function, loop = large[0].place if large else (None, None)
