@@ -37,10 +37,7 @@ def measure_access_times(
 def measure_streams_ns(memory: memoryview) -> float:
     """Per byte, in four streams at once, over memory that no cache holds."""
     starts = range(0, len(memory), _BURST_BYTES)
-    passes = (
-        [_timed.streams_ns(memory[at : at + _BURST_BYTES]) for at in starts] for _ in range(_BURSTS)
-    )
-    return min(map(statistics.median, passes))
+    return statistics.median(_timed.streams_ns(memory[at : at + _BURST_BYTES]) for at in starts)
 
 
 def _stream_ns(data: memoryview, writing: bool) -> float:

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from profile_codelet.profiler.machine.operation_loops import (
     LoopCycles,
     OperationLoop,
-    time_operation_loops,
+    OperationTimer,
 )
 from profile_codelet.profiler.machine.shared_units import Mix, infer_units
 from profile_codelet.profiler.model.timings import CoreTimings, InstructionTiming
@@ -22,8 +22,15 @@ _Form = tuple[str, int, int]
 
 
 def measure_core_timings(seconds: float = QUICK_S) -> CoreTimings | None:
-    """On the calling thread's core. None where the system's clock is too coarse for them."""
-    timings = timings_from(time_operation_loops(seconds), platform.machine())
+    """On the calling thread's core."""
+    timer = OperationTimer()
+    timer.run(seconds)
+    return checked_timings(timer.cycles())
+
+
+def checked_timings(measured: LoopCycles) -> CoreTimings | None:
+    """None where the system's clock was too coarse for them."""
+    timings = timings_from(measured, platform.machine())
     # The clock is counted in integer adds, so any other latency for them shows a bad measurement.
     add = next(it for it in timings.instructions if it.kind == "integer")
     return timings if timings.is_sound and 0.7 < (add.latency_cycles or 0) < 1.5 else None

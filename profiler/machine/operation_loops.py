@@ -38,24 +38,33 @@ class LoopCycles(NamedTuple):
     mispredict: float
 
 
-def time_operation_loops(seconds: float) -> LoopCycles:
-    """Each loop keeps its best burst. The widths take turns for about `seconds`."""
-    by_width = defaultdict(list)
-    for loop in map(OperationLoop._make, _timed.operation_loops()):
-        by_width[loop.vector_bits].append(loop)
-    groups = [_Group(by_width[bits]) for bits in sorted(by_width)]
-    branches = _Branches()
-    turns = max(1, round(seconds / _TURN_S / len(groups)))
-    for group in groups * turns:
-        deadline_s, passes = time.monotonic() + seconds / turns / len(groups), 0
-        while passes < _LEAST_PASSES or time.monotonic() < deadline_s:
-            group.time_once()
-            if group is groups[0]:
-                branches.time_once()
-            passes += 1
-    overhead_ns = groups[0].overhead_ns()
-    per_round = {loop: it for group in groups for loop, it in group.cycles(overhead_ns).items()}
-    return LoopCycles(per_round, branches.mispredict_ns / groups[0].cycle_ns(overhead_ns))
+class OperationTimer:
+    """Each loop keeps its best burst, over all the times that it is run."""
+
+    def __init__(self) -> None:
+        by_width = defaultdict(list)
+        for loop in map(OperationLoop._make, _timed.operation_loops()):
+            by_width[loop.vector_bits].append(loop)
+        self._groups = [_Group(by_width[bits]) for bits in sorted(by_width)]
+        self._branches = _Branches()
+
+    def run(self, seconds: float) -> None:
+        """The widths take turns for about so long."""
+        groups = self._groups
+        turns = max(1, round(seconds / _TURN_S / len(groups)))
+        for group in groups * turns:
+            deadline_s, passes = time.monotonic() + seconds / turns / len(groups), 0
+            while passes < _LEAST_PASSES or time.monotonic() < deadline_s:
+                group.time_once()
+                if group is groups[0]:
+                    self._branches.time_once()
+                passes += 1
+
+    def cycles(self) -> LoopCycles:
+        groups = self._groups
+        overhead_ns = groups[0].overhead_ns()
+        per_round = {loop: it for group in groups for loop, it in group.cycles(overhead_ns).items()}
+        return LoopCycles(per_round, self._branches.mispredict_ns / groups[0].cycle_ns(overhead_ns))
 
 
 class _Group:

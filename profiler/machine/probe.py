@@ -7,16 +7,11 @@ from dataclasses import replace
 
 from profile_codelet.profiler.machine.access_trace import measure_access_trace
 from profile_codelet.profiler.machine.arena import Arena
-from profile_codelet.profiler.machine.bandwidth import (
-    AccessTimes,
-    measure_access_times,
-    measure_streams_ns,
-)
+from profile_codelet.profiler.machine.bandwidth import AccessTimes, measure_access_times
 from profile_codelet.profiler.machine.clock import pinned
-from profile_codelet.profiler.machine.core_timings import measure_core_timings
 from profile_codelet.profiler.machine.levels import infer_levels
 from profile_codelet.profiler.machine.misses import infer_misses
-from profile_codelet.profiler.machine.peak import measure_peak, vector_widths
+from profile_codelet.profiler.machine.shared_resources import SharedResources
 from profile_codelet.profiler.machine.sweep import measure_sweep
 from profile_codelet.profiler.model.latency import AccessTrace, Plateau
 from profile_codelet.profiler.model.machine import Cpu, Level, Machine
@@ -24,7 +19,7 @@ from profile_codelet.profiler.system.cpu import cpu_quota, describe_cpu
 from profile_codelet.profiler.system.memory import memory_limit
 
 DEFAULT_SECONDS = 12.0
-_SWEEP_SHARE, _BANDWIDTH_SHARE, _PEAK_SHARE, _TIMINGS_SHARE = 0.75, 0.17, 0.04, 0.04
+_SWEEP_SHARE, _SHARED_SHARE, _CACHES_SHARE = 0.7, 0.2, 0.1
 _LINE_STRIDE_BYTES = 16
 _LEAST_CORE_SHARE = 0.8
 _SMALLEST_ARENA_BYTES, _USUAL_ARENA_BYTES, _LARGEST_ARENA_BYTES = 16 << 20, 256 << 20, 1 << 30
@@ -41,25 +36,25 @@ def probe_machine(
         memory = arena.view
         line_bytes = infer_misses(measure_access_trace(cpu, _LINE_STRIDE_BYTES)).line_bytes
         node_bytes = cpu.line_bytes if cpu.caches else line_bytes or cpu.line_bytes
-        curve, clock_ghz = measure_sweep(
-            memory, node_bytes, seconds * _SWEEP_SHARE, lambda share: advance(share * _SWEEP_SHARE)
-        )
+        shared = SharedResources(memory, node_bytes)
+
+        def after_round(share: float) -> None:
+            shared.measure_for(share * seconds * _SHARED_SHARE)
+            advance(share * (_SWEEP_SHARE + _SHARED_SHARE))
+
+        curve, clock_ghz = measure_sweep(memory, node_bytes, seconds * _SWEEP_SHARE, after_round)
         hierarchy = infer_levels(curve)
-        sizes = sizes_inside([each.size_bytes for each in hierarchy.plateaus], len(memory))
-        levels, share = [], _BANDWIDTH_SHARE / len(sizes)
-        for plateau, size in zip(hierarchy.plateaus, sizes, strict=True):
-            times = measure_access_times(
-                memory, 1 << round(math.log2(size)), node_bytes, seconds * share
-            )
+        *caches, beyond = hierarchy.plateaus
+        *sizes, _ = sizes_inside([each.size_bytes for each in hierarchy.plateaus], len(memory))
+        levels = []
+        for plateau, size in zip(caches, sizes, strict=True):
+            size_bytes, each_s = 1 << round(math.log2(size)), seconds * _CACHES_SHARE / len(caches)
+            times = measure_access_times(memory, size_bytes, node_bytes, each_s)
             levels.append(_level(plateau, times, clock_ghz))
-            advance(share)
-        streams_bytes_per_cycle = 1 / (measure_streams_ns(memory) * clock_ghz)
-        levels[-1] = replace(levels[-1], streams_bytes_per_cycle=streams_bytes_per_cycle)
-        widths = vector_widths()
-        peaks = tuple(measure_peak(bits, seconds * _PEAK_SHARE / len(widths)) for bits in widths)
-        advance(_PEAK_SHARE)
-        timings = measure_core_timings(seconds * _TIMINGS_SHARE)
-        advance(_TIMINGS_SHARE)
+        advance(_CACHES_SHARE)
+        last = _level(beyond, shared.memory_times, clock_ghz)
+        levels.append(replace(last, streams_bytes_per_cycle=1 / (shared.streams_ns * clock_ghz)))
+        peaks, timings = shared.peaks, shared.timings()
     core_share = (time.thread_time() - used_s) / (time.monotonic() - started_s)
     warnings = (*hierarchy.warnings, *_warnings(cpu, len(memory), core_share))
     huge_pages = arena.has_huge_pages()

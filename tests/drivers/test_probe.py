@@ -1,13 +1,17 @@
 import ctypes.util
 import errno
+import itertools
 import json
 import os
+from types import SimpleNamespace
 
 import pytest
 
 from profile_codelet.drivers import probing
-from profile_codelet.profiler.machine import probe
+from profile_codelet.profiler.machine import probe, shared_resources
+from profile_codelet.profiler.machine.bandwidth import AccessTimes
 from profile_codelet.profiler.machine.store import load_machine
+from profile_codelet.profiler.model.machine import Peak
 from profile_codelet.profiler.system.cpu import describe_cpu
 from tests.support import diagnoses
 from tests.support.cli import run_cli
@@ -81,6 +85,34 @@ def test_the_progress_bar_is_filled_in_steps(monkeypatch):
     probe.probe_machine(0.1, shares.append)
     assert len(shares) > 5
     assert sum(shares) == pytest.approx(1)
+
+
+@pytest.mark.parametrize("quiet_round", [0, 2, 3])
+def test_a_neighbour_that_is_busy_most_of_the_time_sets_no_ceiling(monkeypatch, quiet_round):
+    whole_sweep, slowdown = probe.measure_sweep, [2]
+
+    def sweep_in_four_rounds(memory, line_bytes, seconds, after_round):
+        for number in range(4):
+            slowdown[0] = 1 if number == quiet_round else 2
+            after_round(0.25)
+        slowdown[0] = 2
+        return whole_sweep(memory, line_bytes, seconds, lambda share: None)
+
+    monkeypatch.setattr(probe, "beyond_caches_bytes", lambda cpu: 16 << 20)
+    monkeypatch.setattr(probe, "measure_sweep", sweep_in_four_rounds)
+    for name, made in {
+        "time": SimpleNamespace(monotonic=itertools.count(step=0.005).__next__),
+        "measure_access_times": lambda *_: AccessTimes(*(ns * slowdown[0] for ns in (1, 2, 4))),
+        "measure_streams_ns": lambda _: 0.5 * slowdown[0],
+        "measure_peak": lambda bits, _: Peak(bits, 100 / slowdown[0], 32 / slowdown[0]),
+    }.items():
+        monkeypatch.setattr(shared_resources, name, made)
+    machine = probe.probe_machine(0.09)
+    memory = machine.levels[-1]
+    rates = memory.read_bytes_per_cycle, memory.write_bytes_per_cycle
+    assert [rate * machine.clock_ghz for rate in rates] == pytest.approx([1, 0.5])
+    assert memory.streams_bytes_per_cycle * machine.clock_ghz == pytest.approx(2)
+    assert {peak.gflops for peak in machine.peaks} == {100}
 
 
 def test_a_cache_folder_that_cannot_be_written_loses_no_result(monkeypatch, tmp_path):
