@@ -6,6 +6,8 @@ from typing import Literal
 from profile_codelet.profiler.model.cost import LoopCost
 
 SHOWN_FINDINGS = 3
+LEAST_ADVISED_SAMPLES = 30
+"""With fewer, shares are too uncertain to give advice on."""
 
 
 @dataclass(frozen=True)

@@ -94,7 +94,11 @@ def _timings(cost: LoopCost) -> str:
 def _mca(cost: LoopCost) -> str:
     if cost.mca is None:
         return f"no answer: {cost.no_mca_reason}" if cost.no_mca_reason else "no answer"
+    is_generic = cost.mca.model == "generic"
+    model = (
+        "generic model, as it is too old for this CPU" if is_generic else f"model {cost.mca.model}"
+    )
     return (
-        f"estimates {cycles_text(cost.mca.cycles)} cycles with its model {cost.mca.model}; "
+        f"estimates {cycles_text(cost.mca.cycles)} cycles with its {model}; "
         f"busiest resource: {cost.mca.busiest_resource}"
     )

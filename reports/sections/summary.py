@@ -2,6 +2,7 @@
 
 from dataclasses import asdict
 
+from profile_codelet.profiler.model.diagnosis import LEAST_ADVISED_SAMPLES
 from profile_codelet.profiler.model.profile import Run
 from profile_codelet.profiler.model.summary import ElapsedSplit, FlopRate, Summary, VectorShare
 from profile_codelet.reports.text import counted, format_rate, format_share
@@ -89,7 +90,9 @@ def _no_rate_text(run: Run) -> str | None:
 def _gain_text(run: Run) -> str | None:
     diagnosis = run.diagnosis
     if not diagnosis.findings:
-        return "no findings" if diagnosis.processor and run.samples else None
+        if not (diagnosis.processor and run.samples):
+            return None
+        return "no findings" if run.samples >= LEAST_ADVISED_SAMPLES else "unknown: too few samples"
     findings = counted(len(diagnosis.findings), "finding")
     if diagnosis.combined_gain_pct is not None:
         together = " together" * (len(diagnosis.findings) > 1)

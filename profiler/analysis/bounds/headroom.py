@@ -8,12 +8,11 @@ import math
 from typing import NamedTuple
 
 from profile_codelet.profiler.analysis.bounds.evidence import Evidence
-from profile_codelet.profiler.analysis.bounds.rules import NEGLIGIBLE, judge
+from profile_codelet.profiler.analysis.bounds.rules import BEYOND_MODEL_ERROR, NEGLIGIBLE, judge
 from profile_codelet.profiler.analysis.bounds.traffic import Delivery, Traffic
 from profile_codelet.profiler.analysis.bounds.wording import NAMES, counted, figure
 
 _WORTH_SAYING = 0.85
-_BEYOND_MODEL_ERROR = 2.0
 
 
 class Allowance(NamedTuple):
@@ -37,7 +36,7 @@ def allowed_speedup(loop: Evidence, speedup: float, mends_branches: bool) -> All
             return Allowance(speedup if bound in ("core", "dependency") else 1.0, None)
         return _by_the_size_of_its_data(loop, speedup)
     may_wait = bound is None and loop.worst_data_ns > NEGLIGIBLE * loop.ns
-    is_far_off = loop.cycles > _BEYOND_MODEL_ERROR * loop.core_cycles
+    is_far_off = loop.cycles > BEYOND_MODEL_ERROR * loop.core_cycles
     if bound in ("cache", "branches") or (may_wait and is_far_off):
         cause = f"It is bound by {NAMES[bound]}" if bound else "It may be waiting on memory"
         caveat = (

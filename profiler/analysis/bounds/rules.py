@@ -16,6 +16,8 @@ from profile_codelet.profiler.analysis.bounds.wording import Verdict, counted, f
 EXPLAINS = 0.6
 """A cause bounds a loop if it needs this share of its time. The model errs by up to 40%."""
 NEGLIGIBLE = 0.3
+BEYOND_MODEL_ERROR = 2.0
+"""A loop can take this many times its estimate, as when it shares its core with a neighbour."""
 _EXPLAIN_TOGETHER = 0.75
 _MEASURED_OVER_MODELLED = 0.75  # In a close call, the measured ceiling counts for more.
 _OF_PEAK = 0.5
@@ -111,6 +113,11 @@ def _branches(loop: Evidence) -> Verdict | None:
         if misses and misses.least_ns >= EXPLAINS * loop.ns:
             return None
         return unknown(f"{_takes(loop)}, and both its data and {branches} on it can explain that")
+    if loop.cycles < BEYOND_MODEL_ERROR * loop.core_cycles:
+        return unknown(
+            f"{_takes(loop)} against an estimated {figure(loop.core_cycles)} in the core, and both "
+            f"the estimate's error and {branches} on data can explain that"
+        )
     reason = (
         f"An iteration takes {counted(loop.cycles, 'cycle')}, of which its instructions need an "
         f"estimated {figure(loop.core_cycles)} and its data little; it has {branches} that data "

@@ -58,7 +58,8 @@ def divide(loop: HotLoop) -> Finding | None:
     advice = _INTEGER_DIVIDE if is_integer else RECIPROCAL
     check = None if is_integer else safety.RECIPROCAL
     title = f"{name.capitalize()} in the loop"
-    return loop.core_finding("divide", title, evidence, advice, cost.cycles / after, check=check)
+    speedup = loop.speedup_to(after)
+    return loop.core_finding("divide", title, evidence, advice, speedup, check=check)
 
 
 def needless_divides(loop: HotLoop) -> list[Operation]:

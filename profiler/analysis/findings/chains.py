@@ -53,7 +53,7 @@ def reduction(loop: HotLoop) -> Finding | None:
         return None
     if loop.is_scalar and not _is_long(loop):
         return None
-    speedup, check = cost.cycles / cost.throughput_cycles, safety.REORDERED
+    speedup, check = loop.speedup_to(cost.throughput_cycles), safety.REORDERED
     kind, title = "reduction", "Scalar reduction bound by latency"
     if not loop.is_scalar:
         kind, title = "accumulators", "Too few vector accumulators"
@@ -114,7 +114,7 @@ def recurrence(loop: HotLoop) -> Finding | None:
         return None
     evidence = _evidence(loop, chain)
     if outer := free_outer_loop(loop):
-        speedup = min(SIDE_BY_SIDE, cost.cycles / cost.throughput_cycles)
+        speedup = min(SIDE_BY_SIDE, loop.speedup_to(cost.throughput_cycles))
         advice = (
             f"Interleave: do {SIDE_BY_SIDE} or more iterations of {outer.name} side by side in "
             "this loop, each with its own variables; or interchange the two loops."
@@ -130,7 +130,7 @@ def recurrence(loop: HotLoop) -> Finding | None:
     if not slow or not needless.issuperset(it.address for it in slow):
         return None
     evidence += " A divide on that chain is by a value that stays the same."
-    title, speedup = "Recurrence waits for a divide", cost.cycles / cost.undivided_cycles
+    title, speedup = "Recurrence waits for a divide", loop.speedup_to(cost.undivided_cycles)
     advice, check = RECIPROCAL, safety.RECIPROCAL
     return loop.core_finding("recurrence", title, evidence, advice, speedup, check=check)
 

@@ -26,6 +26,7 @@ from profile_codelet.profiler.analysis.findings.ranking import ranked
 from profile_codelet.profiler.analysis.findings.roofline import place_on_roofline
 from profile_codelet.profiler.analysis.findings.verdicts import verdicts
 from profile_codelet.profiler.model.diagnosis import (
+    LEAST_ADVISED_SAMPLES,
     Diagnosis,
     Finding,
     Heat,
@@ -65,8 +66,8 @@ PROGRAM_RULES: tuple[Callable[[Program], Iterable[Finding]], ...] = (
     calls.allocation,
     calls.jit_compilation,
 )
-LEAST_SAMPLES = 30
-"""With fewer, shares are too uncertain to give advice on."""
+_LEAST_ACCOUNTED_S = 0.15
+"""The kernel's time has no samples. It is accounted in ticks, of up to 10 ms."""
 
 
 def diagnose(
@@ -85,15 +86,17 @@ def diagnose(
     with _noting_failure(notes, "analysis of instructions"):
         heat = program.loop_costs.heat
         loops = hot_loops(program)
-    if program.run.samples >= LEAST_SAMPLES:
-        with _noting_failure(notes, "search for findings"):
+    with _noting_failure(notes, "search for findings"):
+        if program.run.samples >= LEAST_ADVISED_SAMPLES:
             findings += loop_findings(loops)
             findings += (finding for rule in PROGRAM_RULES for finding in rule(program))
+        elif program.run.cpu_s >= _LEAST_ACCOUNTED_S:
+            findings += faults.page_faults(program)
     ranking = ranked(program, findings)
     judged: tuple[LoopVerdict, ...] = ()
     with _noting_failure(notes, "judging of loops"):
         judged = verdicts(program, loops, ranking)
-        if program.run.samples >= LEAST_SAMPLES:
+        if program.run.samples >= LEAST_ADVISED_SAMPLES:
             notes += threads.waiting_notes(program, ranking.findings)
     if ranking.findings and (note := threads.idle_note(program)):
         notes.append(note)
@@ -143,10 +146,10 @@ def loop_findings(loops: Iterable[HotLoop]) -> Iterator[Finding]:
 
 
 def _without_implied(found: list[Finding]) -> list[Finding]:
-    """Advice to vectorise names the options that it needs, and vectors have no branches."""
+    """Advice to vectorise names its options. Across an outer loop, no branch or sum is left."""
     implied = set()
     if sum("-march=native" in it.advice for it in found) > 1:
         implied.add("narrow_vectors")
     if any(it.kind == "outer_loop" for it in found):
-        implied.add("branches")
+        implied |= {"branches", "reduction"}
     return [it for it in found if it.kind not in implied]

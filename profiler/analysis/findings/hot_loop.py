@@ -180,12 +180,18 @@ class HotLoop:
         check: str | None = None,
     ) -> Finding | None:
         """For a gain made in the core, of which a loop that waits for something else gets less."""
+        if speedup <= 1:
+            return None
         allowed = allowed_speedup(self.measured, speedup, kind in _VECTORISING_KINDS)
         allowed = allowed or Allowance(speedup, caveat or self._memory_caveat(speedup))
         if allowed.speedup < min((1 + speedup) / 2, LEAST_SPEEDUP):
             return None
         caveat = caveat or allowed.caveat
         return self.finding(kind, title, evidence, advice, allowed.speedup, caveat, check)
+
+    def speedup_to(self, cycles: float) -> float:
+        """From the model's cycles, unless the loop was measured to take fewer already."""
+        return min(self.cost.cycles, self.measured.cycles or self.cost.cycles) / cycles
 
     def gain_pct(self, speedup: float) -> float:
         return self.program.own_share_pct(self.entry) * max(0.0, 1 - 1 / speedup)

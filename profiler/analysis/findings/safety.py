@@ -19,7 +19,7 @@ TIES: dict[DependenceKind, str] = {
     "same_elements": "all iterations store to the same elements",
     "indexed_write": "it stores through an index",
     "call": "it makes calls",
-    "overlap": "it stores within an array that it also reads",
+    "overlap": "what it stores may overlap what it reads",
     "local_array": "its iterations share a local array",
     "passed_on": "it hands a value to the next iteration",
     "unread": "not all its addresses could be read",

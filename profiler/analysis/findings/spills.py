@@ -14,7 +14,7 @@ _FEWER_VALUES = "Keep fewer sums at once: make the tile or the unrolling smaller
 def spills(loop: HotLoop) -> Finding | None:
     """A long formula spills too, but nothing short of rewriting it mends that."""
     cost, mix, chain = loop.cost, loop.cost.mix, loop.cost.chain
-    speedup = cost.cycles / cost.unspilled_cycles
+    speedup = loop.speedup_to(cost.unspilled_cycles)
     # Registers are saved round a call whatever the pressure on them.
     if mix.spill_stores < _LEAST_SPILL_STORES or mix.calls or speedup < _LEAST_SPEEDUP:
         return None

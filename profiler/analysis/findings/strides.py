@@ -175,7 +175,7 @@ def _evidence_of_waste(loop: HotLoop, worst: ArrayAccess) -> str:
 
 def gather(loop: HotLoop) -> Finding | None:
     cost = loop.cost
-    speedup = cost.cycles / cost.ungathered_cycles
+    speedup = loop.speedup_to(cost.ungathered_cycles)
     if not cost.mix.gathers or speedup < _LEAST_GATHER_SPEEDUP:
         return None
     evidence = (

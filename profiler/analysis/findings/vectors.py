@@ -203,7 +203,7 @@ def across_outer_loop(loop: HotLoop) -> Finding | None:
     outer, hindrance = chains.free_outer_loop(loop), obstacle(loop)
     if outer is None or hindrance is None or (outer.trips or 0) < loop.lanes:
         return None
-    if chains.recurrence(loop) or chains.reduction(loop) or _vector_speedup(loop) < _LEAST_SPEEDUP:
+    if chains.recurrence(loop) or _vector_speedup(loop) < _LEAST_SPEEDUP:
         return None
     is_free = outer.dependence is not None and outer.dependence.is_free
     evidence = (
@@ -220,7 +220,9 @@ def across_outer_loop(loop: HotLoop) -> Finding | None:
         f"{safety.independence_check(outer.dependence, outer.name)} {missing.check or ''}".strip()
     )
     title = f"Not vectorised; the outer loop {'is' if is_free else 'may be'} independent"
-    speedup = _vector_speedup(loop)
+    speedup, simpler = _vector_speedup(loop), chains.reduction(loop)
+    if simpler and simpler.estimated_gain_pct >= loop.gain_pct(speedup / _LEAST_SPEEDUP):
+        return None
     return loop.core_finding("outer_loop", title, evidence, advice, speedup, check=check)
 
 

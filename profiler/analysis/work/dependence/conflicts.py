@@ -25,7 +25,7 @@ def conflicts(iteration: Iteration) -> Iterator[Conflict]:
             yield Conflict("indexed_write", store.instruction)
         elif not _is_placed(store):
             yield Conflict("unread", store.instruction)
-    placed = [(it, _extent(it, iteration)) for it in iteration.reaches if _is_placed(it)]
+    placed = [(it, _extent(it, *iteration.most)) for it in iteration.reaches if _is_placed(it)]
     for store, (low, high) in (it for it in placed if it[0].stores):
         for other, (other_low, other_high) in placed:
             overlaps = low < other_high and other_low < high
@@ -33,33 +33,37 @@ def conflicts(iteration: Iteration) -> Iterator[Conflict]:
                 yield from _between(store, other, iteration)
         for other in iteration.reaches:
             if not (_is_placed(other) or other.stores or other.is_fixed):
-                yield from _with_unplaced((low, high), other)
+                yield from _with_unplaced(store, other, iteration)
 
 
 def _is_placed(reach: Reach) -> bool:
     return reach.start is not None and reach.step_bytes is not None
 
 
-def _extent(reach: Reach, iteration: Iteration) -> Span:
+def _extent(reach: Reach, before: int, after: int) -> Span:
     start, step = reach.start or 0, reach.step_bytes or 0
-    before, after = iteration.most
     moves = [(-step * before, step * after)]
     moves += [(0, it.stride_bytes * (it.most_trips - 1)) for it in reach.inner]
     return start + sum(map(min, moves)), start + sum(map(max, moves)) + reach.size_bytes
 
 
-def _with_unplaced(stored: Span, load: Reach) -> Iterator[Conflict]:
-    low, high = stored
-    shared = sum(max(0, min(high, end) - max(low, start)) for start, end in load.spans)
-    covered = sum(end - start for start, end in load.spans)
-    # The ends of a span are estimates, and may reach into the array next to it.
-    if 2 * shared > min(covered, high - low) or low <= (load.start or 0) < (low + high) / 2:
+def _with_unplaced(store: Reach, load: Reach, iteration: Iteration) -> Iterator[Conflict]:
+    """Where the loop's length is in doubt, its stores may seem to cover a table next to them."""
+    if _reads_within(_extent(store, *iteration.fewest), load):
         if load.is_indexed:
             yield Conflict("indexed_read", load.instruction, False)
         else:
             yield Conflict("overlap", load.instruction)
-    elif not (load.spans or load.start):
+    elif _reads_within(_extent(store, *iteration.most), load) or not (load.spans or load.start):
         yield Conflict("unread", load.instruction)
+
+
+def _reads_within(stored: Span, load: Reach) -> bool:
+    low, high = stored
+    shared = sum(max(0, min(high, end) - max(low, start)) for start, end in load.spans)
+    covered = sum(end - start for start, end in load.spans)
+    # The ends of a span are estimates, and may reach into the array next to it.
+    return 2 * shared > min(covered, high - low) or low <= (load.start or 0) < (low + high) / 2
 
 
 def _between(store: Reach, other: Reach, iteration: Iteration) -> Iterator[Conflict]:

@@ -200,6 +200,34 @@ def test_a_gain_in_the_core_is_cut_to_what_the_measurement_allows(recorded):
     assert (gain, "bandwidth of L2" in caveat) == (pytest.approx(1 - left / 1.3), True)
 
 
+def test_a_loop_that_beats_its_estimate_is_promised_that_much_less(tmp_path):
+    program = programs.build("findings/smoothing.c", "-g", "-O2")
+    run_cli("record", "--no-work", "-o", tmp_path / "run.profile", "--", program, 0.2)
+    unmeasured = load_profile(tmp_path / "run.profile")
+
+    def cycles_left(cycles):
+        profile, figures = judged(unmeasured, "smooth", work(cycles, stream(8 * KIB, 8)))
+        diagnosis = diagnose(profile, None)
+        (found,) = [it for it in diagnosis.findings if it.kind == "recurrence"]
+        left = 1 - found.estimated_gain_pct / quiet_share_pct(profile, figures)
+        return cycles * left, max(it.cost.cycles for it in diagnosis.loops)
+
+    _, estimate = cycles_left(20)
+    assert cycles_left(0.85 * estimate)[0] == pytest.approx(cycles_left(estimate)[0], rel=0.03)
+
+
+def test_a_branch_is_not_blamed_for_what_the_estimate_may_be_off(recorded):
+    def verdict(cycles):
+        return judged(recorded, "branches", work(cycles, stream(8 * KIB, 1), data_branches=1))
+
+    row = hottest_loop(recorded, "branches")
+    costs = LoopCosts(verdict(12)[0].runs[0].trace)
+    (cost,) = costs.of([costs.hottest_copy(row.runs[0].code)])
+    near, far = (verdict(times * cost.cycles)[1] for times in (1.9, 2.2))
+    assert (near.bound, far.bound) == (None, "branches")
+    assert "the estimate's error" in near.bound_reason
+
+
 def test_the_gain_from_a_better_stride_follows_the_measured_wait(tmp_path):
     program = programs.build("findings/stride.c", "-g", "-O2", "-fno-tree-vectorize")
     run_cli("record", "--no-work", "-o", tmp_path / "run.profile", "--", program, 0.2)

@@ -146,3 +146,6 @@ def test_a_report_says_where_the_timings_came_from_and_why_llvm_mca_is_silent():
     assert "generic core" in facts(replace(measured, is_measured=False))["Timings"]
     released = replace(measured, is_measured=None, mca=McaCost("znver3", 6, "Zn3FPP0"))
     assert "llvm-mca's tables" in facts(released)["Timings"]
+    assert "its model znver3" in facts(released)["llvm-mca"]
+    generic = replace(measured, mca=McaCost("generic", 6, "SBPort1"))
+    assert "too old for this CPU" in facts(generic)["llvm-mca"]

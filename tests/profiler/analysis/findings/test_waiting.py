@@ -250,3 +250,12 @@ def test_page_faults_are_a_finding_where_pages_come_again(peak_mib, faults, is_p
     assert gains(builder, **recorded) == expected
     if expected:
         assert diagnosed(builder, **recorded).findings[0].loop == (1 if is_placed else None)
+
+
+def test_page_faults_that_leave_no_time_for_samples_are_a_finding():
+    builder = team(1, wall_s=1).function(
+        "[kernel]", category="System", module="[kernel]", kind="kernel"
+    )
+    builder.spend(0.02, SOLVE, hits=20).spend(0.98, "[kernel]", hits=0)
+    paging = PagingTotals(40 << 20, 409_600, 2e-6)
+    assert gains(builder, paging=paging) == {"page_faults": 96}

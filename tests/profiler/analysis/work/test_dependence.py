@@ -5,7 +5,9 @@ import random
 
 import pytest
 
+from profile_codelet.profiler.analysis.work.dependence.conflicts import conflicts
 from profile_codelet.profiler.analysis.work.dependence.lattice import Multiples, can_reach
+from profile_codelet.profiler.analysis.work.dependence.reaches import Iteration, Reach
 from profile_codelet.profiler.storage.profile_file import load_profile
 from tests.support.cli import run_cli
 from tests.support.programs import build
@@ -72,6 +74,24 @@ def test_what_is_not_told_is_unknown_and_never_wrong(compiler, level, tmp_path):
     assert [place for place in FREE if place in found and found[place].is_seen] == []
     assert not found["from_above_right", 1].allows_swap
     assert sum(it.is_free or it.is_seen for it in found.values()) >= 5
+
+
+@pytest.mark.parametrize(
+    ("table", "doubt", "kinds"),
+    [
+        ((10_000, 18_000), 0.1, ["indexed_read"]),
+        ((10_000, 18_000), 0.5, ["indexed_read"]),
+        ((14_000, 14_064), 0.1, ["indexed_read"]),
+        ((18_000, 18_064), 0.0, []),
+        ((18_000, 18_064), 0.1, ["unread"]),
+        ((9_936, 10_000), 0.1, ["unread"]),
+        ((30_000, 30_064), 0.1, []),
+    ],
+)
+def test_a_table_next_to_the_stored_array_is_no_dependence(table, doubt, kinds):
+    store = Reach(1, 8, True, False, False, 14_000, 8)  # From 10,000 to 18,000.
+    load = Reach(2, 8, False, False, False, table[0], spans=(table,), is_indexed=True)
+    assert [it.kind for it in conflicts(Iteration(500, 499, doubt, [store, load]))] == kinds
 
 
 def test_the_search_agrees_with_trying_everything():
