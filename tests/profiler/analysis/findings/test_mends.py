@@ -33,8 +33,8 @@ def test_slow_and_mended_c(mend, tmp_path):
     for name in ("slow", "mended"):
         shutil.copy(mend.command(name == "mended", SECONDS)[0], tmp_path / name)
     # A loop that does little but call needs longer to get a sample of its own.
-    is_long = mend.needs_work or mend.kind in ("scalar_math", "allocation")
-    slow_seconds = "0.4" if is_long else SECONDS
+    is_calling = mend.kind in ("scalar_math", "allocation", "tiny_call")
+    slow_seconds = "0.7" if is_calling else "0.4" if mend.needs_work else SECONDS
     script = f"./slow {slow_seconds} && ./mended {SECONDS}"
     diagnosis = diagnoses.recorded(tmp_path, "sh", "-c", script, cwd=tmp_path)
     findings = diagnoses.all_findings(diagnosis)
@@ -70,6 +70,8 @@ def test_slow_and_mended_threads(mend, tmp_path, monkeypatch):
 
 def test_slow_and_mended_numba(tmp_path):
     names = [f"{kind}_{state}" for kind in NUMBA_KINDS for state in ("slow", "mended")]
+    brief = sys.executable, NUMBA_KERNELS, "0.01", *names, "allocation_slow"
+    assert "jit_compilation" in diagnoses.kinds(diagnoses.recorded(tmp_path, *brief))
     diagnosis = diagnoses.recorded(tmp_path, sys.executable, NUMBA_KERNELS, "0.3", *names)
     assert {loop["function"] for loop in diagnosis["loop_analyses"]} >= set(names)
     found = {(one["function"], one["kind"]): one for one in diagnoses.all_findings(diagnosis)}
@@ -80,9 +82,7 @@ def test_slow_and_mended_numba(tmp_path):
     gains = [finding["estimated_gain_pct"] for finding in found.values()]
     assert gains == sorted(gains, reverse=True)
     assert len(diagnosis["findings"]) == 3
-    assert (None, "jit_compilation") in found
-    cached = diagnoses.recorded(tmp_path, sys.executable, NUMBA_KERNELS, "1.5", names[0])
-    assert diagnoses.kinds(cached) == ["reduction"]
+    assert (None, "jit_compilation") not in found
 
 
 def test_numbas_temporary_arrays(tmp_path):
