@@ -10,10 +10,11 @@ import subprocess
 import sys
 import tempfile
 import timeit
+from functools import partial
 from pathlib import Path
 
 from tests.support import diagnoses
-from tests.support.mends import HAS_AVX2, MENDS, NUMBA_KERNELS, NUMBA_KINDS
+from tests.support.mends import HAS_AVX2, MENDS, NUMBA_KERNELS, NUMBA_KINDS, uncached_kernels
 
 ROUNDS = 3
 SECONDS = "0.1"
@@ -52,10 +53,14 @@ def c_results(folder, wanted):
 def numba_results(folder):
     program = [sys.executable, NUMBA_KERNELS]
     slow, mended = ([f"{kind}_{state}" for kind in NUMBA_KINDS] for state in ("slow", "mended"))
-    brief = [*program, SECONDS, *slow, *mended]
-    diagnosis = diagnoses.recorded(folder, *brief)
-    cold_s, cached_s = timeit.repeat(lambda: subprocess.check_output(brief), number=1, repeat=2)
-    yield "jit_compilation", estimate_pct(diagnosis, "jit_compilation"), cold_s, cached_s
+    brief = [
+        [sys.executable, it, SECONDS, *slow, *mended]
+        for it in (uncached_kernels(folder), NUMBA_KERNELS)
+    ]
+    estimate = estimate_pct(diagnoses.recorded(folder, *brief[0]), "jit_compilation")
+    runs = [partial(subprocess.check_output, command) for command in brief]
+    walls_s = [[timeit.timeit(run, number=1) for run in runs] for _ in range(ROUNDS)]
+    yield "jit_compilation", estimate, *map(min, zip(*walls_s, strict=True))
     diagnosis = diagnoses.recorded(folder, *program, RECORDED_SECONDS, *slow)
     for kind in NUMBA_KINDS:
         names = [f"{kind}_slow", f"{kind}_mended"] * ROUNDS

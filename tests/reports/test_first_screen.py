@@ -9,7 +9,7 @@ from rich.cells import cell_len
 from profile_codelet.drivers.api.result import Result
 from profile_codelet.profiler.analysis.compare.changes import compare
 from profile_codelet.profiler.analysis.rows import single_profile
-from profile_codelet.profiler.model.diagnosis import LoopVerdict, Processor
+from profile_codelet.profiler.model.diagnosis import LoopVerdict
 from profile_codelet.profiler.storage.profile_file import encode_profile
 from profile_codelet.reports.view import View
 from tests.promises.support import run_here
@@ -60,7 +60,7 @@ def test_a_large_profile_fills_one_screen_and_leads_with_the_answer():
 def test_a_run_too_short_to_judge_is_not_called_faultless(hits, gain):
     builder = TraceBuilder(wall_s=1).function("f", loop(0, 10)).thread(1)
     profile = single_profile(builder.spend(1, ("f", 0), hits=hits).build())
-    judged = with_diagnosis(profile, processor=Processor("x86_64", 256, 1))
+    judged = with_diagnosis(profile)
     assert f"\nGain     {gain}\n" in terminal(judged, 100)
 
 

@@ -76,3 +76,10 @@ MENDS = (
     _by_macro("openmp_spin", "spin.c", "-O2 -fopenmp", threaded=True),
     _by_macro("mpi_wait", "messages.c", "-O2", threaded=True),
 )
+
+
+def uncached_kernels(folder):
+    """A copy of the Numba kernels that compiles them in every run."""
+    copy = folder / "uncached.py"
+    copy.write_text(NUMBA_KERNELS.read_text().replace("cache=True", "cache=False"))
+    return copy

@@ -26,6 +26,8 @@ _LEAST_SHARE_PCT = 15.0
 _VECTOR_MATH_SPEEDUP = 2.0
 """A rule of thumb, at the low end for vectors of two to eight elements."""
 _LEAST_COMPILING_PCT = 10.0
+_DECORATOR = re.compile(r"@[\w.]*(jit|vectorize)\b")
+_CACHED = re.compile(r"\bcache\s*=\s*True")
 _NUMBA_START_S = 0.3
 """A rule of thumb. The compiler sets itself up even to load a cache, so no cache saves this."""
 
@@ -132,7 +134,7 @@ def jit_compilation(program: Program) -> Iterator[Finding]:
     elapsed_pct = sum(map(program.share_pct, entries))
     cpu_s = sum(entry.figures.inclusive_pct for entry in entries) / 100 * program.run.cpu_s
     gain_pct = elapsed_pct * (1 - _NUMBA_START_S / max(cpu_s, _NUMBA_START_S))
-    if gain_pct > _LEAST_COMPILING_PCT * program.running_share:
+    if gain_pct > _LEAST_COMPILING_PCT * program.running_share and not _asks_for_cache(program):
         yield Finding(
             "jit_compilation",
             None,
@@ -144,6 +146,14 @@ def jit_compilation(program: Program) -> Iterator[Finding]:
             gain_pct,
             "The profiler has its own cache: the first recording compiles even cached functions.",
         )
+
+
+def _asks_for_cache(program: Program) -> bool:
+    """Whether all the sampled functions do, of those whose decorators can be read."""
+    indices = (entry.place[0] for entry in program.rows("function"))
+    headings = (program.heading(it) for it in indices if program.language(it) == "numba")
+    decorated = [it for it in headings if _DECORATOR.search(it)]
+    return bool(decorated) and all(map(_CACHED.search, decorated))
 
 
 def _inlining(program: Program, function: int) -> str:

@@ -35,7 +35,6 @@ RULE_OF_THUMB = "The estimate is a rule of thumb."
 _WIDEST_USUAL_BITS = 256
 """Compilers avoid 512-bit vectors unless asked, so estimates do not count on them."""
 _SSE = re.compile(r"[^v]\w* .*\bxmm\d")
-_SIGNATURE_LINES = 3
 _VECTORISING_KINDS = ("scalar", "outer_loop")
 """Their gain includes the time of wrong predictions, since vectors choose by masks."""
 
@@ -137,12 +136,7 @@ class HotLoop:
 
     @property
     def heading(self) -> str:
-        """The source around its function's first line: decorators and parameters."""
-        function = self.function.function
-        line = function.line or 0
-        return self.program.source_text(
-            function.file, line - _SIGNATURE_LINES, line + _SIGNATURE_LINES
-        )
+        return self.program.heading(self.analysis.function)
 
     def worded(self, advice: Advice | str) -> str:
         return self.program.worded(advice, self.analysis.function)

@@ -27,6 +27,7 @@ _INSTALLED = re.compile(
     r"^/(usr/)?(lib|lib64|libexec|s?bin)/|^/(nix/store|snap|opt/intel)/"
     r"|/(site|dist)-packages/(?!profile_codelet/)|conda[^/]*/(envs/[^/]+/)?(lib|bin)/"
 )
+_SIGNATURE_LINES = 3
 _CROWDED_SHARE = 0.15
 _FORTRAN_FILE = re.compile(r"\.f(or|\d\d)?$", re.IGNORECASE)
 
@@ -179,6 +180,12 @@ class Program:
         if saved is None or saved.stale:
             return ""
         return "\n".join(text for line, text in saved.lines.items() if first <= line <= last)
+
+    def heading(self, function_index: int) -> str:
+        """The source around a function's first line: decorators and parameters."""
+        function = self.code.functions[function_index].function
+        line = function.line or 0
+        return self.source_text(function.file, line - _SIGNATURE_LINES, line + _SIGNATURE_LINES)
 
     def directives(self, entry: MeasuredRow) -> str:
         """A loop's statement, with the lines just above it."""

@@ -9,7 +9,7 @@ import pytest
 from profile_codelet.profiler.analysis.cost.mca import PROGRAM_VARIABLE
 from profile_codelet.profiler.analysis.findings.threads import SPIN_KINDS
 from tests.support import diagnoses, programs
-from tests.support.mends import HAS_AVX2, MENDS, NUMBA_KERNELS, NUMBA_KINDS
+from tests.support.mends import HAS_AVX2, MENDS, NUMBA_KERNELS, NUMBA_KINDS, uncached_kernels
 
 SECONDS = "0.15"
 SMALL_SHAPE = ("--shape", "1,64,64,28,28,3,3", "--pad", "1")
@@ -70,8 +70,6 @@ def test_slow_and_mended_threads(mend, tmp_path, monkeypatch):
 
 def test_slow_and_mended_numba(tmp_path):
     names = [f"{kind}_{state}" for kind in NUMBA_KINDS for state in ("slow", "mended")]
-    brief = sys.executable, NUMBA_KERNELS, "0.01", *names, "allocation_slow"
-    assert "jit_compilation" in diagnoses.kinds(diagnoses.recorded(tmp_path, *brief))
     diagnosis = diagnoses.recorded(tmp_path, sys.executable, NUMBA_KERNELS, "0.3", *names)
     assert {loop["function"] for loop in diagnosis["loop_analyses"]} >= set(names)
     found = {(one["function"], one["kind"]): one for one in diagnoses.all_findings(diagnosis)}
@@ -82,7 +80,14 @@ def test_slow_and_mended_numba(tmp_path):
     gains = [finding["estimated_gain_pct"] for finding in found.values()]
     assert gains == sorted(gains, reverse=True)
     assert len(diagnosis["findings"]) == 3
-    assert (None, "jit_compilation") not in found
+
+
+@pytest.mark.parametrize("is_cached", [False, True])
+def test_a_cache_is_advised_unless_the_source_asks_for_one(is_cached, tmp_path):
+    script = NUMBA_KERNELS if is_cached else uncached_kernels(tmp_path)
+    names = [f"{kind}_slow" for kind in (*NUMBA_KINDS, "allocation")]
+    diagnosis = diagnoses.recorded(tmp_path, sys.executable, script, "0.03", *names)
+    assert ("jit_compilation" in diagnoses.kinds(diagnosis)) != is_cached
 
 
 def test_numbas_temporary_arrays(tmp_path):
