@@ -19,6 +19,7 @@ from profile_codelet.profiler.model.recording import Recording
 from profile_codelet.profiler.model.states import ThreadStates
 
 _CALLERS_COMPARED = 4
+_RED_ZONE_BYTES = 128
 
 
 class Sighting:
@@ -37,6 +38,13 @@ class Sighting:
 
     def read(self, form: Form) -> int | None:
         return self.point.read(form, self.snapshot)
+
+    def is_in_frame(self, address: int | None) -> bool:
+        """Whether it lies among the function's local variables. False where no caller was found."""
+        if address is None or self.depth + 1 >= len(self.state.frames):
+            return False
+        end = self.kept.stack_pointer_of(self.sample, self.depth + 1)
+        return self.stack_pointer - _RED_ZONE_BYTES <= address < end
 
     @cached_property
     def callers(self) -> list[tuple[Any, ...]]:

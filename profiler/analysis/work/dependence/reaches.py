@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from statistics import median_low
 from typing import NamedTuple
 
@@ -132,7 +132,10 @@ class Reaches:
             if stride_bytes is None:
                 break
             if level is loop:
-                return Reach(*common, read(first), stride_bytes, tuple(inner))
+                reach = Reach(*common, read(first), stride_bytes, tuple(inner))
+                # The code does not show where a pointer from memory leads.
+                is_local = is_on_stack or position.sighting.is_in_frame(reach.start)
+                return replace(reach, is_on_stack=is_local)
             if stride_bytes and level not in walks:
                 break
             if stride_bytes:

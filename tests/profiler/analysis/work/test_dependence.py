@@ -36,6 +36,7 @@ TIED = {
     ("from_above_right", 1): {"array"},
     ("into_one_row", 1): {"same_elements"},
     ("spreads", 1): {"array"},
+    ("uses_scratch", 1): {"local_array"},
     ("briefly_tied", 1): {"array", "overlap", "unread"},
 }
 
