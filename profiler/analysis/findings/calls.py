@@ -178,7 +178,7 @@ def _vector_math(program: Program, function: int) -> tuple[str, str | None]:
         "-fveclib=libmvec": not options.is_gcc and "-fveclib=libmvec" not in options.words,
     }
     if flags := " ".join(filter(lacking.get, lacking)):
-        advice += f" With glibc, adding {flags} lets the compiler call vector versions."
+        advice += f" With glibc, {flags} for its file lets the compiler call vector versions."
     else:
         advice += " Make the other calls in a plain loop of their own, which can be vectorised."
     return advice, safety.FAST_MATH if lacking["-ffast-math"] else "The last bits may change."

@@ -24,8 +24,9 @@ def missing_options(loop: HotLoop, needs_fast_math: bool) -> MissingOptions:
     parts = [f"with {flags}"] if (flags := " ".join(filter(wanted.get, wanted))) else []
     parts += [f"without {switch}"] if (switch := options.vectoriser_switch) else []
     doubt = " (the compiler did not record its options)" * (fast_math and not options.are_recorded)
+    build = "Build the loop's file" if fast_math else "Build"
     return MissingOptions(
-        f"Build {', and '.join(parts)}{doubt}." if parts else "",
+        f"{build} {', and '.join(parts)}{doubt}." if parts else "",
         options.lacks_o3 or fast_math or switch is not None,
         safety.FAST_MATH if fast_math else safety.FUSED if loop.lacks_avx else None,
     )

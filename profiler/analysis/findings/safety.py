@@ -6,7 +6,7 @@ REORDERED = "Sums are added in another order, so rounding changes."
 FUSED = "Fused multiply-adds may change the last bits."
 FAST_MATH = (
     "-ffast-math changes rounding, assumes no NaN or infinity, and breaks compensated sums: "
-    "compare the results."
+    "compare the results. Keep it from other files, whose loops it can make slower."
 )
 RECIPROCAL = "The last bit of each quotient may change."
 SINGLE = "float32 keeps about 7 digits: make sure that this is enough."

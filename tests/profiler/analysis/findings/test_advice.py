@@ -34,6 +34,7 @@ def test_a_missing_option_is_one_finding_and_every_hot_loop_has_a_verdict(tmp_pa
     assert "-ffast-math" not in shared["advice"]
     assert "-fsave-optimization-record" in shared["evidence"]
     assert "rounding" in found["total"]["reduction"]["check"]
+    assert re.search("the loop's file with .*-ffast-math", found["total"]["reduction"]["advice"])
     run = export["runs"][0]
     gains = [it["estimated_gain_pct"] for it in diagnoses.all_findings(run)]
     assert max(gains) < run["combined_gain_pct"] <= sum(gains) + 1e-6
