@@ -12,6 +12,7 @@ from profile_codelet.profiler.analysis.bounds.traffic import (
 )
 from profile_codelet.profiler.analysis.bounds.unmeasured import judge_unmeasured
 from profile_codelet.profiler.analysis.bounds.wording import Verdict, counted, figure, size, unknown
+from profile_codelet.profiler.analysis.cost.pace import WINDOW_LIMIT
 
 EXPLAINS = 0.6
 """A cause bounds a loop if it needs this share of its time. The model errs by up to 40%."""
@@ -113,7 +114,9 @@ def _branches(loop: Evidence) -> Verdict | None:
         if misses and misses.least_ns >= EXPLAINS * loop.ns:
             return None
         return unknown(f"{_takes(loop)}, and both its data and {branches} on it can explain that")
-    if loop.cycles < BEYOND_MODEL_ERROR * loop.core_cycles:
+    # How far iterations with long latencies overlap is what the model knows least.
+    is_windowed = loop.cost is not None and loop.cost.limit == WINDOW_LIMIT
+    if loop.cycles < (_MOST_MODEL_ERROR if is_windowed else BEYOND_MODEL_ERROR) * loop.core_cycles:
         return unknown(
             f"{_takes(loop)} against an estimated {figure(loop.core_cycles)} in the core, and both "
             f"the estimate's error and {branches} on data can explain that"

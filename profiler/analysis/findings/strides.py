@@ -178,12 +178,19 @@ def gather(loop: HotLoop) -> Finding | None:
     speedup = loop.speedup_to(cost.ungathered_cycles)
     if not cost.mix.gathers or speedup < _LEAST_GATHER_SPEEDUP:
         return None
+    if not cost.mix.flops and _only_copies(loop):
+        return None
     evidence = (
         f"It gathers or scatters {cost.mix.gathers} of its vectors lane by lane: an estimated "
         f"{cycles_text(cost.cycles)} cycles per iteration, against "
         f"{cycles_text(cost.ungathered_cycles)} with plain loads and stores."
     )
     return loop.core_finding("gather", "Gathers in the loop", evidence, _UNGATHER, speedup)
+
+
+def _only_copies(loop: HotLoop) -> bool:
+    """Such a loop is what puts the elements side by side."""
+    return any(it.stores and it.pattern == "contiguous" for it in loop.cost.streams)
 
 
 def _waiting_cycles(loop: HotLoop) -> float:

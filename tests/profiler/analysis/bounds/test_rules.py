@@ -6,8 +6,11 @@ from dataclasses import replace
 import pytest
 
 from profile_codelet.profiler.analysis.bounds import rows
+from profile_codelet.profiler.analysis.bounds.evidence import Evidence
 from profile_codelet.profiler.analysis.bounds.rows import with_bounds
+from profile_codelet.profiler.analysis.bounds.rules import judge
 from profile_codelet.profiler.analysis.cost.mca import PROGRAM_VARIABLE
+from profile_codelet.profiler.analysis.cost.pace import WINDOW_LIMIT
 from profile_codelet.profiler.analysis.cost.sampled_loops import LoopCosts
 from profile_codelet.profiler.analysis.findings.diagnosis import diagnose
 from profile_codelet.profiler.model.diagnosis import Processor
@@ -226,6 +229,9 @@ def test_a_branch_is_not_blamed_for_what_the_estimate_may_be_off(recorded):
     near, far = (verdict(times * cost.cycles)[1] for times in (1.9, 2.2))
     assert (near.bound, far.bound) == (None, "branches")
     assert "the estimate's error" in near.bound_reason
+    profile, figures = verdict(2.2 * cost.cycles)
+    windowed = Evidence(profile.runs[0], figures, 8 * KIB, replace(cost, limit=WINDOW_LIMIT), {})
+    assert "the estimate's error" in judge(windowed).reason
 
 
 def test_the_gain_from_a_better_stride_follows_the_measured_wait(tmp_path):

@@ -10,10 +10,10 @@ from profile_codelet.profiler.analysis.findings.hot_loops import hot_loops
 from profile_codelet.profiler.analysis.findings.program import Program
 from profile_codelet.profiler.analysis.rows import single_profile
 from profile_codelet.profiler.storage.profile_file import load_profile
-from tests.support import programs
+from tests.support import diagnoses, programs
 from tests.support.bounds import CEILINGS
 from tests.support.cli import run_cli
-from tests.support.mends import AVX2
+from tests.support.mends import AVX2, HAS_AVX2
 
 # Those on threads, calls, page faults and compiling are in test_waiting.py.
 MUST_NOT_GET = {
@@ -53,3 +53,11 @@ def test_loops_that_only_look_slow(compiler, flags, tmp_path):
     assert "hash table" in found["tree_search"]["search"]
     assert found["row_of_sums"]["stride"].startswith("Read from a transposed copy")
     assert found["columns_through_scratch"]["stride"].startswith("Tile")
+
+
+@pytest.mark.skipif(not HAS_AVX2, reason="this CPU has no AVX2")
+def test_a_loop_that_puts_elements_side_by_side_is_not_told_to(tmp_path):
+    flags = ["-g", "-O3", *AVX2.split(), "-mtune=skylake", "-DONLY_COPIES"]
+    diagnosis = diagnoses.recorded(tmp_path, programs.build("findings/gather.c", *flags), 0.15)
+    assert diagnosis["loop_analyses"][0]["gathers"]
+    assert "gather" not in diagnoses.kinds(diagnosis)
