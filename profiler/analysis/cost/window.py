@@ -17,15 +17,17 @@ def window_cycles(
     path: Sequence[Operation], timings: Sequence[OperationTiming], window_instructions: float
 ) -> float:
     """Per iteration, with endless units. Loads and integer work are taken to run ahead."""
+    results = {name for it in path if uses_vector_unit(it) for name in it.writes}
     steps = [
         (
-            operation.kind != "move" or operation.stores,
+            uses_vector_unit(operation) and (operation.kind != "move" or operation.stores),
             [(name, timing.latency_from(name, operation)) for name in operation.reads],
             timing.latency,
             operation.writes,
         )
         for operation, timing in zip(path, timings, strict=True)
-        if uses_vector_unit(operation)
+        # A gather clears its mask, and whatever sets that again frees the next from waiting.
+        if uses_vector_unit(operation) or not results.isdisjoint(operation.writes)
     ]
     waiting_steps = sum(waits for waits, *_ in steps)
     if not waiting_steps:

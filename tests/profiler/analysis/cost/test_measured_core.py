@@ -87,6 +87,12 @@ def test_long_iterations_overlap_as_far_as_the_window_reaches(window, cycles):
     assert (cost.throughput_cycles, cost.limit == WINDOW_LIMIT) == (30, cycles > 30)
 
 
+def test_a_mask_that_is_set_anew_ties_no_gather_to_the_one_before():
+    text = "kmovw %k1, %k2; vxorps %xmm0, %xmm0, %xmm0; vgatherdps (%rdi, %ymm1, 4), %ymm0{%k2}"
+    cost = cost_of(text + END)
+    assert (cost.cycles, cost.limit) == (10, "gathers")
+
+
 @pytest.mark.parametrize(("skipped", "fetched", "cycles"), [(0, 8, 1), (60, 8, 2), (60, None, 1)])
 def test_a_loop_across_two_blocks_of_code(skipped, fetched, cycles):
     moved = assemble("nop;" * skipped + "1: add %rdx, %rax; add %rdx, %rbx; dec %rcx; jne 1b")
