@@ -44,8 +44,12 @@ def _chase(loop: Evidence) -> Verdict | None:
         return None
     chain = loop.cost.chain if loop.cost else None
     link_ns = loop.ns / (chain.loads if chain and chain.loads else 1)
-    slower = (it for it in loop.levels[1 : held + 1] if link_ns <= _TLB_FACTOR * it.latency_ns)
-    level = next(slower, loop.levels[held])
+    # A cache that neighbours emptied during the probe can't be told from the level beyond it.
+    beyond_ns = loop.levels[held].latency_ns
+    nearer = (
+        it for it in loop.levels[1:held] if link_ns <= _TLB_FACTOR * it.latency_ns < beyond_ns
+    )
+    level = next(nearer, loop.levels[held])
     if link_ns > _MOST_MODEL_ERROR * level.latency_ns:
         return None
     reason = (

@@ -118,6 +118,14 @@ def test_the_reason_and_the_table_give_one_share_of_the_ceiling(recorded, thread
     assert f" {figures.ceiling.share_pct:.0f}% of the " in figures.bound_reason
 
 
+def test_a_cache_that_was_as_slow_as_memory_in_the_probe_explains_no_chase(recorded):
+    *near, last, memory = CEILINGS.levels
+    levels = (*near, replace(last, latency_ns=0.75 * memory.latency_ns), memory)
+    its_work = work(240, scattered(900 * MIB, "chase"))
+    _, figures = judged(recorded, "memory_latency", its_work, replace(CEILINGS, levels=levels))
+    assert figures.bound == "memory_latency"
+
+
 def test_without_ceilings_only_the_core_can_be_told(recorded):
     assert judged(recorded, "dependency", work(14), None)[1].bound == "dependency"
     for ceilings in (None, replace(CEILINGS, levels=()), replace(CEILINGS, clock_ghz=0)):
