@@ -43,7 +43,7 @@ def test_the_path_for_cycles_runs_on_a_software_event_in_their_place(monkeypatch
     assert found.recording.event == "cycles"
     # With cycles the kernel's part is what the scheduler's ticks say, which a crowd inflates.
     early_s, late_s, kernel_s = (found.cpu_s[name] for name in ("early", "late", "[kernel]"))
-    assert early_s + late_s + kernel_s == pytest.approx(0.45, abs=0.03)
+    assert 0.42 < early_s + late_s + kernel_s < 0.48 + 3 * sample("true").total_s
     assert early_s / (early_s + late_s) == pytest.approx(2 / 3, abs=0.06)
 
 

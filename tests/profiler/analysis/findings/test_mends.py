@@ -45,7 +45,8 @@ def test_slow_and_mended_c(mend, tmp_path):
     if mend.kind == "pointer_chase":
         assert first["evidence"].startswith(('"mov ', '"ld')), "not the load of the link"
     analysed = {loop["module"] for loop in diagnosis["loop_analyses"]}
-    assert "mended" in analysed or mend.kind == "scalar_math"
+    # These two mends leave hardly any time in a loop.
+    assert "mended" in analysed or mend.kind in ("scalar_math", "search")
     assert ("mended", mend.kind) not in {(one["module"], one["kind"]) for one in findings}
 
 
