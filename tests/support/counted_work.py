@@ -67,4 +67,6 @@ def assert_is_counted(work, truth, trips_tolerance=0.05):
     assert work.error_pct < 35, work
     tolerance = max(0.05, 2 * work.error_pct / 100)
     assert work.iterations == approx(truth.iterations, rel=tolerance), work
+    # Where a branch decides the work, its sides are weighed by their samples.
+    tolerance = max(tolerance, min(0.3, 2 * (work.flops_error_pct or 0) / 100))
     assert work.flops == approx(truth.flops, rel=tolerance), work

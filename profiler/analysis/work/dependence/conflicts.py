@@ -79,7 +79,10 @@ def _seen(store: Reach, other: Reach, before: int, after: int) -> Conflict | Non
     if is_in_step:
         before = after = before + after
     is_exact = all(it.trips for it in (*store.inner, *other.inner))
-    if not (is_exact and _meet(store, other, before, after, _inner(store, other, widest=False))):
+    inner = _inner(store, other, widest=False)
+    # The sampled iteration may be the very one that stores what all the others read.
+    meets_now = other.is_fixed and not is_in_step and before + after and _touch(store, other, inner)
+    if not (is_exact and (meets_now or _meet(store, other, before, after, inner))):
         return None
     if other.is_fixed and not other.stores:
         return Conflict("fixed_element", other.instruction, False)

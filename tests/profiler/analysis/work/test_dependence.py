@@ -95,6 +95,15 @@ def test_a_table_next_to_the_stored_array_is_no_dependence(table, doubt, kinds):
     assert [it.kind for it in conflicts(Iteration(500, 499, doubt, [store, load]))] == kinds
 
 
+@pytest.mark.parametrize("element", [10_000, 13_992, 14_000, 14_008, 17_992])
+def test_a_fixed_element_is_seen_whichever_iteration_was_sampled(element):
+    reaches = [
+        Reach(1, 8, True, False, False, 14_000, 8),
+        Reach(2, 8, False, False, False, element, 0),
+    ]
+    assert [it.kind for it in conflicts(Iteration(500, 499, 0, reaches))] == ["fixed_element"]
+
+
 def test_the_search_agrees_with_trying_everything():
     chance, answers = random.Random(1), set()
     for _ in range(600):
