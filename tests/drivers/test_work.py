@@ -52,7 +52,9 @@ def test_trips_iterations_and_flops(as_written, compiler, kernel):
     profile, truths = as_written(compiler)
     # Its long rows get most samples, and their mean is a third above that of all.
     tolerance = 0.15 if kernel in ("triangle", "growing_rows") else 0.05
-    assert_is_counted(loop_work(profile, function_of(kernel)), truths[kernel], tolerance)
+    # Trials that fall into step with the entries meet its branch unevenly.
+    of_flops = 0.12 if kernel == "branch_on_counter" else 0.05
+    assert_is_counted(loop_work(profile, function_of(kernel)), truths[kernel], tolerance, of_flops)
 
 
 @pytest.mark.parametrize(("kernel", "reason"), UNCOUNTED.items())

@@ -60,13 +60,11 @@ def function_work(profile, function, run=0):
     return max(rows_of(profile, function, "function", run), key=lambda it: it.inclusive_pct).work
 
 
-def assert_is_counted(work, truth, trips_tolerance=0.05):
+def assert_is_counted(work, truth, trips_tolerance=0.05, flops_tolerance=0.05):
     """The interval is doubled, since one in twenty would miss, and must not be a wide one."""
     assert work.trips == approx(truth.trips, rel=trips_tolerance), work
     assert work.iterations, work
     assert work.error_pct < 35, work
     tolerance = max(0.05, 2 * work.error_pct / 100)
     assert work.iterations == approx(truth.iterations, rel=tolerance), work
-    # Where a branch decides the work, its sides are weighed by their samples.
-    tolerance = max(tolerance, min(0.3, 2 * (work.flops_error_pct or 0) / 100))
-    assert work.flops == approx(truth.flops, rel=tolerance), work
+    assert work.flops == approx(truth.flops, rel=max(tolerance, flops_tolerance)), work
