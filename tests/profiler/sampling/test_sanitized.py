@@ -31,7 +31,8 @@ def sanitized_python(tmp_path_factory):
         # The C++ runtime must be there from the start, or the first exception is fatal.
         "LD_PRELOAD": f"{runtime} libstdc++.so.6",
         # Python never frees some of its memory, and its own allocator would hide an overflow.
-        "ASAN_OPTIONS": "detect_leaks=0",
+        # It allocates so often that a stack for each block would take much of the time.
+        "ASAN_OPTIONS": "detect_leaks=0:malloc_context_size=0:quarantine_size_mb=32",
         "PYTHONMALLOC": "malloc",
     }
     return lambda *arguments: subprocess.run(
