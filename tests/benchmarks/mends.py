@@ -10,7 +10,6 @@ import subprocess
 import sys
 import tempfile
 import timeit
-from functools import partial
 from pathlib import Path
 
 from tests.support import diagnoses
@@ -22,9 +21,18 @@ RECORDED_SECONDS = "0.4"
 LARGE_SECONDS = ("3", "0.2")  # Filling the arrays must be a small part of the recording.
 
 
-def best_times_s(commands):
-    """Each program prints the best time of its rounds of work; the programs take turns."""
-    times = [[float(subprocess.check_output(one)) for one in commands] for _ in range(ROUNDS)]
+def printed_s(command):
+    """Each program prints the best time of its rounds of work."""
+    return float(subprocess.check_output(command))
+
+
+def wall_s(command):
+    return timeit.timeit(lambda: subprocess.check_output(command), number=1)
+
+
+def best_times_s(commands, time_s=printed_s):
+    """The programs take turns."""
+    times = [list(map(time_s, commands)) for _ in range(ROUNDS)]
     return [min(column) for column in zip(*times, strict=True)]
 
 
@@ -58,9 +66,7 @@ def numba_results(folder):
         for it in (uncached_kernels(folder), NUMBA_KERNELS)
     ]
     estimate = estimate_pct(diagnoses.recorded(folder, *brief[0]), "jit_compilation")
-    runs = [partial(subprocess.check_output, command) for command in brief]
-    walls_s = [[timeit.timeit(run, number=1) for run in runs] for _ in range(ROUNDS)]
-    yield "jit_compilation", estimate, *map(min, zip(*walls_s, strict=True))
+    yield "jit_compilation", estimate, *best_times_s(brief, wall_s)
     diagnosis = diagnoses.recorded(folder, *program, RECORDED_SECONDS, *slow)
     for kind in NUMBA_KINDS:
         names = [f"{kind}_slow", f"{kind}_mended"] * ROUNDS

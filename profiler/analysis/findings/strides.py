@@ -176,9 +176,7 @@ def _evidence_of_waste(loop: HotLoop, worst: ArrayAccess) -> str:
 def gather(loop: HotLoop) -> Finding | None:
     cost = loop.cost
     speedup = loop.speedup_to(cost.ungathered_cycles)
-    if not cost.mix.gathers or speedup < _LEAST_GATHER_SPEEDUP:
-        return None
-    if not cost.mix.flops and _only_copies(loop):
+    if not cost.mix.gathers or speedup < _LEAST_GATHER_SPEEDUP or _only_copies(loop):
         return None
     evidence = (
         f"It gathers or scatters {cost.mix.gathers} of its vectors lane by lane: an estimated "
@@ -190,7 +188,8 @@ def gather(loop: HotLoop) -> Finding | None:
 
 def _only_copies(loop: HotLoop) -> bool:
     """Such a loop is what puts the elements side by side."""
-    return any(it.stores and it.pattern == "contiguous" for it in loop.cost.streams)
+    stores_in_order = any(it.stores and it.pattern == "contiguous" for it in loop.cost.streams)
+    return stores_in_order and not loop.cost.mix.flops
 
 
 def _waiting_cycles(loop: HotLoop) -> float:

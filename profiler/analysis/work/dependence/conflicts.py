@@ -31,9 +31,10 @@ def conflicts(iteration: Iteration) -> Iterator[Conflict]:
             overlaps = low < other_high and other_low < high
             if overlaps and not (store.is_fixed and other.is_fixed):
                 yield from _between(store, other, iteration)
+        surely_stored = _extent(store, *iteration.fewest)
         for other in iteration.reaches:
             if not (_is_placed(other) or other.stores or other.is_fixed):
-                yield from _with_unplaced(store, other, iteration)
+                yield from _with_unplaced(surely_stored, (low, high), other)
 
 
 def _is_placed(reach: Reach) -> bool:
@@ -47,14 +48,14 @@ def _extent(reach: Reach, before: int, after: int) -> Span:
     return start + sum(map(min, moves)), start + sum(map(max, moves)) + reach.size_bytes
 
 
-def _with_unplaced(store: Reach, load: Reach, iteration: Iteration) -> Iterator[Conflict]:
+def _with_unplaced(surely_stored: Span, maybe_stored: Span, load: Reach) -> Iterator[Conflict]:
     """Where the loop's length is in doubt, its stores may seem to cover a table next to them."""
-    if _reads_within(_extent(store, *iteration.fewest), load):
+    if _reads_within(surely_stored, load):
         if load.is_indexed:
             yield Conflict("indexed_read", load.instruction, False)
         else:
             yield Conflict("overlap", load.instruction)
-    elif _reads_within(_extent(store, *iteration.most), load) or not (load.spans or load.start):
+    elif _reads_within(maybe_stored, load) or not (load.spans or load.start):
         yield Conflict("unread", load.instruction)
 
 

@@ -81,6 +81,8 @@ def test_slow_and_mended_numba(tmp_path):
     gains = [finding["estimated_gain_pct"] for finding in found.values()]
     assert gains == sorted(gains, reverse=True)
     assert len(diagnosis["findings"]) == 3
+    cached = diagnoses.recorded(tmp_path, sys.executable, NUMBA_KERNELS, "1.5", names[0])
+    assert diagnoses.kinds(cached) == ["reduction"]
 
 
 @pytest.mark.parametrize("is_cached", [False, True])
