@@ -1,6 +1,7 @@
 """Builds a profile: sorts a forest of rows and gives each its figures in every run."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from profile_codelet.profiler.analysis.bounds.joined import with_bounds_of
@@ -9,10 +10,12 @@ from profile_codelet.profiler.analysis.calls import CallGraph, functions_in_use,
 from profile_codelet.profiler.analysis.cost.sampled_loops import LoopCosts
 from profile_codelet.profiler.analysis.figures import RunFigures
 from profile_codelet.profiler.analysis.idle import split_idle
+from profile_codelet.profiler.analysis.python.lines import python_figures
+from profile_codelet.profiler.analysis.python.splice import spliced_stacks
 from profile_codelet.profiler.analysis.quota import quota_warnings
 from profile_codelet.profiler.analysis.tree import Node, forest_of, function_node, walk
 from profile_codelet.profiler.model.code import Function, SourceRange
-from profile_codelet.profiler.model.profile import Profile, Row, RowRun, Run, StackNode, Trace
+from profile_codelet.profiler.model.profile import CodeKey, Profile, Row, RowRun, Run, StackNode, Trace
 
 FEW_SAMPLES = 100
 _SAMPLES_BEYOND_CHANCE = 10
@@ -65,9 +68,18 @@ def _figured(traces: Sequence[Trace], forest: list[Node]) -> Profile:
             users_loops = {i for i, at in enumerate(placed) if figures.is_users_loop(at.node)}
             calls = CallGraph(stacks, parents, users_loops)
         columns.append([figures.of(at.node, at.root, i, calls) for i, at in enumerate(placed)])
-        runs.append(_run(f"run_{run}", figures, stacks, calls))
+        runs.append(_with_python(_run(f"run_{run}", figures, stacks, calls), row_of, parents))
     rows = (_row(i, at, tuple(column[i] for column in columns)) for i, at in enumerate(placed))
     return Profile(tuple(runs), tuple(rows))
+
+
+def _with_python(run: Run, row_of: Mapping[CodeKey, int], parents: Sequence[int | None]) -> Run:
+    trace = run.trace
+    if (python := trace.recording.python) is None:
+        return run
+    if trace.recording.has_stacks:
+        run = replace(run, stacks=spliced_stacks(trace, python, row_of, parents))
+    return replace(run, python=python_figures(trace, row_of))
 
 
 def _sort(forest: list[Node], by_run: Sequence[RunFigures]) -> None:

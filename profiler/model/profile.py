@@ -8,6 +8,7 @@ from profile_codelet.profiler.model.ceilings import Ceilings, CeilingShare
 from profile_codelet.profiler.model.code import CodeMap, LoopPart, SourceRange
 from profile_codelet.profiler.model.comparison import Change
 from profile_codelet.profiler.model.diagnosis import Diagnosis
+from profile_codelet.profiler.model.python import PythonFigures
 from profile_codelet.profiler.model.recording import Recording
 from profile_codelet.profiler.model.summary import Summary
 from profile_codelet.profiler.model.work import Bound, Work
@@ -107,12 +108,14 @@ class ThreadTime:
 class StackNode(NamedTuple):
     """A node of the tree of stacks, with loops as frames. A parent comes before its children.
 
-    `row` is None for the root of the stacks that could not be followed to their start.
+    A Python frame has no row, but an index into `PythonStacks.places`. A node with neither stands
+    where stacks could not be followed further.
     """
 
     row: int | None
     parent: int | None
     own_s: float
+    python: int | None = None
 
 
 @dataclass(frozen=True)
@@ -141,6 +144,7 @@ class Run:
     preempted_s: float | None = None
     blocked_s: float | None = None
     summary: Summary | None = None
+    python: PythonFigures | None = None
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, NamedTuple, TypeVar
 
+from profile_codelet.profiler.model.python import NO_PYTHON, PythonStacks
 from profile_codelet.profiler.model.states import ThreadStates
 from profile_codelet.profiler.model.work import WorkCount
 
@@ -58,6 +59,7 @@ class Frame(NamedTuple):
     module: int
     offset: int
     caller: int = NO_STACK
+    python: int = NO_PYTHON  # The sample's Python stack. Only a stack's last frame has one.
 
 
 class SampleGroup(NamedTuple):
@@ -148,6 +150,7 @@ class Recording:
     # None where work was not measured. Its frames lie at the start of a loop or a function.
     work: tuple[WorkCount, ...] | None = None
     paging: PagingTotals | None = None  # Of the first rank or repeat; None for a part of a run.
+    python: PythonStacks | None = None
 
     def renumbered(self, renumber: Renumbering) -> "Recording":
         """With other indices in its samples and amounts; the caller replaces what they index."""
@@ -162,6 +165,31 @@ class Recording:
         frame = Frame(modules.index(module), 0)
         frames = self.frames if frame in self.frames else (*self.frames, frame)
         return replace(self, modules=modules, frames=frames), frames.index(frame)
+
+    def with_moved_frames(self, moves: Mapping[int, tuple[int, int]]) -> "Recording":
+        """Gives frames another module and offset. Equal frames merge, and those out of use go."""
+        used = {it.frame for it in self.samples}
+        used.update(it.frame for amounts in self.amounts.values() for it in amounts)
+        for index in reversed(range(len(self.frames))):
+            if index in used:
+                used.add(self.frames[index].caller)
+        frames: dict[Frame, int] = {}
+        numbers: dict[int, int] = {}
+        for index, old in enumerate(self.frames):
+            if index in used:
+                module, offset = moves.get(index, (old.module, old.offset))
+                frame = Frame(module, offset, numbers.get(old.caller, old.caller), old.python)
+                numbers[index] = frames.setdefault(frame, len(frames))
+        moved = self.renumbered(lambda thread, part, frame: (thread, part, numbers[frame]))
+        merged: dict[tuple[int, ...], SampleGroup] = {}
+        for new in moved.samples:
+            if (known := merged.setdefault(new[:3], new)) is not new:
+                merged[new[:3]] = known._replace(
+                    hits=known.hits + new.hits,
+                    cpu_s=known.cpu_s + new.cpu_s,
+                    elapsed_s=known.elapsed_s + new.elapsed_s,
+                )
+        return replace(moved, frames=tuple(frames), samples=tuple(merged.values()))
 
 
 _Sum = TypeVar("_Sum", SampleGroup, Amount, WorkCount)
@@ -203,3 +231,5 @@ class Capture:
     recording: Recording
     images: Mapping[int, ModuleImage]
     states: ThreadStates | None = None  # None unless the samples carry registers for work.
+    # The text of Python code that has no file, such as a notebook's cells, by its name.
+    python_texts: Mapping[str, str] = field(default_factory=dict)

@@ -3,13 +3,17 @@
 from collections.abc import Mapping, Set
 from typing import Protocol
 
+from profile_codelet.profiler.model.python import PythonPlace
 from profile_codelet.profiler.model.recording import Capture
 from profile_codelet.profiler.objfile.unwind_rules import UnwindRow
 
 
 class Runtime(Protocol):
+    """It overrides what it has to tell."""
+
     def environment(self, base: Mapping[str, str]) -> dict[str, str]:
         """`base`, and what makes a program that is started with it report to us."""
+        return dict(base)
 
     def catch_up(self, file_names: Mapping[int, Set[str]]) -> None:
         """Learns what these processes have done. Each pid comes with its libraries' names.
@@ -18,12 +22,16 @@ class Runtime(Protocol):
         """
 
     def has_compiled_since(self, time_ns: int) -> bool:
-        """False if `was_compiling` would be False for every thread from then on."""
+        """False if `compiling` would be None for every thread from then on."""
+        return False
 
-    def was_compiling(self, pid: int, tid: int, time_ns: int) -> bool: ...
+    def compiling(self, pid: int, tid: int, time_ns: int) -> PythonPlace | None:
+        """The function that the thread was compiling. The compiler's set-up has an empty name."""
+        return None
 
     def unwind_row(self, pid: int, address: int) -> UnwindRow | None:
         """For code without a file."""
 
     def resolve(self, capture: Capture) -> Capture:
         """Gives modules, names and lines to the anonymous code that is this runtime's."""
+        return capture

@@ -8,6 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from profile_codelet.profiler.model.recording import Capture
+from profile_codelet.profiler.runtimes.cpython.runtime import CPythonRuntime
 from profile_codelet.profiler.runtimes.numba.runtime import NumbaRuntime
 from profile_codelet.profiler.runtimes.protocol import Runtime
 from profile_codelet.profiler.system.cache import cache_folder
@@ -23,7 +24,7 @@ class Runtimes:
         self._claim = None if folder else _new_folder()
         self.folder = folder or (self._claim.path if self._claim else _impossible_folder())
         self.numba = NumbaRuntime(self.folder)
-        self.all: tuple[Runtime, ...] = (self.numba,)
+        self.all: tuple[Runtime, ...] = (self.numba, CPythonRuntime())
 
     def environment(self, base: Mapping[str, str]) -> dict[str, str]:
         for runtime in self.all:

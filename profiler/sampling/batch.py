@@ -78,12 +78,45 @@ def _like(model: Any, values: Iterable[Any]) -> Any:
 
 
 class LocatedSamples(NamedTuple):
-    """What aggregators get: samples, and three more columns."""
+    """What aggregators get: samples, and more columns."""
 
     samples: Samples
     thread: "array[int]"  # An index into `ThreadTable.all`.
     frame: "array[int]"  # An index into `Recording.frames`.
     waits: bytes  # Whether the thread only spins there, in an OpenMP or MPI runtime.
+    held_ns: Sequence[int] = ()  # How long it then stood still for a snapshot, in a Python program.
+
+
+class PythonProcess(NamedTuple):
+    """An interpreter, from its start or a fork to its exit or an exec."""
+
+    key: int
+    pid: int
+    folder: str  # Its working folder.
+    command: str | None  # The text after `-c`.
+    starts_afresh: bool  # The program is `python` itself, and this is no fork of it.
+
+
+class PythonRecords(NamedTuple):
+    """What `Watcher.take` gave for a process. `trouble` says why it has no snapshots."""
+
+    process: PythonProcess
+    records: bytes
+    trouble: str | None
+    is_last: bool
+
+
+class Visits(NamedTuple):
+    """In each row, a round of the watcher found a thread running at a Python stack."""
+
+    time_ns: "array[int]"
+    thread: "array[int]"
+    stack: "array[int]"
+    span_ns: "array[float]"
+
+    @classmethod
+    def empty(cls) -> "Visits":
+        return cls(array("q"), array("i"), array("i"), array("d"))
 
 
 class Counts(NamedTuple):
@@ -101,8 +134,10 @@ class Batch:
     events: list[Event] = field(default_factory=list)
     complete_until_ns: float = math.inf
     counts: dict[str, Samples] = field(default_factory=dict)  # As in `Counts`, by amount.
+    python: list[PythonRecords] = field(default_factory=list)  # They may run ahead of the rest.
 
     def extend(self, later: "Batch") -> None:
+        self.python += later.python
         self.samples.extend(later.samples)
         self.events += later.events
         for amount, samples in later.counts.items():
@@ -120,7 +155,8 @@ class Batch:
 
     def take_until(self, horizon_ns: float) -> "Batch":
         """Removes what happened by then, and returns it in order of time."""
-        taken = Batch()
+        taken = Batch(python=self.python)
+        self.python = []
         taken.samples, self.samples = self.samples.sorted_and_split(horizon_ns)
         for amount, samples in self.counts.items():
             if samples:
@@ -129,6 +165,12 @@ class Batch:
         taken.events = self.events[: bisect_right(self.events, horizon_ns, key=_EVENT_TIME)]
         del self.events[: len(taken.events)]
         return taken
+
+    @property
+    def last_ns(self) -> int:
+        """Of a sorted batch."""
+        times_ns = [it.time_ns[-1] for it in (self.samples, *self.counts.values()) if it]
+        return max([*times_ns, *(event.time_ns for event in self.events[-1:])], default=0)
 
     def in_order(self) -> Iterator[Samples | Counts | Event]:
         """Of a sorted batch: each event, and the samples between one and the next."""

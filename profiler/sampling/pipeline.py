@@ -4,6 +4,7 @@ from array import array
 from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from profile_codelet.profiler.model.recording import NO_THREAD, Capture, ModuleImage, Recording
 from profile_codelet.profiler.runtimes.protocol import Runtime
@@ -22,6 +23,9 @@ from profile_codelet.profiler.sampling.settings import Method
 from profile_codelet.profiler.sampling.states import StateKeeper
 from profile_codelet.profiler.sampling.unwinding.frames import FrameTree
 
+if TYPE_CHECKING:
+    from profile_codelet.profiler.sampling.python.matching import PythonMatcher
+
 
 class Pipeline:
     """Finds each sample's thread and frame, and hands samples and events to every aggregator.
@@ -35,6 +39,7 @@ class Pipeline:
         self._frames = FrameTree(self.processes, runtimes, method.stacks)
         self._aggregators = [make(method, self.processes) for make in AGGREGATORS]
         self._states = StateKeeper(method, self.processes, runtimes) if method.work else None
+        self._python: PythonMatcher | None = None
         self._started_unix_s = self._delay_s = 0.0
 
     def begin(self, start_ns: int, started_unix_s: float, delay_s: float = 0.0) -> None:
@@ -46,6 +51,8 @@ class Pipeline:
         """`batch` is sorted, and no earlier than those before it."""
         caught_up: set[int] = set()
         self._frames.begin_batch()
+        if batch.python:
+            self._matcher().take_in(batch.python)
         for item in batch.in_order():
             if isinstance(item, Samples):
                 self._add(item, caught_up)
@@ -53,6 +60,8 @@ class Pipeline:
                 self._add_counts(item, caught_up)
             else:
                 self._observe(item)
+        if self._python:
+            self._python.settle(batch.last_ns)
 
     def capture(self, end_ns: int) -> Capture:
         """Leaves what has been gathered as it is."""
@@ -80,25 +89,36 @@ class Pipeline:
             recording = aggregator.contribute(recording, wall_ns)
         modules = {file.number: index for index, file in enumerate(files)}
         states = self._states.export(modules) if self._states else None
-        return Capture(self._without_earlier_threads(recording), images, states)
+        capture = Capture(recording, images, states)
+        if self._python:
+            capture = self._python.finish(capture, wall_ns)
+        return replace(capture, recording=self._without_earlier_threads(capture.recording))
 
     def close(self) -> None:
         """The images of the captures cannot be read after this."""
         self.processes.files.close()
 
+    def _matcher(self) -> "PythonMatcher":
+        from profile_codelet.profiler.sampling.python.matching import PythonMatcher
+
+        self._python = self._python or PythonMatcher(self._method, self.processes, self._runtimes)
+        return self._python
+
     def _add(self, samples: Samples, caught_up: set[int]) -> None:
-        if located := self._locate(samples, caught_up):
+        if located := self._locate(samples, caught_up, is_time=True):
             for aggregator in self._aggregators:
                 aggregator.add(located)
             if self._states:
                 self._states.add(located)
 
     def _add_counts(self, counts: Counts, caught_up: set[int]) -> None:
-        if located := self._locate(counts.samples, caught_up):
+        if located := self._locate(counts.samples, caught_up, is_time=False):
             for aggregator in self._aggregators:
                 aggregator.add_counts(counts.amount, located)
 
-    def _locate(self, samples: Samples, caught_up: set[int]) -> LocatedSamples | None:
+    def _locate(
+        self, samples: Samples, caught_up: set[int], is_time: bool
+    ) -> LocatedSamples | None:
         if samples.time_ns[0] < self.processes.start_ns:
             samples = samples[bisect_left(samples.time_ns, self.processes.start_ns) :]
         if not samples:
@@ -110,13 +130,21 @@ class Pipeline:
                 runtime.catch_up({pid: self.processes.process(pid).file_names for pid in pids})
             if runtime.has_compiled_since(samples.time_ns[0]):
                 samples = _with_compilation(samples, runtime)
+                self._matcher()
         threads = self.processes.thread_column(samples)
-        return LocatedSamples(samples, threads, *self._frames.fold(samples))
+        frames, waits = self._frames.fold(samples)
+        if self._python is None:
+            return LocatedSamples(samples, threads, frames, waits)
+        stacks, held_ns = self._python.match(samples, waits, is_time)
+        frames = self._frames.with_python(frames, stacks)
+        return LocatedSamples(samples, threads, frames, waits, held_ns)
 
     def _observe(self, event: Event) -> None:
         self.processes.apply(event)
         if isinstance(event, Exec):
             self._frames.process_replaced(event.pid)
+        if self._python:
+            self._python.observe(event)
         for aggregator in self._aggregators:
             aggregator.observe(event)
 
@@ -135,7 +163,7 @@ class Pipeline:
 
 def _with_compilation(samples: Samples, runtime: Runtime) -> Samples:
     """Most of a JIT compiler may be Python, whose samples would look like the program's own."""
-    compiling = map(runtime.was_compiling, samples.pid, samples.tid, samples.time_ns)
+    compiling = map(runtime.compiling, samples.pid, samples.tid, samples.time_ns)
     pairs = zip(compiling, samples.address, strict=True)
     return replace(samples, address=array("Q", (COMPILER_ADDRESS if c else a for c, a in pairs)))
 

@@ -206,7 +206,8 @@ class Session:
             pid, self._settings, self._child is not None, self._fallback.open
         )
         self._resources.callback(self._sampler.stop)
-        self._pipeline = Pipeline(self._sampler.method, is_live=True, runtimes=self.runtimes.all)
+        method = self._sampler.method._replace(own_packages=self._settings.own_packages)
+        self._pipeline = Pipeline(method, is_live=True, runtimes=self.runtimes.all)
         self._resources.callback(self._pipeline.close)
         self._exit_descriptor = self._watch_exit()
         self._collect(everything=True)

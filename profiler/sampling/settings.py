@@ -26,6 +26,8 @@ class Settings:
     seconds: float | None = None
     work: bool = True
     events: tuple[str, ...] = ()  # Further perf events, by perf's names.
+    python: bool = True  # Whether to read Python's stacks.
+    own_packages: tuple[str, ...] = ()  # Installed ones whose lines count as the user's.
 
     @property
     def stack_bytes(self) -> int:
@@ -48,3 +50,4 @@ class Method(NamedTuple):
     timers: int = 1
     amounts: tuple[str, ...] = ()  # What `Batch.counts` may hold, as `Recording.amounts` names it.
     cpu_of_event: Mapping[int, int] = MappingProxyType({})  # By event id, where that tells.
+    own_packages: tuple[str, ...] = ()  # As in `Settings`.

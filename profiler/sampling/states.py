@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import pairwise
+from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 from profile_codelet.profiler.model.states import (
@@ -38,6 +38,7 @@ class _Kept(NamedTuple):
     registers: bytes
     stack: bytes
     space: AddressSpace
+    held_ns: int
 
 
 class StateKeeper:
@@ -73,6 +74,7 @@ class StateKeeper:
                     samples.registers[row],
                     stack + samples.stack_rest[row][: WORK_STACK_BYTES - len(stack)],
                     self._processes.process(samples.pid[row]).space,
+                    located.held_ns[row] if located.held_ns else 0,
                 )
             )
         while self._kept > MOST_STATES:
@@ -128,6 +130,8 @@ class StateKeeper:
         """A wait for a CPU shows in the timers' ticks, or else by its length."""
         if self._method.sampler == "fallback":
             return [it.weight_ns / 1e9 for it in kept]
+        held_ns = accumulate((it.held_ns for it in kept), initial=0)
+        kept = [it._replace(time_ns=it.time_ns - ns) for it, ns in zip(kept, held_ns, strict=False)]
         is_sure = [False] * len(kept)
         fired_at: dict[int, int] = {}
         for index, it in enumerate(kept):

@@ -5,6 +5,7 @@ from dataclasses import astuple
 
 from profile_codelet.profiler.model.code import Loop
 from profile_codelet.profiler.model.profile import Profile, Row, RowRun, Run, Subject, Trace
+from profile_codelet.profiler.model.python import NO_PYTHON, PythonStacks
 from profile_codelet.profiler.model.recording import (
     NO_THREAD,
     UNFOLLOWED,
@@ -53,6 +54,7 @@ def _check_trace(trace: Trace) -> None:
         columns = list(zip(*each, strict=True))
         _check_indices(recording, *columns[:3])
         _require(min(map(min, columns[3:])) >= 0, "a sample is negative")
+    _check_python(recording)
     if recording.work:
         _check_work_counts(recording, recording.work)
     _check_ceilings(trace.subject)
@@ -66,6 +68,15 @@ def _check_trace(trace: Trace) -> None:
         counts = codelet.repetitions_by_repeat
         _require(len(counts) == len(trace.repeat_slices), "the repeats don't add up")
         _require(codelet.median_s > 0 and min(counts) > 0, "the codelet has no repetition")
+
+
+def _check_python(recording: Recording) -> None:
+    stacks = recording.python or PythonStacks((), ())
+    frames = stacks.frames
+    _require(all(NO_PYTHON <= it.caller < i for i, it in enumerate(frames)), "a stack is circular")
+    _require_within((it.place for it in frames), len(stacks.places), "Python line")
+    used = (it.python for it in recording.frames)
+    _require_within(used, len(frames), "Python frame", least=NO_PYTHON)
 
 
 def _check_indices(
@@ -106,6 +117,11 @@ def check_profile(profile: Profile) -> None:
         _check_trace(run.trace)
         _check_run(run, [figures for row in profile.rows if (figures := row.runs[index])])
         linked = [node.row for node in run.stacks if node.row is not None]
+        linked += [it.row for line in (run.python.lines if run.python else ()) for it in line.rows]
+        recording = run.trace.recording
+        places = recording.python.places if recording.python and recording.has_stacks else ()
+        in_stacks = (node.python for node in run.stacks if node.python is not None)
+        _require_within(in_stacks, len(places), "Python line")
         for row in profile.rows:
             if figures := row.runs[index]:
                 calls = (*figures.callers, *figures.callees, *figures.calling_loops)

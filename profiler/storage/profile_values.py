@@ -36,6 +36,7 @@ _NEVER_NEGATIVE = {
     *("WorkCount.own_s", "WorkCount.cpu_s", "WorkCount.flops_doubt", "WorkCount.bytes_doubt"),
     *("CeilingShare", "ElapsedSplit", "FlopRate", "Summary", "VectorShare"),
     *("Diagnosis.combined_gain_pct", "Loop.part_of", "Row.part_of", "Remark"),
+    *("PythonLine", "RowShare", "PackageShare", "Compilation"),
 }
 
 

@@ -8,7 +8,7 @@ from profile_codelet.reports.columns.figure import FigureKind, RowFigure, RowInR
 from profile_codelet.reports.columns.selection import shown_figures
 from profile_codelet.reports.html.roofline import roofline_data
 from profile_codelet.reports.places import notes_text
-from profile_codelet.reports.stacks.paths import UNFOLLOWED_NAME
+from profile_codelet.reports.stacks.paths import UNFOLLOWED_NAME, python_label, python_places
 from profile_codelet.reports.text import printable
 from profile_codelet.reports.view import Outline, row_label, row_title
 
@@ -66,7 +66,10 @@ def _run_data(run: Run) -> dict[str, object]:
         "name": printable(f"{run.name} ({run.file})" if run.file else run.name),
         "startS": recording.delay_s,
         "wallS": recording.wall_s,
-        "stacks": [(node.row, node.parent, round(node.own_s, 6)) for node in run.stacks],
+        "stacks": [
+            (node.row, node.parent, round(node.own_s, 6), node.python) for node in run.stacks
+        ],
+        "pythonFrames": [printable(python_label(it)) for it in python_places(run)],
     }
 
 

@@ -7,6 +7,7 @@ from profile_codelet.profiler.model.profile import CodeletRun, Profile, Run
 from profile_codelet.reports.columns import registry
 from profile_codelet.reports.columns.figure import RowFigure, RowInRun, row_in_runs
 from profile_codelet.reports.sections.diagnosis import diagnosis_data
+from profile_codelet.reports.sections.python import python_data
 from profile_codelet.reports.sections.summary import summary_data
 
 SCHEMA = 1
@@ -66,6 +67,7 @@ def _run_data(run: Run) -> dict[str, object]:
         "ceilings": subject.ceilings,
         "summary": run.summary and summary_data(run.summary),
         **diagnosis_data(run),
+        **python_data(run),
     }
 
 

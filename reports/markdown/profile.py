@@ -11,13 +11,14 @@ from profile_codelet.reports.columns.figure import (
 )
 from profile_codelet.reports.columns.selection import shown_figures
 from profile_codelet.reports.markdown.blocks import page_markdown
-from profile_codelet.reports.markdown.hot_loops import leading_loops_blocks
+from profile_codelet.reports.markdown.leading import leading_loops_blocks, leading_python_blocks
 from profile_codelet.reports.places import inlined_from, shape_notes
 from profile_codelet.reports.sections.comparison import difference_blocks
 from profile_codelet.reports.sections.diagnosis import finding_blocks
 from profile_codelet.reports.sections.heading import heading_blocks, profile_title
 from profile_codelet.reports.sections.hidden_costs import hidden_cost_blocks
 from profile_codelet.reports.sections.notes import closing_blocks, hidden_blocks
+from profile_codelet.reports.sections.python import lines_table, package_blocks
 from profile_codelet.reports.sections.work_table import work_blocks
 from profile_codelet.reports.view import Outline, View, row_label
 
@@ -32,11 +33,14 @@ def profile_markdown(profile: Profile, view: View) -> str:
     tables = _columns_by_table(outline)
     blocks = [
         *heading_blocks(profile),
+        *leading_python_blocks(outline),
         *leading_loops_blocks(outline),
         _main_table(outline, tables.pop(MAIN_TABLE, [])),
         *hidden_blocks(outline),
         *filter(None, [_origins_table(outline)]),
         *difference_blocks(outline),
+        *filter(None, [lines_table(profile, view)]),
+        *(block for run in profile.runs[-1:] for block in package_blocks(run, view)),
         *work_blocks(outline),
         *hidden_cost_blocks(profile),
         *(_further_table(outline, title, columns) for title, columns in tables.items()),

@@ -5,6 +5,7 @@ from dataclasses import asdict
 from profile_codelet.profiler.model.diagnosis import LEAST_ADVISED_SAMPLES
 from profile_codelet.profiler.model.profile import Run
 from profile_codelet.profiler.model.summary import ElapsedSplit, FlopRate, Summary, VectorShare
+from profile_codelet.reports.sections.python import python_facts
 from profile_codelet.reports.text import counted, format_rate, format_share
 
 LEAST_NAMED_PCT = 0.5
@@ -16,6 +17,7 @@ def summary_facts(run: Run) -> list[tuple[str, str]]:
         return []
     facts = [
         ("Elapsed", summary.elapsed and _elapsed_text(run, summary.elapsed, summary)),
+        *python_facts(run),
         ("Vectors", summary.vectors and _vectors_text(summary.vectors)),
         ("Rate", _rate_text(summary.rate) if summary.rate else _no_rate_text(run)),
         ("Gain", _gain_text(run)),

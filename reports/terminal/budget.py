@@ -10,6 +10,7 @@ SCREEN_COLUMNS = 100
 """A narrower terminal gets the same contents, in more lines."""
 LEAST_TREE_LINES = 8
 MOST_MAJOR_TREE_LINES = 18
+LEAST_PYTHON_LINES, MOST_MAJOR_PYTHON_LINES = 3, 10
 
 
 class Contents(NamedTuple):
@@ -24,17 +25,25 @@ class Contents(NamedTuple):
     callers: int = 0
     page_faults: int = 0
     timeline: int = 0
+    python_lines: int = 0
+    python_rows: int = 0  # So many of those lines have what ran beneath them.
 
 
-def within_screen(
-    whole: Contents, major_tree_lines: int, height: Callable[[Contents], int]
-) -> Contents:
-    """The first finding, the major loops and the top of the tree stay even if they don't fit."""
-    least = Contents(tree_lines=LEAST_TREE_LINES, findings=1, headlines=SHOWN_FINDINGS)
+def within_screen(whole: Contents, major: Contents, height: Callable[[Contents], int]) -> Contents:
+    """The first finding, the major loops and lines and the top of the tree stay in any case."""
+    least = Contents(
+        tree_lines=LEAST_TREE_LINES // (2 if whole.python_lines else 1),
+        findings=1,
+        headlines=SHOWN_FINDINGS,
+        python_lines=min(max(major.python_lines, LEAST_PYTHON_LINES), MOST_MAJOR_PYTHON_LINES),
+    )
     contents = Contents(*map(min, least, whole))
     # The most wanted first.
     wishes = [
-        ("tree_lines", min(major_tree_lines, MOST_MAJOR_TREE_LINES)),
+        ("python_rows", least.python_lines),
+        ("python_lines", 6),
+        ("findings", 2 if whole.python_lines else 1),
+        ("tree_lines", min(major.tree_lines, MOST_MAJOR_TREE_LINES)),
         ("loops", 3),
         ("callers", 3),
         ("findings", 2),
@@ -42,6 +51,8 @@ def within_screen(
         ("tree_lines", 14),
         ("findings", SHOWN_FINDINGS),
         ("headlines", 6),
+        ("python_lines", 12),
+        ("python_rows", 12),
         ("loops", 5),
         ("page_faults", 1),
         ("tree_lines", 24),

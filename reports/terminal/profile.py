@@ -20,10 +20,12 @@ from profile_codelet.reports.sections.notes import (
     thread_blocks,
     warning_blocks,
 )
+from profile_codelet.reports.sections.python import MAJOR_LINE_PCT, leading_lines, package_blocks
 from profile_codelet.reports.sections.work_table import HotLoops, WorkTable
 from profile_codelet.reports.terminal.blocks import blocks_height, print_blocks, print_title
 from profile_codelet.reports.terminal.budget import SCREEN_COLUMNS, Contents, within_screen
 from profile_codelet.reports.terminal.pruning import Pruning
+from profile_codelet.reports.terminal.python import python_table
 from profile_codelet.reports.terminal.timeline import timeline_lines
 from profile_codelet.reports.terminal.tree import HEADER_LINES, tree_lines
 from profile_codelet.reports.terminal.work import LoopLines
@@ -31,6 +33,7 @@ from profile_codelet.reports.text import counted
 from profile_codelet.reports.view import Outline, View
 
 MOST_LOOPS_IN_TWO_RUNS = 4
+MOST_ROWS_UNDER_A_LINE = 3
 
 
 class Section(NamedTuple):
@@ -55,8 +58,8 @@ def print_profile(console: Console, profile: Profile, view: View) -> None:
         contents = report.fitted(pruning, max(console.width, SCREEN_COLUMNS))
         shown = pruning.outline_within(contents.tree_lines)
     tree = Section(list(tree_lines(shown, console.width)), _tree_notes(shown))
-    loops, *rest, last = report.sections(contents, console.width)
-    for section in (loops, tree, *rest, Section(blocks=thread_blocks(outline)), last):
+    python, loops, *rest, last = report.sections(contents, console.width)
+    for section in (python, loops, tree, *rest, Section(blocks=thread_blocks(outline)), last):
         _print_section(console, section)
 
 
@@ -69,6 +72,9 @@ class _Report:
         self._table = cache(self._table_of)
         self._loop_lines = cache(self._loop_lines_of)
         self._timeline = cache(lambda width: list(timeline_lines(outline, width)))
+        self._python_lines = leading_lines(self._run, outline.view)
+        self._python_table = cache(self._python_table_of)
+        self._packages = package_blocks(self._run, outline.view) if outline.view.is_full else []
         self._causes = cause_blocks(outline)
         self._callers = callers_table(outline)
         self._faults, self._events = fault_blocks(outline.profile), event_blocks(outline.profile)
@@ -83,6 +89,8 @@ class _Report:
             callers=len(self._callers.rows) if self._callers else 0,
             page_faults=bool(self._faults),
             timeline=bool(self._timeline(SCREEN_COLUMNS)),
+            python_lines=len(self._python_lines),
+            python_rows=len(self._python_lines),
         )
 
     def fitted(self, pruning: Pruning, width: int) -> Contents:
@@ -109,14 +117,17 @@ class _Report:
             return heading + tree + sum(map(of_section, self.sections(contents, width)))
 
         whole = self.whole._replace(tree_lines=pruning.all_lines)
-        return within_screen(whole, pruning.major_lines, height)
+        major_lines = sum(it.share_pct >= MAJOR_LINE_PCT for it in self._python_lines)
+        return within_screen(whole, Contents(pruning.major_lines, python_lines=major_lines), height)
 
     def sections(self, contents: Contents, width: int) -> list[Section]:
         callers = self._callers and self._callers._replace(
             rows=self._callers.rows[: contents.callers]
         )
         return [
+            Section(self._python_table(contents.python_lines, contents.python_rows, width)),
             self._loops_section(contents, width),
+            Section(blocks=self._packages),
             Section(blocks=self._causes),
             Section(blocks=[*(self._faults if contents.page_faults else ()), *self._events]),
             Section(self._timeline(width) if contents.timeline else ()),
@@ -124,6 +135,11 @@ class _Report:
             Section(blocks=finding_blocks(self._run, contents.findings, contents.headlines)),
             Section(blocks=[*self._notes, *self._left_out(contents, width)]),
         ]
+
+    def _python_table_of(self, lines: int, explained: int, width: int) -> list[Text]:
+        rows_each = MOST_ROWS_UNDER_A_LINE if self._outline.view.is_full else 1
+        shown = self._python_lines[:lines]
+        return list(python_table(self._outline.profile, shown, explained, rows_each, width))
 
     def _table_of(self, loops: int) -> WorkTable:
         """One screen has room for the first run and the last; with many loops, for the last."""
@@ -159,6 +175,8 @@ class _Report:
 
     def _missing(self, contents: Contents, width: int) -> Iterator[str]:
         whole, table = self.whole, self._table(contents.loops)
+        if lines := whole.python_lines - contents.python_lines:
+            yield counted(lines, "Python line")
         if findings := whole.findings - contents.findings:
             yield f"the advice of {counted(findings, 'finding')}"
         if not table.is_empty:

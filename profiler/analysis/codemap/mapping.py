@@ -75,9 +75,12 @@ def map_code(
         least_share = _least_listed_share(mapper.functions[index].function, hits)
         if budget > 0 and shares[index] >= least_share:
             budget -= mapper.add_listing(index, seconds[index], collector)
+    python_files = collector.add_python(capture)
     sources = collector.collect(with_source)
     stale = [
-        f"{path} was edited after the build, so its lines may not match the code. Rebuild."
+        f"{path} was changed during the run, so its text may not be what ran."
+        if path in python_files
+        else f"{path} was edited after the build, so its lines may not match the code. Rebuild."
         for path, file in sources.items()
         if file.stale
     ]

@@ -1,10 +1,12 @@
 """Collects the source lines of sampled code, and notices files edited since the build."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 
 from profile_codelet.profiler.binary.binary import Binary
 from profile_codelet.profiler.model.code import SampledFunction, SourceFile
+from profile_codelet.profiler.model.python import NO_PYTHON
+from profile_codelet.profiler.model.recording import Capture
 from profile_codelet.profiler.objfile.source_text import build_time, read_source
 from profile_codelet.profiler.storage.text import decode
 
@@ -12,6 +14,7 @@ MAX_LINES_PER_FILE = 5_000
 MAX_LINE_CHARACTERS = 400
 _CONTEXT_LINES = 3
 _LOOP_LINES = 100
+_MOST_WHOLE_FILES = 40
 
 
 @dataclass
@@ -20,6 +23,7 @@ class _Wanted:
     built_unix_s: float = float("inf")
     md5: bytes | None = None
     text: str | None = None
+    is_whole: bool = False
 
 
 class SourceCollector:
@@ -37,6 +41,27 @@ class SourceCollector:
             wanted.built_unix_s = min(wanted.built_unix_s, built_unix_s)
             wanted.md5 = wanted.md5 or binary.source_paths.checksums.get(path)
             wanted.text = wanted.text or binary.image.sources.get(path)
+
+    def add_python(self, capture: Capture) -> set[str]:
+        """The user's files, whole, as far as there is room. Returns their paths."""
+        recording = capture.recording
+        if (stacks := recording.python) is None:
+            return set()
+        numbers: defaultdict[str, set[int]] = defaultdict(set)
+        for place in stacks.places:
+            if place.role == "own":
+                numbers[place.file].add(place.line)
+        hits: Counter[str] = Counter()
+        for sample in recording.samples:
+            if (own := stacks.own_frames[recording.frames[sample.frame].python]) != NO_PYTHON:
+                hits[stacks.place_of(own).file] += sample.hits
+        for rank, path in enumerate(sorted(numbers, key=lambda it: -hits[it])):
+            wanted = self._wanted[path]
+            wanted.numbers |= numbers[path]
+            wanted.is_whole = rank < _MOST_WHOLE_FILES
+            wanted.text = wanted.text or capture.python_texts.get(path)
+            wanted.built_unix_s = min(wanted.built_unix_s, self._started_unix_s)
+        return set(numbers)
 
     def collect(self, with_text: bool) -> dict[str, SourceFile]:
         found = {path: _load(path, wanted, with_text) for path, wanted in self._wanted.items()}
@@ -69,7 +94,8 @@ def _load(path: str, wanted: _Wanted, with_text: bool) -> SourceFile | None:
         return None
     # As bytes, because compilers do not end a line at a form feed.
     lines = content.splitlines() if with_text else []
-    numbers = sorted(number for number in wanted.numbers if number <= len(lines))
+    is_whole = wanted.is_whole and len(lines) <= MAX_LINES_PER_FILE
+    numbers = [n for n in range(1, len(lines) + 1) if is_whole or n in wanted.numbers]
     # Line by line, because old sources mix encodings in their comments.
     shown = {n: decode(lines[n - 1])[0][:MAX_LINE_CHARACTERS] for n in numbers[:MAX_LINES_PER_FILE]}
     return SourceFile(shown, stale)

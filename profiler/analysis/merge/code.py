@@ -11,6 +11,7 @@ from profile_codelet.profiler.model.code import (
     SourceFile,
 )
 from profile_codelet.profiler.model.profile import Trace
+from profile_codelet.profiler.model.python import NO_PYTHON, PythonFrame, PythonPlace, PythonStacks
 from profile_codelet.profiler.model.recording import Frame, Module
 
 
@@ -21,7 +22,9 @@ class CodeUnion:
         self._modules: dict[object, tuple[int, Module]] = {}
         self._function_indices: dict[tuple[int, Function], int] = {}
         self._functions: list[tuple[SampledFunction, dict[int, Instruction]]] = []
-        self._frame_indices: dict[tuple[Place, int], int] = {}
+        self._frame_indices: dict[tuple[Place, int, int], int] = {}
+        self._python_places: dict[PythonPlace, int] = {}
+        self._python_frames: dict[PythonFrame, int] = {}
         self._frames: list[Frame] = []
         self._lines: dict[str, dict[int, str]] = {}
         self._stale: set[str] = set()
@@ -31,19 +34,31 @@ class CodeUnion:
         """Returns the index in the union of each of the trace's frames."""
         modules = [self._add_module(module) for module in trace.recording.modules]
         functions = [self._add_function(it, modules[it.module]) for it in trace.code.functions]
+        python = self._add_python(trace.recording.python)
         indices: list[int] = []
         for frame, place in zip(trace.recording.frames, trace.code.places, strict=True):
             caller = indices[frame.caller] if frame.caller >= 0 else frame.caller
-            key = (Place(functions[place.function], place.address, place.loop), caller)
+            stack = python[frame.python]
+            key = (Place(functions[place.function], place.address, place.loop), caller, stack)
             indices.append(self._frame_indices.setdefault(key, len(self._frames)))
             if indices[-1] == len(self._frames):
-                self._frames.append(Frame(modules[frame.module], frame.offset, caller))
+                self._frames.append(Frame(modules[frame.module], frame.offset, caller, stack))
         for path, source in trace.code.sources.items():
             self._lines.setdefault(path, {}).update(source.lines)
             if source.stale:
                 self._stale.add(path)
         self._warnings.update(dict.fromkeys(trace.code.warnings))
         return indices
+
+    def _add_python(self, stacks: PythonStacks | None) -> dict[int, int]:
+        numbers = {NO_PYTHON: NO_PYTHON}
+        if stacks:
+            known, frames = self._python_places, self._python_frames
+            places = [known.setdefault(it, len(known)) for it in stacks.places]
+            for index, (place, caller, is_entry) in enumerate(stacks.frames):
+                frame = PythonFrame(places[place], numbers[caller], is_entry)
+                numbers[index] = frames.setdefault(frame, len(frames))
+        return numbers
 
     def _add_module(self, module: Module) -> int:
         identity = (module.kind, module.name, module.build_id or module.path)
@@ -71,13 +86,18 @@ class CodeUnion:
     def frames(self) -> tuple[Frame, ...]:
         return tuple(self._frames)
 
+    @property
+    def python(self) -> PythonStacks | None:
+        stacks = PythonStacks(tuple(self._python_places), tuple(self._python_frames))
+        return stacks if stacks.frames else None
+
     def code_map(self) -> CodeMap:
         return CodeMap(
             functions=tuple(
                 replace(sampled, listing=tuple(listing[address] for address in sorted(listing)))
                 for sampled, listing in self._functions
             ),
-            places=tuple(place for place, _ in self._frame_indices),
+            places=tuple(place for place, *_ in self._frame_indices),
             sources={
                 path: SourceFile(lines, path in self._stale) for path, lines in self._lines.items()
             },

@@ -40,6 +40,7 @@ def common_recording(recordings: Sequence[Recording], union: CodeUnion, parts: s
         event=", ".join(dict.fromkeys(recording.event for recording in recordings)),
         modules=union.modules,
         frames=union.frames,
+        python=union.python,
         samples=tuple(sample for recording in recordings for sample in recording.samples),
         amounts={name: tuple(each) for name, each in amounts.items() if name not in partial},
         work=_common_work(recordings),

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from profile_codelet.profiler.model.errors import UserError
+from profile_codelet.profiler.model.python import PythonPlace
 from profile_codelet.profiler.runtimes.numba.agent.profile_codelet_agent import clock, journal
 from profile_codelet.profiler.runtimes.numba.agent.profile_codelet_agent.symbols import unwrap
 from profile_codelet.profiler.runtimes.numba.objects import JitFunction, JitObject, LoadedObjects
@@ -45,6 +46,8 @@ class Journals:
         self._names_by_pid: dict[int, list[str]] = defaultdict(list)
         # By pid and tid: when the thread entered the compiler, left it, entered it again and so on.
         self.compiler_times_ns: dict[tuple[int, int], list[int]] = {}
+        # Likewise, since when it has worked on which of the user's functions.
+        self.compiled_functions: dict[tuple[int, int], list[tuple[int, PythonPlace]]] = {}
         self.failures: list[Failure] = []
         self.cache_misses_unix_s: list[float] = []
         self.sources: dict[str, str] = {}
@@ -94,6 +97,10 @@ class Journals:
                 times_ns = self.compiler_times_ns.setdefault((progress.pid, fields["tid"]), [])
                 if fields["is_entering"] == (len(times_ns) % 2 == 0):
                     times_ns.append(fields["time_ns"] + progress.clock_lag_ns)
+            case "function":
+                place = PythonPlace(fields["file"], 0, fields["name"], "compiled")
+                functions = self.compiled_functions.setdefault((progress.pid, fields["tid"]), [])
+                functions.append((fields["time_ns"] + progress.clock_lag_ns, place))
             case "failure":
                 self.failures.append(Failure(**fields))
             case "cache_miss":

@@ -5,8 +5,10 @@ import os
 from bisect import bisect_right
 from collections.abc import Iterator, Mapping, Set
 from dataclasses import replace
+from operator import itemgetter
 from pathlib import Path
 
+from profile_codelet.profiler.model.python import PythonPlace
 from profile_codelet.profiler.model.recording import COMPILER, Capture, Recording
 from profile_codelet.profiler.model.states import Site
 from profile_codelet.profiler.objfile.unwind_rules import UnwindRow
@@ -17,7 +19,7 @@ from profile_codelet.profiler.runtimes.numba.agent.profile_codelet_agent import 
     Agent,
 )
 from profile_codelet.profiler.runtimes.numba.catalogue import Catalogue, module_key
-from profile_codelet.profiler.runtimes.numba.frames import move_frames, shares_by_label
+from profile_codelet.profiler.runtimes.numba.frames import shares_by_label
 from profile_codelet.profiler.runtimes.numba.journals import Journals
 from profile_codelet.profiler.runtimes.numba.notes import lacks_lines
 from profile_codelet.profiler.runtimes.numba.objects import JitFunction, JitObject
@@ -27,6 +29,7 @@ from profile_codelet.profiler.system.cache import cache_folder
 AGENT_FOLDER = Path(__file__).parent / "agent"
 _LLVMLITE = "libllvmlite.so"
 _LLVM = ("libllvmlite", "libLLVM")
+_SET_UP = PythonPlace("", 0, "", "compiled")
 
 
 class NumbaRuntime:
@@ -72,9 +75,15 @@ class NumbaRuntime:
     def has_compiled_since(self, time_ns: int) -> bool:
         return self._compiled_until_ns >= time_ns
 
-    def was_compiling(self, pid: int, tid: int, time_ns: int) -> bool:
+    def compiling(self, pid: int, tid: int, time_ns: int) -> PythonPlace | None:
         times_ns = self._journals.compiler_times_ns.get((pid, tid), ())
-        return pid in self._pids_with_llvmlite and bisect_right(times_ns, time_ns) % 2 == 1
+        entered = bisect_right(times_ns, time_ns)
+        if pid not in self._pids_with_llvmlite or entered % 2 == 0:
+            return None
+        functions = self._journals.compiled_functions.get((pid, tid), ())
+        index = bisect_right(functions, time_ns, key=itemgetter(0)) - 1
+        is_named = index >= 0 and functions[index][0] >= times_ns[entered - 1]
+        return functions[index][1] if is_named else _SET_UP
 
     def unwind_row(self, pid: int, address: int) -> UnwindRow | None:
         loaded = self._object_at(pid, address)
@@ -132,7 +141,10 @@ class NumbaRuntime:
         )
         recording = _with_llvm_as_compiler(recording)
         images = {indices[key]: image for key, (_, image) in added.items()}
-        return Capture(move_frames(recording, moves), {**capture.images, **images}, states)
+        recording = recording.with_moved_frames(moves)
+        return replace(
+            capture, recording=recording, images={**capture.images, **images}, states=states
+        )
 
     def _object_at(self, pid: int, address: int) -> JitObject | None:
         candidates = [*self._journals.loaded(pid), self._outside.loaded.get(pid)]
@@ -199,6 +211,10 @@ def _with_llvm_as_compiler(recording: Recording) -> Recording:
         return recording
     moved = {index for index, frame in enumerate(recording.frames) if is_llvm[frame.module]}
     recording, compiler = recording.with_stand_in(COMPILER)
-    return recording.renumbered(
-        lambda thread, part, frame: (thread, part, compiler if frame in moved else frame)
+    frames = list(recording.frames)
+    for index in moved:
+        frames.append(frames[compiler]._replace(python=frames[index].python))
+    numbers = dict(zip(moved, range(len(recording.frames), len(frames)), strict=True))
+    return replace(recording, frames=tuple(frames)).renumbered(
+        lambda thread, part, frame: (thread, part, numbers.get(frame, frame))
     )

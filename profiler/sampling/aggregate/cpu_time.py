@@ -65,7 +65,7 @@ class CpuTime(Aggregator):
         self._last_sample_ns = 0
 
     def add(self, located: LocatedSamples) -> None:
-        samples, threads, frames, waits = located
+        samples, threads, frames, waits, _ = located
         start_ns = self._processes.start_ns
         cpus = array("i", map(self._cpu_of_event.get, samples.event_id, repeat(-1)))
         self._sweep.add(start_ns, samples.time_ns, threads, frames, samples.weight_ns, waits, cpus)

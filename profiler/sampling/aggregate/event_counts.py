@@ -21,7 +21,7 @@ class EventCounts(Aggregator):
         self._counted_shares: dict[str, float] = {}
 
     def add_counts(self, amount: str, located: LocatedSamples) -> None:
-        samples, threads, frames, _ = located
+        samples, threads, frames, *_ = located
         start_ns = self._processes.start_ns
         self._sums[amount].add(start_ns, samples.time_ns, threads, frames, samples.weight_ns)
 

@@ -46,5 +46,11 @@ class AddressSpace(NamedTuple):
         new = array("Q", (word % (1 << 64) for piece in pieces for word in piece))
         words[first * _WORDS : last * _WORDS] = new
 
+    def file_at(self, address: int) -> int:
+        words, numbers = self.regions, range(len(self.regions) // _WORDS)
+        number = bisect_left(numbers, True, key=lambda n: words[n * _WORDS] <= address)
+        is_mapped = number < len(numbers) and address < words[number * _WORDS + 1]
+        return words[number * _WORDS + 3] if is_mapped else self.anonymous_file
+
     def _region(self, number: int) -> Region:
         return Region(*self.regions[number * _WORDS : (number + 1) * _WORDS])

@@ -3,7 +3,7 @@
 from array import array
 from typing import NamedTuple
 
-from profile_codelet.profiler.model.recording import COMPILER, KERNEL
+from profile_codelet.profiler.model.recording import COMPILER, KERNEL, Module
 from profile_codelet.profiler.sampling.batch import COMPILER_ADDRESS, KERNEL_ADDRESS, Samples
 from profile_codelet.profiler.sampling.events import Event, Exec, Exit, Fork, Map, Name
 from profile_codelet.profiler.sampling.process.address_space import AddressSpace, Region
@@ -38,6 +38,9 @@ class ProcessTree:
                 space.map(Region(address, address + 1, address, self.files.stand_in(module).number))
             self._processes[pid] = Process(space, set())
         return self._processes[pid]
+
+    def module_at(self, pid: int, address: int) -> Module:
+        return self.files[self.process(pid).space.file_at(address)].module
 
     def thread_column(self, samples: Samples) -> "array[int]":
         if self._unranked:

@@ -10,8 +10,10 @@ class Sampler(Protocol):
     """It runs from its construction until `stop`."""
 
     method: Method
-    drain_interval_s: float
-    """The longest pause between two calls of `drain` that loses nothing."""
+
+    @property
+    def drain_interval_s(self) -> float:
+        """The longest pause between two calls of `drain` that loses nothing."""
 
     def drain(self) -> Batch:
         """All since the last call, in any order."""

@@ -35,8 +35,11 @@ class Unwinder:
         It follows unwind rules only, since a guessed caller's registers are not known.
         """
 
-    def frames(self) -> list[tuple[int, int, int]]:
-        """The file, the offset and the caller of each."""
+    def with_python(self, frame: int, stack: int, /) -> int:
+        """The copy of a sample's frame that has this Python stack."""
+
+    def frames(self) -> list[tuple[int, int, int, int]]:
+        """The file, the offset, the caller and the Python stack of each."""
 
     def begin_batch(self) -> None:
         """Provisional sites are described again after this."""

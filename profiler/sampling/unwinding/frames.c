@@ -25,7 +25,7 @@ static int32_t add_callee(FrameTree *tree, int32_t caller, const Site *site) {
         if (!reserve(&tree->frames, &tree->capacity, tree->count + 1, sizeof(Frame))) return -1;
         bool helps = site->flags & HELPS_TO_WAIT && caller >= 0 && tree->frames[caller].waits;
         frame = tree->count++;
-        tree->frames[frame] = (Frame){site->file, caller, site->offset, site->flags & SPINS || helps};
+        tree->frames[frame] = (Frame){site->file, caller, site->offset, site->flags & SPINS || helps, NO_PYTHON};
     }
     return table_add(&tree->edges, site->offset, pair_of(site->file, caller), frame) ? frame : -1;
 }
@@ -45,4 +45,14 @@ static int32_t fold(FrameTree *tree, const Site *walk, size_t depth, int32_t roo
 
 int32_t fold_walk(FrameTree *tree, const Site *walk, size_t depth, int32_t root) {
     return fold(tree, walk, depth, root, root != NO_STACK);
+}
+
+int32_t frame_with_python(FrameTree *tree, int32_t frame, int32_t stack) {
+    if (frame < 0 || (size_t)frame >= tree->count) return PyErr_BadArgument(), -1;
+    int32_t copy = stack == NO_PYTHON ? frame : table_get(&tree->python_copies, frame, stack);
+    if (copy >= 0) return copy;
+    if (!reserve(&tree->frames, &tree->capacity, tree->count + 1, sizeof(Frame))) return -1;
+    tree->frames[copy = tree->count++] = tree->frames[frame];
+    tree->frames[copy].python = stack;
+    return table_add(&tree->python_copies, frame, stack, copy) ? copy : -1;
 }

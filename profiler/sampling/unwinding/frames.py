@@ -66,11 +66,14 @@ class FrameTree:
                 self._pages.fill_hole(samples.tid[row], samples.registers[row], copied_bytes)
         return array("i", frames), waits
 
+    def with_python(self, frames: "array[int]", stacks: "array[int]") -> "array[int]":
+        return array("i", map(self._unwinder.with_python, frames, stacks))
+
     def export(self) -> tuple[list[CodeFile], tuple[Frame, ...]]:
         """The files that frames lie in, and the frames, whose modules are indices into them."""
         modules: dict[int, int] = {}
         frames = tuple(
-            Frame(modules.setdefault(file, len(modules)), offset, caller)
-            for file, offset, caller in self._unwinder.frames()
+            Frame(modules.setdefault(file, len(modules)), *rest)
+            for file, *rest in self._unwinder.frames()
         )
         return [self._processes.files[file] for file in modules], frames

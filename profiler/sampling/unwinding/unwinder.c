@@ -30,6 +30,7 @@ static void destroy(Unwinder *self) {
     free(self->tree.frames);
     table_clear(&self->site_indices);
     table_clear(&self->tree.edges);
+    table_clear(&self->tree.python_copies);
     Py_TYPE(self)->tp_free(self);
 }
 
@@ -131,11 +132,17 @@ static PyObject *trail(Unwinder *self, PyObject *args) {
     return list;
 }
 
+static PyObject *with_python(Unwinder *self, PyObject *args) {
+    int frame, stack;
+    if (!PyArg_ParseTuple(args, "ii", &frame, &stack)) return NULL;
+    return (frame = frame_with_python(&self->tree, frame, stack)) < 0 ? NULL : PyLong_FromLong(frame);
+}
+
 static PyObject *frames(Unwinder *self, PyObject *unused) {
     PyObject *list = PyList_New(self->tree.count);
     for (size_t index = 0; list && index < self->tree.count; index++) {
         Frame it = self->tree.frames[index];
-        PyObject *item = Py_BuildValue("IKi", it.file, (unsigned long long)it.offset, it.caller);
+        PyObject *item = Py_BuildValue("IKii", it.file, (unsigned long long)it.offset, it.caller, it.python);
         if (item) PyList_SET_ITEM(list, index, item);
         else Py_CLEAR(list);
     }
@@ -155,6 +162,7 @@ static PyObject *forget_sites(Unwinder *self, PyObject *unused) {
 static PyMethodDef methods[] = {
     {"fold", (PyCFunction)fold, METH_VARARGS},
     {"trail", (PyCFunction)trail, METH_VARARGS},
+    {"with_python", (PyCFunction)with_python, METH_VARARGS},
     {"frames", (PyCFunction)frames, METH_NOARGS},
     {"begin_batch", (PyCFunction)begin_batch, METH_NOARGS},
     {"forget_sites", (PyCFunction)forget_sites, METH_NOARGS},

@@ -5,6 +5,7 @@ enum { MOST_REGISTERS = 33, DEEPEST_WALK = 4096, LONGEST_TRAIL = 8 };
 
 /* The values of `Frame.caller` that are no frame, as in model/recording.py. */
 enum { NO_STACK = -1, OUTERMOST = -2, UNFOLLOWED = -3 };
+enum { NO_PYTHON = -1 };
 
 /* As in sites.py. */
 enum {
@@ -50,12 +51,14 @@ typedef struct {
     int32_t caller;
     uint64_t offset;
     bool waits;
+    int32_t python;
 } Frame;
 
 typedef struct {
     Frame *frames;
     size_t count, capacity, most_edges;
     Table edges; /* From a caller and a site to a frame, which in a recursion is an earlier one. */
+    Table python_copies; /* From a frame and a Python stack to the copy that has that stack. */
 } FrameTree;
 
 typedef struct {
@@ -89,3 +92,5 @@ Outcome walk_stack(Unwinder *self, const AddressSpace *space, uint64_t address,
                    const Registers *registers, const Stack *stack);
 /* The leaf's frame, or -1 with an exception. `root` is the caller of the walk's last site. */
 int32_t fold_walk(FrameTree *tree, const Site *walk, size_t depth, int32_t root);
+/* Likewise -1 with an exception. */
+int32_t frame_with_python(FrameTree *tree, int32_t frame, int32_t stack);

@@ -8,8 +8,9 @@ class Flame {
     this.onChoose = onChoose;
     this.root = { row: null, label: "all", parent: null, seconds: 0, children: [] };
     const frames = [];
-    for (const [row, parent, seconds] of run.stacks) {
-      frames.push({ row, label: labelOf(row), parent: frames[parent] ?? this.root, seconds, children: [] });
+    for (const [row, parent, seconds, python] of run.stacks) {
+      const label = run.pythonFrames[python] ?? labelOf(row);
+      frames.push({ row, label, isPython: python !== null, parent: frames[parent] ?? this.root, seconds, children: [] });
     }
     for (const frame of frames.reverse()) {
       frame.parent.seconds += frame.seconds;
@@ -43,7 +44,7 @@ class Flame {
     const share = ((100 * frame.seconds) / this.root.seconds).toFixed(2);
     const attributes = {
       type: "button",
-      class: frame.label.startsWith("Loop ") ? "loop" : null,
+      class: frame.isPython ? "python" : frame.label.startsWith("Loop ") ? "loop" : null,
       tabindex: isTarget ? 0 : -1,
       title: `${frame.label}: ${share}%, ${frame.seconds.toFixed(3)} s`,
       style: `left: ${left}%; width: ${width}%; top: ${depth * FRAME_PX}px`,

@@ -45,6 +45,7 @@ for (const id of ["tree", "details"]) {
     if (event.key.toLowerCase() === "r" && !(event.altKey || event.ctrlKey || event.metaKey)) roofline?.focus(tree.chosen?.id);
   });
 }
+for (const link of document.querySelectorAll("#python [data-row]")) link.addEventListener("click", () => reveal(Number(link.dataset.row)));
 addEventListener("resize", () => tree.draw());
 addEventListener("keydown", (event) => {
   if (event.key !== "/" || event.target === byId("search")) return;

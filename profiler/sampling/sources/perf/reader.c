@@ -5,13 +5,12 @@
  *
  * A ring is one control page followed by the data, whose size is a power of two. */
 #include "../../native.h"
+#include "../../../system/short_slices.h"
 #include "shared_stack.h"
 #include <linux/perf_event.h>
 #include <pthread.h>
-#include <sched.h>
 #include <signal.h>
 #include <structmember.h>
-#include <sys/syscall.h>
 
 typedef struct {
     char *bytes;
@@ -166,21 +165,6 @@ static void empty_rings(Reader *self, bool hand_over) {
         count_silent_overflows(self);
     }
     pthread_mutex_unlock(&self->rings_lock);
-}
-
-/* Since Linux 6.12 anyone may ask for a short time slice, which runs a waking thread sooner. It
- * gets no more CPU time by that. Older kernels ignore the wish. */
-static void ask_for_short_slices(void) {
-    struct {
-        uint32_t size, policy;
-        uint64_t flags;
-        int32_t nice;
-        uint32_t priority;
-        uint64_t runtime_ns, deadline_ns, period_ns;
-    } wish;
-    if (syscall(SYS_sched_getattr, 0, &wish, sizeof wish, 0) || wish.policy != SCHED_OTHER) return;
-    wish.runtime_ns = 100000; /* The shortest. */
-    syscall(SYS_sched_setattr, 0, &wish, 0);
 }
 
 static void *read_rings(void *reader) {

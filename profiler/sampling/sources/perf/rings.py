@@ -5,8 +5,10 @@ import fcntl
 import mmap
 import os
 import sys
+from collections.abc import Iterable
 from typing import NamedTuple
 
+from profile_codelet.profiler.runtimes.cpython._watcher import Watcher
 from profile_codelet.profiler.sampling.sources.perf import _ring
 from profile_codelet.profiler.sampling.sources.perf.attributes import Attributes
 
@@ -24,6 +26,7 @@ class OpenEvent(NamedTuple):
     id: int
     descriptor: int
     stack_bytes: int
+    cpu: int
 
     def switch(self, is_on: bool) -> None:
         """Also in every thread that has inherited it."""
@@ -38,6 +41,8 @@ class Rings:
         self._rings: dict[object, memoryview] = {}
         self._owners: dict[object, int] = {}
         self._descriptors: set[int] = set()
+        self._cpus: dict[object, int] = {}
+        self._watcher: Watcher | None = None
 
     def __contains__(self, key: object) -> bool:
         return key in self._rings
@@ -51,7 +56,7 @@ class Rings:
         descriptor = _ring.open_event(attributes.pack(), tid, cpu)
         self._descriptors.add(descriptor)
         event_id = int.from_bytes(fcntl.ioctl(descriptor, _IOCTL_ID, bytes(8)), sys.byteorder)
-        return OpenEvent(event_id, descriptor, attributes.stack_bytes)
+        return OpenEvent(event_id, descriptor, attributes.stack_bytes, cpu)
 
     def add(self, key: object, event: OpenEvent, ring_bytes: int, hold: bool) -> None:
         """Makes it write to the ring `key`, whose first event must be held until then."""
@@ -61,7 +66,8 @@ class Rings:
             else:
                 self._rings[key] = self._map(event.descriptor, ring_bytes)
                 self._reader.add(self._rings[key], event.stack_bytes)
-                self._owners[key] = event.descriptor
+                self._owners[key], self._cpus[key] = event.descriptor, event.cpu
+                self._show(key, self._rings[key])
         finally:
             if not hold:
                 self.let_go(event)
@@ -71,13 +77,22 @@ class Rings:
         self._descriptors.remove(event.descriptor)
         os.close(event.descriptor)
 
+    def show_to(self, watcher: Watcher, timers: Iterable[OpenEvent]) -> None:
+        """It must be stopped before the rings are closed."""
+        self._watcher = watcher
+        for key, ring in self._rings.items():
+            self._show(key, ring)
+        for timer in timers:
+            watcher.add_timer(timer.cpu, timer.descriptor)
+
     def take(self) -> bytes:
         return self._reader.take()
 
     def remove(self, key: object) -> None:
         """That ends an event that is not held. Its last records come with the next `take`."""
         ring = self._rings.pop(key)
-        del self._owners[key]
+        self._show(key, None)
+        del self._owners[key], self._cpus[key]
         self._reader.remove(ring)
         _ring.unmap_ring(ring)
 
@@ -87,6 +102,11 @@ class Rings:
             os.close(self._descriptors.pop())
         while self._rings:
             _ring.unmap_ring(self._rings.popitem()[1])
+
+    def _show(self, key: object, ring: memoryview | None) -> None:
+        """A CPU's own ring has that CPU as its key."""
+        if self._watcher:
+            self._watcher.set_ring(self._cpus[key], key != self._cpus[key], ring)
 
     def _map(self, descriptor: int, ring_bytes: int) -> memoryview:
         try:

@@ -6,6 +6,7 @@ import time
 from array import array
 from collections import Counter
 from dataclasses import replace
+from operator import attrgetter
 from typing import NamedTuple
 
 from profile_codelet.profiler.isa.registers import HOST
@@ -16,6 +17,7 @@ from profile_codelet.profiler.runtimes.numba.agent.profile_codelet_agent.clock i
 from profile_codelet.profiler.sampling.batch import Batch
 from profile_codelet.profiler.sampling.events import Event, Exit, Fork, Lost
 from profile_codelet.profiler.sampling.process import description
+from profile_codelet.profiler.sampling.python.watch import PythonWatch
 from profile_codelet.profiler.sampling.settings import STACK_BYTES, Method, Settings
 from profile_codelet.profiler.sampling.sources.perf import budget, cycles
 from profile_codelet.profiler.sampling.sources.perf.attributes import Attributes, Field, Option
@@ -45,6 +47,7 @@ _EVENT_BYTES_PER_S = 2e6  # Of mappings, while a program loads its libraries.
 _SHORT_STACKS_TO_WARN, _SHORT_STACK_SHARE_TO_WARN = 300, 0.1
 _SEARCHES_FOR_THREADS = 3
 _FOLLOW_INTERVAL_S = 0.01
+_SAMPLES_PER_ROUND = 2  # Of the watcher of Python's stacks.
 _CODELET_COUNTERS = 2  # It counts its own cycles and instructions.
 _MORE_LOCKED_MEMORY = "for lack of locked memory; raise `ulimit -l` to follow deep stacks"
 _SMALLER_SHARE = (
@@ -94,12 +97,21 @@ class PerfSampler:
                     "few are left; raise `ulimit -n`"
                 )
             self._counted = []
+        self._open_timers: list[OpenEvent] = []
+        # Each sample can have a snapshot of Python's stack only if its timer keeps a descriptor.
+        self._holds_timers = settings.python and self._has_descriptors(3 + len(self._counted))
         on_cycles = self._open_best_timers(settings.work)
         self._clock = cycles.CycleClock(self._core_kind_of) if on_cycles else None
         self._parser = RecordParser(Layout.of(self._timers[0]), self._layouts)
         self._pending = [] if at_exec else description.describe_process(pid, time.monotonic_ns())
 
-        self.drain_interval_s = _FOLLOW_INTERVAL_S if self._per_thread else math.inf
+        self._python = PythonWatch(
+            settings.python,
+            _SAMPLES_PER_ROUND / self._frequency_hz,
+            lambda watcher: self._rings.show_to(watcher, self._open_timers),
+            self._clock_offset_ns,
+        )
+
         self.method = Method(
             "perf",
             "cycles" if on_cycles else "cpu-clock",
@@ -121,6 +133,10 @@ class PerfSampler:
             )
             self._short_stack_events.clear()
 
+    @property
+    def drain_interval_s(self) -> float:
+        return min(_FOLLOW_INTERVAL_S if self._per_thread else math.inf, self._python.interval_s)
+
     def drain(self) -> Batch:
         batch = self._take()
         if self._plan.roaming:
@@ -134,6 +150,7 @@ class PerfSampler:
         batch = self._take()
         batch.extend(self._take())  # Only the second shows whether a full ring stays silent.
         batch.events += self._counter_shares.changes(self._drained_ns, is_last=True)
+        batch.python += self._python.stop()
         self._rings.close()
         return batch
 
@@ -146,6 +163,8 @@ class PerfSampler:
             batch.events += self._follow_threads(batch.events)
         if self._event_in_use is not None:
             self._drop_doubles(batch, self._event_in_use)
+        self._python.observe(sorted(batch.events, key=attrgetter("time_ns")))
+        batch.python = self._python.take()
         batch.set_counts_apart(self._amounts_by_id)
         if self._clock is not None:
             self._clock.convert(batch)
@@ -199,6 +218,7 @@ class PerfSampler:
             self._roaming = RoamingRings(self._rings, plan.roaming)
             self._counter_shares = CounterShares()
             self._short_stack_events.clear()
+            self._open_timers.clear()
             try:
                 self._attach_present_threads()
                 return
@@ -281,6 +301,7 @@ class PerfSampler:
         usual = [self._open_event(it, tid, _Place(cpu, n)) for n, it in enumerate(timers)]
         for event in usual:
             self._rings.add(cpu, event, ring_bytes, hold=True)
+        self._open_timers += usual
         self._attach_counted(tid, cpu, ring_bytes)
         if cuts_stacks:
             self._short_stack_events.update(event.id for event in usual)
@@ -290,8 +311,10 @@ class PerfSampler:
                 for n, it in enumerate(timers)
             ]
             self._roaming.add_cpu(cpu, usual, standby)
-        elif self._at_exec:
+            self._open_timers += standby
+        elif self._at_exec and not self._holds_timers:
             self._rings.let_go(usual[0])
+            self._open_timers.remove(usual[0])
 
     def _attach_counted(self, tid: int, cpu: int, ring_bytes: int) -> None:
         faults = None

@@ -14,14 +14,16 @@
 #include <stddef.h>
 #include <sys/prctl.h>
 #include <sys/ptrace.h>
-#include <sys/resource.h>
 #include <sys/syscall.h>
 #include <sys/uio.h>
 #include <sys/user.h>
 #include <sys/wait.h>
 #include <time.h>
 
-enum { MOST_STACK_BYTES = 64 << 10, SPIN_NS = 100000, SLEEP_NS = 400000, SHORT_SLICE_NS = 100000 };
+#include "../../../runtimes/cpython/stop_hook.h"
+#include "../../../system/short_slices.h"
+
+enum { MOST_STACK_BYTES = 64 << 10, SPIN_NS = 100000, SLEEP_NS = 400000 };
 
 /* A woken thread that has run for this long has left its call, or is in one that need not wait. */
 enum { PROBATION_NS = 50000, PROBATION_SLEEP_NS = 80000, BURST_LOOKS = 4 };
@@ -45,6 +47,7 @@ typedef struct {
 } Stop;
 
 static Stop stop;
+static StopHook *stop_hook;
 static cpu_set_t own_cpus;
 
 /* What is known of a thread's sleeps; caution.py says why they matter. */
@@ -169,6 +172,7 @@ static void read_thread(size_t stack_bytes) {
                          registers.iov_len == sizeof stop.registers;
     if (!stop.has_registers) return;
     mark_for_restart();
+    if (stop_hook) stop_hook->on_stop(stop_hook, stop.tid);
     struct iovec there = stack_span(Py_MIN(stack_bytes, sizeof stop.stack));
     struct iovec here = {stop.stack, there.iov_len};
     if (there.iov_len) stop.stack_bytes = process_vm_readv(stop.tid, &here, 1, &there, 1, 0);
@@ -249,16 +253,10 @@ static PyObject *feed_watchdog(PyObject *module, PyObject *unused) {
     Py_RETURN_NONE;
 }
 
-/* From Linux 6.12 a thread with a short slice runs as soon as it wakes. Its share is the same. */
-static void ask_for_short_slices(void) {
-    struct {
-        uint32_t size, policy;
-        uint64_t flags;
-        int32_t niceness;
-        uint32_t priority;
-        uint64_t slice_ns, deadline_ns, period_ns;
-    } wish = {sizeof wish, SCHED_OTHER, 0, getpriority(PRIO_PROCESS, 0), 0, SHORT_SLICE_NS};
-    if (sched_getscheduler(0) == SCHED_OTHER) syscall(SYS_sched_setattr, 0, &wish, 0);
+static PyObject *set_stop_hook(PyObject *module, PyObject *capsule) {
+    if (!(stop_hook = PyCapsule_GetPointer(capsule, STOP_HOOK_NAME))) return NULL;
+    Py_INCREF(capsule); /* For as long as this process lives. */
+    Py_RETURN_NONE;
 }
 
 static PyObject *prepare(PyObject *module, PyObject *unused) {
@@ -283,6 +281,7 @@ static PyObject *is_allowed(PyObject *module, PyObject *unused) {
 static PyMethodDef methods[] = {
     {"is_allowed", is_allowed, METH_NOARGS, "Whether ptrace requests reach the kernel."},
     {"prepare", prepare, METH_NOARGS, "Make this thread the tracer. All others must block SIGCONT."},
+    {"set_stop_hook", set_stop_hook, METH_O, "Have it called for each thread while that is held."},
     {"feed_watchdog", feed_watchdog, METH_NOARGS, "Call it at least every 20 ms."},
     {"visit", visit, METH_VARARGS,
      "Stop a thread if that seems safe. Gives the evidence, whether it has slept, and the stops."},

@@ -1,12 +1,14 @@
 """What the tracer has seen and the profiler has not fetched. One thread puts, another takes."""
 
 import math
+import threading
 import time
 from collections import deque
 from typing import NamedTuple, TypeVar
 
 from profile_codelet.profiler.sampling.batch import Batch, Samples
 from profile_codelet.profiler.sampling.events import Event, Lost
+from profile_codelet.profiler.sampling.python.watch import PythonWatch
 
 _MOST_BYTES = 64 << 20
 _SAMPLE_BYTES = 256  # Without its stack.
@@ -31,7 +33,8 @@ class Sample(NamedTuple):
 class Outbox:
     """Bounded, in case the profiler stops asking."""
 
-    def __init__(self, stack_bytes: int) -> None:
+    def __init__(self, stack_bytes: int, python: PythonWatch) -> None:
+        self._python, self._python_lock = python, threading.Lock()
         self.complete_until_ns = math.inf
         self.notes: dict[str, str] = {}
         """Warnings, the latest on each topic."""
@@ -42,6 +45,8 @@ class Outbox:
 
     def put(self, *events: Event) -> None:
         self._events.extend(events)
+        with self._python_lock:
+            self._python.observe(events)
 
     def put_sample(self, sample: Sample) -> None:
         if len(self._rows) < self._most_rows:
@@ -56,7 +61,12 @@ class Outbox:
         if lost := self._dropped - self._reported:
             self._reported += lost
             events.append(Lost(time.monotonic_ns(), lost))
-        return Batch(samples, events, complete_until_ns)
+        with self._python_lock:
+            return Batch(samples, events, complete_until_ns, python=self._python.take())
+
+    def close(self) -> None:
+        with self._python_lock:
+            self._python.stop()
 
 
 def _emptied(items: deque[_Item]) -> list[_Item]:

@@ -123,7 +123,7 @@ class PtraceSampler:
         self._tracer = tracer
         self._notes: tuple[str, ...] = ()
         rounds = Rounds(1 / frequency_hz, settings.stack_bytes, has_short_pauses=settings.work)
-        task = service.Task(pid, at_exec, rounds, mark)
+        task = service.Task(pid, at_exec, rounds, mark, settings.python)
         tracer.start()
         try:
             tracer.ask(pickle.dumps(task))

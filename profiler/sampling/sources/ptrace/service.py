@@ -11,6 +11,7 @@ import signal
 import threading
 from typing import BinaryIO, NamedTuple, NoReturn
 
+from profile_codelet.profiler.sampling.python.watch import PythonWatch
 from profile_codelet.profiler.sampling.sources.ptrace import _hold
 from profile_codelet.profiler.sampling.sources.ptrace.family import Family
 from profile_codelet.profiler.sampling.sources.ptrace.outbox import Outbox
@@ -33,6 +34,7 @@ class Task(NamedTuple):
     at_exec: bool
     rounds: Rounds
     mark: bytes
+    reads_python: bool
 
 
 def serve(questions_fd: int, answers_fd: int, child: int | None) -> NoReturn:
@@ -56,7 +58,12 @@ def _trace(questions: BinaryIO, answers: BinaryIO, child: int | None) -> None:
         for tid in procfs.thread_ids(task.pid)[-1:]:
             if refusal := find_refusal(task.pid, tid):
                 raise refusal
-        outbox = Outbox(task.rounds.stack_bytes)
+        python = PythonWatch(
+            task.reads_python,
+            task.rounds.period_s,
+            lambda watcher: _hold.set_stop_hook(watcher.stop_hook()),
+        )
+        outbox = Outbox(task.rounds.stack_bytes, python)
         family = Family(task.pid, task.at_exec, task.mark, outbox)
         tracer = Tracer(family, outbox, task.rounds, child)
         threading.Thread(target=_answer, args=(questions, answers, tracer), daemon=True).start()
@@ -67,6 +74,7 @@ def _trace(questions: BinaryIO, answers: BinaryIO, child: int | None) -> None:
         return
     _send(answers, None)
     tracer.run()
+    outbox.close()
 
 
 def _answer(questions: BinaryIO, answers: BinaryIO, tracer: Tracer) -> None:

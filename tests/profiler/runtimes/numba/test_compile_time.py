@@ -9,7 +9,6 @@ from hypothesis import strategies as st
 
 from profile_codelet.profiler.model.recording import Frame, Module, Recording, SampleGroup, Thread
 from profile_codelet.profiler.runtimes.numba.agent.profile_codelet_agent import journal
-from profile_codelet.profiler.runtimes.numba.frames import move_frames
 from profile_codelet.profiler.runtimes.registry import Runtimes
 from profile_codelet.profiler.sampling.events import Map
 from tests.support.batches import MS, aggregate, hits
@@ -93,6 +92,6 @@ def test_moved_frames_merge_with_their_callers_and_unused_ones_go():
     frames = (Frame(BLAS, 1, -2), Frame(PYTHON, 1, -2), Frame(PYTHON, 2, -2))
     frames += (Frame(LLVM, 5, 1), Frame(LLVM, 5, 2))
     before = recording((0, 0, 3, 4), (0, 0, 4, 6), frames=frames)
-    after = move_frames(before, {1: (KERNEL, 9), 2: (KERNEL, 9)})
+    after = before.with_moved_frames({1: (KERNEL, 9), 2: (KERNEL, 9)})
     assert after.frames == (Frame(KERNEL, 9, -2), Frame(LLVM, 5, 0))
     assert [sample[:4] for sample in after.samples] == [(0, 0, 1, 10)]

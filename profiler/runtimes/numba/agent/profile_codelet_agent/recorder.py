@@ -5,6 +5,7 @@ from __future__ import annotations
 import atexit
 import ctypes
 import os
+import sys
 import threading
 import time
 from contextlib import ExitStack, contextmanager
@@ -42,6 +43,7 @@ class Recorder:
             self._objects = GdbList(descriptors, ctypes.string_at)
         with self.guard("events"):
             self._hooks.enter_context(events.watching_compiler(self._compiling, self._compiled))
+            self._hooks.enter_context(events.watching_functions(self._turned_to))
         with self.guard("lines"):
             # In this order: code with lines is compiled only while it can't reach the user's cache.
             scratch = os.path.join(self.journal.folder, "cache")
@@ -87,6 +89,11 @@ class Recorder:
     def _compiling(self, is_entering: bool = True) -> None:
         tid, time_ns = threading.get_native_id(), time.monotonic_ns()
         self.write("compiler", tid=tid, time_ns=time_ns, is_entering=is_entering)
+
+    def _turned_to(self, module: str, name: str) -> None:
+        file = str(getattr(sys.modules.get(module), "__file__", None) or "")
+        tid, time_ns = threading.get_native_id(), time.monotonic_ns()
+        self.write("function", tid=tid, time_ns=time_ns, file=file, name=name)
 
     def _compiled(self) -> None:
         self.save_objects()

@@ -1,11 +1,29 @@
-"""The hottest loops above the tree. They are a list, since scripts take the first table for it."""
+"""The hottest lines and loops above the tree: in lists, as scripts take the first table for it."""
 
 from profile_codelet.reports.blocks import Block, Facts, Paragraph
+from profile_codelet.reports.sections import python
 from profile_codelet.reports.sections.work_table import UNKNOWN, HotLoops
 from profile_codelet.reports.view import Outline, row_title
 
-LEADING_LOOPS = 5
+LEADING_LINES, LEADING_LOOPS = 8, 5
 UNITS = {"work.trips": "trips", "work.gflops": "GFLOP/s", "work.gb_per_s": "GB/s"}
+
+
+def leading_python_blocks(outline: Outline) -> list[Block]:
+    """Of the last run."""
+    profile = outline.profile
+    lines = [it for run in profile.runs[-1:] for it in python.leading_lines(run, outline.view)]
+    items = [
+        (
+            f"{python.line_place(it)} {it.function}",
+            f"{it.share_pct:.1f}% (interpreter {it.interpreter_pct:.1f}, native "
+            f"{it.native_pct:.1f}, kernel {it.kernel_pct:.1f})"
+            + "".join(f" — {part.text}" for part in python.rows_beneath(profile, it, 1)),
+        )
+        for it in lines[:LEADING_LINES]
+    ]
+    suffix = f" of {profile.runs[-1].name}" if len(profile.runs) > 1 else ""
+    return [Paragraph(f"{python.TITLE}{suffix}:"), Facts(items)] if items else []
 
 
 def leading_loops_blocks(outline: Outline) -> list[Block]:

@@ -1,0 +1,1 @@
+"""What a run of a Python program gets from its Python stacks."""

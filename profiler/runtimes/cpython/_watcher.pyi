@@ -1,0 +1,26 @@
+class Watcher:
+    """Takes snapshots on threads of its own, from its construction until `stop`.
+
+    One thread at a time may call its methods.
+    """
+
+    def __init__(self, period_ns: int, clock_offset_ns: int, spare_descriptors: int, /) -> None:
+        """The offset is that of our monotonic clock from perf's."""
+
+    def watch(
+        self, key: int, pid: int, runtime_address: int, layout: bytes, is_in_namespace: bool, /
+    ) -> None: ...
+    def forget(self, pid: int, /) -> None: ...
+    def take(self) -> list[tuple[int, bytes, int, bool]]:
+        """For each process: its key, its records, an errno, and whether these are its last."""
+
+    def add_timer(self, cpu: int, descriptor: int, /) -> None:
+        """A perf event whose samples should get snapshots. It must stay open until `stop`."""
+
+    def set_ring(self, cpu: int, is_lent: bool, ring: memoryview | None, /) -> None:
+        """Where those samples appear. A CPU may have been lent a second ring."""
+
+    def stop_hook(self) -> object:
+        """A capsule, as in stop_hook.h."""
+
+    def stop(self) -> None: ...

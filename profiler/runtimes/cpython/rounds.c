@@ -1,0 +1,161 @@
+/* The thread that looks at every Python thread in turn, at random moments, without stopping any. */
+#include "watcher.h"
+
+#include "../../system/short_slices.h"
+#include <dirent.h>
+#include <fcntl.h>
+#include <sys/prctl.h>
+
+enum { MOST_THREADS = 1024, ROUNDS_BETWEEN_LISTINGS = 32, LISTINGS_AFTER_A_BIRTH = 3 };
+/* A sleeper is looked at after this part of the time that it has slept, up to a limit. */
+enum { SLEEP_PARTS = 32, MOST_SKIPPED_ROUNDS = 16 };
+enum { PAUSE_PER_WORK = 10 }; /* With many threads, rounds keep to a tenth of a core. */
+enum { FIELDS_FROM_STATE_TO_CPU = 36 };
+
+static int open_task_file(pid_t pid, pid_t tid, const char *name) {
+    char path[64];
+    snprintf(path, sizeof path, "/proc/%d/task/%d/%s", pid, tid, name);
+    return open(path, O_RDONLY | O_CLOEXEC);
+}
+
+static const char *read_text(int descriptor, char *text, size_t size) {
+    ssize_t length = descriptor < 0 ? 0 : pread(descriptor, text, size - 1, 0);
+    text[length > 0 ? length : 0] = 0;
+    return text;
+}
+
+static pid_t innermost_id(pid_t pid, pid_t tid) {
+    char text[4096], *end;
+    int descriptor = open_task_file(pid, tid, "status");
+    const char *line = strstr(read_text(descriptor, text, sizeof text), "\nNSpid:");
+    if (descriptor >= 0) close(descriptor);
+    if (!line || !(end = strchr(line + 1, '\n'))) return 0;
+    *end = 0;
+    const char *last = strrchr(line, '\t');
+    return last ? atoi(last) : 0;
+}
+
+/* Our id for a thread, or 0 if the process has no such thread. */
+static pid_t outer_id(const Process *process, pid_t own_tid) {
+    char path[64];
+    snprintf(path, sizeof path, "/proc/%d/task/%d", process->pid, own_tid);
+    if (!process->is_in_namespace) return access(path, F_OK) ? 0 : own_tid;
+    *strrchr(path, '/') = 0;
+    DIR *tasks = opendir(path);
+    pid_t found = 0;
+    for (struct dirent *entry; tasks && !found && (entry = readdir(tasks));)
+        if (atoi(entry->d_name) && innermost_id(process->pid, atoi(entry->d_name)) == own_tid) found = atoi(entry->d_name);
+    if (tasks) closedir(tasks);
+    return found;
+}
+
+static void free_thread(Watcher *watcher, Thread *thread) {
+    if (thread->stat_descriptor >= 0) close(thread->stat_descriptor), watcher->spare_descriptors++;
+    free(thread);
+}
+
+void forget_threads(Watcher *watcher, Process *process) {
+    while (process->thread_count) free_thread(watcher, process->threads[--process->thread_count]);
+    free(process->threads);
+    process->threads = NULL;
+}
+
+/* Of two states with one id, the later in the lists wins: it is the older, and has begun. */
+static void note_thread(Watcher *watcher, Process *process, uint64_t state, pid_t own_tid, bool is_alone) {
+    Thread *thread = NULL;
+    for (size_t index = 0; index < process->thread_count && !thread; index++)
+        if (process->threads[index]->own_tid == own_tid) thread = process->threads[index];
+    if (!thread) {
+        pid_t tid = outer_id(process, own_tid);
+        if (!tid && is_alone) tid = process->pid; /* Early 3.11 keeps the parent's id after a fork. */
+        Thread **larger = tid ? realloc(process->threads, (process->thread_count + 1) * sizeof thread) : NULL;
+        if (larger) process->threads = larger;
+        if (!larger || !(thread = calloc(1, sizeof *thread))) return;
+        thread->tid = tid, thread->own_tid = own_tid, thread->stat_descriptor = -1;
+        if (watcher->spare_descriptors > 0 && (thread->stat_descriptor = open_task_file(process->pid, tid, "stat")) >= 0)
+            watcher->spare_descriptors--;
+        process->threads[process->thread_count++] = thread;
+    }
+    thread->state = state, thread->is_listed = true;
+}
+
+static void list_threads(Watcher *watcher, Process *process) {
+    const Layout *layout = &process->layout;
+    const pid_t pid = process->pid;
+    uint64_t interpreter = 0, state, next, own_tid;
+    process->error = read_remote(pid, process->runtime + layout->first_interpreter, &interpreter, 8) ? 0 : errno;
+    for (size_t index = 0; index < process->thread_count; index++) process->threads[index]->is_listed = false;
+    process->newest_thread_field = 0;
+    for (int left = MOST_THREADS; interpreter && left-- > 0;) {
+        if (!read_remote(pid, interpreter + layout->first_thread, &state, 8)) return;
+        process->newest_thread_field = interpreter + layout->first_thread, process->newest_thread = state;
+        for (; state && left-- > 0; state = next) {
+            if (!read_remote(pid, state + layout->next_thread, &next, 8) ||
+                !read_remote(pid, state + layout->thread_id, &own_tid, 8))
+                return;
+            bool is_alone = !next && state == process->newest_thread && !process->thread_count;
+            if (own_tid && own_tid <= INT32_MAX) note_thread(watcher, process, state, own_tid, is_alone);
+        }
+        if (!read_remote(pid, interpreter + layout->next_interpreter, &interpreter, 8)) return;
+    }
+    for (size_t index = process->thread_count; index--;) {
+        if (process->threads[index]->is_listed) continue;
+        free_thread(watcher, process->threads[index]);
+        process->threads[index] = process->threads[--process->thread_count];
+    }
+}
+
+/* A new thread goes to the head of the list, and gets its id a moment later. */
+static void keep_list_current(Watcher *watcher, Process *process) {
+    uint64_t newest = 0;
+    if (process->newest_thread_field) read_remote(process->pid, process->newest_thread_field, &newest, 8);
+    if (newest != process->newest_thread || (!newest && !process->error)) process->listings_left = LISTINGS_AFTER_A_BIRTH;
+    if (!process->listings_left && process->rounds_until_listing--) return;
+    process->listings_left -= process->listings_left > 0;
+    process->rounds_until_listing = ROUNDS_BETWEEN_LISTINGS;
+    list_threads(watcher, process);
+}
+
+static bool is_running(const Process *process, Thread *thread) {
+    char text[1024];
+    int descriptor = thread->stat_descriptor >= 0 ? thread->stat_descriptor : open_task_file(process->pid, thread->tid, "stat");
+    const char *field = strrchr(read_text(descriptor, text, sizeof text), ')');
+    if (descriptor >= 0 && descriptor != thread->stat_descriptor) close(descriptor);
+    if (!field || strncmp(field, ") R", 3)) return false;
+    for (int left = FIELDS_FROM_STATE_TO_CPU + 1; field && left; left--) field = strchr(field + 1, ' ');
+    thread->cpu = field ? atoi(field) : -1;
+    return true;
+}
+
+static void visit(Watcher *watcher, Process *process, uint32_t span_ns) {
+    keep_list_current(watcher, process);
+    for (size_t index = 0; index < process->thread_count; index++) {
+        Thread *thread = process->threads[index];
+        unsigned skipped = Py_MIN(++thread->calm_rounds / SLEEP_PARTS, MOST_SKIPPED_ROUNDS);
+        if (!thread->is_running && skipped && thread->calm_rounds % skipped) continue;
+        bool runs = is_running(process, thread);
+        take_snapshot(process, thread, clock_ns(CLOCK_MONOTONIC), span_ns, runs ? IS_RUNNING : 0);
+        if (thread->calm_rounds < CALM_ROUNDS) arm_trigger(watcher, thread->cpu);
+    }
+}
+
+void *go_rounds(void *argument) {
+    Watcher *watcher = argument;
+    ask_for_short_slices();
+    prctl(PR_SET_TIMERSLACK, 1000);
+    int64_t mean_work_ns = 0, worked_ns = 0;
+    for (unsigned seed = 1; !watcher->must_stop;) {
+        int64_t period_ns = Py_MAX(watcher->period_ns, PAUSE_PER_WORK * mean_work_ns);
+        for (Process *process = watcher->processes; process; process = process->next) {
+            if (!process->pid || process->has_ended) continue;
+            pthread_mutex_lock(&process->lock);
+            if (process->scratch) visit(watcher, process, Py_MIN(period_ns, INT32_MAX));
+            pthread_mutex_unlock(&process->lock);
+        }
+        int64_t before_ns = worked_ns, pause_ns = period_ns * (0.5 + (double)rand_r(&seed) / RAND_MAX);
+        worked_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
+        mean_work_ns += (worked_ns - before_ns - mean_work_ns) / 16;
+        was_woken_within(&(struct timespec){pause_ns / 1000000000, pause_ns % 1000000000});
+    }
+    return NULL;
+}

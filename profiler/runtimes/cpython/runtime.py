@@ -1,0 +1,18 @@
+"""CPython as a runtime that makes code. Its stacks come with the samples, in `Batch.python`."""
+
+from collections.abc import Mapping, Set
+
+from profile_codelet.profiler.objfile.unwind_rules import UnwindRow
+from profile_codelet.profiler.runtimes.cpython.trampolines import Trampolines
+from profile_codelet.profiler.runtimes.protocol import Runtime
+
+
+class CPythonRuntime(Runtime):
+    def __init__(self) -> None:
+        self._trampolines = Trampolines()
+
+    def catch_up(self, file_names: Mapping[int, Set[str]]) -> None:
+        self._trampolines.note_processes(file_names)
+
+    def unwind_row(self, pid: int, address: int) -> UnwindRow | None:
+        return self._trampolines.unwind_row(pid, address)

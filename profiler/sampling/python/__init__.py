@@ -1,0 +1,1 @@
+"""Gives each sample of a Python program its Python stack."""
