@@ -109,6 +109,34 @@ def add_sampling_options(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def add_python_options(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("Python")
+    add_steady_option(group)
+    group.add_argument(
+        "--own",
+        action="append",
+        default=[],
+        type=package_name,
+        metavar="PACKAGE",
+        help="count an installed package's lines as your own; repeatable",
+    )
+    group.add_argument("--no-python", action="store_true", help="don't read Python's stacks")
+
+
+def add_steady_option(parser: "argparse._ActionsContainer") -> None:
+    parser.add_argument(
+        "--steady", action="store_true", help="leave out Python's start-up, imports and compilation"
+    )
+
+
+def package_name(text: str) -> str:
+    if not text.isidentifier():
+        raise argparse.ArgumentTypeError(
+            f"{text!r} is no top-level package; give the name that follows `import`, as in sklearn"
+        )
+    return text
+
+
 def sampling_settings(args: argparse.Namespace) -> "Settings":
     from profile_codelet.profiler.sampling.settings import Settings
 

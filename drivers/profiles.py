@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from profile_codelet.drivers.ceilings import ran_on_this_cpu, with_ceilings, with_kept_ceilings
 from profile_codelet.profiler.analysis.cost.sampled_loops import LoopCosts
 from profile_codelet.profiler.analysis.merge.repeats import join_repeats
+from profile_codelet.profiler.analysis.python.steady import steady_state
 from profile_codelet.profiler.analysis.rows import single_profile
 from profile_codelet.profiler.analysis.summary import with_summaries
 from profile_codelet.profiler.machine.clock import measure_clock_ghz
@@ -35,6 +36,7 @@ __all__ = [
     "profile_like",
     "profile_of",
     "remember",
+    "steady_state",
     "subject",
     "trace_of",
 ]

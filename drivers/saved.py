@@ -18,17 +18,22 @@ from profile_codelet.profiler.model.profile import Profile, Run, Trace
 Window = tuple[float, float]
 
 
-def combined_profile(paths: Sequence[Path], merge: bool, window: Window | None) -> Profile:
+def combined_profile(
+    paths: Sequence[Path], merge: bool, window: Window | None, is_steady: bool = False
+) -> Profile:
+    def part_of(trace: Trace) -> Trace:
+        trace = cut_window(trace, *window) if window else trace
+        return profiles.steady_state(trace) if is_steady else trace
+
     if merge:
         # Ranks run on like machines, so the first one's stands for all.
         like = _runs_of(paths[0])[0]
-        merged = merge_ranks(_rank_traces(paths))
-        return profiles.profile_like(cut_window(merged, *window) if window else merged, like)
-    if len(paths) == 1 and window is None:
+        return profiles.profile_like(part_of(merge_ranks(_rank_traces(paths))), like)
+    if len(paths) == 1 and not (window or is_steady):
         return profiles.open_profile(paths[0])
     runs = [replace(run, file=str(path)) for path in paths for run in _runs_of(path)]
-    if window:
-        cut = [profiles.profile_like(cut_window(run.trace, *window), run) for run in runs]
+    if window or is_steady:
+        cut = [profiles.profile_like(part_of(run.trace), run) for run in runs]
         if len(cut) == 1:
             return cut[0]
         runs = [replace(new.runs[0], file=old.file) for new, old in zip(cut, runs, strict=True)]

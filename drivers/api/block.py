@@ -14,15 +14,17 @@ from contextlib import (
     nullcontext,
     suppress,
 )
+from dataclasses import replace
 from types import TracebackType
 from typing import Self
 
 from profile_codelet.drivers.api.helper import Helper
 from profile_codelet.drivers.api.result import Result
-from profile_codelet.drivers.api.service import BlockRequest
+from profile_codelet.drivers.api.service import BlockEnd, BlockRequest
 from profile_codelet.drivers.api.shortages import naming_shortages
 from profile_codelet.drivers.progress import progress
 from profile_codelet.profiler.model.errors import UserError
+from profile_codelet.profiler.runtimes.numba.agent.profile_codelet_agent.sources import Sources
 from profile_codelet.profiler.runtimes.numba.recompilation import Recompiler
 from profile_codelet.profiler.runtimes.registry import Runtimes
 from profile_codelet.profiler.sampling.settings import DEFAULT_FREQUENCY_HZ, Settings
@@ -44,6 +46,9 @@ def profile(
     title: str | None = None,
     work: bool = True,
     events: str | Iterable[str] = (),
+    python: bool = True,
+    own: str | Iterable[str] = (),
+    steady: bool = False,
 ) -> "ProfiledBlock":
     """Sample a `with` block, on all threads and in the processes that it starts.
 
@@ -56,30 +61,37 @@ def profile(
     title: the result's heading; by default the place of the block.
     work: measure loops' trips, FLOPs, bytes and page faults.
     events: further perf events to count for each row, by perf's names, such as "cache-misses".
+    python: read Python's stacks, for the shares of your own lines.
+    own: installed packages whose lines count as your own.
+    steady: leave out imports and compilation.
     """
     if sampler not in SAMPLERS:
         raise UserError(f"sampler is {sampler!r}; it must be one of {', '.join(SAMPLERS)}")
     if not isinstance(frequency, int | float) or not 1 <= frequency < math.inf:
         raise UserError(f"frequency is {frequency!r}; it must be a number of hertz from 1 up")
-    names = (
-        tuple(events) if isinstance(events, Iterable) and not isinstance(events, str) else (events,)
-    )
-    if not all(isinstance(name, str) for name in names):
-        raise UserError(f"events is {events!r}; it must be names, such as ['cache-misses']")
+    names, packages = _names("events", events, "cache-misses"), _names("own", own, "sklearn")
     caller = sys._getframe(1)
     place = f"{os.path.basename(caller.f_code.co_filename)}:{caller.f_lineno}"
-    settings = Settings(
-        frequency_hz=frequency, sampler=sampler, calls=calls, work=work, events=names
-    )
-    return ProfiledBlock(settings, title or f"Block at {place}", source, recompile)
+    settings = Settings(frequency, sampler, calls, work=work, events=names)
+    settings = replace(settings, python=python, own_packages=packages)
+    return ProfiledBlock(settings, title or f"Block at {place}", source, recompile, steady)
+
+
+def _names(argument: str, given: str | Iterable[str], example: str) -> tuple[str, ...]:
+    names = tuple(given) if isinstance(given, Iterable) and not isinstance(given, str) else (given,)
+    if not all(isinstance(name, str) for name in names):
+        raise UserError(f"{argument} is {given!r}; it must be names, such as [{example!r}]")
+    return names
 
 
 class ProfiledBlock:
     """The context manager that `profile` returns. `result` is there once the block has ended."""
 
-    def __init__(self, settings: Settings, title: str, source: bool, recompile: bool) -> None:
+    def __init__(
+        self, settings: Settings, title: str, source: bool, recompile: bool, steady: bool = False
+    ) -> None:
         self._settings, self._title, self._source = settings, title, source
-        self._recompile = recompile
+        self._recompile, self._steady = recompile, steady
         self._outcome: Result | BaseException | None = None
 
     @property
@@ -96,7 +108,7 @@ class ProfiledBlock:
             self._pid, self._outcome = os.getpid(), None
             runtimes = resources.enter_context(closing(Runtimes()))
             request = BlockRequest(
-                self._pid, self._settings, runtimes.folder, self._title, self._source
+                self._pid, self._settings, runtimes.folder, self._title, self._source, self._steady
             )
             self._helper = resources.enter_context(Helper(request))
             self._agent = runtimes.numba.agent()
@@ -128,13 +140,16 @@ class ProfiledBlock:
             self._resources.close()
 
     def _finish(self, raised: type[BaseException] | None) -> Result:
-        without_lines = self._helper.stop()
+        without_lines, python_files = self._helper.stop()
         recorder = self._agent.recorder
         if without_lines and recorder is not None and self._recompile:
             with _showing("Compiling Numba functions again, for their lines"):
                 _recompiler.provide(without_lines, recorder)
         notes = () if raised is None else (f"The block ended with {raised.__name__}.",)
-        return Result(self._helper.analyse(notes))
+        texts: dict[str, str] = {}
+        sources = Sources(texts.__setitem__)
+        names = {file: sources.name(file) for file in python_files}
+        return Result(self._helper.analyse(BlockEnd(notes, names, texts)))
 
 
 def _showing(activity: str) -> AbstractContextManager[object]:

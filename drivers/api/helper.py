@@ -3,7 +3,6 @@
 import os
 import socket
 import sys
-from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, Self
@@ -68,12 +67,12 @@ class Helper:
         tracing.allow_tracer_in_forks(TRACER_VARIABLE)
         return {TRACER_VARIABLE: str(self._process.pid)}
 
-    def stop(self) -> dict[str, float]:
-        """Returns the share of the time of each sampled Numba symbol that has no lines."""
-        return dict(self._ask("stop"))
+    def stop(self) -> service.Stopped:
+        stopped: service.Stopped = self._ask("stop")
+        return stopped
 
-    def analyse(self, notes: Sequence[str]) -> Profile:
-        result: Profile = self._ask(tuple(notes))
+    def analyse(self, end: service.BlockEnd) -> Profile:
+        result: Profile = self._ask(end)
         return result
 
     def _ask(self, message: object) -> Any:

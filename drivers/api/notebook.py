@@ -1,7 +1,8 @@
-"""`%load_ext profile_codelet` and the cell magic `%%profile_codelet`."""
+"""`%load_ext profile_codelet` and the magics `%%profile_codelet` and `%profile_codelet`."""
 
 import argparse
 import ast
+import re
 import shlex
 from collections.abc import Callable
 from typing import Any, NoReturn
@@ -12,6 +13,7 @@ from profile_codelet.drivers.api.result import Result
 from profile_codelet.profiler.model.errors import UserError
 
 MAGIC = "profile_codelet"
+_WORD = re.compile(r"""\s*((?:[^\s"']|"[^"]*"|'[^']*')+)""")
 
 
 class _Parser(argparse.ArgumentParser):
@@ -21,20 +23,21 @@ class _Parser(argparse.ArgumentParser):
 
 def load_ipython_extension(shell: Any) -> None:
     """IPython calls this for `%load_ext profile_codelet`."""
-    from IPython.core.magic import output_can_be_silenced
+    from IPython.core.magic import no_var_expand, output_can_be_silenced
 
-    def profile_codelet(line: str, cell: str) -> object:
-        return _run_cell(shell, line, cell)
+    @no_var_expand  # A statement's braces are Python's.
+    def profile_codelet(line: str, cell: str | None = None) -> object:
+        return _run(shell, line, cell)
 
     profile_codelet.__doc__ = _parser().format_help()
-    # The cell's last expression is the output, unless a semicolon hides it.
-    shell.register_magic_function(output_can_be_silenced(profile_codelet), "cell", MAGIC)
+    # The last expression is the output, unless a semicolon hides it.
+    shell.register_magic_function(output_can_be_silenced(profile_codelet), "line_cell", MAGIC)
 
 
 def _parser() -> argparse.ArgumentParser:
     parser = _Parser(
         prog=f"%%{MAGIC}",
-        description="Run the cell and show its loop tree.",
+        description=f"Run the cell and show its profile. %{MAGIC} runs the rest of its line.",
         add_help=False,
         conflict_handler="resolve",
     )
@@ -46,6 +49,7 @@ def _parser() -> argparse.ArgumentParser:
     )
     arguments.add_sampling_options(parser)
     parser.add_argument("--repeat", help=argparse.SUPPRESS)  # Replaces the command's; refused.
+    arguments.add_python_options(parser)
     output.add_view_options(parser)
     return parser
 
@@ -64,14 +68,35 @@ def _parse(line: str) -> argparse.Namespace:
     return options
 
 
-def _run_cell(shell: Any, line: str, cell: str) -> object:
+def _split_statement(line: str) -> tuple[str, str]:
+    """The options, and the Python that follows them or a `--`."""
+    takes_value = {
+        name: action.nargs != 0 for action in _parser()._actions for name in action.option_strings
+    }
+    end, wants_value = 0, False
+    while word := _WORD.match(line, end):
+        if word[1] == "--" and not wants_value:
+            return line[:end], line[word.end() :].strip()
+        if not (wants_value or word[1].startswith("--") or word[1][:2] in takes_value):
+            break
+        end, wants_value = word.end(), not wants_value and takes_value.get(word[1], False)
+    return line[:end], line[end:].strip()
+
+
+def _run(shell: Any, line: str, cell: str | None) -> object:
     from IPython.core.error import UsageError
 
+    words, code = _split_statement(line) if cell is None else (line, cell)
     try:
-        options = _parse(line)
+        options = _parse(shell.var_expand(words))
+        if cell is None and not code:
+            raise UserError(f"there is nothing to run; write %{MAGIC} f(x)")
     except UserError as error:
         raise UsageError(str(error)) from None
-    name, execute = _compile_cell(shell, line, cell)
+    # IPython drops leading blank lines. Put them back, so that lines count as in the editor.
+    blank_lines = code[: len(code) - len(code.lstrip())].count("\n")
+    heading = "" if cell is None else f"# %%{MAGIC} {line}\n" + "\n" * blank_lines
+    name, execute = _compile(shell, heading + shell.transform_cell(code))
     run = profile(
         calls=options.calls,
         frequency=options.frequency,
@@ -81,6 +106,9 @@ def _run_cell(shell: Any, line: str, cell: str) -> object:
         title=name,
         work=not options.no_work,
         events=options.event,
+        python=not options.no_python,
+        own=options.own,
+        steady=options.steady,
     )
     try:
         with run:
@@ -89,11 +117,8 @@ def _run_cell(shell: Any, line: str, cell: str) -> object:
         _present(shell, run, options)
 
 
-def _compile_cell(shell: Any, line: str, cell: str) -> tuple[str, Callable[[], object]]:
+def _compile(shell: Any, source: str) -> tuple[str, Callable[[], object]]:
     """The cell's name, and a function that runs it and returns its last expression's value."""
-    # IPython drops leading blank lines. Put them back, so that lines count as in the editor.
-    blank_lines = cell[: len(cell) - len(cell.lstrip())].count("\n")
-    source = f"# %%{MAGIC} {line}\n" + "\n" * blank_lines + shell.transform_cell(cell)
     filename = shell.compile.cache(source, _cell_number(shell))
     tree = shell.transform_ast(shell.compile.ast_parse(source, filename))
     last = tree.body.pop().value if tree.body and isinstance(tree.body[-1], ast.Expr) else None

@@ -3,10 +3,18 @@
 import io
 import os
 import sys
+from dataclasses import asdict, dataclass, fields
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
+from profile_codelet.profiler.model.errors import UserError
 from profile_codelet.profiler.model.profile import Profile
+from profile_codelet.profiler.model.python import (
+    Compilation,
+    PackageShare,
+    PythonFigures,
+    PythonLine,
+)
 from profile_codelet.reports.view import DEFAULT_MIN_COVERAGE_PCT, View
 
 if TYPE_CHECKING:
@@ -17,6 +25,35 @@ _HTML_FRAME = (
     '<pre style="white-space:pre;overflow-x:auto;line-height:1.2;'
     "font-family:Menlo,'DejaVu Sans Mono',Consolas,monospace\">{code}</pre>"
 )
+
+
+@dataclass(frozen=True)
+class Finding:
+    """A finding of the JSON export. Its place is None where it concerns the whole run."""
+
+    kind: str
+    title: str
+    estimated_gain_pct: float
+    file: str | None
+    line: int | None
+    function: str | None
+    module: str | None
+    loop: int | None
+    inlined_from: str | None
+    evidence: str
+    advice: str
+    check: str | None
+    caveat: str | None
+    loops: list[dict[str, Any]]
+    lines: list[dict[str, Any]]
+
+
+_TABLES: dict[str, type[Any]] = {
+    "python_lines": PythonLine,
+    "packages": PackageShare,
+    "compilations": Compilation,
+    "findings": Finding,
+}
 
 
 def load(path: str | os.PathLike[str] | None = None) -> "Result":
@@ -37,6 +74,33 @@ class Result:
     def warnings(self) -> list[str]:
         return [warning for run in self.profile.runs for warning in run.warnings]
 
+    @property
+    def python_lines(self) -> list[PythonLine]:
+        """The lines of your own Python, the largest first. Of several runs, the last one's."""
+        return self._python.own_lines
+
+    @property
+    def packages(self) -> list[PackageShare]:
+        return list(self._python.packages)
+
+    @property
+    def compilations(self) -> list[Compilation]:
+        """Numba's compile time for each function."""
+        return list(self._python.compilations)
+
+    @property
+    def findings(self) -> list[Finding]:
+        """All of them, the largest estimated gain first."""
+        from profile_codelet.reports.sections.diagnosis import finding_data
+
+        runs = self.profile.runs[-1:]
+        data = (finding_data(run, it) for run in runs for it in run.diagnosis.findings)
+        return [Finding(**cast(dict[str, Any], it)) for it in data]
+
+    @property
+    def _python(self) -> PythonFigures:
+        return next((run.python for run in self.profile.runs[-1:] if run.python), PythonFigures())
+
     def view(
         self, min_coverage: float = DEFAULT_MIN_COVERAGE_PCT, per_thread: bool = False
     ) -> "Result":
@@ -56,16 +120,26 @@ class Result:
         check_profile_outputs(paths)
         deliver_profile(self.profile, paths, self._view, None)
 
-    def to_dataframe(self) -> "pandas.DataFrame":
-        """The rows of the JSON export, flat, with whole numbers kept whole beside unknowns."""
+    def to_dataframe(self, table: str = "rows") -> "pandas.DataFrame":
+        """The rows of the JSON export, flat, with whole numbers kept whole beside unknowns.
+
+        `table` may also be "python_lines", "packages", "compilations" or "findings".
+        """
         import pandas
 
         from profile_codelet.reports.csv.profile import flat_table
 
-        table = flat_table(self.profile)
-        frame = pandas.DataFrame(list(table.rows), columns=table.names)
-        for index, name in enumerate(table.names):
-            cells = [row[index] for row in table.rows]
+        if table == "rows":
+            flat = flat_table(self.profile)
+            names, rows = flat.names, list(flat.rows)
+        elif table in _TABLES:
+            names = [field.name for field in fields(_TABLES[table])]
+            rows = [list(asdict(it).values()) for it in getattr(self, table)]
+        else:
+            raise UserError(f"table is {table!r}; it must be rows or one of {', '.join(_TABLES)}")
+        frame = pandas.DataFrame(rows, columns=names)
+        for index, name in enumerate(names):
+            cells = [row[index] for row in rows]
             if {type(cell) for cell in cells} == {int, type(None)}:
                 frame[name] = frame[name].astype("Int64")
         return frame

@@ -10,12 +10,14 @@ import signal
 import sys
 import traceback
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import NamedTuple
 
 from profile_codelet.drivers.api.channel import Channel
 from profile_codelet.drivers.api.shortages import naming_shortages
 from profile_codelet.profiler.model.errors import UserError
+from profile_codelet.profiler.model.recording import Capture
 from profile_codelet.profiler.sampling.settings import Settings
 from profile_codelet.profiler.system.unseen.program import CHANNEL
 
@@ -27,6 +29,20 @@ class BlockRequest:
     runtimes_folder: Path
     title: str
     with_source: bool
+    is_steady: bool
+
+
+class Stopped(NamedTuple):
+    """What only the program can complete."""
+
+    without_lines: dict[str, float]  # Each such Numba symbol's share of the time.
+    python_files: set[str]  # The user's, as their code objects name them.
+
+
+class BlockEnd(NamedTuple):
+    notes: tuple[str, ...]
+    names: dict[str, str]  # For those files: a cell is called `In[3]`.
+    texts: dict[str, str]  # By that name, of those that are not on disk.
 
 
 def main() -> None:
@@ -64,9 +80,21 @@ def _serve(channel: Channel) -> None:
         session.stop()
         channel.receive()
         capture = session.capture(resolve=False)
-        channel.send(session.runtimes.numba.shares_without_lines(capture))
-        subject = profiles.subject(request.title, notes=channel.receive())
-        trace = profiles.trace_of(session.runtimes.resolve(capture), subject, request.with_source)
-        profile = profiles.profile_of(trace)
+        places = capture.recording.python.places if capture.recording.python else ()
+        files = {place.file for place in places if place.role == "own"}
+        channel.send(Stopped(session.runtimes.numba.shares_without_lines(capture), files))
+        end: BlockEnd = channel.receive()
+        capture = _with_cells(session.runtimes.resolve(capture), end)
+        subject = profiles.subject(request.title, notes=end.notes)
+        trace = profiles.trace_of(capture, subject, request.with_source)
+        profile = profiles.profile_of(profiles.steady_state(trace) if request.is_steady else trace)
         profiles.remember(profile)
         channel.send(profile)
+
+
+def _with_cells(capture: Capture, end: BlockEnd) -> Capture:
+    if (python := capture.recording.python) is None:
+        return capture
+    places = tuple(replace(it, file=end.names.get(it.file, it.file)) for it in python.places)
+    recording = replace(capture.recording, python=replace(python, places=places))
+    return replace(capture, recording=recording, python_texts={**capture.python_texts, **end.texts})

@@ -10,6 +10,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from profile_codelet.drivers.arguments import (
+    add_python_options,
     add_sampling_options,
     non_negative_float,
     positive_float,
@@ -22,6 +23,7 @@ from profile_codelet.profiler.model.errors import UserError
 EXAMPLE = """
 profile-codelet record -- ./solver input.dat
 profile-codelet record --calls --delay 5 --seconds 10 -o steady.profile -- python train.py
+profile-codelet record --steady -- python analysis.py
 profile-codelet record --pid 4711 --seconds 10
 mpirun -n 4 profile-codelet record -o 'r{rank}.profile' -- ./solver
 """
@@ -57,6 +59,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "reasons not to vectorise; repeatable",
     )
     add_sampling_options(parser)
+    add_python_options(parser)
     add_view_options(parser)
 
 
@@ -73,8 +76,11 @@ def run(args: argparse.Namespace) -> int:
     if args.pid is not None and args.repeat > 1 and args.seconds is None:
         raise UserError("--repeat with --pid samples several windows; give their length, --seconds")
     settings = replace(sampling_settings(args), delay_s=args.delay, seconds=args.seconds)
+    settings = replace(settings, python=not args.no_python, own_packages=tuple(args.own))
     destination = choose_destination(args.output, view_of(args), os.environ)
     with_source, remarks = not args.no_source, check_given(args.remarks)
     return record(
-        RecordRequest(command, args.pid, settings, destination, args.repeat, with_source, remarks)
+        RecordRequest(
+            command, args.pid, settings, destination, args.repeat, with_source, remarks, args.steady
+        )
     )

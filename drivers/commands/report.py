@@ -37,6 +37,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         metavar="PCT",
         help="exit with 1 if the whole run, or a loop with 5%% of it, is over PCT percent slower",
     )
+    arguments.add_steady_option(parser)
     output.add_view_options(parser)
 
 
@@ -47,7 +48,8 @@ def run(args: argparse.Namespace) -> int:
     from profile_codelet.reports.sections.comparison import regression_text
 
     output.check_profile_outputs(args.output)
-    profile = combined_profile(args.files or [last_run_path()], args.merge, args.between)
+    paths = args.files or [last_run_path()]
+    profile = combined_profile(paths, args.merge, args.between, args.steady)
     gated = args.fail_on_regression is not None
     if gated and not any(run.change for run in profile.runs):
         raise UserError("--fail-on-regression compares runs: name two files, the baseline first")

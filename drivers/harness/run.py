@@ -1,8 +1,10 @@
 """One sampled run of a codelet."""
 
 import time
+from dataclasses import replace
 
 from profile_codelet.codelets.protocol import Plan
+from profile_codelet.codelets.registry import names_user_kernel
 from profile_codelet.drivers import profiles
 from profile_codelet.drivers.ceilings import with_ceilings
 from profile_codelet.drivers.harness.launch import Worker, started_worker, worker_environment
@@ -27,6 +29,8 @@ def run_codelet(
 ) -> Trace:
     """`plan` is what the task's request comes to."""
     environment = worker_environment(task.codelet)
+    # The built-in codelets have no Python of the user's, and their timing should pay for none.
+    settings = replace(settings, python=names_user_kernel(task.codelet))
     with (
         Session(settings) as session,
         started_worker(session.runtimes.environment(environment)) as worker,

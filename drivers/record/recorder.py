@@ -44,6 +44,7 @@ class RecordRequest:
     repeats: int = 1
     with_source: bool = True
     remarks: GivenRemarks | None = None
+    is_steady: bool = False
 
 
 def record(request: RecordRequest) -> int:
@@ -186,6 +187,8 @@ class _Recorder:
         from profile_codelet.drivers.ceilings import with_ceilings
 
         trace = profiles.join_repeats(traces)
+        if self._request.is_steady:
+            trace = profiles.steady_state(trace)
         obstacle = self._against_a_probe(session) if trace.subject.complete else None
         return profiles.profile_of(with_ceilings(trace, obstacle))
 

@@ -10,12 +10,20 @@ from profile_codelet.profiler.analysis.calls import CallGraph, functions_in_use,
 from profile_codelet.profiler.analysis.cost.sampled_loops import LoopCosts
 from profile_codelet.profiler.analysis.figures import RunFigures
 from profile_codelet.profiler.analysis.idle import split_idle
-from profile_codelet.profiler.analysis.python.lines import python_figures
+from profile_codelet.profiler.analysis.python.lines import installed_program_notes, python_figures
 from profile_codelet.profiler.analysis.python.splice import spliced_stacks
 from profile_codelet.profiler.analysis.quota import quota_warnings
 from profile_codelet.profiler.analysis.tree import Node, forest_of, function_node, walk
 from profile_codelet.profiler.model.code import Function, SourceRange
-from profile_codelet.profiler.model.profile import CodeKey, Profile, Row, RowRun, Run, StackNode, Trace
+from profile_codelet.profiler.model.profile import (
+    CodeKey,
+    Profile,
+    Row,
+    RowRun,
+    Run,
+    StackNode,
+    Trace,
+)
 
 FEW_SAMPLES = 100
 _SAMPLES_BEYOND_CHANCE = 10
@@ -79,7 +87,9 @@ def _with_python(run: Run, row_of: Mapping[CodeKey, int], parents: Sequence[int 
         return run
     if trace.recording.has_stacks:
         run = replace(run, stacks=spliced_stacks(trace, python, row_of, parents))
-    return replace(run, python=python_figures(trace, row_of))
+    figures = python_figures(trace, row_of)
+    warnings = (*run.warnings, *installed_program_notes(trace, figures))
+    return replace(run, python=figures, warnings=warnings)
 
 
 def _sort(forest: list[Node], by_run: Sequence[RunFigures]) -> None:

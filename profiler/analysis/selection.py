@@ -1,5 +1,7 @@
 """Chooses the rows to annotate, and completes the diagnosis for them."""
 
+import os
+from collections import defaultdict
 from dataclasses import replace
 from difflib import get_close_matches
 
@@ -9,6 +11,7 @@ from profile_codelet.profiler.analysis.findings.program import MeasuredRow, Prog
 from profile_codelet.profiler.model.diagnosis import Processor
 from profile_codelet.profiler.model.errors import UserError
 from profile_codelet.profiler.model.profile import Profile, Row, Run
+from profile_codelet.profiler.model.python import LEAST_LEADING_PCT
 
 DEFAULT_ROWS = 3
 _LEAST_SHARE_OF_HOTTEST = 0.1
@@ -47,6 +50,26 @@ def select_rows(
         if len(chosen) == DEFAULT_ROWS:
             break
     return chosen
+
+
+def select_python_files(profile: Profile, name: str | None) -> list[str]:
+    """Those that a path or its end names. Without one, the hottest, if Python lines lead."""
+    figures = profile.runs[0].python if profile.runs else None
+    shares: defaultdict[str, float] = defaultdict(float)
+    for line in figures.lines if figures else ():
+        shares[line.file] += line.share_pct
+    files = sorted(shares, key=lambda file: -shares[file])
+    if name is None:
+        return [file for file in files[:DEFAULT_ROWS] if shares[file] >= LEAST_LEADING_PCT]
+    if not files:
+        raise UserError(
+            "the profile has no Python lines; record a program of CPython 3.11 or newer"
+        )
+    exact = [file for file in files if file in (name, os.path.abspath(name))]
+    if named := exact or [file for file in files if file.endswith(f"/{name}")]:
+        return named
+    offer = ", ".join(os.path.basename(file) for file in files[:_NAMED_IN_ERRORS])
+    raise UserError(f"the profile has no Python lines in {name!r}; try {offer}")
 
 
 def _nested(profile: Profile, one: Row, other: Row) -> bool:

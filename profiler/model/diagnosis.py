@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from profile_codelet.profiler.model.cost import LoopCost
+from profile_codelet.profiler.model.python import PythonPlace
 
 SHOWN_FINDINGS = 3
 LEAST_ADVISED_SAMPLES = 30
@@ -28,6 +29,7 @@ class Finding:
     check: str | None = None  # How results may change, or what the user must make sure of.
     # Where many loops share the cause: the function and id of each, the one above first.
     loops: tuple[tuple[int, int], ...] = ()
+    lines: tuple[PythonPlace, ...] = ()  # Of the user's Python, the one that matters most first.
 
     def concerns(self, function: int, loop: int | None) -> bool:
         return (function, loop) in ((self.function, self.loop), *self.loops)

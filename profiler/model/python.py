@@ -8,6 +8,9 @@ from typing import Literal, NamedTuple
 NO_PYTHON = -1
 """In place of an index into `PythonStacks.frames`."""
 
+LEAST_LEADING_PCT = 5.0
+"""With less time under its lines, Python only helps another program, and leads no report."""
+
 Role = Literal["own", "library", "import", "compiled", "outside"]
 """The user's code; other code; `importlib`; a function that a JIT compiler is working on; and the
 interpreter before its first frame or after its last."""

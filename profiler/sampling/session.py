@@ -50,6 +50,7 @@ _CALM_WAIT_SHARE, _LONGEST_CALM_WAIT_S = 0.02, 1.0
 _LARGE_BATCH_SAMPLES = 1000  # Of those that carry the top of a stack, some megabytes.
 # For this long a starved session does only what the first checkpoint needs.
 _THRIFT_S, _THRIFTY_BATCH_NS = 10.0, 400e6
+_LEAST_PAUSES_BETWEEN_VISITS = 0.75
 _FEW_THREADS = 32  # Their clocks are read even then: a CPU quota starves us as it does them.
 
 
@@ -249,19 +250,21 @@ class Session:
         return min(_CALM_WAIT_SHARE * (now_s - self._last_event_s), _LONGEST_CALM_WAIT_S)
 
     def _pause(self, deadline_s: float, wake_fd: int | None) -> list[int]:
-        if self._recording and self._running_thread is not None and not self.is_starved:
-            self._pacer.visit(*self._running_thread)
-        self._running_thread = None
         now_s = time.monotonic()
         pause_s = 0 if self._root_ended else _PAUSE_SHARE * (now_s - self._started_s)
         pause_s = min(max(pause_s, _SHORTEST_PAUSE_S), _LONGEST_PAUSE_S)
+        if self._recording and self._running_thread is not None and not self.is_starved:
+            # A visit takes the program's CPU, so a sampler that wakes us early must not add any.
+            self._pacer.visit(*self._running_thread, _LEAST_PAUSES_BETWEEN_VISITS * pause_s)
+        self._running_thread = None
         until_s = min(deadline_s, self._closes_s if self._recording else self._opens_s)
         return self._sleep(min(pause_s, self._sampler.drain_interval_s, until_s - now_s), wake_fd)
 
     def _sleep(self, pause_s: float, wake_fd: int | None) -> list[int]:
         """Returns the descriptors that are readable."""
         poller = select.poll()
-        for descriptor in (wake_fd, None if self._root_ended else self._exit_descriptor):
+        exit_fd = None if self._root_ended else self._exit_descriptor
+        for descriptor in (wake_fd, exit_fd, self._sampler.wake_descriptor):
             if descriptor is not None:
                 poller.register(descriptor, select.POLLIN)
         return [ready for ready, _ in poller.poll(max(0.0, pause_s) * 1000)]

@@ -15,6 +15,7 @@ from profile_codelet.reports.columns.selection import flat_figures
 from profile_codelet.reports.columns.verdict import VERDICT_FIGURES
 from profile_codelet.reports.columns.work import WORK_FIGURES
 from profile_codelet.reports.csv.profile import flat_cell
+from profile_codelet.reports.documents.python_listing import PythonListing
 from profile_codelet.reports.json.profile import figures_data
 from profile_codelet.reports.places import notes_text
 from profile_codelet.reports.sections.annotation import Annotation, Annotator
@@ -42,10 +43,16 @@ _SKID_NOTE = (
 _RECORD_COLUMNS = ("module", "function", "loop", "kind", "address", "file", "line", "share_pct")
 
 
-def annotation_document(profile: Profile, run: Run, rows: Sequence[tuple[Row, RowRun]]) -> Document:
-    """`run` is the profile's first, with the analyses of these rows."""
+def annotation_document(
+    profile: Profile,
+    run: Run,
+    rows: Sequence[tuple[Row, RowRun]],
+    python_files: Sequence[str] = (),
+) -> Document:
+    """`run` is the profile's first, with the analyses of these rows. Files alone come whole."""
     profile = replace(profile, runs=(run, *profile.runs[1:]))
-    blocks: list[Block] = []
+    listings = [PythonListing(profile, file, is_whole=not rows) for file in python_files]
+    blocks: list[Block] = [block for it in listings for block in it.blocks()]
     data, records = [], []
     annotator, exporter = Annotator(run), Annotator(run, for_export=True)
     exported = (*WORK_FIGURES, *VERDICT_FIGURES)
@@ -57,10 +64,12 @@ def annotation_document(profile: Profile, run: Run, rows: Sequence[tuple[Row, Ro
         data.append(_data(at, figures, exporter.annotate(figures)) | figures_data(in_json, at))
         work_cells = [flat_cell(figure, at) for figure in in_csv]
         records += [record + work_cells for record in _records(row, annotation)]
+    no_work: list[Cell] = [None] * len(in_csv)
+    records += [record + no_work for it in listings for record in it.records()]
     return Document(
         run.trace.subject.title,
-        [*blocks, Paragraph(_SKID_NOTE, "quiet")],
-        {"schema": 1, "rows": data},
+        [*blocks, *[Paragraph(_SKID_NOTE, "quiet")] * bool(rows)],
+        {"schema": 1, "rows": data, "python_files": [it.data() for it in listings]},
         Table((*_RECORD_COLUMNS, "text", *(figure.name for figure in in_csv)), records),
     )
 

@@ -11,6 +11,7 @@ from profile_codelet.profiler.model.diagnosis import (
     Roofline,
 )
 from profile_codelet.profiler.model.profile import RowRun, Run
+from profile_codelet.profiler.model.python import PythonPlace
 from profile_codelet.reports.blocks import Block, Facts, Paragraph, Plot, PlotAxis, Series
 from profile_codelet.reports.places import unqualified
 from profile_codelet.reports.text import counted
@@ -84,6 +85,9 @@ def finding_facts(run: Run, finding: Finding, label: str) -> Facts:
 
 def finding_headline(run: Run, finding: Finding) -> str:
     text = f"{finding.title}: gain {finding.estimated_gain_pct:.0f}%"
+    if finding.lines:
+        more = f" and {counted(len(finding.lines) - 1, 'more line')}" * (len(finding.lines) > 1)
+        return f"{text}, at {_line_name(finding.lines[0])}{more}"
     places = _places(run, finding)
     if len(places) > 1:
         return f"{text}, in {counted(len(places), 'loop')}"
@@ -91,9 +95,12 @@ def finding_headline(run: Run, finding: Finding) -> str:
 
 
 def finding_data(run: Run, finding: Finding) -> dict[str, object]:
+    lines = [{"function": it.function, "file": it.file, "line": it.line} for it in finding.lines]
     return {
         **asdict(finding),
         **_place_data(run, finding.function, finding.loop),
+        **(lines[0] if lines and finding.function is None else {}),
+        "lines": lines,
         "loops": [_place_data(run, *key) for key in finding.loops],
     }
 
@@ -166,7 +173,13 @@ def _places(run: Run, finding: Finding) -> list[CodePlace]:
 
 def _where(run: Run, finding: Finding) -> str | None:
     """Of many places: the first with its function, the next few, and a count of the rest."""
-    if not (places := _places(run, finding)):
+    places = _places(run, finding)
+    if finding.lines and not places:
+        names = [_line_name(it) for it in finding.lines[:MOST_NAMED_LOOPS]]
+        names[0] += f" in {finding.lines[0].function}"
+        rest = len(finding.lines) - len(names)
+        return "; ".join(names + [f"and {counted(rest, 'more line')}"] * bool(rest))
+    if not places:
         return None
     first, *others = places
     text = unqualified(first.function) if others else f"{first.function} - {first.module}"
@@ -178,6 +191,10 @@ def _where(run: Run, finding: Finding) -> str | None:
     if rest := len(places) - len(names):
         names.append(f"and {counted(rest, 'more loop')}")
     return "; ".join(names)
+
+
+def _line_name(line: PythonPlace) -> str:
+    return f"{PurePath(line.file).name}:{line.line}"
 
 
 def _short_name(place: CodePlace) -> str:

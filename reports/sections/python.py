@@ -5,7 +5,12 @@ from pathlib import PurePosixPath
 from typing import NamedTuple
 
 from profile_codelet.profiler.model.profile import Profile, Row, Run
-from profile_codelet.profiler.model.python import Compilation, PythonFigures, PythonLine
+from profile_codelet.profiler.model.python import (
+    LEAST_LEADING_PCT,
+    Compilation,
+    PythonFigures,
+    PythonLine,
+)
 from profile_codelet.reports.blocks import Block, Cell, Column, Table
 from profile_codelet.reports.columns.figure import RowInRun
 from profile_codelet.reports.columns.verdict import verdict_of
@@ -15,8 +20,6 @@ from profile_codelet.reports.view import NAMELESS, View, is_runtime, short_modul
 
 TITLE = "Python lines"
 MAJOR_LINE_PCT = 5.0
-LEAST_LEADING_PCT = 5.0
-"""With less time under Python lines, Python only helps another program, and does not lead."""
 LEAST_NAMED_PCT, MOST_NAMED_PACKAGES, MOST_NAMED_COMPILATIONS = 1.0, 7, 4
 _LEAST_PART_OF_LINE, _LEAST_ROW_PCT = 0.1, 0.5
 _PARTS = [Column(f"{name} (%)", ".2f") for name in ("Share", "Interpreter", "Native", "Kernel")]
@@ -47,8 +50,8 @@ def line_place(line: PythonLine) -> str:
     return f"{PurePosixPath(line.file).name}:{line.line}"
 
 
-def rows_beneath(profile: Profile, line: PythonLine, most: int) -> list[Beneath]:
-    """In the last run. The interpreter's own loops and the kernel have their columns."""
+def rows_beneath(profile: Profile, line: PythonLine, most: int, run: int = -1) -> list[Beneath]:
+    """The interpreter's own loops and the kernel have their columns."""
     found: list[Beneath] = []
     for part in line.rows:
         row = function = profile.rows[part.row]
@@ -57,7 +60,8 @@ def rows_beneath(profile: Profile, line: PythonLine, most: int) -> list[Beneath]
         while function.parent is not None:
             function = profile.rows[function.parent]
         if function.module != "[kernel]" and not is_runtime(function):
-            found.append(Beneath(row, part.share_pct, _row_name(row), _measured(profile, row)))
+            remark = _measured(profile, row, run % len(profile.runs))
+            found.append(Beneath(row, part.share_pct, _row_name(row), remark))
     return found[:most]
 
 
@@ -65,7 +69,7 @@ def python_facts(run: Run) -> list[tuple[str, str]]:
     """For the heading."""
     figures = run.python or PythonFigures()
     facts = []
-    if leading_lines(run, View()):
+    if figures.packages:
         named = [it for it in figures.packages if it.share_pct >= LEAST_NAMED_PCT]
         shares = (f"{it.name} {format_share(it.share_pct)}" for it in named[:MOST_NAMED_PACKAGES])
         facts.append(("Packages", ", ".join(shares)))
@@ -87,7 +91,9 @@ def lines_table(profile: Profile, view: View) -> Table | None:
         for run in profile.runs[-1:]
         for it in leading_lines(run, view)
     ]
-    return Table(["Line", "Function", *_PARTS, "Source", "Beneath it"], rows, TITLE) if rows else None
+    return (
+        Table(["Line", "Function", *_PARTS, "Source", "Beneath it"], rows, TITLE) if rows else None
+    )
 
 
 def package_blocks(run: Run, view: View) -> list[Block]:
@@ -102,7 +108,7 @@ def package_blocks(run: Run, view: View) -> list[Block]:
         for it in figures.compilations
     ]
     tables = [
-        Table(["Package", *_PARTS], packages if leading_lines(run, view) else [], "Packages"),
+        Table(["Package", *_PARTS], packages, "Packages"),
         Table(["Function", "File", Column("CPU (s)", ".3f"), _PARTS[0]], compiled, "Compile times"),
     ]
     return [table for table in tables if table.rows]
@@ -129,12 +135,12 @@ def _row_name(row: Row) -> str:
     return f"{function}, {row.name}" + (f" - {statement_place(row)}" if row.source else "")
 
 
-def _measured(profile: Profile, row: Row) -> str:
+def _measured(profile: Profile, row: Row, run: int) -> str:
     """Of the whole row, under whichever lines it ran."""
-    figures = row.runs[-1]
+    figures = row.runs[run]
     if figures is None:
         return ""
-    verdict = verdict_of(RowInRun(profile, row, len(profile.runs) - 1, figures, None))
+    verdict = verdict_of(RowInRun(profile, row, run, figures, None))
     parts = [f"bound by {figures.bound.replace('_', ' ')}"] if figures.bound else []
     if (work := figures.work) and work.gflops:
         parts.append(f"{format_rate(work.gflops)} GFLOP/s")

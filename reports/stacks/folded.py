@@ -16,7 +16,9 @@ def folded_text(profile: Profile) -> str:
     def name(step: int | PythonPlace | None) -> str:
         if step is None:
             return UNFOLLOWED_NAME
-        label = row_label(profile.rows[step], False) if isinstance(step, int) else python_label(step)
+        label = (
+            row_label(profile.rows[step], False) if isinstance(step, int) else python_label(step)
+        )
         return printable(label).replace(";", ",")
 
     lines = []

@@ -1,6 +1,6 @@
 """How much each sampler slows a program, beside `perf record`.
 
-python -m tests.benchmarks.sampling_slowdown one-thread|all-cores|codelet [--only SAMPLER]...
+python -m tests.benchmarks.sampling_slowdown one-thread|all-cores|codelet|python [--only SAMPLER]...
 
 One process repeats a fixed piece of work while the samplers take turns on it, in random order.
 Each turn is held against the unsampled turns on either side, which cancels the machine's drift.
@@ -25,7 +25,7 @@ from profile_codelet.profiler.sampling.settings import Settings
 from tests.support.sampled import program, running
 from tests.support.tools import require
 
-TURN_S, SETTLING_S = 0.1, 0.01
+TURN_S, SETTLING_S, PYTHON_SETTLING_S = 0.1, 0.01, 0.1
 OURS = {
     "perf": Settings(sampler="perf"),
     "perf --no-work": Settings(sampler="perf", work=False),
@@ -33,6 +33,9 @@ OURS = {
     "fallback": Settings(sampler="fallback"),
     "fallback --no-work": Settings(sampler="fallback", work=False),
     "fallback --calls": Settings(sampler="fallback", calls=True),
+}
+WITHOUT_PYTHON = {
+    f"{it} --no-python": Settings(sampler=it, python=False) for it in ("perf", "fallback")
 }
 PEERS = {"perf record": [], "perf record --call-graph dwarf": ["--call-graph", "dwarf"]}
 CODELET = """
@@ -49,11 +52,40 @@ while not select.select([sys.stdin], [], [], 0)[0]:
     ends.append(time.monotonic())
 print(*ends)
 """
+PYTHON_WORK = """
+import os, select, sys, threading, time
+import numpy as np
+
+def work(ends, a=np.ones(2000), b=np.random.default_rng(0).random(500)):
+    while not select.select([sys.stdin], [], [], 0)[0]:
+        for _ in range(20):
+            sum(i * i for i in range(300))
+            np.sin(a)
+            np.sort(b)
+        ends.append(time.monotonic())
+
+def keep_busy():
+    while True:
+        np.sin(large, out=large)
+
+large = np.ones(500_000)
+for _ in range(int(sys.argv[1]) - 1):
+    threading.Thread(target=keep_busy, daemon=True).start()
+print("ready", flush=True)
+work(ends := [])
+print(*ends)
+"""
+FOR_PYTHON = ["perf", "perf --no-python", "perf --calls", "fallback", "fallback --no-python"]
 PARTS = {
     "one-thread": (lambda: [program("steady_work", "-lm"), 1], [*OURS, *PEERS]),
     "naps": (lambda: [program("steady_work", "-lm"), 1, "naps"], [*OURS]),
     "all-cores": (lambda: [program("steady_work", "-lm"), os.cpu_count()], [*OURS, *PEERS]),
-    "codelet": (lambda: [sys.executable, "-c", CODELET], ["perf", "perf --no-work", "perf record"]),
+    "codelet": (
+        lambda: [sys.executable, "-c", CODELET],
+        ["perf --no-python", "perf --no-work", "perf record"],
+    ),
+    "python": (lambda: [sys.executable, "-c", PYTHON_WORK, 1], FOR_PYTHON),
+    "python-all-cores": (lambda: [sys.executable, "-c", PYTHON_WORK, os.cpu_count()], FOR_PYTHON),
 }
 
 
@@ -71,6 +103,8 @@ def our_turn(pid, settings):
         # Its pauses grow with its age; this makes them those of a run that is under way.
         session._started_s -= 10
         session.wait(SETTLING_S)
+        if session._pipeline._python:  # Its first snapshots are more, and read all the code.
+            session.wait(PYTHON_SETTLING_S)
         return turn(session.wait)
 
 
@@ -103,8 +137,8 @@ def take_turns(pid, names, seconds):
     """(name, bounds) of each turn; every second one is unsampled."""
     with ExitStack() as stack:
         samplers = {
-            name: partial(our_turn, pid, OURS[name])
-            if name in OURS
+            name: partial(our_turn, pid, (OURS | WITHOUT_PYTHON)[name])
+            if name not in PEERS
             else stack.enter_context(peer(pid, PEERS[name]))
             for name in names
         }
@@ -145,7 +179,9 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", choices=PARTS)
     parser.add_argument("--seconds", type=float, default=35)
-    parser.add_argument("--only", action="append", choices=[*OURS, *PEERS], metavar="SAMPLER")
+    parser.add_argument(
+        "--only", action="append", choices=[*OURS, *WITHOUT_PYTHON, *PEERS], metavar="SAMPLER"
+    )
     args = parser.parse_args()
     command, names = PARTS[args.part]
     names = args.only or names

@@ -8,6 +8,7 @@ from pytest import approx
 
 from tests.benchmarks.work_scores import score_profile, shares_pct
 from tests.support.callgrind import count_exactly
+from tests.support.cli import record_json
 from tests.support.counted_work import (
     AS_WRITTEN,
     assert_is_counted,
@@ -145,3 +146,9 @@ def test_every_hot_loop_of_a_vectorised_stencil_against_callgrind(tmp_path):
     assert len(scores) >= 2
     for figure in ("trips", "iterations", "flops", "bytes"):
         assert shares_pct(scores, figure)["right"] > 80, figure
+
+
+def test_the_unrolled_rounds_of_a_hash_are_analysed_to_the_end(tmp_path):
+    rows = record_json(tmp_path, build("work/hash_rounds.c", "-O2", "-g"))["rows"]
+    (loop,) = (it for it in rows if it["kind"] == "loop" and it["function"] == "hash")
+    assert loop["runs"][0]["work"]["trips"] == pytest.approx(200_000, rel=0.05)

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from profile_codelet.profiler.analysis.python.packages import Packages
 from profile_codelet.profiler.model.profile import CodeKey, Trace
 from profile_codelet.profiler.model.python import (
+    LEAST_LEADING_PCT,
     NO_PYTHON,
     Compilation,
     LineKey,
@@ -17,8 +18,10 @@ from profile_codelet.profiler.model.python import (
     RowShare,
 )
 from profile_codelet.profiler.model.recording import PAGE_FAULTS
+from profile_codelet.profiler.runtimes.cpython.ownership import STANDARD_LIBRARY, package_of
 
 INTERPRETER, NATIVE, KERNEL = range(3)
+_INSTALLED_PROGRAM_SHARE = 0.5
 _NAMELESS = ("<lambda>", "<listcomp>", "<setcomp>", "<dictcomp>", "<genexpr>")
 
 
@@ -61,6 +64,25 @@ def python_figures(trace: Trace, row_of: Mapping[CodeKey, int]) -> PythonFigures
         tuple(_packages(trace, stacks, by_frame, 100 / cpu_s)),
         tuple(_compilations(trace, stacks, by_frame, 100 / cpu_s)),
     )
+
+
+def installed_program_notes(trace: Trace, figures: PythonFigures | None) -> Iterator[str]:
+    """For a program that is itself an installed package."""
+    stacks = trace.recording.python
+    if not (stacks and figures and figures.packages):
+        return
+    if sum(it.share_pct for it in figures.lines) >= LEAST_LEADING_PCT:
+        return
+    by_package: defaultdict[str | None, float] = defaultdict(float)
+    for frame, seconds in seconds_by_frame(trace).items():
+        stack = trace.recording.frames[frame].python
+        if stacks.activities[stack] == "library":
+            names = [package_of(it.file) for it in stacks.places_on(stack)]
+            installed = (it for it in reversed(names) if it not in (None, STANDARD_LIBRARY))
+            by_package[next(installed, None)] += seconds
+    name = max(by_package, key=by_package.__getitem__, default=None)
+    if name and by_package[name] >= _INSTALLED_PROGRAM_SHARE * sum(by_package.values()):
+        yield f"Hardly any Python of your own ran. For the lines of {name}, add --own {name}."
 
 
 def function_name(qualified: str) -> str:
@@ -129,7 +151,11 @@ def _lines(trace: Trace, sums: Mapping[LineKey, _LineSums], to_pct: float) -> It
 def _packages(
     trace: Trace, stacks: PythonStacks, by_frame: Mapping[int, float], to_pct: float
 ) -> Iterator[PackageShare]:
-    if all(place.role == "compiled" for place in stacks.places):
+    frames = trace.recording.frames
+    in_python_s = sum(it for frame, it in by_frame.items() if frames[frame].python != NO_PYTHON)
+    if in_python_s * to_pct < LEAST_LEADING_PCT or all(
+        it.role == "compiled" for it in stacks.places
+    ):
         return
     packages, parts = Packages(trace, stacks), part_of_function(trace)
     sums: defaultdict[str, list[float]] = defaultdict(lambda: [0.0, 0.0, 0.0])

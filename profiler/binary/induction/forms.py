@@ -127,17 +127,28 @@ def operands_of(definition: Definition) -> tuple[Form, ...]:
     return definition[3:] if kind == "select" else definition[2:] if kind in OPERATORS else ()
 
 
+# Each round of a hash uses the last one's result several times, so written out it grows
+# exponentially. Beyond this size a value counts as unknown, which bounds every walk over one.
+_LARGEST_EXPRESSION = 200
+
+
 class Symbols:
     """Equal definitions are one symbol. Its scope has a bit for each loop in which it varies."""
 
     def __init__(self) -> None:
         self.definitions: list[Definition] = []
         self.scopes: list[int] = []
+        self._sizes: list[int] = []  # Of each one's expression, written out as a tree.
         self._forms: dict[Definition, Form] = {}
 
     def named(self, definition: Definition, scope: int) -> Form:
         if (form := self._forms.get(definition)) is None:
             form = self._forms[definition] = Form(0, ((len(self.scopes), 1),))
+            parts = (it for it in definition if isinstance(it, Form))
+            size = 1 + sum(self._sizes[symbol] for part in parts for symbol, _ in part.terms)
+            if size > _LARGEST_EXPRESSION:
+                definition, size = ("result", None, None), 1
+            self._sizes.append(size)
             self.definitions.append(definition)
             self.scopes.append(scope)
         return form

@@ -4,8 +4,13 @@ class Watcher:
     One thread at a time may call its methods.
     """
 
-    def __init__(self, period_ns: int, clock_offset_ns: int, spare_descriptors: int, /) -> None:
-        """The offset is that of our monotonic clock from perf's."""
+    def __init__(
+        self, period_ns: int, clock_offset_ns: int, spare_descriptors: int, births: int, /
+    ) -> None:
+        """The offset is that of our monotonic clock from perf's.
+
+        `births` is an eventfd, which it writes to when the system has started a process or thread.
+        """
 
     def watch(
         self, key: int, pid: int, runtime_address: int, layout: bytes, is_in_namespace: bool, /

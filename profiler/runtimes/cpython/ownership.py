@@ -12,12 +12,11 @@ STANDARD_LIBRARY = "standard library"
 
 _INSTALLED = re.compile(r".*/(?:site|dist)-packages/(?:[^/]+\.egg/)?([^/.]+)")
 _STANDARD = re.compile(r".*/lib(?:64)?/python3\.?\d+t?(?:\.zip)?/([^/.]+)|<frozen ([^.>]+)")
-_CELL = re.compile(r"<ipython-input-(\d+)-\w+>")
+_TYPED_CODE = ("<stdin", "<python-input", "<ipython-input")
 _AGENT_FOLDER = "/runtimes/numba/agent/"
 # Where a thread stands that waits for other threads or processes.
 _WAITING_MODULES = frozenset(
-    "threading queue selectors subprocess multiprocessing concurrent asyncio joblib loky dask "
-    "distributed".split()
+    ["threading", "queue", "selectors", "subprocess", "multiprocessing", "concurrent", "asyncio", "joblib", "loky", "dask", "distributed"]
 )
 # Code that the standard library and packages make from text as they run.
 _GENERATED_FUNCTIONS = ("__create_fn__",)
@@ -54,9 +53,7 @@ class Ownership:
         self._own_packages = own_packages
 
     def path(self, file: str) -> str:
-        """Absolute, or `In[3]` for a cell, or what Python calls code without a file."""
-        if cell := _CELL.fullmatch(file):
-            return f"In[{cell[1]}]"
+        """Absolute, or what Python calls code without a file."""
         is_file = file and not file.startswith("<")
         return os.path.normpath(os.path.join(self._folder, file)) if is_file else file
 
@@ -69,7 +66,7 @@ class Ownership:
         if file == "<string>":
             return self._runs_command and not function.startswith(_GENERATED_FUNCTIONS)
         if file.startswith("<"):
-            return file.startswith(("<stdin", "<python-input", "<ipython-input", "<timed ", "<mag"))
+            return file.startswith(_TYPED_CODE)
         path = self.path(file)
         if module := module_of(path):
             return module in self._own_packages

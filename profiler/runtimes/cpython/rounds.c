@@ -4,12 +4,17 @@
 #include "../../system/short_slices.h"
 #include <dirent.h>
 #include <fcntl.h>
+#include <sys/eventfd.h>
 #include <sys/prctl.h>
 
 enum { MOST_THREADS = 1024, ROUNDS_BETWEEN_LISTINGS = 32, LISTINGS_AFTER_A_BIRTH = 3 };
 /* A sleeper is looked at after this part of the time that it has slept, up to a limit. */
 enum { SLEEP_PARTS = 32, MOST_SKIPPED_ROUNDS = 16 };
-enum { PAUSE_PER_WORK = 10 }; /* With many threads, rounds keep to a tenth of a core. */
+/* Rounds keep to one part in so many of a core, and to less where they take it from a program. */
+enum { PAUSE_PER_WORK = 25, PAUSE_PER_WORK_IN_A_CROWD = 80 };
+/* While all threads are calm, a pause may grow to this part of the time that they have been. */
+enum { CALM_PARTS = 48, LONGEST_CALM_PAUSE_NS = 8000000 };
+enum { LOAD_INTERVAL_NS = 4000000, BIRTH_NEWS_INTERVAL_NS = 20000000 };
 enum { FIELDS_FROM_STATE_TO_CPU = 36 };
 
 static int open_task_file(pid_t pid, pid_t tid, const char *name) {
@@ -127,7 +132,9 @@ static bool is_running(const Process *process, Thread *thread) {
     return true;
 }
 
-static void visit(Watcher *watcher, Process *process, uint32_t span_ns) {
+/* True if all its threads are calm. */
+static bool visit(Watcher *watcher, Process *process, uint32_t span_ns) {
+    bool is_calm = true;
     keep_list_current(watcher, process);
     for (size_t index = 0; index < process->thread_count; index++) {
         Thread *thread = process->threads[index];
@@ -135,21 +142,47 @@ static void visit(Watcher *watcher, Process *process, uint32_t span_ns) {
         if (!thread->is_running && skipped && thread->calm_rounds % skipped) continue;
         bool runs = is_running(process, thread);
         take_snapshot(process, thread, clock_ns(CLOCK_MONOTONIC), span_ns, runs ? IS_RUNNING : 0);
-        if (thread->calm_rounds < CALM_ROUNDS) arm_trigger(watcher, thread->cpu);
+        if (thread->calm_rounds < CALM_ROUNDS) arm_trigger(watcher, thread->cpu), is_calm = false;
     }
+    return is_calm && process->thread_count;
+}
+
+typedef struct {
+    int descriptor, cpu_count, last_pid;
+    int64_t read_ns, told_ns;
+    double crowding; /* The recent share of the readings that found no CPU free. */
+} Load;
+
+/* A new process has no snapshots until the recorder has heard of it, so that is woken. */
+static void read_load(Watcher *watcher, Load *load, int64_t now_ns) {
+    char text[128];
+    int running, last_pid;
+    if (now_ns - load->read_ns < LOAD_INTERVAL_NS) return;
+    load->read_ns = now_ns;
+    if (sscanf(read_text(load->descriptor, text, sizeof text), "%*s %*s %*s %d/%*d %d", &running, &last_pid) != 2) return;
+    load->crowding += ((running > load->cpu_count) - load->crowding) / 16;
+    if (last_pid == load->last_pid || now_ns - load->told_ns < BIRTH_NEWS_INTERVAL_NS) return;
+    load->last_pid = last_pid, load->told_ns = now_ns;
+    eventfd_write(watcher->births, 1);
 }
 
 void *go_rounds(void *argument) {
     Watcher *watcher = argument;
     ask_for_short_slices();
     prctl(PR_SET_TIMERSLACK, 1000);
-    int64_t mean_work_ns = 0, worked_ns = 0;
+    cpu_set_t cpus;
+    Load load = {open("/proc/loadavg", O_RDONLY | O_CLOEXEC), sched_getaffinity(0, sizeof cpus, &cpus) ? CPU_SETSIZE : CPU_COUNT(&cpus)};
+    int64_t mean_work_ns = 0, worked_ns = 0, restless_ns = 0;
     for (unsigned seed = 1; !watcher->must_stop;) {
-        int64_t period_ns = Py_MAX(watcher->period_ns, PAUSE_PER_WORK * mean_work_ns);
+        int64_t now_ns = clock_ns(CLOCK_MONOTONIC);
+        read_load(watcher, &load, now_ns);
+        int64_t period_ns = mean_work_ns * (load.crowding > 0.5 ? PAUSE_PER_WORK_IN_A_CROWD : PAUSE_PER_WORK);
+        if (restless_ns) period_ns = Py_MAX(period_ns, Py_MIN((now_ns - restless_ns) / CALM_PARTS, LONGEST_CALM_PAUSE_NS));
+        period_ns = Py_MIN(Py_MAX(period_ns, watcher->period_ns), INT32_MAX);
         for (Process *process = watcher->processes; process; process = process->next) {
             if (!process->pid || process->has_ended) continue;
             pthread_mutex_lock(&process->lock);
-            if (process->scratch) visit(watcher, process, Py_MIN(period_ns, INT32_MAX));
+            if (process->scratch && !visit(watcher, process, period_ns)) restless_ns = now_ns;
             pthread_mutex_unlock(&process->lock);
         }
         int64_t before_ns = worked_ns, pause_ns = period_ns * (0.5 + (double)rand_r(&seed) / RAND_MAX);
@@ -157,5 +190,6 @@ void *go_rounds(void *argument) {
         mean_work_ns += (worked_ns - before_ns - mean_work_ns) / 16;
         was_woken_within(&(struct timespec){pause_ns / 1000000000, pause_ns % 1000000000});
     }
+    if (load.descriptor >= 0) close(load.descriptor);
     return NULL;
 }

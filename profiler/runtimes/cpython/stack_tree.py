@@ -9,6 +9,9 @@ from profile_codelet.profiler.runtimes.cpython import ownership
 _MOST_WHOLE_FRAMES = 50_000
 _IMPORTING = -2
 
+Line = tuple[int, int]
+"""The place of a stack's innermost own frame, and a number for an import or a compilation in it."""
+
 
 class StackTree:
     """A stack is the index of its innermost frame, or NO_PYTHON."""
@@ -20,9 +23,7 @@ class StackTree:
         self._frames: list[PythonFrame] = []
         self._edges: dict[tuple[int, int, bool], int] = {}
         self._grafts: dict[tuple[int, int], int] = {}
-        self._activities: dict[int, int] = {}
-        self.own_place: dict[int, int] = {NO_PYTHON: NO_PYTHON}
-        """By stack: the place of the innermost frame that is the user's."""
+        self._lines: dict[int, Line] = {NO_PYTHON: (NO_PYTHON, NO_PYTHON)}
         self.waiting: set[int] = set()
         """The stacks that end in code that waits for workers."""
 
@@ -47,9 +48,11 @@ class StackTree:
             self._grafts[base, stack] = top
         return self._grafts[base, stack]
 
-    def line_of(self, stack: int) -> tuple[int, int]:
-        """The user's line, and a number for the import or the compilation beneath it."""
-        return self.own_place[stack], self._activities.get(stack, NO_PYTHON)
+    def line_of(self, stack: int) -> Line:
+        return self._lines[stack]
+
+    def has_own_line(self, stack: int) -> bool:
+        return self._lines[stack][0] != NO_PYTHON
 
     def export(self, used: Iterable[int]) -> tuple[PythonStacks, dict[int, int]]:
         """Only those stacks, and the new index of each."""
@@ -93,11 +96,11 @@ class StackTree:
             node = self._edges[key] = len(self._frames)
             self._frames.append(PythonFrame(place, caller, is_entry))
             where = self._places[place]
-            self.own_place[node] = place if where.role == "own" else self.own_place[caller]
-            if where.role not in ("own", "library"):
-                self._activities[node] = _IMPORTING if where.role == "import" else place
-            elif where.role == "library" and caller in self._activities:
-                self._activities[node] = self._activities[caller]
+            own, activity = self._lines[caller]
+            if where.role != "library":
+                own = place if where.role == "own" else own
+                activity = {"own": NO_PYTHON, "import": _IMPORTING}.get(where.role, place)
+            self._lines[node] = own, activity
             if where.role == "library" and ownership.waits_for_workers(where.file):
                 self.waiting.add(node)
         return self._edges[key]

@@ -11,9 +11,11 @@
 
 /* It is ignored by default, so a stray one does no harm. */
 enum { WAKING_SIGNAL = SIGURG };
-/* After a longer wait, the program has run on meanwhile. */
-enum { PROMPT_NS = 60000 };
-enum { UNWANTED_SAMPLES_TO_DISARM = 16, STACK_BYTES = 256 << 10 };
+/* A wait that is well beyond the machine's shortest means that the program has run on meanwhile. */
+enum { LONGEST_LEAST_WAIT_NS = 60000, PROMPT_WAITS = 2, PROMPT_SLACK_NS = 10000 };
+/* Snapshots may hold a CPU for one part in so many. A short program gets some in advance. */
+enum { TIME_PER_HOLD = 150, ADVANCE_NS = 300000000 };
+enum { UNWANTED_SAMPLES_TO_DISARM = 4, STACK_BYTES = 256 << 10 };
 
 bool start_thread(pthread_t *thread, void *(*run)(void *), void *argument) {
     sigset_t all, previous;
@@ -104,17 +106,20 @@ static void *follow_samples(void *argument) {
     pthread_mutex_lock(&trigger->lock);
     trigger->tid = syscall(SYS_gettid);
     pthread_mutex_unlock(&trigger->lock);
+    int64_t least_wait_ns = LONGEST_LEAST_WAIT_NS;
     for (int unwanted = 0; !watcher->must_stop;) {
         if (!was_woken_within(NULL) || pthread_mutex_trylock(&trigger->lock)) continue;
         Sampled latest = {0};
         for (size_t index = 0; index < Py_ARRAY_LENGTH(trigger->rings); index++)
             if (trigger->rings[index].memory.buf) find_latest_sample(&trigger->rings[index], &latest);
         int64_t now_ns = clock_ns(CLOCK_MONOTONIC), sampled_ns = latest.time_ns + watcher->clock_offset_ns;
-        bool is_prompt = now_ns - sampled_ns < PROMPT_NS;
-        if (latest.pid && snapshot_sampled_thread(watcher, latest.pid, latest.tid, is_prompt ? sampled_ns : now_ns, is_prompt))
-            unwanted = 0;
-        else if (++unwanted >= UNWANTED_SAMPLES_TO_DISARM)
-            set_armed(trigger, false), unwanted = 0;
+        least_wait_ns = Py_MIN(Py_MIN(least_wait_ns + least_wait_ns / 64, LONGEST_LEAST_WAIT_NS), Py_MAX(1000, now_ns - sampled_ns));
+        bool is_prompt = now_ns - sampled_ns < PROMPT_WAITS * least_wait_ns + PROMPT_SLACK_NS;
+        bool was_wanted = latest.pid && snapshot_sampled_thread(watcher, latest.pid, latest.tid, is_prompt ? sampled_ns : now_ns, is_prompt);
+        unwanted = was_wanted ? 0 : unwanted + 1;
+        int64_t held_ns = clock_ns(CLOCK_MONOTONIC) - (is_prompt ? sampled_ns : now_ns - least_wait_ns);
+        trigger->paid_until_ns = Py_MAX(trigger->paid_until_ns, now_ns - ADVANCE_NS) + TIME_PER_HOLD * Py_MIN(held_ns, 1000000);
+        if (trigger->paid_until_ns > now_ns || unwanted >= UNWANTED_SAMPLES_TO_DISARM) set_armed(trigger, false);
         pthread_mutex_unlock(&trigger->lock);
     }
     return NULL;
@@ -125,7 +130,7 @@ void arm_trigger(Watcher *watcher, int cpu) {
     Trigger *trigger = cpu >= 0 && cpu < watcher->cpu_count ? &watcher->triggers[cpu] : NULL;
     if (!trigger || trigger->is_armed || pthread_mutex_trylock(&trigger->lock)) return;
     if (trigger->tid) {
-        set_armed(trigger, true);
+        if (trigger->paid_until_ns <= clock_ns(CLOCK_MONOTONIC)) set_armed(trigger, true);
     } else if (trigger->descriptor_count && !trigger->was_started) {
         trigger->was_started = true;
         trigger->has_thread = start_thread(&trigger->thread, follow_samples, trigger);

@@ -10,13 +10,14 @@ static void on_stop(StopHook *hook, pid_t tid) {
 
 static PyObject *create(PyTypeObject *type, PyObject *args, PyObject *keywords) {
     long long period_ns, clock_offset_ns;
-    int spare_descriptors, cpu_count = Py_MIN(sysconf(_SC_NPROCESSORS_CONF), CPU_SETSIZE);
-    if (!PyArg_ParseTuple(args, "LLi", &period_ns, &clock_offset_ns, &spare_descriptors)) return NULL;
+    int spare_descriptors, births, cpu_count = Py_MIN(sysconf(_SC_NPROCESSORS_CONF), CPU_SETSIZE);
+    if (!PyArg_ParseTuple(args, "LLii", &period_ns, &clock_offset_ns, &spare_descriptors, &births)) return NULL;
     Watcher *self = (Watcher *)type->tp_alloc(type, 0);
     if (!self) return NULL;
     self->hook.on_stop = on_stop;
     self->period_ns = period_ns, self->clock_offset_ns = clock_offset_ns;
     self->spare_descriptors = spare_descriptors;
+    self->births = births;
     if (cpu_count > 0 && (self->triggers = calloc(cpu_count, sizeof(Trigger)))) self->cpu_count = cpu_count;
     for (int cpu = 0; cpu < self->cpu_count; cpu++)
         self->triggers[cpu] = (Trigger){self, PTHREAD_MUTEX_INITIALIZER, cpu};

@@ -16,7 +16,7 @@
 
 enum { DEEPEST_STACK = 512, BLOCK_BYTES = 2048, MOST_BLOCKS = 48, CODE_SLOTS = 4096 };
 /* A thread is calm once so many rounds have found its stack the same. */
-enum { CALM_ROUNDS = 64 };
+enum { CALM_ROUNDS = 48 };
 #define ABSENT UINT64_MAX
 
 /* As in layouts.py. */
@@ -115,6 +115,7 @@ typedef struct {
     pthread_t thread;
     bool was_started, has_thread;
     atomic_bool is_armed;
+    int64_t paid_until_ns;
     pid_t tid;
 } Trigger;
 
@@ -125,6 +126,7 @@ struct Watcher {
     _Atomic(Process *) processes;
     atomic_bool must_stop;
     atomic_int spare_descriptors;
+    int births; /* An eventfd. */
     pthread_t thread;
     bool has_thread;
     Trigger *triggers;

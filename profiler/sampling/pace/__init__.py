@@ -33,10 +33,10 @@ class Pacer:
             return None
         return Pace(self._seconds / self._work, math.sqrt(self._variance) / self._work)
 
-    def visit(self, pid: int, tid: int) -> None:
+    def visit(self, pid: int, tid: int, least_gap_s: float = 0.0) -> None:
         """Call it just before sleeping: until then the caller stays on the thread's CPU."""
         now_s = time.monotonic()
-        if now_s < self._visited_s + INTERVAL_S:
+        if now_s < self._visited_s + max(INTERVAL_S, least_gap_s):
             return
         gap_s = min(now_s - self._visited_s, LONGEST_GAP_S) if self._count else INTERVAL_S
         self._visited_s = now_s

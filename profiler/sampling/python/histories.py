@@ -1,20 +1,36 @@
 """The recent snapshots of each Python thread."""
 
 from bisect import bisect_right, insort
+from collections import Counter
+from collections.abc import Callable
+from itertools import pairwise
 from operator import attrgetter
+from typing import NamedTuple
 
-from profile_codelet.profiler.runtimes.cpython.snapshots import IS_RUNNING, Snapshot
+from profile_codelet.profiler.runtimes.cpython.snapshots import IS_AT_SAMPLE, IS_RUNNING, Snapshot
+from profile_codelet.profiler.runtimes.cpython.stack_tree import Line
 
 # A running thread gets a snapshot in every round, so an older one says nothing of it.
 _STALE_NS, _STALE_ROUNDS = 40_000_000, 3
 _TIME = attrgetter("time_ns")
+_SNAPSHOTS_EACH_SIDE, _MIXTURE_LIFE_NS = 32, 25_000_000
+
+
+class Mixture(NamedTuple):
+    """The lines that a thread ran around some time."""
+
+    shares: dict[Line, float]
+    stacks: dict[Line, int]  # One of each.
+    # From 0, where lines last for many snapshots, to 1, where one says nothing of the next.
+    independence: float
 
 
 class History:
     """A thread that sleeps gets no new snapshot until its stack changes."""
 
-    def __init__(self, tid: int) -> None:
-        self.tid = tid
+    def __init__(self, tid: int, line_of: Callable[[int], Line]) -> None:
+        self.tid, self._line_of = tid, line_of
+        self._mixture, self._mixed_ns = Mixture({}, {}, 0.0), 0
         self._snapshots: list[Snapshot] = []
         self._settled_ns = 0
 
@@ -24,10 +40,10 @@ class History:
         else:
             self._snapshots.append(snapshot)
 
-    def running_at(self, time_ns: int, exact_ns: int, exact_flag: int) -> Snapshot | None:
-        """The nearest that found it running. One that has the flag wins if it is that recent."""
+    def near_sample(self, time_ns: int, exact_ns: int) -> Snapshot | None:
+        """The nearest that found it running, or else where it slept. One at a sample wins."""
         before, after = self._around(time_ns)
-        if before and before.flags & exact_flag and time_ns - before.time_ns <= exact_ns:
+        if before and before.flags & IS_AT_SAMPLE and time_ns - before.time_ns <= exact_ns:
             return before
         nearest, distance_ns = None, 0
         for it in (before, after):
@@ -36,7 +52,7 @@ class History:
                 is_fresh = apart_ns < max(_STALE_NS, _STALE_ROUNDS * it.span_ns)
                 if is_fresh and (nearest is None or apart_ns < distance_ns):
                     nearest, distance_ns = it, apart_ns
-        return nearest
+        return nearest or (before if before and not before.flags & IS_RUNNING else None)
 
     def state_at(self, time_ns: int) -> Snapshot | None:
         """Running or not."""
@@ -45,6 +61,23 @@ class History:
             return after if after and after.time_ns - time_ns < _STALE_NS else None
         is_nearer = after and after.time_ns - time_ns < time_ns - before.time_ns
         return after if is_nearer and before.flags & IS_RUNNING else before
+
+    def mixture_at(self, time_ns: int) -> Mixture:
+        if abs(time_ns - self._mixed_ns) > _MIXTURE_LIFE_NS:
+            index = bisect_right(self._snapshots, time_ns, key=_TIME)
+            around = self._snapshots[
+                max(0, index - _SNAPSHOTS_EACH_SIDE) : index + _SNAPSHOTS_EACH_SIDE
+            ]
+            stacks = [it.stack for it in around if it.flags & IS_RUNNING]
+            lines = list(map(self._line_of, stacks))
+            shares = {line: count / len(lines) for line, count in Counter(lines).items()}
+            changes = sum(one != other for one, other in pairwise(lines))
+            by_chance = len(lines) * (1 - sum(it * it for it in shares.values()))
+            # A sample lies nearer to a snapshot than the next snapshot does; hence the square.
+            independence = min(1.0, changes / by_chance) ** 2 if changes else 0.0
+            self._mixture = Mixture(shares, dict(zip(lines, stacks, strict=True)), independence)
+            self._mixed_ns = time_ns
+        return self._mixture
 
     def settle(self, until_ns: int) -> list[Snapshot]:
         """Those up to then that no earlier call has given."""
@@ -55,7 +88,8 @@ class History:
         return self._snapshots[start:end]
 
     def forget_before(self, time_ns: int) -> None:
-        del self._snapshots[: max(0, bisect_right(self._snapshots, time_ns, key=_TIME) - 1)]
+        index = bisect_right(self._snapshots, time_ns, key=_TIME)
+        del self._snapshots[: max(0, index - _SNAPSHOTS_EACH_SIDE)]
 
     def _around(self, time_ns: int) -> tuple[Snapshot | None, Snapshot | None]:
         snapshots = self._snapshots

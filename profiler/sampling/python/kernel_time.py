@@ -44,7 +44,9 @@ class KernelShares:
             elif in_kernel[it.frame]:
                 kernel_s[it.thread, it.slice] += it.cpu_s
         visited: defaultdict[_Cell, _ByStack] = defaultdict(lambda: defaultdict(float))
-        for thread, part, stack, span_ns in amounts(self._visited, wall_ns, len(recording.serial_s)):
+        for thread, part, stack, span_ns in amounts(
+            self._visited, wall_ns, len(recording.serial_s)
+        ):
             if kernel_s.get((thread, part)):
                 visited[thread, part][stack] += span_ns
         weights = _fitted(visited, sampled, kernel_s, line_of)

@@ -13,6 +13,7 @@ from profile_codelet.profiler.runtimes.cpython.snapshots import (
     IS_AT_SAMPLE,
     IS_RESTLESS,
     IS_RUNNING,
+    Snapshot,
     SnapshotDecoder,
 )
 from profile_codelet.profiler.runtimes.cpython.stack_tree import StackTree
@@ -28,7 +29,8 @@ from profile_codelet.profiler.sampling.settings import Method
 _OUTSIDE = PythonPlace("", 0, "[Python's start-up and exit]", "outside")
 # The fallback stamps a sample once it has let the thread go.
 _FALLBACK_STAMP_NS = 2_000_000
-_LEAST_NOTED_SHARE, _LEAST_NOTED_SAMPLES, _INEXACT_SHARE = 0.05, 30, 0.25
+_LEAST_NOTED_SHARE, _LEAST_NOTED_SAMPLES = 0.05, 30
+_MIXED_SHARE, _LEAST_EXACT_SHARE = 0.1, 0.03
 _SAMPLES_BEYOND_START_UP = 200
 _UNREADABLE = "no frame was found in the interpreter, which may be idle or a modified build"
 
@@ -54,14 +56,17 @@ class PythonMatcher:
         self._ended: list[tuple[int, int]] = []
         self._commands: set[str] = set()
         self._samples = Counter[int]()  # By pid.
-        self._inexact = 0
+        self._exact = 0
+        self._mixed = 0.0  # Samples whose line the snapshots around them left open.
 
     def take_in(self, news: Iterable[PythonRecords]) -> None:
         for process, records, trouble, is_last in news:
             decoder = self._decoders.get(process.key) or self._begin(process)
             histories = self._owners.histories[process.pid]
             for tid, snapshot in decoder.decode(records):
-                (histories.get(tid) or histories.setdefault(tid, History(tid))).add(snapshot)
+                if tid not in histories:
+                    histories[tid] = History(tid, self._tree.line_of)
+                histories[tid].add(snapshot)
             if trouble:
                 self._troubles[process.pid] = trouble
             if is_last:
@@ -135,30 +140,47 @@ class PythonMatcher:
     ) -> tuple[int, int]:
         owners = self._owners
         history = owners.histories[pid].get(tid) if pid in self._pythons else None
-        snapshot = history and history.running_at(time_ns, self._exact_ns, IS_AT_SAMPLE)
-        if not snapshot or snapshot.stack == NO_PYTHON:
-            if pid in self._pythons and (tid == pid or (history and not snapshot)):
-                is_outside = bool(snapshot) or pid in self._unbegun
-                return self._completed(pid, tid, time_ns, NO_PYTHON, is_outside), 0
-            return owners.of_native_thread(pid, tid, time_ns, address, waits), 0
-        stack = owners.completed(pid, tid, time_ns, snapshot.stack)
-        if not is_time:
-            return stack, 0
+        snapshot = history.near_sample(time_ns, self._exact_ns) if history else None
+        if history and snapshot and snapshot.stack != NO_PYTHON:
+            stack, held_ns = self._of_python_thread(
+                pid, history, snapshot, time_ns, address, is_time
+            )
+            stack = owners.completed(pid, tid, time_ns, stack)
+            owners.note_sample(pid, time_ns, address, stack)
+            return stack, held_ns
+        if pid in self._pythons and tid == pid:
+            is_outside = bool(snapshot) or pid in self._unbegun
+            return self._completed(pid, tid, time_ns, NO_PYTHON, is_outside), 0
+        return owners.of_native_thread(pid, tid, time_ns, address, waits), 0
+
+    def _of_python_thread(
+        self, pid: int, history: History, near: Snapshot, time_ns: int, address: int, is_time: bool
+    ) -> tuple[int, int]:
         self._unbegun.discard(pid)
-        sightings, flags = owners.sightings[pid], snapshot.flags
-        is_exact = flags & IS_AT_SAMPLE and 0 <= time_ns - snapshot.time_ns <= self._exact_ns
-        if is_exact or not flags & IS_RESTLESS:
-            sightings.add(address, time_ns, stack)
-            return stack, snapshot.span_ns if is_exact and not self._exact_ns else 0
-        self._inexact += 1
-        # The stack has been changing, so the snapshot's line need not be this code's.
-        lent = None if sightings.has(address, stack) else sightings.recent(address, time_ns)
-        return stack if lent is None else lent, 0
+        sightings, (seen_ns, stack, flags, span_ns) = self._owners.sightings(pid), near
+        if flags & IS_AT_SAMPLE and 0 <= time_ns - seen_ns <= self._exact_ns:
+            sightings.add(address, time_ns, stack, history.mixture_at(time_ns).shares)
+            self._exact += 1
+            return stack, 0 if self._exact_ns else span_ns
+        if flags & (IS_RUNNING | IS_RESTLESS) == IS_RUNNING:
+            if is_time:
+                sightings.add(address, time_ns, stack, {})
+            return stack, 0
+        mixture = history.mixture_at(time_ns)
+        if not flags & IS_RUNNING and mixture.shares:  # It woke and slept between two rounds.
+            mixture = mixture._replace(independence=1.0)
+        self._mixed += mixture.independence * is_time
+        return sightings.choose(address, time_ns, stack, mixture), 0
 
     def _completed(
         self, pid: int, tid: int, time_ns: int, stack: int, may_be_outside: bool = True
     ) -> int:
-        if stack == NO_PYTHON and may_be_outside and tid == pid and self._pythons[pid].starts_afresh:
+        if (
+            stack == NO_PYTHON
+            and may_be_outside
+            and tid == pid
+            and self._pythons[pid].starts_afresh
+        ):
             stack = stack if pid in self._troubles else self._pushed(stack, _OUTSIDE)
         return self._owners.completed(pid, tid, time_ns, stack)
 
@@ -189,9 +211,9 @@ class PythonMatcher:
         for trouble, count in missed.items():
             if count and count >= _LEAST_NOTED_SHARE * total:
                 yield f"There are no Python lines for {count / total:.0%} of the samples: {trouble}."
-        if self._inexact >= max(_LEAST_NOTED_SAMPLES, _INEXACT_SHARE * total):
+        is_mixed = self._mixed >= max(_LEAST_NOTED_SAMPLES, _MIXED_SHARE * total)
+        if is_mixed and self._exact < _LEAST_EXACT_SHARE * self._mixed:
             yield (
-                f"For {self._inexact / total:.0%} of the samples, Python's stack was read a moment "
-                "earlier or later. Lines that take under a few milliseconds at a time may show "
-                "some of each other's functions."
+                "Python's stack could seldom be read at the very moment of a sample. The lines' "
+                "shares hold, but short lines may show each other's functions and loops."
             )

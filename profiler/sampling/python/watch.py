@@ -1,9 +1,11 @@
 """A source's part: notices CPython in the program's processes, and has their stacks read."""
 
 import errno
+import math
 import os
 import time
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from typing import NamedTuple
 
 from profile_codelet.profiler.runtimes.cpython import interpreters
@@ -20,8 +22,8 @@ _MOST_OPEN_THREADS = 256
 _SHORTEST_PERIOD_S = 0.001
 _OPTIONS_WITH_A_VALUE = ("-W", "-X", "--check-hash-based-pycs")
 _WORKER_COMMANDS = ("from multiprocessing.", "from joblib.")
-# A new process has no snapshots until we have heard of it, and more of them mostly follow.
-_USUAL_INTERVAL_S, _BUSY_INTERVAL_S, _BUSY_S = 0.025, 0.005, 0.25
+# A new process has no snapshots until we have heard of it, and after a fork an exec may follow.
+_BUSY_INTERVAL_S, _BUSY_S = 0.005, 0.05
 
 
 class _Found(NamedTuple):
@@ -50,13 +52,13 @@ class PythonWatch:
         self._new: list[PythonRecords] = []
         self._key_count = 0
         self._busy_until_s = 0.0
+        self.births: int | None = None
+        """A descriptor that is readable when there may be a new process."""
 
     @property
     def interval_s(self) -> float:
         """How soon it would like to hear of events."""
-        if not self._watched:
-            return float("inf")
-        return _BUSY_INTERVAL_S if time.monotonic() < self._busy_until_s else _USUAL_INTERVAL_S
+        return _BUSY_INTERVAL_S if time.monotonic() < self._busy_until_s else math.inf
 
     def observe(self, events: Iterable[Event]) -> None:
         """In order of time."""
@@ -73,6 +75,9 @@ class PythonWatch:
                     self._end(pid)
 
     def take(self) -> list[PythonRecords]:
+        if self.births is not None:
+            with suppress(BlockingIOError):
+                os.eventfd_read(self.births)
         taken, self._new = self._new, []
         for key, records, error, is_last in self._watcher.take() if self._watcher else ():
             process = self._watched.pop(key) if is_last else self._watched[key]
@@ -86,6 +91,9 @@ class PythonWatch:
         self._is_wanted = False
         if self._watcher:
             self._watcher.stop()
+        if self.births is not None:
+            os.close(self.births)
+            self.births = None
         return self.take()
 
     def _look_into(self, mapping: Map) -> None:
@@ -121,9 +129,9 @@ class PythonWatch:
             is_nested = len((procfs.status_field(pid, "NSpid") or "").split()) > 1
             watcher.watch(process.key, pid, found.runtime_address, layout.packed(), is_nested)
             self._watched[process.key] = process
-            self._busy_until_s = time.monotonic() + _BUSY_S * (self._key_count > 1)
+            self._busy_until_s = time.monotonic() + _BUSY_S * is_fork
         else:
-            trouble = "no thread could be started to read its stacks; raise `ulimit -u`"
+            trouble = "no thread could be started to read its stacks; raise `ulimit -u` and `-n`"
         self._new.append(PythonRecords(process, b"", trouble, False))
 
     def _end(self, pid: int) -> None:
@@ -135,8 +143,9 @@ class PythonWatch:
         if self._watcher is None:
             descriptors = spare_descriptors(2 * _MOST_OPEN_THREADS) // 2
             try:
+                self.births = self.births or os.eventfd(0, os.EFD_CLOEXEC | os.EFD_NONBLOCK)
                 period_ns = round(self._period_s * 1e9)
-                self._watcher = Watcher(period_ns, self._clock_offset_ns, descriptors)
+                self._watcher = Watcher(period_ns, self._clock_offset_ns, descriptors, self.births)
             except OSError:
                 return None
             self._started(self._watcher)

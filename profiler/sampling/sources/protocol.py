@@ -15,6 +15,10 @@ class Sampler(Protocol):
     def drain_interval_s(self) -> float:
         """The longest pause between two calls of `drain` that loses nothing."""
 
+    @property
+    def wake_descriptor(self) -> int | None:
+        """It is readable when `drain` should be called sooner."""
+
     def drain(self) -> Batch:
         """All since the last call, in any order."""
 

@@ -137,6 +137,10 @@ class PerfSampler:
     def drain_interval_s(self) -> float:
         return min(_FOLLOW_INTERVAL_S if self._per_thread else math.inf, self._python.interval_s)
 
+    @property
+    def wake_descriptor(self) -> int | None:
+        return self._python.births
+
     def drain(self) -> Batch:
         batch = self._take()
         if self._plan.roaming:

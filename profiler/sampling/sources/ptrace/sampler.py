@@ -120,6 +120,7 @@ class PtraceSampler:
             cpu_of_event={cpu: cpu for cpu in range(os.sysconf("SC_NPROCESSORS_CONF"))},
         )
         self.drain_interval_s = 0.1 if settings.calls else 1.0
+        self.wake_descriptor = None
         self._tracer = tracer
         self._notes: tuple[str, ...] = ()
         rounds = Rounds(1 / frequency_hz, settings.stack_bytes, has_short_pauses=settings.work)
