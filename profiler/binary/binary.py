@@ -30,6 +30,7 @@ from profile_codelet.profiler.model.code import (
 )
 from profile_codelet.profiler.model.recording import ModuleImage
 from profile_codelet.profiler.objfile.code_symbols import Extent
+from profile_codelet.profiler.objfile.cython_names import cython_names
 from profile_codelet.profiler.objfile.debug_files import debug_file_of
 from profile_codelet.profiler.objfile.dwarf.debug_info import DebugInfo
 from profile_codelet.profiler.objfile.elf import ET_REL, ElfFile
@@ -185,7 +186,9 @@ class Binary:
         enclosing = None
         if source and is_anonymous_region(symbol):
             enclosing = self._read_dwarf(source.enclosing_symbol)
-        return names_of(symbol, enclosing)
+        names = names_of(symbol, enclosing)
+        module = os.path.basename(self.image.path).partition(".")[0]
+        return Names(*cython_names(names.short, module) or names)
 
     def _short_name(self, symbol: str) -> str:
         return self._names(symbol, None).short
@@ -219,8 +222,8 @@ class Binary:
         entry = parts[0].start
         if entry not in self._sources:
             found = self._read_dwarf(self._debug_info.describe, entry) if self.has_lines else None
-            self._sources[entry] = (
-                FunctionSource(found, parts, self.source_paths) if found else None
+            self._sources[entry] = found and self._read_dwarf(
+                FunctionSource, found, parts, self.source_paths, self._outlines.generated_c
             )
         return self._sources[entry]
 

@@ -1,13 +1,15 @@
 """What DWARF says of one function: its declaration, and the position of each instruction."""
 
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cache, cached_property
 from itertools import islice
 
 from msgspec import Struct
 
 from profile_codelet.profiler.objfile.code_symbols import Extent
+from profile_codelet.profiler.objfile.cython_names import is_cython_symbol
+from profile_codelet.profiler.objfile.cython_source import HELPERS, GeneratedC
 from profile_codelet.profiler.objfile.dwarf import constants as dw
 from profile_codelet.profiler.objfile.dwarf.debug_info import Description
 from profile_codelet.profiler.objfile.dwarf.line_table import LineTable
@@ -50,11 +52,22 @@ SourceRun = tuple[int, int, SourcePosition]
 
 class FunctionSource:
     def __init__(
-        self, description: Description, parts: Sequence[Extent], paths: SourcePaths
+        self,
+        description: Description,
+        parts: Sequence[Extent],
+        paths: SourcePaths,
+        generated_c: Callable[[str], GeneratedC | None],
     ) -> None:
         self._lines, self._unit, self._subprogram = description
         self._parts, self._paths = parts, paths
         self._files: dict[tuple[LineTable, int], str | None] = {}
+        self.cython: GeneratedC | None = None
+        """If it is set, all lines are those of the Cython source."""
+        self._cython_file = ""
+        if is_cython_symbol(parts[0].symbol or "") and (declared := self.declaration()):
+            found = generated_c(declared.file)
+            if found and found.origin(declared.number):
+                self.cython, self._cython_file = found, declared.file
 
     def declaration(self) -> SourceLine | None:
         file = line = None
@@ -62,7 +75,7 @@ class FunctionSource:
             line = line or entry.number(dw.AT_DECL_LINE)
             file = file or self._file(entry.unit.lines, entry.number(dw.AT_DECL_FILE))
         if file and line:
-            return SourceLine(file, line)
+            return self._as_written(file, line)
         rows = islice(self._lines.rows(self._parts[0].start, self._parts[0].end).values(), 8)
         return next(filter(None, (self._line(file, line) for file, line in rows)), None)
 
@@ -116,7 +129,8 @@ class FunctionSource:
             declared = self.declaration()
             return declared.number if declared else 0
         origins = _with_origins(self._unit.entry(frame[-1].identity))
-        return next(filter(None, (entry.number(dw.AT_DECL_LINE) for entry in origins)), 0)
+        line = next(filter(None, (entry.number(dw.AT_DECL_LINE) for entry in origins)), 0)
+        return self._as_written(self._cython_file, line).number
 
     def position_at(self, address: int) -> SourcePosition | None:
         starts, positions = self._runs
@@ -177,7 +191,12 @@ class FunctionSource:
 
     def _line(self, file_number: int | None, number: int | None) -> SourceLine | None:
         file = self._file(self._lines, file_number)
-        return SourceLine(file, number) if file and number else None
+        return self._as_written(file, number) if file and number else None
+
+    def _as_written(self, file: str, number: int) -> SourceLine:
+        if self.cython is None or file != self._cython_file:
+            return SourceLine(file, number)
+        return SourceLine(*self.cython.origin(number) or (HELPERS, number))
 
     def _file(self, table: LineTable | None, number: int | None) -> str | None:
         if table is None or number is None:

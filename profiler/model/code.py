@@ -11,6 +11,7 @@ Architecture = Literal["x86_64", "aarch64"]
 AddressRange = tuple[LinkAddress, LinkAddress]
 """Start and end; the end is excluded."""
 LoopPart = Literal["vector body", "remainder", "version"]
+CythonCost = Literal["boundscheck", "wraparound", "cdivision", "objects"]
 
 
 @dataclass(frozen=True)
@@ -85,6 +86,16 @@ class Instruction(NamedTuple):
 
 
 @dataclass(frozen=True)
+class CythonLine:
+    """What the C for a line of Cython does besides its work."""
+
+    file: str
+    line: int
+    costs: tuple[CythonCost, ...]
+    strided_arrays: tuple[str, ...]  # Those whose steps are all set at run time.
+
+
+@dataclass(frozen=True)
 class SampledFunction:
     """A function that the recording met, or a stand-in without ranges such as `[kernel]`.
 
@@ -98,6 +109,7 @@ class SampledFunction:
     architecture: Architecture | None = None
     listing: tuple[Instruction, ...] = ()
     remarks: tuple[Remark, ...] | None = None  # None where the compiler's were not found.
+    cython: tuple[CythonLine, ...] = ()  # Of the lines in the listing.
 
 
 class Place(NamedTuple):

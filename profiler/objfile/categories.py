@@ -2,6 +2,7 @@
 
 import os
 import re
+from functools import cache
 
 from profile_codelet.profiler.model.code import Function
 from profile_codelet.profiler.model.recording import Module
@@ -105,6 +106,7 @@ def categorise(module: Module, elf: ElfFile | None, function: Function) -> str:
     if "/lib-dynload/" in module.path:
         return "Python"
     installed = re.search(_INSTALLED, module.path) or re.match(_LANGUAGE_RUNTIME, name)
+    installed = installed or _is_in_conda_environment(module.path)
     is_users = not installed or is_own_file(module.path) or (elf is not None and elf.is_program)
     if is_users and function.file and not is_library_source(function.file):
         return "Exe"
@@ -112,6 +114,12 @@ def categorise(module: Module, elf: ElfFile | None, function: Function) -> str:
     if category is None and elf is not None and elf.is_static_program:
         category = _of_c_function(symbol)
     return category or ("Exe" if is_users else "Others")
+
+
+@cache
+def _is_in_conda_environment(path: str) -> bool:
+    prefix, found, _ = path.rpartition("/lib/")
+    return bool(found) and os.path.isdir(f"{prefix}/conda-meta")
 
 
 def _of_c_function(symbol: str) -> str | None:

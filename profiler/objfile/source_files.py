@@ -19,7 +19,7 @@ _LIBRARY_SOURCE = re.compile(
     | /libstdc\+\+-v3/(include|libsupc\+\+)/
     | ^/rustc/ | ^/rust/deps/ | /rustlib/src/ | /\.cargo/registry/ | ^/usr/src/rustc-
     | /(site|dist)-packages/(numba|numpy|llvmlite)/ | /lib/python3\.\d+/[^/]+\.py$
-    | <built-in>$
+    | <built-in>$ | ^<Cython>$
     """,
     re.VERBOSE,
 )

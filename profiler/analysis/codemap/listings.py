@@ -2,11 +2,18 @@
 
 from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 
 from profile_codelet.profiler.binary.binary import Binary
 from profile_codelet.profiler.model.addresses import LinkAddress
-from profile_codelet.profiler.model.code import AddressRange, Function, Instruction, Place
+from profile_codelet.profiler.model.code import (
+    AddressRange,
+    CythonLine,
+    Function,
+    Instruction,
+    Place,
+)
+from profile_codelet.profiler.objfile.cython_names import is_cython_symbol
 
 MAX_FUNCTION_INSTRUCTIONS = 12_000
 _MAX_LOOP_BYTES = 32 << 10
@@ -24,6 +31,15 @@ def sampled_listing(
             break
         listed.update((found.address, found) for found in binary.listing(function, ranges))
     return tuple(listed[address] for address in sorted(listed))
+
+
+def cython_lines(
+    binary: Binary, function: Function, listing: Iterable[Instruction]
+) -> Iterator[CythonLine]:
+    source = binary.source_of(function) if is_cython_symbol(function.symbol) else None
+    if source and (generated := source.cython):
+        places = sorted({(it.file, it.line) for it in listing if it.file and it.line})
+        yield from filter(None, (generated.costs_of(*place) for place in places))
 
 
 def _excerpts(

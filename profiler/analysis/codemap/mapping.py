@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 from operator import itemgetter
 
-from profile_codelet.profiler.analysis.codemap.listings import sampled_listing
+from profile_codelet.profiler.analysis.codemap.listings import cython_lines, sampled_listing
 from profile_codelet.profiler.analysis.codemap.remarks import RemarkCollector
 from profile_codelet.profiler.analysis.codemap.sources import SourceCollector
 from profile_codelet.profiler.binary.binary import AnalysedCode, Binary, open_binary
@@ -128,9 +128,10 @@ class _Mapper:
         binary = self._binaries[sampled.module]
         try:
             listing = sampled_listing(binary, sampled.function, seconds)
+            cython = tuple(cython_lines(binary, sampled.function, listing))
         except DAMAGE:
             return 0
-        self.functions[index] = replace(sampled, listing=listing)
+        self.functions[index] = replace(sampled, listing=listing, cython=cython)
         collector.add(self.functions[index], binary)
         return len(listing)
 

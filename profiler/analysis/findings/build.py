@@ -27,12 +27,15 @@ _OPTIMISE: Advice = {
     "c": "Build with -O2 or -O3; -g can stay.",
     "rust": "Build with cargo build --release (or rustc -O); debug = true can stay.",
     "numba": "Remove debug=True, and unset NUMBA_OPT.",
+    "cython": "At the top of the .pyx file, write `# distutils: extra_compile_args = -O3`.",
 }
 _WIDEN: Advice = {
     "c": "Build with -march=native, or -march=x86-64-v3 for any CPU with AVX2.",
     "rust": "Build with RUSTFLAGS='-C target-cpu=native'.",
     "numba": "Unset NUMBA_CPU_NAME, NUMBA_CPU_FEATURES and NUMBA_ENABLE_AVX, so that Numba "
     "compiles for this CPU.",
+    "cython": "At the top of the .pyx file, write "
+    "`# distutils: extra_compile_args = -march=native`.",
 }
 
 
@@ -97,7 +100,7 @@ def narrow_vectors(loop: HotLoop) -> Finding | None:
     codelet = loop.program.run.trace.subject.codelet
     is_generic = codelet is not None and codelet.facts.get("ISA") == "generic"
     advice = "Run with --isa auto." if is_generic else _WIDEN
-    check = safety.FUSED if mix.flops and loop.takes_c_options else None
+    check = safety.FUSED if mix.flops and loop.language not in ("numba", "rust") else None
     title = "Built for a CPU without AVX"
     return loop.core_finding("narrow_vectors", title, evidence, advice, speedup, check=check)
 

@@ -1,9 +1,7 @@
 """Findings on iterations that wait for one another: sums, and recurrences."""
 
-import re
-
 from profile_codelet.profiler.analysis.cost.loop import CHAIN_LIMIT
-from profile_codelet.profiler.analysis.findings import safety, trips
+from profile_codelet.profiler.analysis.findings import layouts, safety, trips
 from profile_codelet.profiler.analysis.findings.arithmetic import (
     RECIPROCAL,
     needless_divides,
@@ -22,7 +20,6 @@ _CLEARLY_SLOWER = 1.3
 _LEAST_TRIPS = 48
 """A core overlaps the sums of shorter loops by itself, and adding up the lanes costs as much."""
 SIDE_BY_SIDE = 4
-_ITERATES_AN_ARRAY = re.compile(r"\bfor\s.+\sin\s+(?![\w.]*range\()")
 
 _PARTIAL_SUMS: Advice = {
     "c": "Keep four or more partial sums, and add them up after the loop.",
@@ -83,14 +80,9 @@ def is_in_order(loop: HotLoop) -> bool:
 def reordering(loop: HotLoop) -> tuple[str, str]:
     """The advice that lets a sum be vectorised, and its check."""
     statement = loop.program.directives(loop.entry)
-    if loop.language == "numba":
-        steps = []
-        has_fixed_steps = all(it.pattern == "contiguous" for it in loop.cost.streams)
-        if not has_fixed_steps or _ITERATES_AN_ARRAY.search(statement.rpartition("\n")[2]):
-            steps.append("Index a contiguous array with range(len(a)), in place of iterating it.")
-        if not re.search("fastmath=True|reassoc", loop.heading):
-            steps.append("Let Numba reorder the sum: @njit(fastmath={'reassoc', 'contract'}).")
-        return " ".join(steps) or loop.worded(_PARTIAL_SUMS), safety.REORDERED
+    if loop.language in ("numba", "cython"):
+        advice, check = layouts.joined(layouts.steps_to_vectors(loop))
+        return advice or loop.worded(_PARTIAL_SUMS), check or safety.REORDERED
     options = loop.options
     has_directive = "simd" in statement
     is_allowed = options.may_reorder or (has_directive and options.obeys_simd_directives)

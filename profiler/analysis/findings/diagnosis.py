@@ -11,7 +11,9 @@ from profile_codelet.profiler.analysis.findings import (
     build,
     calls,
     chains,
+    cython,
     faults,
+    layouts,
     spills,
     stalls,
     strides,
@@ -41,8 +43,11 @@ LOOP_RULES: tuple[LoopRule, ...] = (
     build.narrow_vectors,
     trips.few_trips,
     stalls.cache_misses,
+    cython.python_objects,
 )
 INNERMOST_RULES: tuple[LoopRule, ...] = (
+    layouts.hidden_layout,
+    layouts.cython_checks,
     chains.reduction,
     chains.recurrence,
     arithmetic.divide,
@@ -150,6 +155,11 @@ def _without_implied(found: list[Finding]) -> list[Finding]:
     implied = set()
     if sum("-march=native" in it.advice for it in found) > 1:
         implied.add("narrow_vectors")
-    if any(it.kind == "outer_loop" for it in found):
+    kinds = {it.kind for it in found}
+    if kinds & {"layout", "cython_checks"}:
+        # Each of the three lists all the steps. The other kinds would mistake the cause.
+        implied.update([it for it in ("reduction", "layout", "cython_checks") if it in kinds][1:])
+        implied |= {"few_trips", "scalar", "branches", "narrow_vectors", "outer_loop"}
+    if "outer_loop" in kinds - implied:
         implied |= {"branches", "reduction"}
     return [it for it in found if it.kind not in implied]

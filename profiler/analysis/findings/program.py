@@ -17,8 +17,9 @@ from profile_codelet.profiler.model.nest import nest_of
 from profile_codelet.profiler.model.profile import Profile, Row, RowRun, Run
 from profile_codelet.profiler.model.recording import READY_S
 from profile_codelet.profiler.model.work import Dependence
+from profile_codelet.profiler.objfile.cython_names import is_cython_symbol
 
-Language = Literal["c", "fortran", "rust", "numba"]
+Language = Literal["c", "fortran", "rust", "numba", "cython"]
 """`c` also stands for C++, and for whatever is not known."""
 Advice = Mapping[Language, str]
 """It must have an entry for `c`, which stands in for the languages that have none."""
@@ -216,6 +217,8 @@ class Program:
         producer, file = sampled.function.producer or "", sampled.function.file or ""
         if self.run.trace.recording.modules[sampled.module].kind == "jit":
             return "numba"
+        if is_cython_symbol(sampled.function.symbol):
+            return "cython"
         if re.search("fortran|flang", producer, re.IGNORECASE) or _FORTRAN_FILE.search(file):
             return "fortran"
         is_rust = "rustc" in producer or re.search(r"^_R|17h\w{16}E", sampled.function.symbol)

@@ -21,6 +21,8 @@ _SHARED_KINDS = (
     "memory_bandwidth",
     "promotion",
     "divide",
+    "layout",
+    "cython_checks",
 )
 
 

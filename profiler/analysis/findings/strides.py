@@ -5,7 +5,7 @@ import math
 from profile_codelet.profiler.analysis.bounds.supply import level_holding
 from profile_codelet.profiler.analysis.cost.prediction import traffic_cycles
 from profile_codelet.profiler.analysis.cost.streams import LINE_BYTES
-from profile_codelet.profiler.analysis.findings import safety
+from profile_codelet.profiler.analysis.findings import cython, layouts, safety
 from profile_codelet.profiler.analysis.findings.hot_loop import LEAST_SPEEDUP, HotLoop
 from profile_codelet.profiler.analysis.findings.missing_options import missing_options
 from profile_codelet.profiler.analysis.findings.program import Advice
@@ -38,6 +38,7 @@ _RELAY: Advice = {
     "c": "Unless other hot loops need the present layout, store the data so that what this one "
     "reads lies side by side: transposed, or one array per field.",
     "numba": "Pass np.ascontiguousarray of the transposed or sliced array, made only once.",
+    "cython": "Pass np.ascontiguousarray of the transposed or sliced array, made only once.",
 }
 _COPY = "Read from a transposed copy, made once before the nest."
 _UNCHANGED = "The array must not change while the copy is in use."
@@ -63,6 +64,7 @@ def wasteful_arrays(loop: HotLoop) -> list[ArrayAccess]:
         return []
     if measured.cycles:
         waits = loop.bound in ("cache", "memory", "memory_latency")
+        waits |= layouts.has_unknown_steps(loop) and layouts.could_be_vectorised(loop)
         is_held = waits or measured.cycles > _SLOWER_THAN_THE_CORE * cost.cycles
     else:
         is_held = loop.bound is None and _waiting_cycles(loop) >= cost.throughput_cycles
@@ -111,6 +113,14 @@ def stride(loop: HotLoop) -> Finding | None:
         return None
     evidence = _evidence_of_waste(loop, max(arrays, key=lambda it: it.moved_bytes))
     advice, check = _remedy(loop, arrays)
+    if _needs_its_layout_known(loop) and (steps := layouts.steps_to_vectors(loop)):
+        # In Numba the copy itself has a known layout, unless a signature hides it.
+        steps = [it for it in steps if it.check]
+        more, more_check = layouts.joined(steps)
+        advice, check = (
+            f"{advice} {more}".strip(),
+            " ".join(filter(None, [check, more_check])) or None,
+        )
     if _would_be_vectorised(loop) and (missing := missing_options(loop, False)).are_enough:
         advice += f" {missing.advice}"
     title = "Stride wastes cache lines"
@@ -121,6 +131,8 @@ def _remedy(loop: HotLoop, wasteful: list[ArrayAccess]) -> tuple[str, str | None
     """The advice and its check. Another layout comes last: other loops may need the present one."""
     outer, arrays = loop.program.outer(loop.entry), loop.measured.body.arrays
     tie, relay = outer.dependence if outer else None, loop.worded(_RELAY)
+    if loop.language == "cython" and cython.walks_last_axis(loop):
+        return relay, None
     # An array of structures has no neighbours that the outer loop would come back for.
     if outer is None or (arrays and not any(it.reuse_bytes for it in wasteful)):
         return relay, None
@@ -151,7 +163,18 @@ def _cycles_in_order(loop: HotLoop) -> float:
     used_bytes = sum(it.used_bytes for it in moving or loop.cost.streams)
     data_cycles = used_bytes / level.read_bytes_per_cycle
     core_cycles = loop.cost.cycles / (_VECTOR_SPEEDUP if _would_be_vectorised(loop) else 1)
+    if _needs_its_layout_known(loop):
+        core_cycles = loop.cost.cycles / loop.lanes
     return math.hypot(data_cycles, core_cycles)
+
+
+def _needs_its_layout_known(loop: HotLoop) -> bool:
+    """Whether the mend is a contiguous copy, for which Numba or Cython will then vectorise."""
+    if not (layouts.has_unknown_steps(loop) and layouts.could_be_vectorised(loop)):
+        return False
+    return (
+        cython.walks_last_axis(loop) and _remedy(loop, wasteful_arrays(loop))[0] == _RELAY["numba"]
+    )
 
 
 def _would_be_vectorised(loop: HotLoop) -> bool:

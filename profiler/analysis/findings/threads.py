@@ -27,6 +27,7 @@ _OPENBLAS_WAIT = re.compile(r"blas_thread_server|exec_blas(_async_wait)?")
 _BALANCE: Advice = {
     "c": "Share the work out evenly or in small pieces: in OpenMP, schedule(dynamic) or "
     "schedule(static, 1).",
+    "cython": "Share the work out evenly or in small pieces: prange(..., schedule='dynamic').",
     "rust": "Share the work out evenly, or in small pieces that idle threads can take.",
     "numba": "Share the work out in small pieces with numba.set_parallel_chunksize, or order the "
     "prange so that long and short iterations alternate.",
@@ -36,6 +37,7 @@ _PARALLELISE: Advice = {
     "fortran": "Run this part on all threads too (!$omp parallel do), or shorten it.",
     "rust": "Run this part on all threads too, or shorten it.",
     "numba": "Run this part on all threads too (parallel=True and prange), or shorten it.",
+    "cython": "Run this part on all threads too (prange with nogil=True), or shorten it.",
 }
 _SPIN_WORDS = {
     "openmp_spin": (

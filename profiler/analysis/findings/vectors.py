@@ -3,7 +3,7 @@
 import re
 from typing import NamedTuple
 
-from profile_codelet.profiler.analysis.findings import chains, safety, stalls, trips
+from profile_codelet.profiler.analysis.findings import chains, layouts, safety, stalls, trips
 from profile_codelet.profiler.analysis.findings.hot_loop import HotLoop
 from profile_codelet.profiler.analysis.findings.missing_options import missing_options
 from profile_codelet.profiler.analysis.findings.program import Advice
@@ -136,10 +136,7 @@ def _hoisting(loop: HotLoop) -> _Remedy:
 
 
 def _remedy(loop: HotLoop) -> _Remedy | None:
-    mix, tie, chain = loop.cost.mix, loop.dependence, loop.cost.chain
-    has_sum = bool(mix.flops) and (
-        tie.has_reduction if tie else chain is not None and chain.kind == "reduction"
-    )
+    mix, tie, has_sum = loop.cost.mix, loop.dependence, layouts.has_sum(loop)
     has_branch = mix.branches > 1
     if trips.is_short(loop):
         return _lengthening(loop)
@@ -166,7 +163,7 @@ def _remedy(loop: HotLoop) -> _Remedy | None:
     return _Remedy(sign, f"{advice} {missing.advice}".strip(), safety.independence_check(tie))
 
 
-def _without_options(loop: HotLoop, sign: str, has_sum: bool) -> _Remedy:
+def _without_options(loop: HotLoop, sign: str, has_sum: bool) -> _Remedy | None:
     mix = loop.cost.mix
     if mix.branches > 1:
         is_zero_check = loop.language == "numba" and mix.divides > mix.square_roots
@@ -175,6 +172,9 @@ def _without_options(loop: HotLoop, sign: str, has_sum: bool) -> _Remedy:
         return _Remedy(sign, loop.worded(_UNBRANCH), None)
     if has_sum:
         return _Remedy(sign, *chains.reordering(loop))
+    if loop.language == "cython":
+        advice, check = layouts.joined(layouts.steps_to_vectors(loop))
+        return _Remedy(sign, advice, check) if advice else None
     return _Remedy(sign, _PLAIN_INDEXING[loop.language], None)
 
 

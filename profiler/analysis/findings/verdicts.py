@@ -23,6 +23,7 @@ _LABELS = {
     "allocation": "allocates",
     "branches": "mispredicts",
     "memory_bandwidth": "memory-bound",
+    "layout": "layout unknown",
     "narrow_vectors": "no AVX",
     "outer_loop": "use outer loop",
     "promotion": "float32 promoted",

@@ -70,6 +70,8 @@ class CodeUnion:
             self._functions.append((replace(sampled, module=module), {}))
         earlier, listing = self._functions[index]
         listing.update((it.address, it) for it in sampled.listing)
+        earlier = replace(earlier, cython=tuple(dict.fromkeys(earlier.cython + sampled.cython)))
+        self._functions[index] = earlier, listing
         if sampled.remarks is not None:
             # Each trace has the remarks of the loops that it sampled.
             covered = {it.loop for it in earlier.remarks or ()}

@@ -8,6 +8,7 @@ from profile_codelet.profiler.binary.outline.fortran import fortran_outline
 from profile_codelet.profiler.binary.outline.python import enclosing_function
 from profile_codelet.profiler.binary.outline.statements import Outline
 from profile_codelet.profiler.model.recording import ModuleImage
+from profile_codelet.profiler.objfile.cython_source import GeneratedC
 from profile_codelet.profiler.objfile.source_files import is_library_source
 from profile_codelet.profiler.objfile.source_text import build_time, read_source
 
@@ -25,12 +26,23 @@ class Outlines:
     def __init__(self, image: ModuleImage, checksums: Mapping[str, bytes]) -> None:
         self._image, self._checksums = image, checksums
         self._outlines: dict[str, Outline | None] = {}
+        self._generated: dict[str, GeneratedC | None] = {}
 
     def of(self, path: str) -> Outline | None:
         """None unless the file is the user's, is as it was compiled, and can be followed."""
         if path not in self._outlines:
             self._outlines[path] = self._read(path)
         return self._outlines[path]
+
+    def generated_c(self, path: str) -> GeneratedC | None:
+        """None unless Cython wrote the file, and it is as it was compiled."""
+        if path not in self._generated:
+            folder = os.path.dirname(self._image.path)
+            # A build in a temporary folder may have left its C beside the module.
+            places = (path, os.path.join(folder, os.path.basename(path)))
+            found = next(((it, text) for it in places if (text := self._text(it, None))), None)
+            self._generated[path] = found and GeneratedC.of(found[1], found[0], (folder,))
+        return self._generated[path]
 
     def python_function(self, path: str, line: int) -> str | None:
         text = self._image.sources.get(path) or self._text(path)
@@ -44,11 +56,11 @@ class Outlines:
             return c_outline(text)
         return fortran_outline(text, is_fixed_form=suffix in _FIXED_FORM)
 
-    def _text(self, path: str) -> str | None:
+    def _text(self, path: str, most_bytes: int | None = _MOST_BYTES) -> str | None:
         if is_library_source(path):
             return None
         source = read_source(path, build_time(self._image), self._checksums.get(path))
-        if source is None or source.stale or len(source.content) > _MOST_BYTES:
+        if source is None or source.stale or (most_bytes and len(source.content) > most_bytes):
             return None
         # As bytes, a form feed ends no line.
         return b"\n".join(source.content.splitlines()).decode(errors="replace")

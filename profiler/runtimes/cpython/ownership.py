@@ -15,9 +15,8 @@ _STANDARD = re.compile(r".*/lib(?:64)?/python3\.?\d+t?(?:\.zip)?/([^/.]+)|<froze
 _TYPED_CODE = ("<stdin", "<python-input", "<ipython-input")
 _AGENT_FOLDER = "/runtimes/numba/agent/"
 # Where a thread stands that waits for other threads or processes.
-_WAITING_MODULES = frozenset(
-    ["threading", "queue", "selectors", "subprocess", "multiprocessing", "concurrent", "asyncio", "joblib", "loky", "dask", "distributed"]
-)
+_WAITING_MODULES = {"threading", "queue", "selectors", "subprocess", "asyncio", "concurrent"}
+_WAITING_MODULES |= {"multiprocessing", "joblib", "loky", "dask", "distributed"}
 # Code that the standard library and packages make from text as they run.
 _GENERATED_FUNCTIONS = ("__create_fn__",)
 

@@ -13,7 +13,8 @@ from profile_codelet.profiler.runtimes.cpython.stack_tree import Line
 # A running thread gets a snapshot in every round, so an older one says nothing of it.
 _STALE_NS, _STALE_ROUNDS = 40_000_000, 3
 _TIME = attrgetter("time_ns")
-_SNAPSHOTS_EACH_SIDE, _MIXTURE_LIFE_NS = 32, 25_000_000
+_EACH_SIDE, _TELLING_SNAPSHOTS = 32, 4
+_MIXTURE_LIFE_NS, _NEW_LINE_LIFE_NS = 25_000_000, 2_000_000
 
 
 class Mixture(NamedTuple):
@@ -21,8 +22,22 @@ class Mixture(NamedTuple):
 
     shares: dict[Line, float]
     stacks: dict[Line, int]  # One of each.
-    # From 0, where lines last for many snapshots, to 1, where one says nothing of the next.
-    independence: float
+    # For each: from 0, where it lasts for many snapshots, to 1, where one says nothing of the next.
+    independence: dict[Line, float]
+    just_begun: Line | None  # The last one, while too little of it has been seen.
+
+    @classmethod
+    def of(cls, stacks: list[int], lines: list[Line]) -> "Mixture":
+        counts = Counter(lines)
+        edges = Counter(it for pair in pairwise(lines) if pair[0] != pair[1] for it in pair)
+        shares = {line: count / len(lines) for line, count in counts.items()}
+        independence = {}
+        for line, count in edges.items():
+            by_chance = 2 * counts[line] * (1 - shares[line])
+            # A sample lies nearer to a snapshot than the next snapshot does; hence the square.
+            independence[line] = min(1.0, count / by_chance) ** 2
+        just_begun = lines[-1] if lines and counts[lines[-1]] < _TELLING_SNAPSHOTS else None
+        return cls(shares, dict(zip(lines, stacks, strict=True)), independence, just_begun)
 
 
 class History:
@@ -30,7 +45,7 @@ class History:
 
     def __init__(self, tid: int, line_of: Callable[[int], Line]) -> None:
         self.tid, self._line_of = tid, line_of
-        self._mixture, self._mixed_ns = Mixture({}, {}, 0.0), 0
+        self._mixture, self._mixed_ns = Mixture.of([], []), 0
         self._snapshots: list[Snapshot] = []
         self._settled_ns = 0
 
@@ -62,20 +77,15 @@ class History:
         is_nearer = after and after.time_ns - time_ns < time_ns - before.time_ns
         return after if is_nearer and before.flags & IS_RUNNING else before
 
-    def mixture_at(self, time_ns: int) -> Mixture:
-        if abs(time_ns - self._mixed_ns) > _MIXTURE_LIFE_NS:
+    def mixture_at(self, time_ns: int, stack: int) -> Mixture:
+        """`stack` is that of the nearest snapshot."""
+        line, mixture = self._line_of(stack), self._mixture
+        is_new = line not in mixture.shares or line == mixture.just_begun
+        if abs(time_ns - self._mixed_ns) > (_NEW_LINE_LIFE_NS if is_new else _MIXTURE_LIFE_NS):
             index = bisect_right(self._snapshots, time_ns, key=_TIME)
-            around = self._snapshots[
-                max(0, index - _SNAPSHOTS_EACH_SIDE) : index + _SNAPSHOTS_EACH_SIDE
-            ]
+            around = self._snapshots[max(0, index - _EACH_SIDE) : index + _EACH_SIDE]
             stacks = [it.stack for it in around if it.flags & IS_RUNNING]
-            lines = list(map(self._line_of, stacks))
-            shares = {line: count / len(lines) for line, count in Counter(lines).items()}
-            changes = sum(one != other for one, other in pairwise(lines))
-            by_chance = len(lines) * (1 - sum(it * it for it in shares.values()))
-            # A sample lies nearer to a snapshot than the next snapshot does; hence the square.
-            independence = min(1.0, changes / by_chance) ** 2 if changes else 0.0
-            self._mixture = Mixture(shares, dict(zip(lines, stacks, strict=True)), independence)
+            self._mixture = Mixture.of(stacks, list(map(self._line_of, stacks)))
             self._mixed_ns = time_ns
         return self._mixture
 
@@ -89,7 +99,7 @@ class History:
 
     def forget_before(self, time_ns: int) -> None:
         index = bisect_right(self._snapshots, time_ns, key=_TIME)
-        del self._snapshots[: max(0, index - _SNAPSHOTS_EACH_SIDE)]
+        del self._snapshots[: max(0, index - _EACH_SIDE)]
 
     def _around(self, time_ns: int) -> tuple[Snapshot | None, Snapshot | None]:
         snapshots = self._snapshots

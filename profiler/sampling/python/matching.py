@@ -159,18 +159,17 @@ class PythonMatcher:
         self._unbegun.discard(pid)
         sightings, (seen_ns, stack, flags, span_ns) = self._owners.sightings(pid), near
         if flags & IS_AT_SAMPLE and 0 <= time_ns - seen_ns <= self._exact_ns:
-            sightings.add(address, time_ns, stack, history.mixture_at(time_ns).shares)
+            sightings.add(address, time_ns, stack, history.mixture_at(time_ns, stack).shares)
             self._exact += 1
             return stack, 0 if self._exact_ns else span_ns
         if flags & (IS_RUNNING | IS_RESTLESS) == IS_RUNNING:
             if is_time:
                 sightings.add(address, time_ns, stack, {})
             return stack, 0
-        mixture = history.mixture_at(time_ns)
-        if not flags & IS_RUNNING and mixture.shares:  # It woke and slept between two rounds.
-            mixture = mixture._replace(independence=1.0)
-        self._mixed += mixture.independence * is_time
-        return sightings.choose(address, time_ns, stack, mixture), 0
+        mixture = history.mixture_at(time_ns, stack)
+        doubt = 0.0 if flags & IS_RUNNING else 1.0  # It may have woken and slept between rounds.
+        self._mixed += mixture.independence.get(self._tree.line_of(stack), 0.0) * is_time
+        return sightings.choose(address, time_ns, stack, mixture, doubt), 0
 
     def _completed(
         self, pid: int, tid: int, time_ns: int, stack: int, may_be_outside: bool = True
@@ -210,7 +209,7 @@ class PythonMatcher:
                 missed[self._troubles.get(pid, _UNREADABLE)] += self._samples[pid]
         for trouble, count in missed.items():
             if count and count >= _LEAST_NOTED_SHARE * total:
-                yield f"There are no Python lines for {count / total:.0%} of the samples: {trouble}."
+                yield f"No Python lines for {count / total:.0%} of the samples: {trouble}."
         is_mixed = self._mixed >= max(_LEAST_NOTED_SAMPLES, _MIXED_SHARE * total)
         if is_mixed and self._exact < _LEAST_EXACT_SHARE * self._mixed:
             yield (

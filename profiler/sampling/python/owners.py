@@ -89,9 +89,8 @@ class Owners:
         if asleep and not is_team and len(asleep) == len(callers):
             return asleep[0]
         for history, state, _ in callers:
-            mixture = history.mixture_at(time_ns)
-            mixture = mixture._replace(independence=max(mixture.independence, _LEAST_DOUBT))
-            stack = sightings.choose(address, time_ns, state.stack, mixture)
+            mixture = history.mixture_at(time_ns, state.stack)
+            stack = sightings.choose(address, time_ns, state.stack, mixture, _LEAST_DOUBT)
             if sightings.has_seen_near(address, stack):
                 return self.completed(pid, history.tid, time_ns, stack)
         last_ns, last_address, stack = self._last_samples.get(pid, (0, 0, NO_PYTHON))
