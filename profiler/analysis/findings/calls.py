@@ -142,7 +142,7 @@ def jit_compilation(program: Program) -> Iterator[Finding]:
             "Time compiling",
             f"Numba's compiler takes {elapsed_pct:.0f}% of the elapsed time.",
             "Keep compiled code between runs with @njit(cache=True). To see the steady state "
-            "alone, record with --delay.",
+            "alone, add --steady.",
             gain_pct,
             "The profiler has its own cache: the first recording compiles even cached functions.",
         )

@@ -14,6 +14,7 @@ from profile_codelet.profiler.analysis.findings import (
     cython,
     faults,
     layouts,
+    oversubscription,
     spills,
     stalls,
     strides,
@@ -24,6 +25,7 @@ from profile_codelet.profiler.analysis.findings import (
 from profile_codelet.profiler.analysis.findings.hot_loop import HotLoop
 from profile_codelet.profiler.analysis.findings.hot_loops import hot_loops
 from profile_codelet.profiler.analysis.findings.program import Program
+from profile_codelet.profiler.analysis.findings.python.rules import python_findings
 from profile_codelet.profiler.analysis.findings.ranking import ranked
 from profile_codelet.profiler.analysis.findings.roofline import place_on_roofline
 from profile_codelet.profiler.analysis.findings.verdicts import verdicts
@@ -64,13 +66,14 @@ INNERMOST_RULES: tuple[LoopRule, ...] = (
 )
 PROGRAM_RULES: tuple[Callable[[Program], Iterable[Finding]], ...] = (
     threads.waiting,
-    faults.page_faults,
+    oversubscription.too_many_threads,
     stalls.stalling_functions,
     calls.tiny_calls,
     calls.scalar_math,
     calls.allocation,
     calls.jit_compilation,
 )
+_OF_FRESH_PAGES = ("page_faults", "copies")
 _LEAST_ACCOUNTED_S = 0.15
 """The kernel's time has no samples. It is accounted in ticks, of up to 10 ms."""
 
@@ -95,8 +98,11 @@ def diagnose(
         if program.run.samples >= LEAST_ADVISED_SAMPLES:
             findings += loop_findings(loops)
             findings += (finding for rule in PROGRAM_RULES for finding in rule(program))
-        elif program.run.cpu_s >= _LEAST_ACCOUNTED_S:
-            findings += faults.page_faults(program)
+        if program.run.samples >= LEAST_ADVISED_SAMPLES or program.run.cpu_s >= _LEAST_ACCOUNTED_S:
+            findings += python_findings(program)
+            # A line's own finding on the kernel's time says the same, and says where.
+            if not any(it.lines and it.kind in _OF_FRESH_PAGES for it in findings):
+                findings += faults.page_faults(program)
     ranking = ranked(program, findings)
     judged: tuple[LoopVerdict, ...] = ()
     with _noting_failure(notes, "judging of loops"):

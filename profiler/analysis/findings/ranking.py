@@ -56,6 +56,8 @@ def _gain_pct(group: Iterable[Finding]) -> float:
 
 def _cause(program: Program, finding: Finding) -> object:
     """The same advice for one module, or any for the parts and copies of one source loop."""
+    if finding.lines and finding.kind in ("page_faults", "object_dtype"):
+        return finding.kind, finding.advice
     if finding.function is None or finding.loop is None:
         return finding
     if finding.kind in ("outer_loop", "stride"):  # The advice is on a nest.
@@ -71,6 +73,13 @@ def _joined(group: list[Finding]) -> Finding:
     largest, *others = group = sorted(group, key=lambda it: -it.estimated_gain_pct)
     if not others:
         return largest
+    if largest.lines:
+        return replace(
+            largest,
+            evidence=f"{largest.evidence} The gain counts {len(group)} such lines.",
+            estimated_gain_pct=_gain_pct(group),
+            lines=tuple(line for it in group for line in it.lines),
+        )
     # The check of a loop that we can't vouch for must not hide behind that of one that we can.
     checks = [it.check for it in group if it.check]
     return replace(
@@ -97,7 +106,8 @@ def _together_pct(findings: Sequence[Finding]) -> float:
                 "scalar_math",
                 "jit_compilation",
             )
-            place = it.kind if is_elsewhere else (it.function, it.loop)
+            place: object = it.kind if is_elsewhere else (it.function, it.loop)
+            place = it.lines or place
             by_place[place] = max(by_place.get(place, 0.0), it.estimated_gain_pct)
     of_threads = _gain_pct(it for it in findings if it.kind in THREAD_KINDS)
     return 100 * (

@@ -205,6 +205,8 @@ def _spinning(program: Program, explained_pct: float) -> Iterator[Finding]:
 
 def waiting_notes(program: Program, findings: Sequence[Finding]) -> Iterator[str]:
     """On waits that are no findings."""
+    if any(it.kind == "oversubscription" for it in findings):
+        return
     if note := _blas_note(program):
         yield note
     is_explained = any(it.kind in THREAD_KINDS for it in findings)
