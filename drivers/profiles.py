@@ -71,9 +71,11 @@ def trace_of(
     remarks: "GivenRemarks | None" = None,
 ) -> Trace:
     from profile_codelet.profiler.analysis.codemap.mapping import map_code
+    from profile_codelet.profiler.analysis.python.pickled import with_pickled_files
     from profile_codelet.profiler.analysis.work.measure import with_work
 
     binaries: dict[int, Binary] = {}
+    capture = with_pickled_files(capture)
     code = map_code(capture, with_source, known, binaries, remarks)
     trace = Trace(subject, capture.recording, code)
     return with_work(trace, capture.states, binaries) if capture.states else trace

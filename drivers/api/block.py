@@ -1,5 +1,6 @@
 """`with profile() as run:` samples one block of the calling program."""
 
+import linecache
 import math
 import os
 import sys
@@ -24,7 +25,11 @@ from profile_codelet.drivers.api.service import BlockEnd, BlockRequest
 from profile_codelet.drivers.api.shortages import naming_shortages
 from profile_codelet.drivers.progress import progress
 from profile_codelet.profiler.model.errors import UserError
-from profile_codelet.profiler.runtimes.numba.agent.profile_codelet_agent.sources import Sources
+from profile_codelet.profiler.model.python import PICKLED_FILE
+from profile_codelet.profiler.runtimes.numba.agent.profile_codelet_agent.sources import (
+    Sources,
+    cell_name,
+)
 from profile_codelet.profiler.runtimes.numba.recompilation import Recompiler
 from profile_codelet.profiler.runtimes.registry import Runtimes
 from profile_codelet.profiler.sampling.settings import DEFAULT_FREQUENCY_HZ, Settings
@@ -148,7 +153,11 @@ class ProfiledBlock:
         notes = () if raised is None else (f"The block ended with {raised.__name__}.",)
         texts: dict[str, str] = {}
         sources = Sources(texts.__setitem__)
-        names = {file: sources.name(file) for file in python_files}
+        # A pickled function may be from any cell. Of two texts for one cell the later holds,
+        # which is a magic's own.
+        cells = list(filter(cell_name, list(linecache.cache)))
+        cells = [it for it in cells if it in python_files or PICKLED_FILE in python_files]
+        names = {file: sources.name(file) for file in (*cells, *python_files)}
         return Result(self._helper.analyse(BlockEnd(notes, names, texts)))
 
 

@@ -2,15 +2,18 @@
 
 import argparse
 import ast
+import linecache
 import re
 import shlex
+import traceback
 from collections.abc import Callable
-from typing import Any, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
 from profile_codelet.drivers import arguments, output
 from profile_codelet.drivers.api.block import ProfiledBlock, profile
 from profile_codelet.drivers.api.result import Result
 from profile_codelet.profiler.model.errors import UserError
+from profile_codelet.profiler.runtimes.numba.agent.profile_codelet_agent.sources import cell_name
 
 MAGIC = "profile_codelet"
 _WORD = re.compile(r"""\s*((?:[^\s"']|"[^"]*"|'[^']*')+)""")
@@ -93,10 +96,11 @@ def _run(shell: Any, line: str, cell: str | None) -> object:
             raise UserError(f"there is nothing to run; write %{MAGIC} f(x)")
     except UserError as error:
         raise UsageError(str(error)) from None
-    # IPython drops leading blank lines. Put them back, so that lines count as in the editor.
-    blank_lines = code[: len(code) - len(code.lstrip())].count("\n")
-    heading = "" if cell is None else f"# %%{MAGIC} {line}\n" + "\n" * blank_lines
-    name, execute = _compile(shell, heading + shell.transform_cell(code))
+    source = shell.transform_cell(code)
+    placed = (
+        _line_in_cell(shell, source) if cell is None else _whole_cell(shell, line, cell, source)
+    )
+    name, execute = _compile(shell, placed)
     run = profile(
         calls=options.calls,
         frequency=options.frequency,
@@ -117,10 +121,38 @@ def _run(shell: Any, line: str, cell: str | None) -> object:
         _present(shell, run, options)
 
 
-def _compile(shell: Any, source: str) -> tuple[str, Callable[[], object]]:
+class _Placed(NamedTuple):
+    """Code whose lines count as in the editor, and the text and number of its cell."""
+
+    code: str
+    text: str
+    number: int
+
+
+def _whole_cell(shell: Any, line: str, cell: str, source: str) -> _Placed:
+    # IPython has dropped the leading blank lines.
+    blank_lines = cell[: len(cell) - len(cell.lstrip())].count("\n")
+    text = f"# %%{MAGIC} {line}\n" + "\n" * blank_lines + source
+    return _Placed(text, text, _cell_number(shell))
+
+
+def _line_in_cell(shell: Any, source: str) -> _Placed:
+    for frame, line in traceback.walk_stack(None):
+        name, lines = (
+            cell_name(frame.f_code.co_filename),
+            linecache.getlines(frame.f_code.co_filename),
+        )
+        if name and line <= len(lines):
+            indentation = lines[line - 1].removesuffix(lines[line - 1].lstrip())
+            text = "".join([*lines[: line - 1], indentation, source, *lines[line:]])
+            return _Placed("\n" * (line - 1) + source, text, int(re.sub(r"\D", "", name) or 0))
+    return _Placed(source, source, _cell_number(shell))
+
+
+def _compile(shell: Any, placed: _Placed) -> tuple[str, Callable[[], object]]:
     """The cell's name, and a function that runs it and returns its last expression's value."""
-    filename = shell.compile.cache(source, _cell_number(shell))
-    tree = shell.transform_ast(shell.compile.ast_parse(source, filename))
+    filename = shell.compile.cache(placed.text, placed.number)
+    tree = shell.transform_ast(shell.compile.ast_parse(placed.code, filename))
     last = tree.body.pop().value if tree.body and isinstance(tree.body[-1], ast.Expr) else None
     body = shell.compile(tree, filename, "exec")
     value = shell.compile(ast.Expression(last), filename, "eval") if last else None

@@ -8,6 +8,9 @@ from typing import Literal, NamedTuple
 NO_PYTHON = -1
 """In place of an index into `PythonStacks.frames`."""
 
+PICKLED_FILE = "<dynamic-code>"
+"""What cloudpickle puts in place of a function's file."""
+
 LEAST_LEADING_PCT = 5.0
 """With less time under its lines, Python only helps another program, and leads no report."""
 

@@ -106,8 +106,8 @@ def categorise(module: Module, elf: ElfFile | None, function: Function) -> str:
     if "/lib-dynload/" in module.path:
         return "Python"
     installed = re.search(_INSTALLED, module.path) or re.match(_LANGUAGE_RUNTIME, name)
-    installed = installed or _is_in_conda_environment(module.path)
-    is_users = not installed or is_own_file(module.path) or (elf is not None and elf.is_program)
+    is_installed = installed or _is_in_conda_environment(module.path)
+    is_users = not is_installed or is_own_file(module.path) or (elf is not None and elf.is_program)
     if is_users and function.file and not is_library_source(function.file):
         return "Exe"
     category = _first_match(_BY_RESERVED_NAME, symbol)

@@ -98,7 +98,7 @@ def lines_table(profile: Profile, view: View) -> Table | None:
 
 def package_blocks(run: Run, view: View) -> list[Block]:
     figures = run.python or PythonFigures()
-    packages = [
+    packages: list[list[Cell]] = [
         [it.name, it.share_pct, it.interpreter_pct, it.native_pct, it.kernel_pct]
         for it in figures.packages
         if it.share_pct >= view.min_coverage_pct

@@ -41,7 +41,7 @@ def within_screen(whole: Contents, major: Contents, height: Callable[[Contents],
     # The most wanted first.
     wishes = [
         ("python_rows", least.python_lines),
-        ("python_lines", 6),
+        ("python_lines", 8),
         ("findings", SHOWN_FINDINGS if whole.python_lines else 1),
         ("tree_lines", min(major.tree_lines, MOST_MAJOR_TREE_LINES)),
         ("loops", 3),

@@ -18,10 +18,15 @@ from collections import Counter
 from pathlib import Path
 
 from tests.support.cli import COMMAND
-from tests.support.python_scripts import SCRIPTS, marked_lines, pools_library, record_script
+from tests.support.python_scripts import (
+    POOLS,
+    SCRIPTS,
+    TWO_LIBRARIES,
+    marked_lines,
+    pools_library,
+    record_script,
+)
 
-TWO_LIBRARIES = {"crypto": "libcrypto", "zlib": r"libz\.| adler32"}
-POOLS = {"dgemm": " dgemm_", "sgemm": " sgemm_", "openmp": "in_team", "sleeps": "helper_work"}
 ENVIRONMENT = {"OPENBLAS_NUM_THREADS": "2"}
 FIXED_WORK = """
 import time, numpy as np

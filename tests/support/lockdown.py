@@ -11,10 +11,11 @@ import sys
 
 WITHOUT_PERF = [sys.executable, "-S", __file__, "perf_event_open"]
 WITHOUT_SAMPLERS = [sys.executable, "-S", __file__, "perf_event_open,ptrace"]
+WITHOUT_READING = [sys.executable, "-S", __file__, "process_vm_readv"]
 
 NUMBERS = {
-    "x86_64": {"perf_event_open": 298, "ptrace": 101},
-    "aarch64": {"perf_event_open": 241, "ptrace": 117},
+    "x86_64": {"perf_event_open": 298, "ptrace": 101, "process_vm_readv": 310},
+    "aarch64": {"perf_event_open": 241, "ptrace": 117, "process_vm_readv": 270},
 }
 LOAD_WORD, JUMP_IF_EQUAL, RETURN = 0x20, 0x15, 0x06
 ALLOW, FAIL = 0x7FFF0000, 0x00050000

@@ -3,12 +3,13 @@
 import json
 import os
 import re
-import subprocess
 import sys
 import tempfile
 from collections import Counter
 from pathlib import Path
 from typing import NamedTuple
+
+import pytest
 
 from profile_codelet.drivers import profiles
 from profile_codelet.profiler.analysis.rows import single_profile
@@ -18,6 +19,9 @@ from tests.support.sampled import launched
 from tests.support.tools import FIXTURES, missing
 
 SCRIPTS = FIXTURES / "python"
+# The native code that only one line of a script runs.
+TWO_LIBRARIES = {"crypto": "libcrypto", "zlib": r"libz\.| adler32"}
+POOLS = {"dgemm": " dgemm_", "sgemm": " sgemm_", "openmp": "in_team", "sleeps": "helper_work"}
 
 
 def marked_lines(script):
@@ -33,7 +37,10 @@ def pools_library():
 def other_python(version):
     """From the folder that .ci/run fills, with an environment for each version."""
     path = Path(os.environ.get("PROFILE_CODELET_PYTHONS", "/none"), version, "bin", "python")
-    return path if path.exists() else missing(f"$PROFILE_CODELET_PYTHONS/{version} has no Python")
+    if not path.exists():
+        give_up = missing if os.uname().machine == "x86_64" else pytest.skip
+        give_up(f"$PROFILE_CODELET_PYTHONS/{version} has no Python")
+    return path
 
 
 class Recorded(NamedTuple):
@@ -87,7 +94,3 @@ def record_script(script, *arguments, python=(sys.executable,), env=None, **sett
             assert it.exit_status == 0
             trace = profiles.trace_of(capture, profiles.subject(script))
         return Recorded(script, single_profile(trace), output.read())
-
-
-def python_output(python, code):
-    return subprocess.run([python, "-c", code], capture_output=True, text=True, check=True).stdout

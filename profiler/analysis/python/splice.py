@@ -84,8 +84,8 @@ class _Splicer:
         """Outermost first, but each from its innermost frame."""
         path = list(self._stacks.path(stack))
         ends = [at + 1 for at, frame in enumerate(path) if frame.is_entry or at == len(path) - 1]
-        groups = (path[start:end] for start, end in pairwise([0, *ends]))
-        return [[(None, frame.place) for frame in group] for group in groups][::-1]
+        groups = [path[start:end] for start, end in pairwise([0, *ends])]
+        return [[(None, frame.place) for frame in group] for group in reversed(groups)]
 
     def _nest_of(self, key: CodeKey) -> list[_Step]:
         return [(row, None) for row in self._rows_outward(self._row_of[key])]

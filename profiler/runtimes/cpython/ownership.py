@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 from functools import lru_cache
 
-from profile_codelet.profiler.model.python import Role
+from profile_codelet.profiler.model.python import PICKLED_FILE, Role
 from profile_codelet.profiler.objfile.source_files import is_own_file
 
 STANDARD_LIBRARY = "standard library"
@@ -65,7 +65,7 @@ class Ownership:
         if file == "<string>":
             return self._runs_command and not function.startswith(_GENERATED_FUNCTIONS)
         if file.startswith("<"):
-            return file.startswith(_TYPED_CODE)
+            return file.startswith((*_TYPED_CODE, PICKLED_FILE))
         path = self.path(file)
         if module := module_of(path):
             return module in self._own_packages

@@ -114,7 +114,12 @@ static void list_threads(Watcher *watcher, Process *process) {
 static void keep_list_current(Watcher *watcher, Process *process) {
     uint64_t newest = 0;
     if (process->newest_thread_field) read_remote(process->pid, process->newest_thread_field, &newest, 8);
-    if (newest != process->newest_thread || (!newest && !process->error)) process->listings_left = LISTINGS_AFTER_A_BIRTH;
+    if (newest != process->newest_thread || (!newest && !process->error)) {
+        process->listings_left = LISTINGS_AFTER_A_BIRTH;
+        /* One that has slept until its workers ended, or has just started others, is elsewhere now. */
+        for (size_t index = 0; index < process->thread_count; index++)
+            if (!process->threads[index]->is_running) process->threads[index]->calm_rounds = 0;
+    }
     if (!process->listings_left && process->rounds_until_listing--) return;
     process->listings_left -= process->listings_left > 0;
     process->rounds_until_listing = ROUNDS_BETWEEN_LISTINGS;

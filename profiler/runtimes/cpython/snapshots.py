@@ -1,5 +1,6 @@
 """Turns the records of one watched process into stacks."""
 
+import re
 import struct
 from collections.abc import Iterator
 from functools import cached_property
@@ -19,6 +20,7 @@ _CODE = struct.Struct("=IIIiIIIII")
 _STEP = struct.Struct("=II")
 
 _LAST_CHARACTER = 0x10FFFF
+_NOT_IN_PATHS = re.compile("[\0\ud800-\udc7f\udd00-\udfff]")
 _SHIM_FILE = "__init__"  # From 3.13 a frame of this name checks what a constructor returns.
 
 
@@ -82,12 +84,17 @@ class SnapshotDecoder:
         )
         ends = list(accumulate(sizes, initial=at + _CODE.size))
         file, name, table = (records[start:end] for start, end in pairwise(ends))
-        path, function = _text(file, file_width), _text(name, name_width)
+        path, function = _path(_text(file, file_width)), _text(name, name_width)
         role = self._ownership.role(path, function)
         path = path if path == _SHIM_FILE else self._ownership.path(path)
         self._codes[number] = _Code(PythonPlace(path, first_line, function, role), table)
         self._replaced.append(replaced)
         return ends[-1]
+
+
+def _path(name: str) -> str:
+    """A program may give its code any name, also one that no system call takes."""
+    return _NOT_IN_PATHS.sub("\N{REPLACEMENT CHARACTER}", name)
 
 
 def _text(data: bytes, width: int) -> str:

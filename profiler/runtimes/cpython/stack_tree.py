@@ -2,7 +2,13 @@
 
 from collections.abc import Iterable, Iterator
 
-from profile_codelet.profiler.model.python import NO_PYTHON, PythonFrame, PythonPlace, PythonStacks
+from profile_codelet.profiler.model.python import (
+    NO_PYTHON,
+    PICKLED_FILE,
+    PythonFrame,
+    PythonPlace,
+    PythonStacks,
+)
 from profile_codelet.profiler.runtimes.cpython import ownership
 
 # Beyond this, new stacks are shortened as they are without `--calls`.
@@ -52,7 +58,9 @@ class StackTree:
         return self._lines[stack]
 
     def has_own_line(self, stack: int) -> bool:
-        return self._lines[stack][0] != NO_PYTHON
+        """A pickled function may yet turn out to be a library's."""
+        own = self._lines[stack][0]
+        return own != NO_PYTHON and self._places[own].file != PICKLED_FILE
 
     def export(self, used: Iterable[int]) -> tuple[PythonStacks, dict[int, int]]:
         """Only those stacks, and the new index of each."""

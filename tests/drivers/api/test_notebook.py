@@ -1,4 +1,4 @@
-"""The cell magic, in a real Jupyter kernel."""
+"""The magics, in a real Jupyter kernel."""
 
 import json
 import sys
@@ -32,6 +32,11 @@ def here(count):
     return total
 
 earlier(30_000_000) + here(30_000_000) > 0
+"""
+SENT_TO_WORKERS = """\
+from joblib import Parallel, delayed
+def squares():
+    return sum(i * i for i in range(15_000_000))
 """
 
 
@@ -79,6 +84,23 @@ def test_cells_show_their_trees_with_cell_lines(execute, tmp_path):
     assert {("earlier", "In[2]", 6), ("here", "In[3]", 6)} <= loops
     _, outputs = execute("kept.profile.runs[0].trace.code.sources['In[2]'].lines[6]")
     assert "for index in range(count)" in outputs["execute_result"][0]["data"]["text/plain"]
+
+    _, outputs = execute("it = kept.python_lines[0]; it.file, it.line, it.text[:7]")
+    assert outputs["execute_result"][0]["data"]["text/plain"] == "('In[3]', 10, 'earlier')"
+
+    statement = "sum({'a': i}['a'] for i in range(2_000_000)) > 0"
+    reply, outputs = execute(f"import os\n%profile_codelet --result short --no-work {statement}")
+    assert outputs["execute_result"][0]["data"]["text/plain"] == "True"
+    number = reply["execution_count"]
+    assert f"In[{number}]:2 <module>" in outputs["display_data"][0]["data"]["text/plain"]
+    _, outputs = execute("short.python_lines[0].text")
+    assert outputs["execute_result"][0]["data"]["text/plain"] == repr(statement)
+
+    defined = execute(SENT_TO_WORKERS)[0]["execution_count"]
+    execute("%profile_codelet --result sent --no-work Parallel(2)([delayed(squares)()] * 2)")
+    _, outputs = execute("it = sent.python_lines[0]; it.file, it.line, it.function")
+    assert outputs["execute_result"][0]["data"]["text/plain"] == f"('In[{defined}]', 3, 'squares')"
+    assert execute("%profile_codelet --calls")[0]["ename"] == "UsageError"
 
     reply, outputs = execute("%%profile_codelet\nearlier(30_000_000)\n1 / 0")
     assert reply["ename"] == "ZeroDivisionError"

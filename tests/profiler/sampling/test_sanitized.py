@@ -19,7 +19,8 @@ FLAGS = ("-O1", "-g", "-fsanitize=address,undefined", "-fno-sanitize-recover=all
 @pytest.fixture(scope="module")
 def sanitized_python(tmp_path_factory):
     folder, headers = tmp_path_factory.mktemp("sanitized"), sysconfig.get_path("include")
-    for manifest in (ROOT / "profiler" / "sampling").rglob("extensions.toml"):
+    layers = (ROOT / "profiler" / name for name in ("sampling", "runtimes"))
+    for manifest in (found for layer in layers for found in layer.rglob("extensions.toml")):
         package = ".".join(("profile_codelet", *manifest.parent.relative_to(ROOT).parts))
         for entry in tomllib.loads(manifest.read_text())["extension"]:
             sources = [manifest.parent / name for name in entry["sources"]]
@@ -44,7 +45,7 @@ def sanitized_python(tmp_path_factory):
     "tests",
     [
         ("test_fuzz.py",),
-        ("test_records.py", "test_pipeline.py"),
+        ("test_records.py", "test_pipeline.py", "../runtimes/cpython/test_watcher.py"),
         (
             "test_stacks.py::test_a_stack_deeper_than_the_copy_is_marked_and_keeps_its_nearest_frames",
         ),

@@ -6,10 +6,11 @@ import re
 from profile_codelet.profiler.analysis.findings.hot_loop import RULE_OF_THUMB
 from profile_codelet.profiler.analysis.findings.python import syntax
 from profile_codelet.profiler.analysis.findings.python.evidence import LEAST_SAMPLES, Usage
+from profile_codelet.profiler.analysis.python.lines import KERNEL
 from profile_codelet.profiler.model.diagnosis import Finding
 
 _SAVED, _LEAST_PART = 0.8, 0.2
-_LEAST_TELLING_SAMPLES = 2
+_LEAST_TELLING_SAMPLES, _LEAST_IN_INTERPRETER = 2, 0.3
 
 _JOINING_CALLS = ("append", "concatenate", "concat", "vstack", "hstack", "column_stack", "cat")
 _CONVERTING_METHODS = (
@@ -34,7 +35,7 @@ _ON_ARRAYS = (ast.BinOp, ast.UnaryOp, ast.Compare, ast.Call)
 
 
 def object_dtype(line: Usage) -> Finding | None:
-    if line.hits < LEAST_SAMPLES or line.interpreter < 0.4:
+    if line.hits < LEAST_SAMPLES or line.interpreter < _LEAST_IN_INTERPRETER * (1 - line.kernel):
         return None
     title, share = "Arrays of Python objects", f"{line.interpreter:.0%} of the line's time"
     in_loops = line.in_functions(_OBJECT_LOOPS)
@@ -68,13 +69,18 @@ def growing_array(line: Usage) -> Finding | None:
     for call in syntax.calls_in([statement.value], _JOINING_CALLS):
         parts = (ast.unparse(node) for argument in call.args for node in ast.walk(argument))
         if target in parts and _is_only_collected(line, target):
+            # The parts may be computed in the same statement.
+            joining = line.in_calls(rf":{syntax.called_name(call)}$")
+            is_all = sum(isinstance(it, ast.Call) for it in line.expressions) == 1
+            if not (is_all or joining.cells):
+                joining = line.only(lambda it: it.part == KERNEL or "memcpy" in it.function)
             return line.finding(
                 "copies",
                 "An array is copied to make it grow",
                 f"Each `{syntax.called_name(call)}` copies all of `{target}` again, so the time "
                 "grows with the square of its length.",
                 "Collect the parts in a list, and join them once after the loop.",
-                _SAVED * line.share_pct,
+                _SAVED * (line if is_all else joining).share_pct,
                 RULE_OF_THUMB,
             )
     return None
@@ -148,7 +154,7 @@ def _written_conversions(line: Usage) -> list[tuple[ast.Call, ast.expr]]:
 def _stays_the_same(line: Usage, operand: ast.expr) -> bool:
     """Nothing that the line's loop or function does changes it, or the copy."""
     script, number = line.script, line.places[0].line
-    scope = script and next(iter(script.loops(number)), script.function(number))
+    scope = next(iter(script.loops(number)), script.function(number)) if script else None
     if scope is None or any(isinstance(it, ast.Call) for it in ast.walk(operand)):
         return False
     changed = syntax.changed_in(scope)

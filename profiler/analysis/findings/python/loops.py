@@ -133,8 +133,8 @@ def _of_loop(usage: Usage, loop: Loop, script: Script, start: PythonPlace) -> Fi
     in_rows = usage.in_calls(_ROW_ACCESS)
     if in_rows.cpu_s > 0.5 * usage.cpu_s and in_rows.interpreter > 0.5:
         evidence = (
-            f"It takes one row or element of a table at a time, and {in_rows.cpu_s / usage.cpu_s:.0%} "
-            "of its time goes to pandas' indexing."
+            "It takes one row or element of a table at a time, and "
+            f"{in_rows.cpu_s / usage.cpu_s:.0%} of its time goes to pandas' indexing."
         )
         gain_pct = _SAVED * in_rows.share_pct
         return usage.finding(

@@ -20,7 +20,7 @@ class Sources:
     def name(self, filename: str) -> str:
         """An absolute path, a notebook's `In[3]`, or what Python calls code without a file."""
         if filename not in self._names:
-            cell = _cell_name(filename)
+            cell = cell_name(filename)
             if cell is None and os.path.isfile(filename):
                 self._names[filename] = os.path.abspath(filename)
             else:
@@ -39,7 +39,7 @@ def definition_line(filename: str, first_line: int) -> int:
     return first_line
 
 
-def _cell_name(filename: str) -> str | None:
+def cell_name(filename: str) -> str | None:
     get_ipython = getattr(sys.modules.get("IPython"), "get_ipython", None)
     compiler = getattr(get_ipython and get_ipython(), "compile", None)
     if compiler is None or not hasattr(compiler, "format_code_name"):
