@@ -7,7 +7,7 @@
 #include <sys/eventfd.h>
 #include <sys/prctl.h>
 
-enum { MOST_THREADS = 1024, ROUNDS_BETWEEN_LISTINGS = 32, LISTINGS_AFTER_A_BIRTH = 3 };
+enum { MOST_THREADS = 1024, ROUNDS_BETWEEN_LISTINGS = 32, LISTINGS_AFTER_A_BIRTH = 64 };
 /* A sleeper is looked at after this part of the time that it has slept, up to a limit. */
 enum { SLEEP_PARTS = 32, MOST_SKIPPED_ROUNDS = 16 };
 /* Rounds keep to one part in so many of a core, and to less where they take it from a program. */
@@ -65,8 +65,9 @@ void forget_threads(Watcher *watcher, Process *process) {
     process->threads = NULL;
 }
 
-/* Of two states with one id, the later in the lists wins: it is the older, and has begun. */
-static void note_thread(Watcher *watcher, Process *process, uint64_t state, pid_t own_tid, bool is_alone) {
+/* Of two states with one id, the later in the lists wins: it is the older, and has begun.
+ * False for the second of them. */
+static bool note_thread(Watcher *watcher, Process *process, uint64_t state, pid_t own_tid, bool is_alone) {
     Thread *thread = NULL;
     for (size_t index = 0; index < process->thread_count && !thread; index++)
         if (process->threads[index]->own_tid == own_tid) thread = process->threads[index];
@@ -75,22 +76,25 @@ static void note_thread(Watcher *watcher, Process *process, uint64_t state, pid_
         if (!tid && is_alone) tid = process->pid; /* Early 3.11 keeps the parent's id after a fork. */
         Thread **larger = tid ? realloc(process->threads, (process->thread_count + 1) * sizeof thread) : NULL;
         if (larger) process->threads = larger;
-        if (!larger || !(thread = calloc(1, sizeof *thread))) return;
+        if (!larger || !(thread = calloc(1, sizeof *thread))) return true;
         thread->tid = tid, thread->own_tid = own_tid, thread->stat_descriptor = -1;
         if (watcher->spare_descriptors > 0 && (thread->stat_descriptor = open_task_file(process->pid, tid, "stat")) >= 0)
             watcher->spare_descriptors--;
         process->threads[process->thread_count++] = thread;
     }
+    bool is_first = !thread->is_listed;
     thread->state = state, thread->is_listed = true;
+    return is_first;
 }
 
+/* A thread gets its id when it first runs. Until then it has none, or in 3.11 its creator's. */
 static void list_threads(Watcher *watcher, Process *process) {
     const Layout *layout = &process->layout;
     const pid_t pid = process->pid;
     uint64_t interpreter = 0, state, next, own_tid;
     process->error = read_remote(pid, process->runtime + layout->first_interpreter, &interpreter, 8) ? 0 : errno;
     for (size_t index = 0; index < process->thread_count; index++) process->threads[index]->is_listed = false;
-    process->newest_thread_field = 0;
+    process->newest_thread_field = 0, process->awaits_thread = false;
     for (int left = MOST_THREADS; interpreter && left-- > 0;) {
         if (!read_remote(pid, interpreter + layout->first_thread, &state, 8)) return;
         process->newest_thread_field = interpreter + layout->first_thread, process->newest_thread = state;
@@ -99,7 +103,8 @@ static void list_threads(Watcher *watcher, Process *process) {
                 !read_remote(pid, state + layout->thread_id, &own_tid, 8))
                 return;
             bool is_alone = !next && state == process->newest_thread && !process->thread_count;
-            if (own_tid && own_tid <= INT32_MAX) note_thread(watcher, process, state, own_tid, is_alone);
+            bool has_begun = own_tid && own_tid <= INT32_MAX && note_thread(watcher, process, state, own_tid, is_alone);
+            process->awaits_thread |= !has_begun;
         }
         if (!read_remote(pid, interpreter + layout->next_interpreter, &interpreter, 8)) return;
     }
@@ -110,19 +115,16 @@ static void list_threads(Watcher *watcher, Process *process) {
     }
 }
 
-/* A new thread goes to the head of the list, and gets its id a moment later. */
+/* A new thread goes to the head of the list. */
 static void keep_list_current(Watcher *watcher, Process *process) {
     uint64_t newest = 0;
     if (process->newest_thread_field) read_remote(process->pid, process->newest_thread_field, &newest, 8);
-    if (newest != process->newest_thread || (!newest && !process->error)) {
-        process->listings_left = LISTINGS_AFTER_A_BIRTH;
-        /* One that has slept until its workers ended, or has just started others, is elsewhere now. */
-        for (size_t index = 0; index < process->thread_count; index++)
-            if (!process->threads[index]->is_running) process->threads[index]->calm_rounds = 0;
-    }
-    if (!process->listings_left && process->rounds_until_listing--) return;
+    bool has_changed = newest != process->newest_thread || (!newest && !process->error) || process->has_stale_thread;
+    if (has_changed) process->listings_left = LISTINGS_AFTER_A_BIRTH;
+    bool is_due = has_changed || (process->awaits_thread && process->listings_left);
+    if (!is_due && process->rounds_until_listing--) return;
     process->listings_left -= process->listings_left > 0;
-    process->rounds_until_listing = ROUNDS_BETWEEN_LISTINGS;
+    process->rounds_until_listing = ROUNDS_BETWEEN_LISTINGS, process->has_stale_thread = false;
     list_threads(watcher, process);
 }
 

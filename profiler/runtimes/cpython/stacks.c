@@ -52,7 +52,9 @@ static int read_frames(Process *process, Thread *thread) {
     fetch_blocks(&view, thread);
     uint64_t frame = load(&view, thread->state + layout->thread_frame, 8);
     if (layout->cframe_frame != ABSENT) frame = load(&view, frame + layout->cframe_frame, 8);
-    view.has_failed |= load(&view, thread->state + layout->thread_id, 8) != (uint64_t)thread->own_tid;
+    /* Another thread's state may have taken this one's address. */
+    if (load(&view, thread->state + layout->thread_id, 8) != (uint64_t)thread->own_tid)
+        process->has_stale_thread |= !view.has_failed, view.has_failed = true;
     RawFrame *end = process->scratch->frames + DEEPEST_STACK, *outermost = end;
     for (int left = 2 * DEEPEST_STACK; frame && !view.has_failed && end - outermost < DEEPEST_STACK; left--) {
         view.has_failed = !left;

@@ -85,7 +85,7 @@ typedef struct Process {
     atomic_int pid;
     atomic_bool has_ended;
     int error; /* Of the last try to list its threads. */
-    bool is_in_namespace;
+    bool is_in_namespace, awaits_thread, has_stale_thread;
     long key;
     Layout layout;
     uint64_t runtime, code_type, newest_thread_field, newest_thread, walks;

@@ -99,7 +99,9 @@ class Owners:
             return stack
         if is_team and tid in self._last_stacks:
             return self._last_stacks[tid]
-        return next(iter(asleep), callers[0][2] if callers else NO_PYTHON)
+        if not callers:
+            return self.completed(pid, tid, time_ns, NO_PYTHON)
+        return next(iter(asleep), callers[0][2])
 
     def _callers(self, pid: int, tid: int, time_ns: int) -> Iterator[tuple[History, Snapshot, int]]:
         """The threads that may have given a native pool its work, with their completed stacks."""
