@@ -21,6 +21,7 @@ from profile_codelet.reports.terminal.profile import print_profile
 from profile_codelet.reports.view import View
 from tests.support.browser import chromium
 from tests.support.cli import record_json, run_cli
+from tests.support.profile_mutations import search
 
 HOSTILE = "<img src=x onerror=alert(1)>|\x1b[2J"
 SCRIPT = f'''\
@@ -166,6 +167,14 @@ def test_windows_repeats_and_merges_keep_the_lines(result):
     assert share_of(single_profile(merge_ranks([trace, trace])), 6) == approx(share_pct)
     early = single_profile(cut_window(trace, 0, trace.recording.wall_s / 2))
     assert 12 not in {it.line for it in early.runs[0].python.lines}
+
+
+def test_odd_values_in_pythons_fields_break_no_report(tmp_path):
+    code = "import time, zlib\nwhile time.thread_time() < 0.1: zlib.crc32(bytes(1 << 22))"
+    path, options = tmp_path / "short.profile", ("--calls", "--no-work", "--steady")
+    run_cli("record", *options, "-o", path, "--", sys.executable, "-S", "-c", code)
+    assert load(path).python_lines
+    assert list(search(0, 8, path, [".python"])) == []
 
 
 def test_a_block_has_its_lines():

@@ -10,6 +10,7 @@ import msgspec
 import pytest
 
 from profile_codelet import load
+from profile_codelet.profiler.model.python import NO_PYTHON
 from tests.promises import cache_keys
 from tests.promises.replays import COMPUTED, SHOWN, replay
 from tests.promises.support import PROGRAMS, SMALL, STORED, assert_keeps, export, frozen, run
@@ -55,6 +56,11 @@ def stored_search(subject):
 @pytest.mark.parametrize("path", sorted(STORED.glob("*.profile")), ids=lambda path: path.stem)
 def test_a_saved_profile_opens_whole_and_survives_saving(path, tmp_path):
     then = json.loads(gzip.decompress(path.read_bytes().partition(b"\n")[2]))
+    for stored in then["runs"]:  # These tuples have gained a last field, for Python.
+        for frame in stored["trace"]["recording"]["frames"]:
+            frame += [NO_PYTHON] * (len(frame) == 3)
+        for node in stored["stacks"]:
+            node += [None] * (len(node) == 3)
     load(path).save(tmp_path / "again.profile")
     for result in (load(path), load(tmp_path / "again.profile")):
         assert_keeps(json.loads(msgspec.json.encode(result.profile)), then, place="profile")

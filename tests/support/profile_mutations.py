@@ -19,7 +19,11 @@ from profile_codelet.drivers.formats import DOCUMENT_FORMATS, PROFILE_FORMATS
 from profile_codelet.drivers.output import deliver_profile
 from profile_codelet.drivers.saved import combined_profile
 from profile_codelet.profiler.analysis.compare.changes import regressions
-from profile_codelet.profiler.analysis.selection import select_rows, with_analyses
+from profile_codelet.profiler.analysis.selection import (
+    select_python_files,
+    select_rows,
+    with_analyses,
+)
 from profile_codelet.profiler.model.errors import UserError
 from profile_codelet.profiler.storage.profile_file import load_profile
 from profile_codelet.reports.documents.annotate import annotation_document
@@ -112,7 +116,8 @@ def annotate(profile):
     for function in (None, *(row.function for row in profile.rows[:1])):
         with suppress(UserError):
             rows = select_rows(profile, None, function, None)
-            document = annotation_document(profile, with_analyses(profile, rows), rows)
+            files = select_python_files(profile, None)
+            document = annotation_document(profile, with_analyses(profile, rows), rows, files)
             for render in DOCUMENT_FORMATS.values():
                 render(document)
 
@@ -125,6 +130,8 @@ def use(path, sound, change):
     if ".trace." in change or ".processor." in change:
         uses += [([path, sound], False, None), ([path, sound], True, None)]
         uses += [([path], False, (0.05, 0.2))]
+    if ".trace." in change and ".python" in change:
+        uses += [([path], False, None, True)]
     for arguments in uses:
         with suppress(UserError):
             profile = combined_profile(*arguments)

@@ -35,6 +35,7 @@ def sanitized_python(tmp_path_factory):
         # It allocates so often that a stack for each block would take much of the time.
         "ASAN_OPTIONS": "detect_leaks=0:malloc_context_size=0:quarantine_size_mb=32",
         "PYTHONMALLOC": "malloc",
+        "FUZZ_ROUNDS": os.environ.get("FUZZ_ROUNDS", "400"),
     }
     return lambda *arguments: subprocess.run(
         [sys.executable, *arguments], env=env, cwd=ROOT, capture_output=True, text=True
