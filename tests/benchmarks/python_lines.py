@@ -46,6 +46,7 @@ def cases():
     yield "phases.py", [], 5, {"native": r"libz\.| deflate|longest_match"}
     for turn_us in (5, 100, 2000, 30_000):
         yield "interleaved.py", [turn_us], 5, TWO_LIBRARIES
+    yield "interleaved.py", [100], 30, TWO_LIBRARIES
     yield "workers.py", ["threads"], 5, {"waits": "libcrypto", "zlib": r"libz\.|longest_match"}
     yield "pools.py", [pools_library()], 5, POOLS
 
@@ -103,7 +104,7 @@ def shares(args, folder):
                 errors.append(largest_error(named, timed_s))
             cells.append(f"{peer.__name__} {statistics.median(errors):4.1f}")
         label = " ".join([script, *(str(it) for it in arguments if not isinstance(it, Path))])
-        print(f"{label:<22}", " | ".join(cells), flush=True)
+        print(f"{label:<22} x{scale:<2}", " | ".join(cells), flush=True)
 
 
 def slowdown(args, folder):

@@ -34,8 +34,10 @@ OURS = {
     "fallback --no-work": Settings(sampler="fallback", work=False),
     "fallback --calls": Settings(sampler="fallback", calls=True),
 }
-WITHOUT_PYTHON = {
-    f"{it} --no-python": Settings(sampler=it, python=False) for it in ("perf", "fallback")
+YOUNG = "perf, first seconds"  # Before its snapshots are thinned out.
+ON_PYTHON = {
+    YOUNG: Settings(sampler="perf"),
+    **{f"{it} --no-python": Settings(sampler=it, python=False) for it in ("perf", "fallback")},
 }
 PEERS = {"perf record": [], "perf record --call-graph dwarf": ["--call-graph", "dwarf"]}
 CODELET = """
@@ -75,7 +77,7 @@ print("ready", flush=True)
 work(ends := [])
 print(*ends)
 """
-FOR_PYTHON = ["perf", "perf --no-python", "perf --calls", "fallback", "fallback --no-python"]
+FOR_PYTHON = ["perf", "fallback", *ON_PYTHON]
 PARTS = {
     "one-thread": (lambda: [program("steady_work", "-lm"), 1], [*OURS, *PEERS]),
     "naps": (lambda: [program("steady_work", "-lm"), 1, "naps"], [*OURS]),
@@ -97,13 +99,15 @@ def turn(wait):
     return began, time.monotonic()
 
 
-def our_turn(pid, settings):
+def our_turn(pid, settings, is_young):
     with Session(settings) as session:
         session.attach(pid)
         # Its pauses grow with its age; this makes them those of a run that is under way.
         session._started_s -= 10
         session.wait(SETTLING_S)
         if session._pipeline._python:  # Its first snapshots are more, and read all the code.
+            if settings.sampler == "perf" and not is_young:
+                session._sampler._python._began_s -= 20
             session.wait(PYTHON_SETTLING_S)
         return turn(session.wait)
 
@@ -137,7 +141,7 @@ def take_turns(pid, names, seconds):
     """(name, bounds) of each turn; every second one is unsampled."""
     with ExitStack() as stack:
         samplers = {
-            name: partial(our_turn, pid, (OURS | WITHOUT_PYTHON)[name])
+            name: partial(our_turn, pid, (OURS | ON_PYTHON)[name], name == YOUNG)
             if name not in PEERS
             else stack.enter_context(peer(pid, PEERS[name]))
             for name in names
@@ -180,7 +184,7 @@ def main():
     parser.add_argument("part", choices=PARTS)
     parser.add_argument("--seconds", type=float, default=35)
     parser.add_argument(
-        "--only", action="append", choices=[*OURS, *WITHOUT_PYTHON, *PEERS], metavar="SAMPLER"
+        "--only", action="append", choices=[*OURS, *ON_PYTHON, *PEERS], metavar="SAMPLER"
     )
     args = parser.parse_args()
     command, names = PARTS[args.part]

@@ -16,6 +16,9 @@ class Watcher:
         self, key: int, pid: int, runtime_address: int, layout: bytes, is_in_namespace: bool, /
     ) -> None: ...
     def forget(self, pid: int, /) -> None: ...
+    def thin_out(self, factor: int, /) -> None:
+        """From now on the snapshots at perf's samples get so many times less time."""
+
     def take(self) -> list[tuple[int, bytes, int, bool]]:
         """For each process: its key, its records, an errno, and whether these are its last."""
 

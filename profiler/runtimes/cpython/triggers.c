@@ -118,7 +118,7 @@ static void *follow_samples(void *argument) {
         bool was_wanted = latest.pid && snapshot_sampled_thread(watcher, latest.pid, latest.tid, is_prompt ? sampled_ns : now_ns, is_prompt);
         unwanted = was_wanted ? 0 : unwanted + 1;
         int64_t held_ns = clock_ns(CLOCK_MONOTONIC) - (is_prompt ? sampled_ns : now_ns - least_wait_ns);
-        trigger->paid_until_ns = Py_MAX(trigger->paid_until_ns, now_ns - ADVANCE_NS) + TIME_PER_HOLD * Py_MIN(held_ns, 1000000);
+        trigger->paid_until_ns = Py_MAX(trigger->paid_until_ns, now_ns - ADVANCE_NS) + TIME_PER_HOLD * watcher->thinning * Py_MIN(held_ns, 1000000);
         if (trigger->paid_until_ns > now_ns || unwanted >= UNWANTED_SAMPLES_TO_DISARM) set_armed(trigger, false);
         pthread_mutex_unlock(&trigger->lock);
     }

@@ -18,6 +18,7 @@ static PyObject *create(PyTypeObject *type, PyObject *args, PyObject *keywords) 
     self->period_ns = period_ns, self->clock_offset_ns = clock_offset_ns;
     self->spare_descriptors = spare_descriptors;
     self->births = births;
+    self->thinning = 1;
     if (cpu_count > 0 && (self->triggers = calloc(cpu_count, sizeof(Trigger)))) self->cpu_count = cpu_count;
     for (int cpu = 0; cpu < self->cpu_count; cpu++)
         self->triggers[cpu] = (Trigger){self, PTHREAD_MUTEX_INITIALIZER, cpu};
@@ -59,6 +60,13 @@ static PyObject *forget(Watcher *self, PyObject *argument) {
     for (Process *process = self->processes; process; process = process->next)
         if (process->pid == pid) process->has_ended = true;
     return PyErr_Occurred() ? NULL : Py_NewRef(Py_None);
+}
+
+static PyObject *thin_out(Watcher *self, PyObject *args) {
+    int factor;
+    if (!PyArg_ParseTuple(args, "i", &factor)) return NULL;
+    self->thinning = Py_MAX(factor, 1);
+    Py_RETURN_NONE;
 }
 
 static void release(Watcher *self, Process *process) {
@@ -156,6 +164,7 @@ static void destroy(Watcher *self) {
 static PyMethodDef methods[] = {
     {"watch", (PyCFunction)watch, METH_VARARGS},
     {"forget", (PyCFunction)forget, METH_O},
+    {"thin_out", (PyCFunction)thin_out, METH_VARARGS},
     {"take", (PyCFunction)take, METH_NOARGS},
     {"add_timer", (PyCFunction)add_timer, METH_VARARGS},
     {"set_ring", (PyCFunction)set_ring, METH_VARARGS},

@@ -125,6 +125,7 @@ struct Watcher {
     int64_t period_ns, clock_offset_ns;
     _Atomic(Process *) processes;
     atomic_bool must_stop;
+    atomic_int thinning;
     atomic_int spare_descriptors;
     int births; /* An eventfd. */
     pthread_t thread;

@@ -30,7 +30,7 @@ _OUTSIDE = PythonPlace("", 0, "[Python's start-up and exit]", "outside")
 # The fallback stamps a sample once it has let the thread go.
 _FALLBACK_STAMP_NS = 2_000_000
 _LEAST_NOTED_SHARE, _LEAST_NOTED_SAMPLES = 0.05, 30
-_MIXED_SHARE, _LEAST_EXACT_SHARE = 0.1, 0.03
+_MIXED_SHARE, _LEAST_EXACT_SHARE, _ENOUGH_EXACT_SAMPLES = 0.1, 0.03, 400
 _SAMPLES_BEYOND_START_UP = 200
 _UNREADABLE = "no frame was found in the interpreter, which may be idle or a modified build"
 
@@ -211,7 +211,7 @@ class PythonMatcher:
             if count and count >= _LEAST_NOTED_SHARE * total:
                 yield f"No Python lines for {count / total:.0%} of the samples: {trouble}."
         is_mixed = self._mixed >= max(_LEAST_NOTED_SAMPLES, _MIXED_SHARE * total)
-        if is_mixed and self._exact < _LEAST_EXACT_SHARE * self._mixed:
+        if is_mixed and self._exact < min(_LEAST_EXACT_SHARE * self._mixed, _ENOUGH_EXACT_SAMPLES):
             yield (
                 "Python's stack could seldom be read at the very moment of a sample. The lines' "
                 "shares hold, but short lines may show each other's functions and loops."

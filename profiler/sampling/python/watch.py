@@ -20,6 +20,8 @@ from profile_codelet.profiler.system.descriptors import spare_descriptors
 
 _MOST_OPEN_THREADS = 256
 _SHORTEST_PERIOD_S = 0.001
+# Snapshots at samples hold the program up. Their number counts, so a long run needs fewer a second.
+_THINNING_STEP_S, _MOST_THINNING = 5.0, 4
 _OPTIONS_WITH_A_VALUE = ("-W", "-X", "--check-hash-based-pycs")
 _WORKER_COMMANDS = ("from multiprocessing.", "from joblib.")
 # A new process has no snapshots until we have heard of it, and after a fork an exec may follow.
@@ -51,7 +53,7 @@ class PythonWatch:
         self._watched: dict[int, PythonProcess] = {}  # By key.
         self._new: list[PythonRecords] = []
         self._key_count = 0
-        self._busy_until_s = 0.0
+        self._busy_until_s = self._began_s = 0.0
         self.births: int | None = None
         """A descriptor that is readable when there may be a new process."""
 
@@ -78,6 +80,9 @@ class PythonWatch:
         if self.births is not None:
             with suppress(BlockingIOError):
                 os.eventfd_read(self.births)
+        if self._watcher:
+            steps = int((time.monotonic() - self._began_s) / _THINNING_STEP_S)
+            self._watcher.thin_out(min(1 + steps, _MOST_THINNING))
         taken, self._new = self._new, []
         for key, records, error, is_last in self._watcher.take() if self._watcher else ():
             process = self._watched.pop(key) if is_last else self._watched[key]
@@ -148,6 +153,7 @@ class PythonWatch:
                 self._watcher = Watcher(period_ns, self._clock_offset_ns, descriptors, self.births)
             except OSError:
                 return None
+            self._began_s = time.monotonic()
             self._started(self._watcher)
         return self._watcher
 
