@@ -24,6 +24,7 @@ _CONVERTING_METHODS = (
     "tolist",
 )
 _CONVERTING_FUNCTIONS = ("array", "asarray", "ascontiguousarray", "asfortranarray", "tensor")
+_VIEWING_CALLS = {"from_numpy", "as_tensor", "asarray", "reshape", "transpose", "permute"}
 _CAST = r"_cast_([a-z]+)_to_([a-z]+)$"
 _RELAYOUT = r"_strided_to_(contig|strided)|_contig_to_strided|copy_same_type"
 _RELAYING_NAMES = {"T", "transpose", "reshape", "ravel", "flatten", "permute", "t"}
@@ -155,7 +156,8 @@ def _stays_the_same(line: Usage, operand: ast.expr) -> bool:
     """Nothing that the line's loop or function does changes it, or the copy."""
     script, number = line.script, line.places[0].line
     scope = next(iter(script.loops(number)), script.function(number)) if script else None
-    if scope is None or any(isinstance(it, ast.Call) for it in ast.walk(operand)):
+    called = {syntax.called_name(it) for it in ast.walk(operand) if isinstance(it, ast.Call)}
+    if scope is None or called - _VIEWING_CALLS:
         return False
     changed = syntax.changed_in(scope)
     changed |= {it.arg for it in ast.walk(scope) if isinstance(it, ast.arg)}

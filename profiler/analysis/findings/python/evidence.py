@@ -208,10 +208,10 @@ def _cells_by_stack(program: Program, stacks: PythonStacks) -> dict[int, list[Ce
     parts, cells = part_of_function(trace), defaultdict[int, list[Cell]](list)
     for (stack, index, is_in_loop), (cpu_s, elapsed_s, hits) in sums.items():
         sampled = trace.code.functions[index]
-        name, package = (
-            sampled.function.name,
-            package_of(trace.recording.modules[sampled.module].path),
-        )
+        name, module = sampled.function.name, trace.recording.modules[sampled.module]
+        # We know no loops of a library's generated kernels, and that is all that they are.
+        is_in_loop |= module.kind == "anonymous"
+        package = package_of(module.path)
         cell = Cell(stack, name, package, parts[index], is_in_loop, cpu_s, elapsed_s, int(hits))
         cells[stack].append(cell)
     return cells
