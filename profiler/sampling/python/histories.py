@@ -39,6 +39,20 @@ class Mixture(NamedTuple):
         just_begun = lines[-1] if lines and counts[lines[-1]] < _TELLING_SNAPSHOTS else None
         return cls(shares, dict(zip(lines, stacks, strict=True)), independence, just_begun)
 
+    def chances(self, nearest: Line, least_doubt: float) -> dict[Line, float]:
+        """Of each line, for a sample whose nearest snapshot has that line.
+
+        Two lines trade samples at the rate of the steadier, so that each keeps its share: a long
+        line must not take samples from the short ones that follow it.
+        """
+        independence, doubt = self.independence, self.independence.get(nearest, 0.0)
+        chances = {
+            line: share * max(least_doubt, min(doubt, independence.get(line, 0.0)))
+            for line, share in self.shares.items()
+            if line != nearest
+        }
+        return {nearest: 1 - sum(chances.values()), **chances}
+
 
 class History:
     """A thread that sleeps gets no new snapshot until its stack changes."""

@@ -59,17 +59,14 @@ class Sightings:
         self, address: int, time_ns: int, nearest: int, mixture: Mixture, least_doubt: float = 0.0
     ) -> int:
         line = near_line = self._line_of(nearest)
-        doubt = max(least_doubt, mixture.independence.get(line, 0.0))
-        if doubt and self._anywhere:
-            line = self._drawn(address, near_line, mixture.shares, doubt)
+        if (least_doubt or line in mixture.independence) and self._anywhere:
+            line = self._drawn(address, near_line, mixture.chances(near_line, least_doubt))
         seen_ns, seen = self._latest.get((address >> _SITE_BITS, line), (0, None))
         if seen is not None and (line != near_line or time_ns - seen_ns < _LONGEST_LOAN_NS):
             return seen
         return nearest if line == near_line else mixture.stacks[line]
 
-    def _drawn(
-        self, address: int, near_line: Line, shares: Mapping[Line, float], doubt: float
-    ) -> Line:
+    def _drawn(self, address: int, near_line: Line, chances: Mapping[Line, float]) -> Line:
         at_site = self._at_site.get(address >> _SITE_BITS, _NONE)
         in_region = self._in_region.get(address >> _REGION_BITS, _NONE)
         in_file = self._in_file.get(self.file_at(address), _NONE)
@@ -77,10 +74,10 @@ class Sightings:
         # A line that is new may run anything.
         average = (at_site.get(None, 0) + 1) / self._anywhere[None]
         chosen, total = near_line, 0.0
-        for line, share in ((near_line, None), *shares.items()):
+        for line, chance in chances.items():
             around = (in_region.get(line, 0) + in_file.get(line, 0) / file_count) / region_count
             weight = (at_site.get(line, 0) + around + average) / (self._exposure(line) + 1)
-            weight *= 1 - doubt if share is None else doubt * share
+            weight *= chance
             total += weight
             if self._draw() * total < weight:
                 chosen = line
