@@ -17,6 +17,10 @@ os.environ.update(OPENBLAS_NUM_THREADS="1", MKL_NUM_THREADS="1", NUMBA_NUM_THREA
 # Each test has an empty cache, and would probe the machine. Those of the probe switch it on again.
 os.environ["PROFILE_CODELET_QUICK_PROBE"] = "0"
 
+# pytest loads readline, which sets this behind the back of os.environ.
+os.unsetenv("COLUMNS")
+os.environ.pop("COLUMNS", None)
+
 # A background job or nohup ignores these, and so would every program that a test signals.
 for number in (signal.SIGINT, signal.SIGQUIT, signal.SIGHUP):
     if signal.getsignal(number) is signal.SIG_IGN:
@@ -28,7 +32,12 @@ PAUSE_MARK = Path(tempfile.gettempdir(), f"paused-{os.getpid()}")
 os.environ["PAUSE_MARK"] = str(PAUSE_MARK)
 
 
+# Each file runs on one worker. These are slow, and by their names would come last.
+FIRST_FILES = ("test_html.py", "test_commands.py")
+
+
 def pytest_collection_modifyitems(items):
+    items.sort(key=lambda item: item.path.name not in FIRST_FILES)
     for item in items:
         item.add_marker(pytest.mark.flaky(reruns=2, condition=lambda _: PAUSE_MARK.exists()))
 

@@ -13,7 +13,7 @@ import pytest
 from pytest import approx
 
 from profile_codelet.codelets.host import supported_isas
-from tests.support.cli import COMMAND, UNPRIVILEGED, run_cli
+from tests.support.cli import COMMAND, run_cli
 from tests.support.lockdown import WITHOUT_PERF
 
 CODELET = "cache_block_conv_bp"
@@ -22,9 +22,7 @@ QUICK = (CODELET, "--shape", "1,32,32,28,28,3,3", "--seconds", "0.3")
 
 def exported(tmp_path, *args, prefix=()):
     export = tmp_path / "t.json"
-    command = [*prefix, *UNPRIVILEGED, *COMMAND, *map(str, args), "-o", export]
-    done = subprocess.run(command, capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
+    done = run_cli(*args, "-o", export, prefix=prefix, unprivileged=True, check=True)
     return json.loads(export.read_text()), done.stdout
 
 

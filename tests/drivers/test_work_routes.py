@@ -89,7 +89,8 @@ def test_numba_in_a_profiled_block(tmp_path):
 @pytest.mark.parametrize("implementation", ["c", "numba"])
 def test_a_codelet_s_flops(tmp_path, implementation):
     options = ("--impl", implementation, "--seconds", 1, "-o", tmp_path / "run.profile")
-    run_cli("cache_block_conv_fp", *options, check=True)
+    # A rare tile is counted only if it gets enough samples, and the common one depends on that.
+    run_cli("cache_block_conv_fp", *options, "--frequency", 3000, check=True)
     errors = codelet_errors(load_profile(tmp_path / "run.profile"))
     assert (errors.flops, errors.gflops) == approx((0, 0), abs=0.15)
 

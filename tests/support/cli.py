@@ -5,15 +5,27 @@ import os
 import subprocess
 import sys
 
+from tests.support import warm_command
+
 COMMAND = [sys.executable, "-m", "profile_codelet"]
 # The kernel grants sampling by capability. Keeping the user id keeps the checkout readable.
 UNPRIVILEGED = ["setpriv", "--bounding-set=-all", "--inh-caps=-all"] if os.geteuid() == 0 else []
 
 
-def run_cli(*args, unprivileged=False, **options):
-    prefix = UNPRIVILEGED if unprivileged else []
-    command = [*prefix, *COMMAND, *map(str, args)]
-    return subprocess.run(command, capture_output=True, text=True, **options)
+def run_cli(
+    *args, unprivileged=False, prefix=(), fresh=False, check=False, cwd=".", env=None, **options
+):
+    """`fresh` asks for a new interpreter, as does a prefix or an option of `subprocess.run`."""
+    fresh, arguments = fresh or prefix, list(map(str, args))
+    prefix = [*prefix, *(UNPRIVILEGED if unprivileged else [])]
+    env = os.environ if env is None else env
+    if fresh or options or not warm_command.can_take(env):
+        command = [*prefix, *COMMAND, *arguments]
+        done = subprocess.run(command, cwd=cwd, env=env, capture_output=True, text=True, **options)
+    else:
+        done = warm_command.run(prefix, arguments, cwd, env)
+    assert not (check and done.returncode), done.stderr
+    return done
 
 
 def record_json(tmp_path, *command, options=(), **run_options):
