@@ -63,7 +63,7 @@ def test_clutter_goes_and_lines_keep_their_numbers(tmp_path):
     [
         (b" \r\n", "is empty"),
         (b"PK\x03\x04sheet", "save the sheet as CSV"),
-        (gzip.compress(b"a,b"), "gzip"),
+        (gzip.compress(b"a,b", mtime=0), "gzip"),
         (bytes(range(256)), "not a text file"),
         (b"x" * 1001, "larger than the limit"),
     ],
