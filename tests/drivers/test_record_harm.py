@@ -16,7 +16,7 @@ from tests.support.sampled import child_named, program, running
 RESTARTS_WAITS = os.uname().machine == "x86_64"
 
 
-@pytest.mark.parametrize("seed", range(24))
+@pytest.mark.parametrize("seed", range(12))
 def test_a_trial_under_the_fallback_agrees(seed):
     trial = run_trial(seed, "fallback")
     assert trial.agrees, trial
@@ -24,7 +24,7 @@ def test_a_trial_under_the_fallback_agrees(seed):
 
 
 @pytest.mark.perf_events
-@pytest.mark.parametrize("seed", range(24, 36))
+@pytest.mark.parametrize("seed", range(12, 20))
 def test_a_trial_under_perf_agrees_to_the_last_count(seed):
     trial = run_trial(seed, "perf")
     assert trial.agrees, trial

@@ -25,7 +25,7 @@ SMALL = "--isa generic --shape 1,32,32,14,14,3,3 --pad 1"
 
 def run(line, folder, status=0, **variables):
     environment = {**os.environ, **{name: str(value) for name, value in variables.items()}}
-    done = run_cli(*shlex.split(line), cwd=folder, env=environment, fresh=True)
+    done = run_cli(*shlex.split(line), cwd=folder, env=environment)
     assert done.returncode == status, done.stderr
     return done
 

@@ -37,15 +37,22 @@ def browser():
         yield running
 
 
+@pytest.fixture(scope="module")
+def context(browser):
+    """Starting one takes longer than most tests."""
+    return browser.new_context(offline=True)
+
+
 @pytest.fixture
-def visit(browser, tmp_path):
+def visit(browser, context, tmp_path):
     """Opens a page, and fails the test on a script error or a request for anything else."""
-    faults = []
+    faults, pages = [], []
 
     def open_page(html, **options):
         path = tmp_path / "page.html"
         path.write_text(html, encoding="utf-8")
-        page = browser.new_page(offline=True, **options)
+        page = browser.new_page(offline=True, **options) if options else context.new_page()
+        pages.append(page)
         page.on("pageerror", lambda error: faults.append(error))
         page.on("console", lambda message: faults.append(message.text))
         page.on("request", lambda it: it.url == path.as_uri() or faults.append(it.url))
@@ -53,6 +60,8 @@ def visit(browser, tmp_path):
         return page
 
     yield open_page
+    for page in pages:
+        page.close()
     assert faults == []
 
 

@@ -12,14 +12,12 @@ COMMAND = [sys.executable, "-m", "profile_codelet"]
 UNPRIVILEGED = ["setpriv", "--bounding-set=-all", "--inh-caps=-all"] if os.geteuid() == 0 else []
 
 
-def run_cli(
-    *args, unprivileged=False, prefix=(), fresh=False, check=False, cwd=".", env=None, **options
-):
-    """`fresh` asks for a new interpreter, as does a prefix or an option of `subprocess.run`."""
-    fresh, arguments = fresh or prefix, list(map(str, args))
+def run_cli(*args, unprivileged=False, prefix=(), check=False, cwd=".", env=None, **options):
+    """With a prefix, or a further option of `subprocess.run`, it starts a new interpreter."""
+    is_special, arguments = prefix or options, list(map(str, args))
     prefix = [*prefix, *(UNPRIVILEGED if unprivileged else [])]
     env = os.environ if env is None else env
-    if fresh or options or not warm_command.can_take(env):
+    if is_special or not warm_command.can_take(env):
         command = [*prefix, *COMMAND, *arguments]
         done = subprocess.run(command, cwd=cwd, env=env, capture_output=True, text=True, **options)
     else:

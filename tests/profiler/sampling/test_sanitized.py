@@ -14,6 +14,13 @@ from tests.support.tools import ROOT
 
 HERE = Path(__file__).parent
 FLAGS = ("-O1", "-g", "-fsanitize=address,undefined", "-fno-sanitize-recover=all")
+TESTS = (
+    "test_fuzz.py",
+    "test_records.py",
+    "test_pipeline.py",
+    "../runtimes/cpython/test_watcher.py",
+    "test_stacks.py::test_a_stack_deeper_than_the_copy_is_marked_and_keeps_its_nearest_frames",
+)
 
 
 @pytest.fixture(scope="module")
@@ -42,20 +49,9 @@ def sanitized_python(tmp_path_factory):
     )
 
 
-@pytest.mark.parametrize(
-    "tests",
-    [
-        ("test_fuzz.py",),
-        ("test_records.py", "test_pipeline.py", "../runtimes/cpython/test_watcher.py"),
-        (
-            "test_stacks.py::test_a_stack_deeper_than_the_copy_is_marked_and_keeps_its_nearest_frames",
-        ),
-    ],
-    ids=["fuzz", "made-up samples", "a real program"],
-)
-def test_the_sanitizers_find_nothing(sanitized_python, tests):
+def test_the_sanitizers_find_nothing(sanitized_python):
     options = ("-p", "tests.support.sanitized", "-p", "no:cacheprovider", "--capture=no", "-x")
-    done = sanitized_python("-m", "pytest", *options, *(HERE / name for name in tests))
+    done = sanitized_python("-m", "pytest", *options, *(HERE / name for name in TESTS))
     assert done.returncode == 0, done.stdout + done.stderr
 
 
