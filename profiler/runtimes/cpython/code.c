@@ -6,6 +6,8 @@ enum { FILE_PART, NAME_PART, LINES_PART, PARTS };
 
 /* These follow an object's type, in every version. */
 enum { SIZE_AFTER_TYPE = 8, TYPE_NAME_AFTER_TYPE = 16, CONTENT_AFTER_TYPE = 24 };
+/* These precede it. From 3.14 the top of the one count holds flags; without the GIL there are two. */
+enum { FLAG_BITS = 16, TYPE_WITHOUT_GIL = 24, LOCAL_COUNT = 12, SHARED_COUNT = 16, SHARED_FLAG_BITS = 2 };
 
 static uint64_t word_at(const char *header, uint64_t offset) {
     uint64_t word = 0;
@@ -26,6 +28,15 @@ static uint64_t header_sum(const Layout *layout, const char *header) {
     return sum_of(1, (char *)fixed, sizeof fixed);
 }
 
+/* A torn stack can point at a freed object, which keeps its type while its strings are reused.
+ * Its reference count is then zero, or the allocator's link to another free block. */
+static bool is_alive(const Layout *layout, const char *header) {
+    if (layout->object_type == TYPE_WITHOUT_GIL)
+        return (uint32_t)word_at(header, LOCAL_COUNT) || word_at(header, SHARED_COUNT) >> SHARED_FLAG_BITS;
+    uint64_t count = word_at(header, 0) << FLAG_BITS >> FLAG_BITS;
+    return count && count <= UINT32_MAX;
+}
+
 static size_t header_bytes(const Layout *layout) { return Py_MIN(layout->code_instructions, MOST_HEADER_BYTES); }
 
 /* A freed object's successor often gets the same addresses for its parts, so their text counts. */
@@ -35,6 +46,7 @@ static bool is_unchanged(const Process *process, pid_t tid, const Code *code) {
     struct iovec here[] = {{header, header_bytes(&process->layout)}, {parts, size}};
     struct iovec there[] = {{(void *)code->address, here[0].iov_len}, code->parts[0], code->parts[1], code->parts[2]};
     return process_vm_readv(tid, here, 2, there, 1 + PARTS, 0) == (ssize_t)(here[0].iov_len + size) &&
+           is_alive(&process->layout, header) &&
            sum_of(header_sum(&process->layout, header), parts, size) == code->checksum;
 }
 
@@ -66,7 +78,7 @@ static bool find_text(const Layout *layout, pid_t tid, uint64_t object, struct i
 static bool report(Process *process, pid_t tid, uint64_t address, Code *slot) {
     const Layout *layout = &process->layout;
     char header[MOST_HEADER_BYTES] = {0};
-    if (!read_remote(tid, address, header, header_bytes(layout)) ||
+    if (!read_remote(tid, address, header, header_bytes(layout)) || !is_alive(layout, header) ||
         !is_code_type(process, tid, word_at(header, layout->object_type)))
         return false;
     CodeRecord record = {CODE_RECORD, process->code_count + 1, slot->number, word_at(header, layout->code_first_line)};

@@ -3,7 +3,9 @@
 import os
 import random
 import sys
+import sysconfig
 import time
+from contextlib import contextmanager
 
 import pytest
 
@@ -26,13 +28,30 @@ for n in itertools.cycle(range(10, 99)):
 """
 
 
-@pytest.fixture(scope="module")
-def found():
-    with running(sys.executable, "-S", "-c", EVER_NEW_CODE) as process:
+# As a count, the allocator's link only keeps the object from ever being freed.
+LOOKS_FREED = """
+import ctypes
+def alive(): sum(range(100_000))
+def freed(): sum(range(100_000))
+ctypes.c_uint64.from_address(id(freed.__code__)).value = 0x7F12_3456_7890
+print("ready", flush=True)
+while True: alive(), freed()
+"""
+
+
+@contextmanager
+def interpreter_running(code):
+    with running(sys.executable, "-S", "-c", code) as process:
         watch = PythonWatch(True, 1.0, lambda watcher: None)
         watch.observe(describe_process(process.pid, 0))
         watch.stop()
         yield watch._found[process.pid]
+
+
+@pytest.fixture(scope="module")
+def found():
+    with interpreter_running(EVER_NEW_CODE) as it:
+        yield it
 
 
 def places_seen(found, layouts, is_enough):
@@ -57,6 +76,13 @@ def test_code_that_takes_the_address_of_other_code_has_its_own_file_and_line(fou
     # Code that is freed during the very read can still show its successor's name.
     assert sum(it.file != f"/ü中😀/{it.line}.py" for it in made) <= len(made) // 10
     assert {it.function for it in places} == {"<module>", "descend"}
+
+
+@pytest.mark.skipif(bool(sysconfig.get_config_var("Py_GIL_DISABLED")), reason="it has two counts")
+def test_a_stack_that_points_at_freed_code_is_dropped():
+    with interpreter_running(LOOKS_FREED) as found:
+        places = places_seen(found, [found.interpreter.layout], lambda seen: len(seen) > 60)
+    assert {it.function for it in places} == {"<module>", "alive"}
 
 
 def test_wrong_offsets_harm_neither_side(found):
