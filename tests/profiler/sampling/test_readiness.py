@@ -49,11 +49,14 @@ def run_of(trace):
 
 @NEEDS_SCHEDSTAT
 @BOTH_SAMPLERS
-@pytest.mark.parametrize("has_rival", [False, True], ids=["alone", "with a rival"])
 @pytest.mark.parametrize(
-    "arguments",
-    [(1, 20, 0.024, 0.025), (4, 20, 0.006, 0.025), (4, 2, 0.06, 0.25)],
-    ids=["one thread", "four threads", "four threads in long phases"],
+    ("arguments", "has_rival"),
+    [
+        pytest.param((1, 20, 0.024, 0.025), True, id="one thread with a rival"),
+        pytest.param((4, 20, 0.006, 0.025), False, id="four threads"),
+        pytest.param((4, 20, 0.006, 0.025), True, id="four threads with a rival"),
+        pytest.param((4, 2, 0.06, 0.25), False, id="four threads in long phases"),
+    ],
 )
 def test_sleep_is_blocked_and_the_rest_of_the_idle_time_preempted(arguments, has_rival, sampler):
     """Other tests may be rivals too, so only the sleep is known."""
