@@ -15,7 +15,7 @@ from profile_codelet.profiler.storage.profile_file import load_profile
 from profile_codelet.profiler.system.cpu import describe_cpu
 from tests.support.bounds import hottest_loop, kernels
 from tests.support.cgroups import limited_group
-from tests.support.cli import COMMAND, run_cli
+from tests.support.cli import run_cli
 
 BOUNDS = ("core", "dependency", "branches", "calls", "cache", "memory", "memory_latency")
 SECONDS = 0.4
@@ -133,9 +133,9 @@ def test_no_probe_beside_a_program_that_outlasts_its_recording(tmp_path):
 
 def recorded_within(tmp_path, **limit):
     with limited_group(**limit) as inside:
-        record = [*inside, *COMMAND, "record", "-o", tmp_path / "run.profile", "--"]
+        record = ["record", "-o", tmp_path / "run.profile", "--"]
         command = [*record, kernels(), "0.4", "2", "dependency"]
-        subprocess.run(command, env={**os.environ, SWITCH_VARIABLE: "1"}, check=True)
+        run_cli(*command, prefix=inside, env={**os.environ, SWITCH_VARIABLE: "1"}, check=True)
     return load_profile(tmp_path / "run.profile").runs[0]
 
 

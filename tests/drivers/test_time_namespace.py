@@ -10,7 +10,7 @@ from pytest import approx
 
 from profile_codelet import load
 from profile_codelet.profiler.runtimes.numba.agent.profile_codelet_agent import clock
-from tests.support.cli import COMMAND
+from tests.support.cli import run_cli
 from tests.support.numba_programs import environment
 from tests.support.sampled import BOTH_SAMPLERS, program, running
 from tests.support.tools import require
@@ -28,9 +28,7 @@ def in_namespace(offset_s, boot_offset_s=9000, as_user=True):
 
 def recorded(tmp_path, prefix, *arguments, **options):
     path = tmp_path / "r.profile"
-    command = [*prefix, *COMMAND, "record", "-o", path, *arguments]
-    done = subprocess.run([*map(str, command)], capture_output=True, text=True, **options)
-    assert done.returncode == 0, done.stderr
+    run_cli("record", "-o", path, *arguments, prefix=prefix, check=True, **options)
     return load(path).profile
 
 

@@ -10,7 +10,7 @@ import shutil
 import tempfile
 from pathlib import Path
 
-from tests.promises.support import FROZEN, STORED, exports, run_here
+from tests.promises.support import FROZEN, STORED, exports
 
 _KINDS = ("calls", "codelet", "comparison", "loops", "merged", "numba", "rank-0", "scaling")
 SHOWN = {
@@ -37,7 +37,7 @@ def replay(line, folder):
     for word in line.split():
         if word.startswith("version-"):
             shutil.copy(STORED / word, folder)
-    return exports(line, folder, run_here)
+    return exports(line, folder)
 
 
 if __name__ == "__main__":

@@ -2,16 +2,11 @@
 
 import csv
 import gzip
-import io
 import json
 import os
-import runpy
 import shlex
-import sys
-from contextlib import chdir, redirect_stdout
 from pathlib import Path
 
-import pytest
 from pytest import approx
 
 from tests.support.cli import run_cli
@@ -30,23 +25,9 @@ def run(line, folder, status=0, **variables):
     return done
 
 
-def run_here(line, folder):
-    """Returns the output. For commands that only read files: it saves starting Python each time."""
-    with (
-        pytest.MonkeyPatch.context() as patch,
-        chdir(folder),
-        redirect_stdout(io.StringIO()) as out,
-    ):
-        patch.setattr(sys, "argv", ["profile-codelet", *shlex.split(line)])
-        with pytest.raises(SystemExit) as ended:
-            runpy.run_module("profile_codelet", run_name="__main__")
-    assert not ended.value.code
-    return out.getvalue()
-
-
-def exports(line, folder, runner=run, **variables):
+def exports(line, folder, **variables):
     """The JSON and the CSV of a command."""
-    runner(_with_options(line, "-o out.json -o out.csv"), folder, **variables)
+    run(_with_options(line, "-o out.json -o out.csv"), folder, **variables)
     with (folder / "out.csv").open(encoding="utf-8", newline="") as file:
         rows = [{key: _cell(text) for key, text in row.items()} for row in csv.DictReader(file)]
     return {"json": json.loads((folder / "out.json").read_bytes()), "csv": rows}

@@ -19,7 +19,6 @@ from tests.promises.support import (
     fields_of,
     frozen,
     run,
-    run_here,
 )
 from tests.support.programs import build
 from tests.support.tools import require
@@ -78,7 +77,7 @@ def loop_lines(result, function):
 
 @pytest.mark.parametrize("command", [name for name in FLAGS if not name.startswith("%")])
 def test_a_command_has_its_flags_and_their_choices(command, tmp_path):
-    text = run_here(f"{command} --help", tmp_path)
+    text = run(f"{command} --help", tmp_path).stdout
     for flag, choices in FLAGS[command].items():
         assert re.search(rf"^  (-.*, )?{flag}\b(?!-)", text, re.M), flag
         if choices:
@@ -94,11 +93,11 @@ def test_the_program_itself(tmp_path):
 
 @pytest.mark.parametrize("shell", ["bash", "zsh", "fish"])
 def test_completion(shell, tmp_path):
-    assert "profile-codelet" in run_here(f"completion {shell}", tmp_path)
+    assert "profile-codelet" in run(f"completion {shell}", tmp_path).stdout
 
 
 def test_list(tmp_path):
-    result = exports(f"list {DOCUMENTS}", tmp_path, run_here)
+    result = exports(f"list {DOCUMENTS}", tmp_path)
     assert_has_fields("list", result)
     assert_documents(tmp_path, "naive_conv_bp")
     listed = {it["name"]: it for it in result["json"]["codelets"]}
@@ -199,7 +198,7 @@ def test_a_rank_names_its_file(variable, tmp_path):
 
 def test_report_writes_stacks(stored, tmp_path):
     files = "-o a.folded -o a.speedscope -o a.speedscope.json"
-    run_here(f"report calls.profile {files} {DOCUMENTS}", tmp_path)
+    run(f"report calls.profile {files} {DOCUMENTS}", tmp_path)
     assert_documents(tmp_path, "decay")
     assert (tmp_path / "a.folded").read_text() == frozen("stacks.json.gz")["folded"]
     for name in ("a.speedscope", "a.speedscope.json"):
@@ -227,7 +226,7 @@ def test_report_fails_on_a_regression(stored, tmp_path):
 
 
 def test_annotate_writes_documents(stored, tmp_path):
-    run_here(f"annotate calls.profile --function columns {DOCUMENTS}", tmp_path)
+    run(f"annotate calls.profile --function columns {DOCUMENTS}", tmp_path)
     assert_documents(tmp_path, "grid[y][x]")
 
 
@@ -326,5 +325,5 @@ def test_probe_reads_a_log_as_it_is_told(tmp_path):
 
 def test_correlate_writes_documents(tmp_path):
     shutil.copy(STORED / "version-1-correlation.csv", tmp_path / "table.csv")
-    assert "Correl=" in run_here(f"correlate table.csv {DOCUMENTS}", tmp_path)
+    assert "Correl=" in run(f"correlate table.csv {DOCUMENTS}", tmp_path).stdout
     assert_documents(tmp_path, "axpy")

@@ -2,7 +2,6 @@
 
 import json
 import os
-import subprocess
 from contextlib import nullcontext
 from dataclasses import replace
 
@@ -18,7 +17,7 @@ from profile_codelet.profiler.sampling.events import Exit, Fork, ProgramClock, T
 from profile_codelet.profiler.system import procfs
 from tests.support.batches import MS, aggregate, hits
 from tests.support.cgroups import limited_group
-from tests.support.cli import COMMAND
+from tests.support.cli import run_cli
 from tests.support.sampled import BOTH_SAMPLERS, launched, program, running
 
 ON_ONE_CPU = ("taskset", "-c", max(os.sched_getaffinity(0)))
@@ -86,7 +85,7 @@ def test_threads_that_take_turns_wait_for_their_rival_and_hardly_sleep():
 def test_what_a_cpu_quota_holds_back_is_preempted(tmp_path):
     command = ["record", "-o", tmp_path / "r.json", "--", program("work_and_sleep"), 2, 1, 0.3, 0.4]
     with limited_group(cpus=0.4) as inside:
-        subprocess.run([*inside, *COMMAND, *map(str, command)], capture_output=True, check=True)
+        run_cli(*command, prefix=inside, check=True)
     (run,) = json.loads((tmp_path / "r.json").read_text())["runs"]
     assert run["blocked_s"] == approx(0.4, abs=0.25)
     assert run["preempted_s"] > 0.5
