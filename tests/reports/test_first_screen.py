@@ -12,7 +12,7 @@ from profile_codelet.profiler.analysis.rows import single_profile
 from profile_codelet.profiler.model.diagnosis import LoopVerdict
 from profile_codelet.profiler.storage.profile_file import encode_profile
 from profile_codelet.reports.view import View
-from tests.promises.support import run_here
+from tests.support.cli import run_cli
 from tests.support.judged_profiles import (
     KERNEL_SECONDS,
     kernels_profile,
@@ -107,8 +107,8 @@ def test_a_small_profile_is_shown_whole():
 @pytest.mark.parametrize("options", ["--full", "--all", "--min-coverage 0.5", "--min-coverage 1.2"])
 def test_choosing_the_rows_lifts_the_budget(options, tmp_path):
     (tmp_path / "k.profile").write_bytes(encode_profile(KERNELS))
-    assert "kernel_35" not in run_here("report k.profile", tmp_path)
-    text = run_here(f"report k.profile {options}", tmp_path)
+    assert "kernel_35" not in run_cli("report", "k.profile", cwd=tmp_path, check=True).stdout
+    text = run_cli("report", "k.profile", *options.split(), cwd=tmp_path, check=True).stdout
     assert "► hydro_module::kernel_35" in text
     assert ("► hydro_module::kernel_36" in text) == ("1.2" not in options)
     assert "Advice of Cause 4" in text
