@@ -2,6 +2,7 @@
 
 import argparse
 import math
+import os
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING
@@ -11,6 +12,7 @@ from profile_codelet.profiler.model.errors import UserError
 if TYPE_CHECKING:
     from profile_codelet.codelets.protocol import Request
     from profile_codelet.codelets.shapes import ConvShape
+    from profile_codelet.profiler.model.recording import SearchPaths
     from profile_codelet.profiler.sampling.settings import Settings
 
 DEFAULT_FREQUENCY_HZ = 997  # A prime, so as not to beat with periodic work.
@@ -121,6 +123,47 @@ def add_python_options(parser: argparse.ArgumentParser) -> None:
         help="count an installed package's lines as your own; repeatable",
     )
     group.add_argument("--no-python", action="store_true", help="don't read Python's stacks")
+
+
+def add_search_options(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("finding files")
+    group.add_argument(
+        "--source-path",
+        action="append",
+        default=[],
+        type=_existing_folder,
+        metavar="FOLDER",
+        help="look for source files here too, at any depth; repeatable",
+    )
+    group.add_argument(
+        "--debug-path",
+        action="append",
+        default=[],
+        type=_existing_path,
+        metavar="PATH",
+        help="a debug file or an unstripped build, or a folder of them; repeatable",
+    )
+
+
+def search_paths(args: argparse.Namespace) -> "SearchPaths":
+    from profile_codelet.profiler.model.recording import SearchPaths
+
+    return SearchPaths(tuple(args.source_path), tuple(args.debug_path))
+
+
+def _existing_path(text: str) -> str:
+    path = os.path.abspath(os.path.expanduser(text))
+    try:
+        os.stat(path)
+    except OSError as error:
+        raise argparse.ArgumentTypeError(f"cannot read {text}: {error.strerror}") from error
+    return path
+
+
+def _existing_folder(text: str) -> str:
+    if not os.path.isdir(path := _existing_path(text)):
+        raise argparse.ArgumentTypeError(f"{text} is no folder; name the one that holds it")
+    return path
 
 
 def add_steady_option(parser: "argparse._ActionsContainer") -> None:

@@ -16,7 +16,7 @@ from profile_codelet.profiler.machine.clock import measure_clock_ghz
 from profile_codelet.profiler.model.diagnosis import Processor
 from profile_codelet.profiler.model.errors import UserError
 from profile_codelet.profiler.model.profile import Profile, Run, Subject, Trace
-from profile_codelet.profiler.model.recording import Capture, Recording
+from profile_codelet.profiler.model.recording import NO_SEARCH, Capture, Recording, SearchPaths
 from profile_codelet.profiler.storage.profile_file import encode_profile, load_profile, load_traces
 from profile_codelet.profiler.system.cache import cache_path, write_to_cache
 from profile_codelet.profiler.system.cpu import cpu_quota, describe_cpu
@@ -58,9 +58,9 @@ def load_analysis() -> None:
 
     import profile_codelet.profiler.analysis.codemap.mapping
     import profile_codelet.profiler.analysis.findings.diagnosis  # noqa: F401
-    from profile_codelet.profiler.isa.instruction_sets import instruction_set
+    from profile_codelet.profiler.isa.instruction_sets import host_instruction_set
 
-    instruction_set("aarch64" if platform.machine() == "aarch64" else "x86_64")
+    host_instruction_set()
 
 
 def trace_of(
@@ -87,12 +87,13 @@ def postponed_trace(recording: Recording, subject: Subject) -> Trace:
     return replace(trace, code=replace(trace.code, is_postponed=True))
 
 
-def _completed(trace: Trace) -> Trace:
+def _completed(trace: Trace, search: SearchPaths) -> Trace:
     from profile_codelet.profiler.sampling.process.later_images import find_images_later
 
     if not trace.code.is_postponed:
         return trace
-    return trace_of(find_images_later(trace.recording), trace.subject, with_source=False)
+    capture = find_images_later(trace.recording).searching(search)
+    return trace_of(capture, trace.subject, with_source=False)
 
 
 def profile_of(trace: Trace, diagnose: bool = True) -> Profile:
@@ -136,7 +137,7 @@ def last_run_path() -> Path:
     )
 
 
-def open_profile(path: str | Path | None) -> Profile:
+def open_profile(path: str | Path | None, search: SearchPaths = NO_SEARCH) -> Profile:
     """A saved profile, a perf.data file, or with no path the last run."""
     from profile_codelet.profiler.sampling.sources.perf_data.reader import (
         is_perf_data,
@@ -146,18 +147,27 @@ def open_profile(path: str | Path | None) -> Profile:
     if path is None or not is_perf_data(Path(path)):
         profile = load_profile(last_run_path() if path is None else path)
         if len(profile.runs) == 1 and profile.runs[0].trace.code.is_postponed:
-            return profile_like(_completed(profile.runs[0].trace))
-        return with_summaries(profile)
-    with open_perf_data(Path(path)) as (capture, recorded):
+            return profile_like(_completed(profile.runs[0].trace, search))
+        return with_summaries(_with_sources(profile, search))
+    with open_perf_data(Path(path), search) as (capture, recorded):
         if ran_on_this_cpu(recorded):
             recorded = replace(recorded, clock_ghz=measure_clock_ghz(_CLOCK_BURSTS))
         return profile_like(trace_of(capture, recorded))
 
 
-def open_traces(path: Path) -> list[Trace]:
+def _with_sources(profile: Profile, search: SearchPaths) -> Profile:
+    if not search.sources:
+        return profile
+    from profile_codelet.profiler.analysis.codemap.sources import with_missing_sources
+
+    runs = (replace(it, trace=with_missing_sources(it.trace, search)) for it in profile.runs)
+    return replace(profile, runs=tuple(runs))
+
+
+def open_traces(path: Path, search: SearchPaths = NO_SEARCH) -> list[Trace]:
     """Quicker than `open_profile`, for callers that compute their own rows."""
     from profile_codelet.profiler.sampling.sources.perf_data.reader import is_perf_data
 
     if is_perf_data(path):
-        return [run.trace for run in open_profile(path).runs]
-    return [_completed(trace) for trace in load_traces(path)]
+        return [run.trace for run in open_profile(path, search).runs]
+    return [_completed(trace, search) for trace in load_traces(path)]

@@ -14,12 +14,17 @@ from profile_codelet.profiler.analysis.rows import single_profile
 from profile_codelet.profiler.analysis.window import cut_window
 from profile_codelet.profiler.model.errors import UserError
 from profile_codelet.profiler.model.profile import Profile, Run, Trace
+from profile_codelet.profiler.model.recording import NO_SEARCH, SearchPaths
 
 Window = tuple[float, float]
 
 
 def combined_profile(
-    paths: Sequence[Path], merge: bool, window: Window | None, is_steady: bool = False
+    paths: Sequence[Path],
+    merge: bool,
+    window: Window | None,
+    is_steady: bool = False,
+    search: SearchPaths = NO_SEARCH,
 ) -> Profile:
     def part_of(trace: Trace) -> Trace:
         trace = cut_window(trace, *window) if window else trace
@@ -27,11 +32,11 @@ def combined_profile(
 
     if merge:
         # Ranks run on like machines, so the first one's stands for all.
-        like = _runs_of(paths[0])[0]
-        return profiles.profile_like(part_of(merge_ranks(_rank_traces(paths))), like)
+        like = _runs_of(paths[0], search)[0]
+        return profiles.profile_like(part_of(merge_ranks(_rank_traces(paths, search))), like)
     if len(paths) == 1 and not (window or is_steady):
-        return profiles.open_profile(paths[0])
-    runs = [replace(run, file=str(path)) for path in paths for run in _runs_of(path)]
+        return profiles.open_profile(paths[0], search)
+    runs = [replace(run, file=str(path)) for path in paths for run in _runs_of(path, search)]
     if window or is_steady:
         cut = [profiles.profile_like(part_of(run.trace), run) for run in runs]
         if len(cut) == 1:
@@ -40,16 +45,16 @@ def combined_profile(
     return _compared(runs)
 
 
-def _runs_of(path: Path) -> tuple[Run, ...]:
-    runs = profiles.open_profile(path).runs
+def _runs_of(path: Path, search: SearchPaths) -> tuple[Run, ...]:
+    runs = profiles.open_profile(path, search).runs
     if not runs:
         raise UserError(f"{path} holds loops but no run; record one with `record -o`")
     return runs
 
 
-def _rank_traces(paths: Sequence[Path]) -> Iterator[Trace]:
+def _rank_traces(paths: Sequence[Path], search: SearchPaths) -> Iterator[Trace]:
     for path in paths:
-        traces = profiles.open_traces(path)
+        traces = profiles.open_traces(path, search)
         if len(traces) != 1:
             raise UserError(f"{path} holds {len(traces)} runs; --merge takes one rank's per file")
         yield with_kept_ceilings(traces[0])

@@ -1,5 +1,5 @@
 /* The end of conv.c: one function for each pass and tile of direct/tiles.py.
- * A profile names a function by its symbol up to the first dot, so each appears as its codelet. */
+ * A profile leaves the tile out of a symbol (objfile/names.py), so each appears as its codelet. */
 #include <string.h>
 
 #if LANES == 16

@@ -8,6 +8,7 @@ Without --loop or --function, the hottest loops are shown, after a Python progra
 import argparse
 from pathlib import Path
 
+from profile_codelet.drivers.arguments import add_search_options, search_paths
 from profile_codelet.drivers.output import (
     add_output_option,
     check_document_outputs,
@@ -44,6 +45,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--source", metavar="NAME", help="a Python file or a cell, whole, with its lines' shares"
     )
+    add_search_options(parser)
     add_output_option(parser)
 
 
@@ -60,7 +62,7 @@ def run(args: argparse.Namespace) -> int:
     path, source = args.file, args.source
     if source is None and path and path.suffix == ".py":
         path, source = None, str(path)
-    profile = open_profile(path)
+    profile = open_profile(path, search_paths(args))
     names_rows = (args.loop, args.function, args.module) != (None, None, None)
     if source is not None and names_rows:
         raise UserError("a Python file and --loop, --function or --module exclude each other")

@@ -12,10 +12,12 @@ from pathlib import Path
 from profile_codelet.drivers.arguments import (
     add_python_options,
     add_sampling_options,
+    add_search_options,
     non_negative_float,
     positive_float,
     positive_int,
     sampling_settings,
+    search_paths,
 )
 from profile_codelet.drivers.output import add_view_options, view_of
 from profile_codelet.profiler.model.errors import UserError
@@ -60,6 +62,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
     add_sampling_options(parser)
     add_python_options(parser)
+    add_search_options(parser)
     add_view_options(parser)
 
 
@@ -77,6 +80,7 @@ def run(args: argparse.Namespace) -> int:
         raise UserError("--repeat with --pid samples several windows; give their length, --seconds")
     settings = replace(sampling_settings(args), delay_s=args.delay, seconds=args.seconds)
     settings = replace(settings, python=not args.no_python, own_packages=tuple(args.own))
+    settings = replace(settings, search=search_paths(args))
     destination = choose_destination(args.output, view_of(args), os.environ)
     with_source, remarks = not args.no_source, check_given(args.remarks)
     return record(

@@ -38,6 +38,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         help="exit with 1 if the whole run, or a loop with 5%% of it, is over PCT percent slower",
     )
     arguments.add_steady_option(parser)
+    arguments.add_search_options(parser)
     output.add_view_options(parser)
 
 
@@ -49,7 +50,8 @@ def run(args: argparse.Namespace) -> int:
 
     output.check_profile_outputs(args.output)
     paths = args.files or [last_run_path()]
-    profile = combined_profile(paths, args.merge, args.between, args.steady)
+    search = arguments.search_paths(args)
+    profile = combined_profile(paths, args.merge, args.between, args.steady, search)
     gated = args.fail_on_regression is not None
     if gated and not any(run.change for run in profile.runs):
         raise UserError("--fail-on-regression compares runs: name two files, the baseline first")

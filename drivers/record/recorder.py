@@ -221,5 +221,6 @@ def _programs_environment() -> dict[str, str]:
 def _title(request: RecordRequest) -> str:
     if request.pid is None:
         return shlex.join(request.command)
-    words = os.fsdecode(procfs.read(f"/proc/{request.pid}/cmdline")).rstrip("\0").split("\0")
+    line = procfs.read(f"{procfs.folder(request.pid)}/cmdline")
+    words = os.fsdecode(line).rstrip("\0").split("\0")
     return f"{shlex.join(words)} (process {request.pid})"

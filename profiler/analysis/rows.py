@@ -10,6 +10,7 @@ from profile_codelet.profiler.analysis.calls import CallGraph, functions_in_use,
 from profile_codelet.profiler.analysis.cost.sampled_loops import LoopCosts
 from profile_codelet.profiler.analysis.figures import RunFigures
 from profile_codelet.profiler.analysis.idle import split_idle
+from profile_codelet.profiler.analysis.namesakes import tell_apart
 from profile_codelet.profiler.analysis.python.lines import installed_program_notes, python_figures
 from profile_codelet.profiler.analysis.python.splice import spliced_stacks
 from profile_codelet.profiler.analysis.quota import quota_warnings
@@ -50,6 +51,7 @@ def sampled_forest(trace: Trace, run: int = 0) -> list[Node]:
 def static_profile(module_name: str, functions: Sequence[Function]) -> Profile:
     """The loop nests alone, in the order given."""
     forest = [function_node(module_name, function, 0, 0) for function in functions]
+    tell_apart(forest)
     return Profile((), tuple(_row(i, at, ()) for i, at in enumerate(_in_tree_order(forest))))
 
 
@@ -64,6 +66,7 @@ def tabulate(traces: Sequence[Trace], forest: list[Node]) -> Profile:
 def _figured(traces: Sequence[Trace], forest: list[Node]) -> Profile:
     by_run = [RunFigures(trace, run, forest) for run, trace in enumerate(traces)]
     _sort(forest, by_run)
+    tell_apart(forest)
     placed = list(_in_tree_order(forest))
     parents = [at.parent for at in placed]
     runs: list[Run] = []

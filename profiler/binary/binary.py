@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Container, Iterable, Iterator, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple, TypeVar
 
 from profile_codelet.profiler.binary.cold_parts import ColdParts
@@ -31,13 +31,18 @@ from profile_codelet.profiler.model.code import (
 from profile_codelet.profiler.model.recording import ModuleImage
 from profile_codelet.profiler.objfile.code_symbols import Extent
 from profile_codelet.profiler.objfile.cython_names import cython_names
-from profile_codelet.profiler.objfile.debug_files import debug_file_of
-from profile_codelet.profiler.objfile.dwarf.debug_info import DebugInfo
+from profile_codelet.profiler.objfile.debug_files import debug_file_of, debug_hint
+from profile_codelet.profiler.objfile.dwarf.debug_info import DebugInfo, Description
 from profile_codelet.profiler.objfile.elf import ET_REL, ElfFile
 from profile_codelet.profiler.objfile.errors import DAMAGE, BinaryError
+from profile_codelet.profiler.objfile.folding import folded_symbols, joined_names
+from profile_codelet.profiler.objfile.go.lines import GoLines
 from profile_codelet.profiler.objfile.linkage import Linkage
 from profile_codelet.profiler.objfile.names import (
+    NAMELESS,
     Names,
+    generated_names,
+    go_names,
     is_anonymous_region,
     is_openmp_body,
     names_of,
@@ -77,7 +82,7 @@ class Binary:
         self._outlines = Outlines(image, self.source_paths.checksums)
         self.isa = instruction_set(elf.architecture)
         self._linkage = Linkage(elf, link_in_place(elf) if elf.type == ET_REL else {})
-        self._debug_elf = debug_file_of(elf, image.path, self.warnings)
+        self._debug_elf = debug_file_of(elf, image, self.warnings)
         tables = symbol_tables(elf, self._debug_elf)
         self._extents = Extents(elf, self.isa, tables, self._linkage)
         self._cold_parts = ColdParts(self._extents, tables)
@@ -95,6 +100,14 @@ class Binary:
     @property
     def has_lines(self) -> bool:
         return self._debug_elf.has_content(".debug_line")
+
+    def debug_hint(self, module_name: str) -> str | None:
+        """Why some code has no lines, unless a warning says so."""
+        hint = debug_hint(module_name, self.elf, self._debug_elf)
+        return None if self._is_dwarf_damaged else hint
+
+    def is_go(self, address: int) -> bool:
+        return bool(self._extents.go and self._extents.go.start <= address < self._extents.go.end)
 
     @property
     def next_loop_id(self) -> int:
@@ -130,7 +143,7 @@ class Binary:
         for extent in self._extents.all():
             for symbol in self._extents.aliases_at(extent.start) or [_symbol(extent)]:
                 source = self._source([extent]) if is_anonymous_region(symbol) else None
-                yield extent, symbol, self._names(symbol, source)
+                yield extent, symbol, self._names(symbol, source, extent.start)
                 self._sources.pop(extent.start, None)
 
     def instruction_starts(self, span: AddressRange) -> list[int]:
@@ -167,7 +180,8 @@ class Binary:
 
     def _analyse(self, parts: list[Extent]) -> Function:
         symbol, source = _symbol(parts[0]), self._source(parts)
-        names = self._names(symbol, source)
+        folded = self._folded_names(parts[0], source)
+        names = joined_names(folded) if folded else self._names(symbol, source, parts[0].start)
         declared = self._read_dwarf(source.declaration) if source else None
         return Function(
             name=names.short,
@@ -178,11 +192,25 @@ class Binary:
             file=declared.file if declared else None,
             line=declared.number if declared else None,
             producer=self._read_dwarf(source.producer) if source else None,
+            folded=len(folded),
         )
 
-    def _names(self, symbol: str, source: FunctionSource | None) -> Names:
+    def _folded_names(self, entry: Extent, source: FunctionSource | None) -> list[Names]:
+        """First that of the function whose lines are shown."""
+        if self.image.function_names or self.is_go(entry.start):
+            return []
+        symbols = folded_symbols(self.image.path, self._extents.symbols.at(entry.start))
+        described = self._read_dwarf(source.described_symbols) if symbols and source else None
+        symbols.sort(key=lambda symbol: symbol not in (described or ()))
+        return [self._names(symbol, source, entry.start) for symbol in symbols]
+
+    def _names(self, symbol: str, source: FunctionSource | None, address: int) -> Names:
         if given := self.image.function_names.get(symbol):
             return Names(given, given)
+        if self.image.is_generated:
+            return generated_names(symbol)
+        if self.is_go(address):
+            return go_names(symbol)
         enclosing = None
         if source and is_anonymous_region(symbol):
             enclosing = self._read_dwarf(source.enclosing_symbol)
@@ -190,8 +218,8 @@ class Binary:
         module = os.path.basename(self.image.path).partition(".")[0]
         return Names(*cython_names(names.short, module) or names)
 
-    def _short_name(self, symbol: str) -> str:
-        return self._names(symbol, None).short
+    def _short_name(self, address: int, symbol: str) -> str:
+        return self._names(symbol, None, address).short
 
     def _loops(self, parts: list[Extent], source: FunctionSource | None) -> tuple[Loop, ...]:
         graph = self._graphs.build(parts)
@@ -210,22 +238,29 @@ class Binary:
     ) -> Origins:
         shared = SharedLoops(graph, source, self._texts) if is_outlined else None
         locator = LoopLocator(graph, source, self._extents, self.isa)
-        places = LoopPlaces(source, locator, shared, self._outlines, self._short_name).find(cycles)
+        short_name = partial(self._short_name, graph.blocks[0].start)
+        places = LoopPlaces(source, locator, shared, self._outlines, short_name).find(cycles)
         parts = LoopParts(graph, source, self._extents, self.isa, places).find(cycles)
         return {header: place.source for header, place in places.items()}, parts
 
     @cached_property
     def _debug_info(self) -> DebugInfo:
-        return DebugInfo(self._debug_elf, os.path.dirname(self.image.path), self.warnings)
+        return DebugInfo(self._debug_elf, self.image, self.warnings)
 
     def _source(self, parts: list[Extent]) -> FunctionSource | None:
         entry = parts[0].start
         if entry not in self._sources:
             found = self._read_dwarf(self._debug_info.describe, entry) if self.has_lines else None
+            found = found or self._read_dwarf(self._describe_go, entry)
             self._sources[entry] = found and self._read_dwarf(
                 FunctionSource, found, parts, self.source_paths, self._outlines.generated_c
             )
         return self._sources[entry]
+
+    def _describe_go(self, entry: int) -> Description | None:
+        table = self._extents.go
+        function = table.function_at(entry) if table else None
+        return Description(GoLines(table, function)) if table and function else None
 
     def _read_dwarf(self, read: Callable[..., _Result], *arguments: object) -> _Result | None:
         """After the first damage, nothing that the file's DWARF says is trusted."""
@@ -247,11 +282,11 @@ class Binary:
     def _callee_name(self, address: int) -> str | None:
         callee = self._extents.at(address)
         symbol = callee.symbol if callee else self._linkage.undefined.get(address)
-        return self._short_name(symbol) if symbol else None
+        return self._short_name(address, symbol) if symbol else None
 
 
 def _symbol(extent: Extent) -> str:
-    return extent.symbol or f"sub_{extent.start:x}"
+    return extent.symbol or f"{NAMELESS}{extent.start:x}"
 
 
 def _users_line(source: FunctionSource | None, address: int) -> SourceLine | None:

@@ -71,7 +71,7 @@ class FlowGraphs:
         for branch in branches:
             if branch.flow not in CALLS:
                 yield branch
-            elif self._is_dead_end(branch, codes, targets):
+            elif self._no_return.ends_go_path(branch) or self._is_dead_end(branch, codes, targets):
                 yield Branch(branch.address, branch.end, Flow.TRAP, branch.target)
             elif branch.address in pads:
                 yield branch

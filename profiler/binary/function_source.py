@@ -12,10 +12,11 @@ from profile_codelet.profiler.objfile.cython_names import is_cython_symbol
 from profile_codelet.profiler.objfile.cython_source import HELPERS, GeneratedC
 from profile_codelet.profiler.objfile.dwarf import constants as dw
 from profile_codelet.profiler.objfile.dwarf.debug_info import Description
-from profile_codelet.profiler.objfile.dwarf.line_table import LineTable
+from profile_codelet.profiler.objfile.dwarf.line_table import Lines
 from profile_codelet.profiler.objfile.dwarf.unit import HAS_CODE, Entry
+from profile_codelet.profiler.objfile.library_sources import is_library_source
 from profile_codelet.profiler.objfile.names import names_of
-from profile_codelet.profiler.objfile.source_files import SourcePaths, is_library_source
+from profile_codelet.profiler.objfile.source_files import SourcePaths
 
 _MAX_ORIGINS = 4
 
@@ -60,7 +61,7 @@ class FunctionSource:
     ) -> None:
         self._lines, self._unit, self._subprogram = description
         self._parts, self._paths = parts, paths
-        self._files: dict[tuple[LineTable, int], str | None] = {}
+        self._files: dict[tuple[Lines, int], str | None] = {}
         self.cython: GeneratedC | None = None
         """If it is set, all lines are those of the Cython source."""
         self._cython_file = ""
@@ -84,6 +85,11 @@ class FunctionSource:
         row = self._lines.first_row(self._parts[0].start)
         line = self._line(*row) if row else None
         return SourcePosition((), line) if line else None
+
+    def described_symbols(self) -> set[str]:
+        """Those that the function's own entry has. Of folded functions, it is one's."""
+        texts = (it.text(at) for it in self._origins for at in (dw.AT_LINKAGE_NAME, dw.AT_NAME))
+        return set(filter(None, texts))
 
     def producer(self) -> str | None:
         """After link-time optimisation, the unit of the function's origin has the real flags."""
@@ -198,7 +204,7 @@ class FunctionSource:
             return SourceLine(file, number)
         return SourceLine(*self.cython.origin(number) or (HELPERS, number))
 
-    def _file(self, table: LineTable | None, number: int | None) -> str | None:
+    def _file(self, table: Lines | None, number: int | None) -> str | None:
         if table is None or number is None:
             return None
         if (table, number) not in self._files:

@@ -21,7 +21,7 @@ from profile_codelet.profiler.binary.function_source import (
 )
 from profile_codelet.profiler.isa.branches import JUMPS, Flow
 from profile_codelet.profiler.isa.protocol import InstructionSet
-from profile_codelet.profiler.objfile.source_files import is_library_source
+from profile_codelet.profiler.objfile.library_sources import is_library_source
 
 MOST_STRAY_SHARE = 0.25
 """Of a loop's code, that the compiler may have moved into it."""

@@ -24,6 +24,8 @@ _KNOWN = re.compile(
     """,
     re.VERBOSE,
 )
+# After its stack has grown, a Go function starts again. That is no loop.
+_KNOWN_IN_GO = re.compile(r"runtime\.(morestack\w*|(go)?[pP]anic\w*|throw|fatal)")
 _MAX_TAIL_CALLS = 3
 # Functions that only report an error and die are short.
 _LONGEST_EXAMINED_BYTES = 8192
@@ -35,6 +37,11 @@ class NoReturn:
     def __init__(self, extents: Extents, isa: InstructionSet, linkage: Linkage) -> None:
         self._extents, self._isa, self._linkage = extents, isa, linkage
         self._verdicts: dict[tuple[int, int], bool] = {}
+
+    def ends_go_path(self, call: Branch) -> bool:
+        """Go puts code after such a call, so that it looks like one that returns."""
+        callee = self._extents.at(call.target) if self._extents.go and call.target else None
+        return bool(callee and callee.symbol and _KNOWN_IN_GO.fullmatch(callee.symbol))
 
     def never_returns(self, branch: Branch, budget: int = _MAX_TAIL_CALLS) -> bool:
         """For a call, or a jump to another function."""

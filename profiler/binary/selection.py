@@ -1,6 +1,7 @@
 """Picks the functions of a binary whose loop nests are to be shown."""
 
 import difflib
+import re
 from fnmatch import fnmatchcase
 
 from profile_codelet.profiler.binary.binary import Binary
@@ -12,6 +13,9 @@ from profile_codelet.profiler.objfile.names import Names
 
 MAX_WHOLE_BINARY_BYTES = 16 << 20
 _SUGGESTIONS = 3
+_CPU_VERSION = re.compile(
+    r"\.(default|resolver|ifunc|simdclone|(arch_|avx|ss+e|fma|bmi|popcnt|_M)\w*)(\.\d+)*$"
+)
 _MAX_NAMES_COMPARED = 20_000
 
 
@@ -58,13 +62,18 @@ def _best_matches(binary: Binary, name: str) -> set[Extent]:
 
 
 def _is_named(name: str, symbol: str, names: Names) -> bool:
-    return name in (symbol, *names, names.short.partition(" [")[0])
+    return name in (symbol, *names, _family(names))
+
+
+def _family(names: Names) -> str:
+    """Without what marks an OpenMP body, or a version for one CPU."""
+    return _CPU_VERSION.sub("", names.short.partition(" [")[0])
 
 
 def _ends_in(name: str, symbol: str, names: Names) -> bool:
     """Without namespace or module, or as in Fortran: in any case, without the added underscore."""
-    short = names.short.partition(" [")[0]
-    return short.endswith((f"::{name}", f"::{name.lower()}")) or short == f"{name.lower()}_"
+    short, endings = _family(names), (f"::{name}", f"::{name.lower()}", f".{name}")
+    return short.endswith(endings) or short == f"{name.lower()}_"
 
 
 def _fits_pattern(name: str, symbol: str, names: Names) -> bool:

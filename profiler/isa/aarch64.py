@@ -13,7 +13,7 @@ from profile_codelet.profiler.isa.aarch64_tables import (
     find_jump_tables,
     signed_bits,
 )
-from profile_codelet.profiler.isa.branches import Branch, Code, Flow
+from profile_codelet.profiler.isa.branches import FALLING_THROUGH, Branch, Code, Flow, Stretch
 from profile_codelet.profiler.isa.effects import Effect
 from profile_codelet.profiler.isa.operation import Operation
 from profile_codelet.profiler.isa.protocol import JumpTable, NameOf
@@ -44,6 +44,8 @@ class AArch64:
     """The length of SVE vectors is not in the code. Unless given, it is this machine's default."""
 
     convention = aarch64_effects.CONVENTION
+    instruction_alignment = 4
+    trap = bytes.fromhex("000020d4")
 
     def __init__(self, sve_bytes: int | None = None) -> None:
         self._sve_bytes = sve_bytes or int(procfs.read(_SVE_LENGTH) or LEAST_SVE_BYTES)
@@ -54,6 +56,29 @@ class AArch64:
         for address, word in _words(code):
             if word & 0x1C000000 == 0x14000000 and (branch := _branch(address, word)):
                 yield branch
+
+    def stretch(self, code: Code, start: int) -> Stretch:
+        branches: list[Branch] = []
+        for address in range(start, code.end - 3, 4):
+            (word,) = struct.unpack_from("<I", code.data, address - code.address)
+            if word & 0x9E000000 == 0:  # The reserved encodings, zeros among them.
+                return Stretch(start, address, branches, False)
+            if branch := _branch(address, word):
+                branches.append(branch)
+                if branch.flow not in FALLING_THROUGH:
+                    return Stretch(start, branch.end, branches, True)
+        return Stretch(start, code.end, branches, start + 4 <= code.end)
+
+    def shape(self, code: Code) -> bytes:
+        def without_address(address: int, word: int) -> int:
+            if word & 0x7C000000 == 0x14000000:  # b, bl
+                is_inside = code.address <= _target(address, word, 0, 26) < code.end
+                return word if is_inside else word & 0xFC000000
+            is_part = word & 0x9F000000 == 0x90000000 or word & 0xFF800000 == 0xF2800000
+            return word & 0x9F00001F if is_part else word  # adrp, movk
+
+        words = [without_address(*each) for each in _words(code)]
+        return struct.pack(f"<{len(words)}I", *words)
 
     def starts(self, code: Code) -> Sequence[int]:
         return range(code.address, code.end, 4)

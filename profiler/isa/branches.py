@@ -36,7 +36,7 @@ class Flow(IntEnum):
 CALLS = frozenset({Flow.CALL, Flow.INDIRECT_CALL})
 DIRECT_JUMPS = frozenset({Flow.JUMP, Flow.CONDITIONAL})
 JUMPS = DIRECT_JUMPS | {Flow.INDIRECT_JUMP}
-_FALLING_THROUGH = CALLS | {Flow.CONDITIONAL}
+FALLING_THROUGH = CALLS | {Flow.CONDITIONAL}
 
 
 class Branch(Struct, frozen=True, gc=False):
@@ -51,11 +51,23 @@ class Branch(Struct, frozen=True, gc=False):
     target: int | None
 
 
+class Stretch(Struct, frozen=True, gc=False):
+    """Instructions up to the first after which the next one never runs, or to the code's end.
+
+    Unless it `is_code`, it ends earlier, at bytes that no compiler writes.
+    """
+
+    start: int
+    end: int
+    branches: list[Branch]
+    is_code: bool
+
+
 def next_addresses(branch: Branch | None, end: int) -> list[int]:
     """Where the function is known to go on after the instruction that ends at `end`."""
     if branch is None:
         return [end]
-    addresses = [end] if branch.flow in _FALLING_THROUGH else []
+    addresses = [end] if branch.flow in FALLING_THROUGH else []
     if branch.flow in DIRECT_JUMPS and branch.target is not None:
         addresses.append(branch.target)
     return addresses

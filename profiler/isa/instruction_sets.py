@@ -1,8 +1,13 @@
 """Picks the instruction set. Each is imported only when code of its kind is met."""
 
 from profile_codelet.profiler.isa.protocol import InstructionSet
+from profile_codelet.profiler.isa.registers import HOST_ARCHITECTURE
 from profile_codelet.profiler.model.code import Architecture
 from profile_codelet.profiler.objfile.errors import BinaryError
+
+
+def host_instruction_set() -> InstructionSet:
+    return instruction_set(HOST_ARCHITECTURE)
 
 
 def instruction_set(architecture: Architecture) -> InstructionSet:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple, Protocol
 
-from profile_codelet.profiler.isa.branches import Branch, Code
+from profile_codelet.profiler.isa.branches import Branch, Code, Stretch
 from profile_codelet.profiler.isa.effects import Convention, Effect
 from profile_codelet.profiler.isa.operation import Operation
 
@@ -24,8 +24,15 @@ NameOf = Callable[[int], str | None]
 
 class InstructionSet(Protocol):
     convention: Convention
+    instruction_alignment: int
+    trap: bytes  # An instruction that serves as filler.
 
     def branches(self, code: Code) -> Iterator[Branch]: ...
+
+    def stretch(self, code: Code, start: int) -> Stretch: ...
+
+    def shape(self, code: Code) -> bytes:
+        """The bytes without the addresses of what lies outside them, which runtimes patch."""
 
     def starts(self, code: Code) -> Sequence[int]:
         """The address of each instruction."""

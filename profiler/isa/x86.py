@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
+from iced_x86 import Code as Opcode
 from iced_x86 import (
     Decoder,
     FlowControl,
@@ -15,7 +16,7 @@ from iced_x86 import (
 )
 
 from profile_codelet.profiler.isa import x86_effects
-from profile_codelet.profiler.isa.branches import Branch, Code, Flow
+from profile_codelet.profiler.isa.branches import FALLING_THROUGH, Branch, Code, Flow, Stretch
 from profile_codelet.profiler.isa.effects import Effect
 from profile_codelet.profiler.isa.operation import Operation
 from profile_codelet.profiler.isa.protocol import JumpTable, NameOf
@@ -51,6 +52,11 @@ _XORS = {Mnemonic.XOR, Mnemonic.PXOR, Mnemonic.XORPS, Mnemonic.VPXOR, Mnemonic.V
 _ALWAYS_IDLE = {Mnemonic.NOP, Mnemonic.JMP, Mnemonic.LEA, Mnemonic.VZEROUPPER}
 _NOT_DATA_BASES = {Register.RSP, Register.RBP, Register.RIP}
 _ADDRESS_LOAD_BYTES = 10
+# Zeros, and the input and output instructions that text and tables decode as.
+_NOT_CODE = {Opcode.INVALID} | {
+    code for name, code in vars(Opcode).items() if name.startswith(("IN_", "OUT_", "INSB", "OUTS"))
+}
+_ADDRESSES = range(1 << 32, 1 << 48)
 
 
 def _decode(code: Code) -> Decoder:
@@ -59,6 +65,8 @@ def _decode(code: Code) -> Decoder:
 
 class X86:
     convention = x86_effects.CONVENTION
+    instruction_alignment = 1
+    trap = b"\xcc"
 
     def __init__(self) -> None:
         self._formatter = formatter = Formatter(FormatterSyntax.INTEL)
@@ -73,13 +81,39 @@ class X86:
     def branches(self, code: Code) -> Iterator[Branch]:
         straight = FlowControl.NEXT
         for instruction in _decode(code):
-            if (control := instruction.flow_control) == straight:
-                continue
-            if control in _FLOWS and instruction.op0_kind == OpKind.NEAR_BRANCH64:
-                target = instruction.near_branch_target
-                yield Branch(instruction.ip, instruction.next_ip, _FLOWS[control], target)
-            elif branch := _branch_without_target(instruction, code):
+            if instruction.flow_control != straight and (branch := _branch(instruction, code)):
                 yield branch
+
+    def stretch(self, code: Code, start: int) -> Stretch:
+        decoder = Decoder(64, code.data, ip=start)
+        branches: list[Branch] = []
+        decoder.position = start - code.address
+        for instruction in decoder:
+            opcode, address = instruction.code, instruction.ip
+            if opcode in _NOT_CODE or code.data.startswith(b"\0\0", address - code.address):
+                is_cut_off = opcode == Opcode.INVALID and not decoder.can_decode and address > start
+                return Stretch(start, code.end if is_cut_off else address, branches, is_cut_off)
+            if opcode == Opcode.HLT:
+                return Stretch(start, instruction.next_ip, branches, True)
+            if instruction.flow_control != FlowControl.NEXT and (it := _branch(instruction, code)):
+                branches.append(it)
+                if it.flow not in FALLING_THROUGH:
+                    return Stretch(start, it.end, branches, True)
+        return Stretch(start, code.end, branches, True)
+
+    def shape(self, code: Code) -> bytes:
+        data, decoder = bytearray(code.data), _decode(code)
+        for instruction in decoder:
+            end = instruction.next_ip - code.address
+            if instruction.op1_kind == OpKind.IMMEDIATE64 and instruction.immediate64 in _ADDRESSES:
+                data[end - 8 : end] = bytes(8)
+            elif instruction.op0_kind == OpKind.NEAR_BRANCH64 and instruction.len > 4:
+                if not code.address <= instruction.near_branch_target < code.end:
+                    data[end - 4 : end] = bytes(4)
+            elif instruction.is_ip_rel_memory_operand:
+                end += decoder.get_constant_offsets(instruction).displacement_offset
+                data[end - instruction.len : end - instruction.len + 4] = bytes(4)
+        return bytes(data)
 
     def starts(self, code: Code) -> Sequence[int]:
         return [instruction.ip for instruction in _decode(code)]
@@ -119,11 +153,13 @@ class X86:
         return x86_effects.effects(code)
 
 
-def _branch_without_target(instruction: Instruction, code: Code) -> Branch | None:
+def _branch(instruction: Instruction, code: Code) -> Branch | None:
     start, end = instruction.ip, instruction.next_ip
     flow = _FLOWS.get(instruction.flow_control)
     if flow is None:
         return Branch(start, end, Flow.TRAP, None) if instruction.mnemonic in _TRAPS else None
+    if instruction.op0_kind == OpKind.NEAR_BRANCH64:
+        return Branch(start, end, flow, instruction.near_branch_target)
     if instruction.is_ip_rel_memory_operand:
         return Branch(start, end, flow, instruction.ip_rel_memory_address)
     if flow is Flow.INDIRECT_CALL and (target := _far_callee(instruction, code)):

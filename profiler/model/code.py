@@ -69,6 +69,7 @@ class Function:
     file: str | None = None
     line: int | None = None
     producer: str | None = None
+    folded: int = 0  # How many functions share this code, if there are several.
 
     def all_loops(self) -> Iterator[Loop]:
         for loop in self.loops:

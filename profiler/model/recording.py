@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Literal, NamedTuple, TypeVar
 
 from profile_codelet.profiler.model.python import NO_PYTHON, PythonStacks
-from profile_codelet.profiler.model.states import ThreadStates
+from profile_codelet.profiler.model.states import Site, ThreadStates
 from profile_codelet.profiler.model.work import WorkCount
 
 ModuleKind = Literal["file", "vdso", "jit", "anonymous", "kernel", "unsampled", "compiler"]
@@ -32,7 +32,8 @@ was ready to, the rest of the slice, and the sum of the threads' waits for a cor
 class Module:
     """One version of one file of code, or a place where time went that has no file.
 
-    `anonymous` is executable memory without a file, one module per process (`pid`). `kernel`
+    `anonymous` is executable memory without a file: one module per process (`pid`) while it is
+    recorded, and then one for each function that was copied. `jit` is Numba's code. `kernel`
     and `unsampled` hold accounted time; their one frame has offset 0. So has `compiler`, which
     stands for all that threads did inside a JIT compiler.
     """
@@ -204,6 +205,16 @@ def _renumbered(sums: Iterable[_Sum], renumber: Renumbering) -> tuple[_Sum, ...]
     return tuple(kept)
 
 
+class SearchPaths(NamedTuple):
+    """Folders that the user has named for source files and debug files."""
+
+    sources: tuple[str, ...] = ()
+    debug: tuple[str, ...] = ()
+
+
+NO_SEARCH = SearchPaths()
+
+
 @dataclass(frozen=True)
 class ModuleImage:
     """The ELF file that a module was when it ran. Never saved.
@@ -222,6 +233,11 @@ class ModuleImage:
     sources: Mapping[str, str] = field(default_factory=dict)
     # Tells this file from all others that have been at its path; empty where that is not known.
     version: tuple[int, ...] = ()
+    root: str = ""  # A path to the program's root folder, if that is not ours.
+    working_folder: str = ""
+    search: SearchPaths = NO_SEARCH
+    is_generated: bool = False  # Its symbols are a JIT compiler's names, and no linker's.
+    is_from_memory: bool = False  # It has only what was loaded, as the file could not be had.
 
 
 @dataclass(frozen=True)
@@ -233,3 +249,20 @@ class Capture:
     states: ThreadStates | None = None  # None unless the samples carry registers for work.
     # The text of Python code that has no file, such as a notebook's cells, by its name.
     python_texts: Mapping[str, str] = field(default_factory=dict)
+    # By module: why its code has no names or loops, to follow "40% of the time is in ".
+    gaps: Mapping[int, str] = field(default_factory=dict)
+    # By module: the name of the one function that it stands for, whose code is not known.
+    bare_names: Mapping[int, str] = field(default_factory=dict)
+
+    def with_moved_sites(self, move: Callable[[Site], Site | None]) -> "Capture":
+        """Moves its frames, and those of its states. A frame stays where the answer is None."""
+        frames = (move(Site(it.module, it.offset)) for it in self.recording.frames)
+        moves = {index: site for index, site in enumerate(frames) if site}
+        states = self.states
+        if states:
+            states = replace(states, sites=tuple(site and move(site) for site in states.sites))
+        return replace(self, recording=self.recording.with_moved_frames(moves), states=states)
+
+    def searching(self, search: SearchPaths) -> "Capture":
+        images = {module: replace(image, search=search) for module, image in self.images.items()}
+        return replace(self, images=images)

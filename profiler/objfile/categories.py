@@ -7,7 +7,7 @@ from functools import cache
 from profile_codelet.profiler.model.code import Function
 from profile_codelet.profiler.model.recording import Module
 from profile_codelet.profiler.objfile.elf import ElfFile
-from profile_codelet.profiler.objfile.source_files import is_library_source, is_own_file
+from profile_codelet.profiler.objfile.library_sources import is_library_source, is_own_file
 
 _Rules = tuple[tuple[str, str], ...]
 
@@ -96,6 +96,8 @@ def categorise(module: Module, elf: ElfFile | None, function: Function) -> str:
     """`elf` is None for a module that could not be read."""
     if module.kind == "jit" and function.symbol.startswith("NRT_"):
         return "Memory"
+    if module.kind == "anonymous" and os.path.isabs(function.file or ""):
+        return "Others" if is_library_source(function.file or "") else "Exe"
     if module.kind != "file":
         return _BY_KIND.get(module.kind, "Others")
     name, symbol = os.path.basename(module.path), function.symbol

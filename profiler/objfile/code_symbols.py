@@ -3,6 +3,7 @@
 import struct
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
 from operator import itemgetter
 from typing import NamedTuple
 
@@ -12,6 +13,7 @@ from profile_codelet.profiler.objfile.elf import ElfFile
 from profile_codelet.profiler.objfile.symbols import SymbolTable
 
 _STT_NOTYPE, _STT_GNU_IFUNC = 0, 10
+_LABEL = 0xFF  # As in symbols.c.
 _RECORD = struct.Struct("<QQIHBx")
 """Address, size, index in its table, number of the table, type."""
 _TYPE_OFFSET = 22
@@ -30,6 +32,7 @@ class CodeSymbol(NamedTuple):
     size: int
     type: int
     stored_name: bytes
+    is_weak: bool
 
     @property
     def name(self) -> str:
@@ -56,8 +59,28 @@ class CodeSymbols:
 
     def resolvers(self) -> Iterator[CodeSymbol]:
         """The functions that pick an implementation for the CPU when the module is loaded."""
+        return self._of_type(_STT_GNU_IFUNC)
+
+    def labels(self) -> dict[int, str]:
+        """The local names of assembly, by address. Only the code tells which are functions."""
+        return {label.address: label.name for label in self._of_type(_LABEL)}
+
+    def has_labels_in(self, piece: Extent) -> bool:
+        """Not those within a symbol's size or an unwind entry, which are surely no functions."""
+        first = bisect_right(self._label_addresses, piece.start)
+        return (
+            first < bisect_left(self._label_addresses, piece.end)
+            and not any(symbol.size for symbol in self.at(piece.start))
+            and self._unwind.entry_at(piece.start) is None
+        )
+
+    @cached_property
+    def _label_addresses(self) -> list[int]:
+        return sorted(label.address for label in self._of_type(_LABEL))
+
+    def _of_type(self, kind: int) -> Iterator[CodeSymbol]:
         types, position = self._unsorted[_TYPE_OFFSET :: _RECORD.size], -1
-        while (position := types.find(_STT_GNU_IFUNC, position + 1)) >= 0:
+        while (position := types.find(kind, position + 1)) >= 0:
             yield self._unpack(self._unsorted, position)
 
     def piece_at(self, address: int) -> Extent | None:
@@ -91,7 +114,8 @@ class CodeSymbols:
 
     def _unpack(self, records: bytes, position: int) -> CodeSymbol:
         address, size, index, table, kind = _RECORD.unpack_from(records, position * _RECORD.size)
-        return CodeSymbol(address, size, kind, self._tables[table].stored_name(index))
+        symbols = self._tables[table]
+        return CodeSymbol(address, size, kind, symbols.stored_name(index), symbols.is_weak(index))
 
 
 def plainest(names: Iterable[str]) -> str:

@@ -71,7 +71,7 @@ class Cursor:
         if not text and not ended:
             raise IndexError("a string lies outside its table")
         self.position += len(text) + 1
-        return text.decode(errors="replace")
+        return text.decode(errors="surrogateescape")
 
 
 def string_at(table: memoryview, offset: int) -> str:

@@ -4,54 +4,74 @@ import os
 import zlib
 from collections.abc import Iterator
 
+from profile_codelet.profiler.model.recording import ModuleImage
 from profile_codelet.profiler.objfile.cursor import Cursor
 from profile_codelet.profiler.objfile.elf import ElfFile
 from profile_codelet.profiler.objfile.errors import DAMAGE, BinaryError
+from profile_codelet.profiler.system.roots import views
 
 DEBUG_PATH_VARIABLE = "PROFILE_CODELET_DEBUG_PATH"
 _SYSTEM_DEBUG_FOLDER = "/usr/lib/debug"
 _MAX_EMBEDDED_BYTES = 256 << 20
 
 
-def debug_file_of(elf: ElfFile, path: str, warnings: list[str]) -> ElfFile:
+def debug_file_of(elf: ElfFile, image: ModuleImage, warnings: list[str]) -> ElfFile:
     """The binary itself, unless it has no lines and a separate file is found.
 
-    That is looked for by build id, then by `.gnu_debuglink`. `path` is where the binary was found.
+    That is looked for by build id, by `.gnu_debuglink`, and by name where the user has said.
     """
-    if elf.has_content(".debug_line"):
+    if elf.has_content(".debug_line") or image.is_generated:
         return elf
     link, checksum = _debug_link(elf)
-    rejected = []
-    for candidate in dict.fromkeys([*_by_build_id(elf.build_id), *_by_link(link, path)]):
-        if not os.path.isfile(candidate) or os.path.realpath(candidate) == os.path.realpath(path):
+    name, rejected, with_symbols = os.path.basename(image.path), [], None
+    by_name = _by_name(name, image) if elf.build_id or link else ()
+    for path in dict.fromkeys(
+        [*_by_build_id(elf.build_id, image), *_by_link(link, image), *by_name]
+    ):
+        if os.path.realpath(path) == os.path.realpath(image.path):
             continue
-        try:
-            debug = ElfFile(candidate, candidate)
-        except BinaryError as error:
-            rejected.append(f"A debug file was ignored: {error}.")
-            continue
-        if elf.build_id and debug.build_id:
-            matches = elf.build_id == debug.build_id
-        else:
-            matches = zlib.crc32(debug.data) == checksum
-        if matches:
-            return debug
-        rejected.append(
-            f"The debug file {candidate} does not match {os.path.basename(path)} and was ignored: "
-            "it comes from another build."
-        )
-    warnings += rejected
-    return elf
+        for candidate in filter(os.path.isfile, views(image.root, path)):
+            try:
+                debug = ElfFile(candidate, path)
+            except BinaryError as error:
+                rejected.append(f"A debug file was ignored: {error}.")
+                continue
+            if elf.build_id and debug.build_id:
+                what, matches = "build id", elf.build_id == debug.build_id
+            else:
+                what, matches = "checksum", zlib.crc32(debug.data) == checksum
+            if matches and debug.has_content(".debug_line"):
+                return debug
+            if matches and debug.section(".symtab"):
+                with_symbols = with_symbols or debug
+            elif not matches and (path not in image.search.debug or name in path):
+                rejected.append(
+                    f"The debug file {path} does not match {name} and was ignored: it has "
+                    f"another {what}."
+                )
+    warnings += dict.fromkeys(rejected)
+    return with_symbols or elf
 
 
-def debug_hint(module_name: str) -> str:
-    return (
-        f"{module_name} has code without debug information, so loops are named by address. "
-        "Compile with -g to get source lines; it does not slow the program."
-    )
+def debug_hint(module_name: str, elf: ElfFile, debug_elf: ElfFile) -> str:
+    """For a module with code that has no lines."""
+    link, _ = _debug_link(elf)
+    if debug_elf.has_content(".debug_line"):
+        cause = "has debug information for only some of its code"
+        remedy = "Compile all its files with -g to get source lines"
+    elif link and debug_elf is elf:
+        cause = f"has its debug information in {link}, which was not found"
+        remedy = "Name that file or its folder with --debug-path"
+    elif debug_elf.section(".symtab"):
+        cause = "has code without debug information"
+        remedy = "Compile with -g to get source lines; it does not slow the program"
+    else:
+        cause = "is stripped"
+        remedy = "Keep the build with -g unstripped, or name its debug file with --debug-path"
+    return f"{module_name} {cause}, so loops are named by address. {remedy}."
 
 
-def find_supplement(debug: ElfFile) -> ElfFile | None:
+def find_supplement(debug: ElfFile, image: ModuleImage) -> ElfFile | None:
     """The file into which `dwz -m` moved what several binaries' DWARF has in common."""
     link = Cursor(debug.content(".gnu_debugaltlink"))
     if not link.data:
@@ -59,10 +79,10 @@ def find_supplement(debug: ElfFile) -> ElfFile | None:
     name = link.string()
     build_id = link.data[link.position :].hex()
     beside = os.path.join(os.path.dirname(os.path.realpath(debug.name)), name)
-    for candidate in (beside, *_by_build_id(build_id)):
-        supplement = open_if_elf(candidate)
-        if supplement and supplement.build_id == build_id:
-            return supplement
+    for candidate in (beside, *_by_build_id(build_id, image), *_by_name(name, image)):
+        for supplement in elf_files_at(candidate, image):
+            if supplement.build_id == build_id:
+                return supplement
     return None
 
 
@@ -79,29 +99,39 @@ def embedded_symbols(elf: ElfFile) -> ElfFile | None:
         return None
 
 
-def open_if_elf(path: str) -> ElfFile | None:
-    try:
-        return ElfFile(path, path)
-    except DAMAGE:
-        return None
+def elf_files_at(path: str, image: ModuleImage) -> Iterator[ElfFile]:
+    """As the program sees the path, and as we do."""
+    for candidate in views(image.root, path):
+        try:
+            found = ElfFile(candidate, path)
+        except DAMAGE:
+            continue
+        yield found
 
 
-def _debug_folders() -> list[str]:
-    return [*filter(None, os.environ.get(DEBUG_PATH_VARIABLE, "").split(":")), _SYSTEM_DEBUG_FOLDER]
+def _given_folders(image: ModuleImage) -> list[str]:
+    return [*image.search.debug, *filter(None, os.environ.get(DEBUG_PATH_VARIABLE, "").split(":"))]
 
 
-def _by_build_id(build_id: str | None) -> Iterator[str]:
+def _by_build_id(build_id: str | None, image: ModuleImage) -> Iterator[str]:
     if build_id:
-        for folder in _debug_folders():
+        for folder in (*_given_folders(image), _SYSTEM_DEBUG_FOLDER):
             yield f"{folder}/.build-id/{build_id[:2]}/{build_id[2:]}.debug"
 
 
-def _by_link(link: str | None, path: str) -> Iterator[str]:
+def _by_link(link: str | None, image: ModuleImage) -> Iterator[str]:
     if link:
-        home = os.path.dirname(os.path.realpath(path))
+        home = os.path.dirname(image.path if image.root else os.path.realpath(image.path))
         yield from (f"{home}/{link}", f"{home}/.debug/{link}")
-        for folder in _debug_folders():
+        for folder in (*_given_folders(image), _SYSTEM_DEBUG_FOLDER):
             yield from (f"{folder}{home}/{link}", f"{folder}/{link}")
+
+
+def _by_name(path: str, image: ModuleImage) -> Iterator[str]:
+    """The user may name the file itself, or keep the unstripped build."""
+    name = os.path.basename(path).removeprefix("memfd:")
+    for given in _given_folders(image):
+        yield from (given, f"{given}/{name}.debug", f"{given}/{name}")
 
 
 def _debug_link(elf: ElfFile) -> tuple[str | None, int | None]:

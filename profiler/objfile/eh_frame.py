@@ -16,6 +16,7 @@ from profile_codelet.profiler.objfile.unwind_rules import UnwindRow, decode_rows
 
 _OMITTED = 0xFF
 _PC_RELATIVE = 0x10
+_DEBUG_CIE_ID = 0xFFFFFFFF
 # Version 1; a relative pointer, a 4-byte count, and a table of 4-byte offsets: what linkers write.
 _SEARCH_TABLE_HEADER = b"\x01\x1b\x03\x3b"
 _LONGEST_RECORD_BYTES = 16 << 20
@@ -30,6 +31,10 @@ class EhFrame(NamedTuple):
     def read(self, address: int, size: int) -> memoryview:
         start = address - self.address
         return memoryview(self.content)[start : start + size] if start >= 0 else NOTHING
+
+
+class DebugFrame(EhFrame):
+    """`.debug_frame`, which has the same rules, with absolute addresses and offsets."""
 
 
 class Cie(NamedTuple):
@@ -65,7 +70,7 @@ class UnwindTable:
     """A damaged entry counts as a missing one."""
 
     def __init__(self, source: ElfHeaders | EhFrame) -> None:
-        self._read = source.read
+        self._read, self._is_debug_frame = source.read, isinstance(source, DebugFrame)
         self._cies: dict[int, Cie] = {}
         self._rows: dict[int, Sequence[tuple[int, UnwindRow | None]]] = {}
         # Sorted by start, and relative to `_base`.
@@ -107,6 +112,12 @@ class UnwindTable:
         index = bisect_right(self._starts, address - self._base)
         return self._base + self._starts[index] if index < len(self._starts) else None
 
+    def previous_end(self, address: int) -> int | None:
+        """Of the last entry before an address that lies in none."""
+        index = bisect_right(self._starts, address - self._base) - 1
+        entry = self._fde(self._base + self._records[index]) if index >= 0 else None
+        return entry.end if entry else None
+
     def entry_at(self, address: int) -> Fde | None:
         index = bisect_right(self._starts, address - self._base) - 1
         entry = self._fde(self._base + self._records[index]) if index >= 0 else None
@@ -142,8 +153,10 @@ class UnwindTable:
         try:
             cursor = self._record(record)
             cie_address = record + cursor.position - (distance := cursor.unsigned(4))
-            if distance == 0:
+            if distance == (_DEBUG_CIE_ID if self._is_debug_frame else 0):
                 return None
+            if self._is_debug_frame:
+                cie_address = distance
             if cie_address not in self._cies:
                 self._cies[cie_address] = _read_cie(self._record(cie_address))
             cie = self._cies[cie_address]
@@ -154,6 +167,8 @@ class UnwindTable:
             if data_bytes and cie.exception_table_encoding != _OMITTED:
                 table = _pointer(cursor, cie.exception_table_encoding, record)
         except DAMAGE:
+            return None
+        if self._is_debug_frame and not start:  # The linker has discarded its code.
             return None
         return Fde(start, start + size, table or None, cie, instructions)
 
@@ -188,8 +203,9 @@ def _rows_of(entry: Fde | None) -> Sequence[tuple[int, UnwindRow | None]]:
 
 
 def _read_cie(cursor: Cursor) -> Cie:
-    cursor.take(5)  # The id and the version.
+    version = cursor.take(5)[4]  # After the id.
     augmentation = cursor.string()
+    cursor.take(2 if version == 4 else 0)  # The sizes of an address and of a segment's number.
     code_alignment, data_alignment = cursor.uleb128(), cursor.sleb128()
     cursor.uleb128()  # The return address's register, which the architecture fixes.
     has_data = augmentation.startswith("z")

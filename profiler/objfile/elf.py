@@ -19,16 +19,17 @@ from profile_codelet.profiler.objfile.cursor import string_at
 from profile_codelet.profiler.objfile.errors import DAMAGE, BinaryError
 
 ET_REL, ET_EXEC, ET_DYN = 1, 2, 3
-SHT_SYMTAB, SHT_RELA, SHT_NOTE, SHT_NOBITS, SHT_DYNSYM = 2, 4, 7, 8, 11
+SHT_PROGBITS, SHT_SYMTAB, SHT_STRTAB, SHT_RELA = range(1, 5)
+SHT_NOTE, SHT_NOBITS, SHT_DYNSYM = 7, 8, 11
 PT_LOAD, PT_DYNAMIC, PT_NOTE, PT_GNU_EH_FRAME = 1, 2, 4, 0x6474E550
 SHF_ALLOC, SHF_EXECINSTR, SHF_COMPRESSED = 0x2, 0x4, 0x800
 SHN_XINDEX = 0xFFFF
-_PF_X = 1
+PF_X = 1
 _NT_GNU_BUILD_ID = 3
 _LONGEST_NOTES_BYTES = 1 << 16
 _DT_NEEDED, _DT_FLAGS_1, _DF_1_PIE = 1, 0x6FFFFFFB, 0x08000000
 
-_ARCHITECTURES: dict[int, Architecture] = {62: "x86_64", 183: "aarch64"}
+ARCHITECTURES: dict[int, Architecture] = {62: "x86_64", 183: "aarch64"}
 _HEADER = struct.Struct("<16xHH12xQQ6xHHHHH")
 _SECTION = struct.Struct("<IIQQQQII8xQ")
 _SEGMENT = struct.Struct("<IIQQ8xQ16x")
@@ -88,14 +89,22 @@ class ElfHeaders:
         self.type, machine, segments_at, sections_at, _, segments, _, sections, names = (
             _HEADER.unpack(self._read_whole(0, _HEADER.size))
         )
-        if machine not in _ARCHITECTURES:
+        if machine not in ARCHITECTURES:
             raise BinaryError(f"{self.name} holds code for neither x86-64 nor aarch64")
         if self.type not in (ET_REL, ET_EXEC, ET_DYN):
             raise BinaryError(f"{self.name} is not an executable, a library or an object file")
-        self.architecture = _ARCHITECTURES[machine]
+        self.architecture = ARCHITECTURES[machine]
         table = self._read_whole(segments_at, segments * _SEGMENT.size)
         self.segments = [Segment(*fields) for fields in _SEGMENT.iter_unpack(table)]
         self.sections = self._read_sections(sections_at, sections, names) if sections_at else []
+        # A JIT compiler writes into an object where it has loaded each section.
+        self.load_addresses = [section.address for section in self.sections]
+        if self.type != ET_REL and not self.segments:
+            self.segments = [
+                Segment(PT_LOAD, 0, it.offset, it.address, it.size)
+                for it in self.sections
+                if it.flags & SHF_ALLOC and it.type != SHT_NOBITS
+            ]
         if self.type == ET_REL:
             self.sections = [
                 section._replace(address=section.offset if section.flags & SHF_ALLOC else 0)
@@ -146,7 +155,7 @@ class ElfHeaders:
             if section.flags & SHF_EXECINSTR and section.type != SHT_NOBITS
         ]
         if not self.sections:
-            parts = [segment for segment in self._loaded if segment.flags & _PF_X]
+            parts = [segment for segment in self._loaded if segment.flags & PF_X]
         sizes = [(part.address, len(self.read(part.address, part.size))) for part in parts]
         return sorted((start, start + size) for start, size in sizes if size)
 
@@ -204,7 +213,7 @@ class ElfFile(ElfHeaders):
         return section is not None and section.type != SHT_NOBITS and section.size > 0
 
     @cached_property
-    def _dynamic_tags(self) -> dict[int, int]:
+    def dynamic_tags(self) -> dict[int, int]:
         for segment in self.segments:
             if segment.type == PT_DYNAMIC:
                 table = self.data[segment.offset : segment.offset + segment.size]
@@ -213,11 +222,11 @@ class ElfFile(ElfHeaders):
 
     @property
     def is_program(self) -> bool:
-        return self.type == ET_EXEC or bool(self._dynamic_tags.get(_DT_FLAGS_1, 0) & _DF_1_PIE)
+        return self.type == ET_EXEC or bool(self.dynamic_tags.get(_DT_FLAGS_1, 0) & _DF_1_PIE)
 
     @property
     def is_static_program(self) -> bool:
-        return self.is_program and _DT_NEEDED not in self._dynamic_tags
+        return self.is_program and _DT_NEEDED not in self.dynamic_tags
 
 
 def _cut(data: memoryview, offset: int, size: int) -> memoryview:

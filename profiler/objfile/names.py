@@ -1,15 +1,34 @@
-"""Readable names for symbols of C, C++, Fortran, Rust and Numba."""
+"""Readable names for symbols of C, C++, Fortran, Rust, Go and Numba."""
 
 import re
 from typing import NamedTuple
 
+NAMELESS, NAMELESS_GENERATED = "sub_", "jit_"
+"""What stands before the address of a function without a name, or before a hash of its code."""
+_NAMELESS = re.compile(rf"{NAMELESS}[\da-f]{{3,}}|{NAMELESS_GENERATED}[\da-f]{{8}}(\.\d+)?")
 _MAX_MANGLED_LENGTH = 4096
 _GCC_REGION = re.compile(r"\._omp_fn\.(\d+)")
 _CLANG_REGION = re.compile(r"\.?omp_outlined(?:_debug__|\.)*\.?(\d*)")
 _CLANG_TASK = re.compile(r"\.omp_task_entry\.+(\d*)")
+# What compilers add to the symbol of a function's copy or part, which shares the function's row.
+_COMPILERS_SUFFIX = re.compile(
+    r"""(
+    \.(cold|part|isra|constprop|clone|lto_priv|localalias|llvm|__uniq|specialized|argprom|argelim
+      |__part|_omp_fn|_omp_cpyfn|extracted|internalized)(\.\d+)*
+    | \.?\.omp_(outlined|task_entry)[\w.]*
+    | (?<=^cache_block_conv_[a-z]{2})\.\d+x\d+(dot)?  # The tiles of our own codelets.
+    )+$""",
+    re.VERBOSE,
+)
+_SERIAL_NUMBER = re.compile(r"([^.]+)(\.\d+)")  # Of a nested function, or of LLVM's namesakes.
+_COROUTINE_PARTS = (".resume", ".destroy", ".cleanup")
+_GCC_COROUTINE = re.compile(r"_Z.*E\d+(_Z\w+|[a-z_A-Z]\w*)\.[fF]rame\.(actor|destroy)")
 _GFORTRAN_MODULE = re.compile(r"__(\w+?)_MOD_(\w+)")
 _INTEL_FORTRAN_MODULE = re.compile(r"([a-z]\w*?)_mp_(\w+)_")
 _FLANG_MODULE = re.compile(r"_QM([a-z0-9_]+)P([a-z0-9_]+)")
+_JULIA = re.compile(r"(?:julia|japi\d)_(.+)_\d+")
+_WITH_SCRIPT = re.compile(r"(\w+:\S*) (?:.*/)?([^/]+:\d+(?::\d+)?)")  # V8's `JS:*f /a/b.js:1:2`.
+_RUST_SYMBOL = re.compile(r"_ZN.*17h[0-9a-f]{16}E")
 _RUST_HASH = re.compile(r"::h[0-9a-f]{16}$")
 _RUST_ESCAPE = re.compile(r"\$(\w+)\$")
 _RUST_ESCAPES = dict(SP="@", BP="*", RF="&", LT="<", GT=">", LP="(", RP=")", C=",")  # noqa: C408
@@ -28,6 +47,10 @@ _BRACKETS = re.compile(r"([<>()])")
 class Names(NamedTuple):
     short: str
     full: str
+
+
+def is_nameless(symbol: str) -> bool:
+    return bool(_NAMELESS.fullmatch(symbol))
 
 
 def is_anonymous_region(symbol: str) -> bool:
@@ -56,12 +79,31 @@ def names_of(symbol: str, enclosing_symbol: str | None = None) -> Names:
     return Names(short, full) if base else Names(symbol, symbol)
 
 
+def go_names(symbol: str) -> Names:
+    """Every dot is a part of the name. The short one has no folders before its package."""
+    return Names(re.sub(r"^[^\[(]*/", "", symbol), symbol)
+
+
+def generated_names(symbol: str) -> Names:
+    """For a JIT compiler's name, whose numbers and dots are its own."""
+    if julia := _JULIA.fullmatch(symbol):
+        return Names(julia[1], symbol)
+    if script := _WITH_SCRIPT.fullmatch(symbol):
+        is_nameless = not script[1][-1].isalnum()
+        return Names(f"{script[1]} {script[2]}" if is_nameless else script[1], symbol)
+    return _demangle(symbol) if symbol.startswith(("_Z", "_R")) else Names(symbol, symbol)
+
+
 def _split_suffix(symbol: str) -> tuple[str, str]:
     # Rust's older mangling writes `::` as `..`, and ends in a hash.
-    rust = re.match(r"_ZN.*17h[0-9a-f]{16}E", symbol)
-    base = rust[0] if rust else symbol.partition(".")[0]
-    if base in ("cpython", "cfunc") and "._ZN" in symbol:
+    if rust := _RUST_SYMBOL.match(symbol):
+        return rust[0], symbol[rust.end() :]
+    if symbol.startswith(("cfunc._ZN", "cpython._ZN")) or len(symbol) > _MAX_MANGLED_LENGTH:
         return symbol, ""
+    known = _COMPILERS_SUFFIX.search(symbol)
+    base = symbol[: known.start()] if known else symbol
+    if numbered := _SERIAL_NUMBER.fullmatch(base):
+        base = numbered[1]
     return base, symbol[len(base) :]
 
 
@@ -77,6 +119,13 @@ def _demangle(symbol: str) -> Names:
     if symbol.startswith(("cfunc._ZN", "cpython._ZN")):
         wrapped = _demangle(symbol.partition(".")[2])
         return Names(f"{wrapped.short} [wrapper]", f"{wrapped.full} [wrapper]")
+    if coroutine := _GCC_COROUTINE.fullmatch(symbol):
+        return _demangle(coroutine[1])
+    mangled, dot, variant = symbol.partition(".")
+    if dot and not _RUST_SYMBOL.match(symbol) and (names := _demangle(mangled)).full != mangled:
+        # A version for one CPU, such as `.avx2`, or a suffix that is new to us.
+        tag = "" if dot + variant in _COROUTINE_PARTS else dot + variant
+        return Names(names.short + tag, names.full + tag)
     for pattern in (_GFORTRAN_MODULE, _FLANG_MODULE, _INTEL_FORTRAN_MODULE):
         if found := pattern.fullmatch(symbol):
             return Names(*[f"{found[1]}::{found[2]}"] * 2)

@@ -1,40 +1,18 @@
-"""Where the files that DWARF names are, and which of them are the user's."""
+"""Where the files that DWARF names are."""
 
+import math
 import os
-import re
-from functools import cache
+from itertools import chain
 
 from profile_codelet.profiler.model.recording import ModuleImage
+from profile_codelet.profiler.objfile import source_search
 from profile_codelet.profiler.objfile.dwarf.line_table import FileEntry
-
-_PACKAGE_ROOT = os.path.realpath(__file__).rsplit(os.sep, 3)[0]
-_PACKAGE_LAYERS = tuple(
-    f"{_PACKAGE_ROOT}/{layer}/" for layer in ("codelets", "profiler", "drivers")
+from profile_codelet.profiler.objfile.library_sources import (
+    PACKAGE_ROOT,
+    is_library_source,
+    is_own_file,
 )
-
-_LIBRARY_SOURCE = re.compile(
-    r"""
-    ^/usr/(local/|[\w.-]+-linux-\w+/)?include/ | /sysroot/usr/include/ | ^/opt/intel/
-    | ^/usr/local/cuda[^/]*/ | /include/c\+\+/ | /lib(64)?/(gcc|gcc-cross|clang)/
-    | /libstdc\+\+-v3/(include|libsupc\+\+)/
-    | ^/rustc/ | ^/rust/deps/ | /rustlib/src/ | /\.cargo/registry/ | ^/usr/src/rustc-
-    | /(site|dist)-packages/(numba|numpy|llvmlite)/ | /lib/python3\.\d+/[^/]+\.py$
-    | <built-in>$ | ^<Cython>$
-    """,
-    re.VERBOSE,
-)
-
-
-@cache
-def is_library_source(path: str) -> bool:
-    """A system header, Rust's standard library, or Numba's and NumPy's own Python."""
-    return bool(_LIBRARY_SOURCE.search(path)) and not is_own_file(path)
-
-
-@cache
-def is_own_file(path: str) -> bool:
-    """Part of this package, whose codelets count as the user's code wherever it is installed."""
-    return os.path.isabs(path) and os.path.realpath(path).startswith(_PACKAGE_LAYERS)
+from profile_codelet.profiler.objfile.source_text import read_source
 
 
 class SourcePaths:
@@ -63,13 +41,24 @@ class SourcePaths:
         if self._is_own:
             # A wheel is built in a temporary folder, and ships its sources.
             relative = path.removeprefix(entry.build_folder).lstrip("/")
-            if os.path.isfile(installed := os.path.join(_PACKAGE_ROOT, relative)):
+            if os.path.isfile(installed := os.path.join(PACKAGE_ROOT, relative)):
                 return os.path.normpath(installed)
-        if not os.path.isabs(path):
-            # As after -ffile-prefix-map=$PWD=.
-            beside = os.path.join(os.path.dirname(self._image.path), path)
-            path = os.path.abspath(beside) if os.path.isfile(beside) else path
         tidy = os.path.normpath(path)
         if ".." in path and not os.path.exists(tidy) and os.path.exists(path):
             return os.path.realpath(path)
-        return tidy
+        if is_library_source(tidy) or source_search.exists(self._image, tidy):
+            return tidy
+        return self._search(tidy, entry) or tidy
+
+    def _search(self, path: str, entry: FileEntry) -> str | None:
+        """After -ffile-prefix-map, or a build in another folder. A checksum must match."""
+        image = self._image
+        candidates = chain(
+            source_search.in_source_path(image.search.sources, path),
+            source_search.near_binary(image, path, entry.name),
+        )
+        for place in candidates:
+            source = read_source(place, math.inf, entry.md5, image.root)
+            if source and not source.stale:
+                return place
+        return None

@@ -5,7 +5,8 @@ import stat
 from typing import NamedTuple
 
 from profile_codelet.profiler.model.recording import ModuleImage
-from profile_codelet.profiler.objfile.source_files import is_library_source
+from profile_codelet.profiler.objfile.library_sources import is_library_source
+from profile_codelet.profiler.system.roots import views
 
 MAX_FILE_BYTES = 16 << 20
 _KERNEL_FOLDERS = ("/proc/", "/sys/", "/dev/")
@@ -20,21 +21,29 @@ class SourceText(NamedTuple):
 
 def build_time(image: ModuleImage) -> float:
     """A copy is younger than the build, and so is a file that has replaced it."""
-    paths = (path for path in (image.content, image.path) if isinstance(path, str))
+    places = (image.content, *views(image.root, image.path)[:1])
+    paths = (path for path in places if isinstance(path, str))
     return min(map(os.path.getmtime, filter(os.path.isfile, paths)), default=float("inf"))
 
 
-def read_source(path: str, built_unix_s: float, md5: bytes | None) -> SourceText | None:
+def read_source(
+    path: str, built_unix_s: float, md5: bytes | None, root: str = ""
+) -> SourceText | None:
+    """`root` is the program's. Our own file serves where it has none, or one that is stale."""
+    found = [it for place in views(root, path) if (it := _read(place, path, built_unix_s, md5))]
+    return min(found, key=lambda it: it.stale, default=None)
+
+
+def _read(place: str, path: str, built_unix_s: float, md5: bytes | None) -> SourceText | None:
     """DWARF can name anything: a device, a pipe, a disk image."""
     try:
         if not os.path.isabs(path):
             return None
-        real = os.path.realpath(path)
-        status = os.stat(real)
+        real, status = os.path.realpath(path), os.stat(place)
         in_kernel = real.startswith(_KERNEL_FOLDERS) and not real.startswith("/dev/shm/")
         if in_kernel or not stat.S_ISREG(status.st_mode) or status.st_size > MAX_FILE_BYTES:
             return None
-        with open(os.open(real, os.O_RDONLY | os.O_NONBLOCK), "rb") as file:
+        with open(os.open(place, os.O_RDONLY | os.O_NONBLOCK), "rb") as file:
             content = file.read(status.st_size)
     except OSError:
         return None

@@ -44,7 +44,7 @@ def spinning_offsets(module: Module, image: ModuleImage | None) -> Sequence[rang
         return []
     try:
         elf = ElfFile(image.content, image.path)
-        functions = sorted(set(_linked_in_functions(module, elf, image.path)))
+        functions = sorted(set(_linked_in_functions(module, elf, image)))
     except DAMAGE:
         return []
     spans = [
@@ -57,8 +57,8 @@ def spinning_offsets(module: Module, image: ModuleImage | None) -> Sequence[rang
     return sorted(spans, key=lambda span: span.start)
 
 
-def _linked_in_functions(module: Module, elf: ElfFile, path: str) -> Iterator[Extent]:
-    tables = symbol_tables(elf, elf if full_symbol_table(elf) else debug_file_of(elf, path, []))
+def _linked_in_functions(module: Module, elf: ElfFile, image: ModuleImage) -> Iterator[Extent]:
+    tables = symbol_tables(elf, elf if full_symbol_table(elf) else debug_file_of(elf, image, []))
     addresses = {
         table.address(index)
         for table in tables

@@ -9,6 +9,8 @@
 #include <string.h>
 
 #define NOT_CODE UINT64_MAX
+/* As in code_symbols.py: a local name in assembly, which may be a function's or a loop's. */
+enum { LABEL_TYPE = 0xFF };
 
 typedef struct {
     const char *at;
@@ -83,6 +85,8 @@ static PyObject *code_symbols(PyObject *module, PyObject *arguments) {
         if (record.type == STT_NOTYPE) {
             Text name = strings_from(&names, symbol.st_name);
             record.is_local_label = starts_with(name, "$", 1) || starts_with(name, ".L", 2);
+            if (!record.is_local_label && !record.size && ELF64_ST_BIND(symbol.st_info) == STB_LOCAL)
+                record.type = LABEL_TYPE, record.is_local_label = true;
         }
         memcpy(PyBytes_AS_STRING(records) + kept++ * sizeof record, &record, sizeof record);
     }

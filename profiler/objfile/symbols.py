@@ -17,6 +17,7 @@ from profile_codelet.profiler.objfile.elf import (
 )
 
 _SHN_LORESERVE = 0xFF00
+_STB_WEAK = 2
 _ENTRY = struct.Struct("<IBxHQQ")
 _NOT_CODE = (1 << 64) - 1
 _NAME_WINDOWS_BYTES = (256, 4096, 1 << 16)
@@ -41,6 +42,9 @@ class SymbolTable:
             if ended:
                 break
         return name
+
+    def is_weak(self, index: int) -> bool:
+        return bool(_ENTRY.unpack_from(self._entries, index * _ENTRY.size)[1] >> 4 == _STB_WEAK)
 
     def address(self, index: int) -> int | None:
         """None for a symbol that another file defines."""

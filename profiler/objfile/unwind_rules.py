@@ -44,6 +44,14 @@ class UnwindRow(NamedTuple):
     is_signal_frame: bool = False
 
 
+class Rule(NamedTuple):
+    """A row, and how far it can be trusted. One that was derived from instructions is guessed."""
+
+    row: UnwindRow
+    is_guessed: bool = False
+    restores_registers: bool = True  # And not only the stack pointer and the return address.
+
+
 # The DW_CFA_ codes. The first three hold an operand in their low six bits.
 _ADVANCE_LOC, _OFFSET, _RESTORE = 0x40, 0x80, 0xC0
 _ADVANCE_LOC_BYTES = {0x02: 1, 0x03: 2, 0x04: 4}

@@ -5,7 +5,7 @@ from typing import Protocol
 
 from profile_codelet.profiler.model.python import PythonPlace
 from profile_codelet.profiler.model.recording import Capture
-from profile_codelet.profiler.objfile.unwind_rules import UnwindRow
+from profile_codelet.profiler.objfile.unwind_rules import Rule
 
 
 class Runtime(Protocol):
@@ -20,6 +20,7 @@ class Runtime(Protocol):
 
         It is called before their samples are looked at, so the answers below need no reading.
         """
+        return
 
     def has_compiled_since(self, time_ns: int) -> bool:
         """False if `compiling` would be None for every thread from then on."""
@@ -29,8 +30,16 @@ class Runtime(Protocol):
         """The function that the thread was compiling. The compiler's set-up has an empty name."""
         return None
 
-    def unwind_row(self, pid: int, address: int) -> UnwindRow | None:
-        """For code without a file."""
+    def owns(self, pid: int, address: int) -> bool:
+        """Whether the code there, which has no file, is this runtime's."""
+        return False
+
+    def unwind_rule(self, pid: int, address: int) -> Rule | None:
+        """For code without a file. The address may have a mark of jit/tags.py."""
+
+    def code_before(self, pid: int, address: int, size: int) -> bytes:
+        """As much as it has of that."""
+        return b""
 
     def resolve(self, capture: Capture) -> Capture:
         """Gives modules, names and lines to the anonymous code that is this runtime's."""

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from profile_codelet.profiler.model.recording import Capture
 from profile_codelet.profiler.runtimes.cpython.runtime import CPythonRuntime
+from profile_codelet.profiler.runtimes.jit.runtime import JitRuntime
 from profile_codelet.profiler.runtimes.numba.runtime import NumbaRuntime
 from profile_codelet.profiler.runtimes.protocol import Runtime
 from profile_codelet.profiler.system.cache import cache_folder
@@ -24,7 +25,9 @@ class Runtimes:
         self._claim = None if folder else _new_folder()
         self.folder = folder or (self._claim.path if self._claim else _impossible_folder())
         self.numba = NumbaRuntime(self.folder)
-        self.all: tuple[Runtime, ...] = (self.numba, CPythonRuntime())
+        known: tuple[Runtime, ...] = self.numba, CPythonRuntime()
+        self.jit = JitRuntime(known)
+        self.all: tuple[Runtime, ...] = (*known, self.jit)
 
     def environment(self, base: Mapping[str, str]) -> dict[str, str]:
         for runtime in self.all:
@@ -32,7 +35,9 @@ class Runtimes:
         return dict(base)
 
     def resolve(self, capture: Capture) -> Capture:
-        for runtime in self.all:
+        """Code that a runtime reported late was copied as unknown, and goes back to it first."""
+        self.numba.read_journals()
+        for runtime in reversed(self.all):
             capture = runtime.resolve(capture)
         return capture
 

@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from profile_codelet.profiler.model.recording import NO_THREAD, Capture, ModuleImage, Recording
+from profile_codelet.profiler.runtimes.jit.runtime import JitRuntime
 from profile_codelet.profiler.runtimes.protocol import Runtime
 from profile_codelet.profiler.sampling.aggregate.registry import AGGREGATORS
 from profile_codelet.profiler.sampling.batch import (
@@ -17,6 +18,7 @@ from profile_codelet.profiler.sampling.batch import (
     Samples,
 )
 from profile_codelet.profiler.sampling.events import Event, Exec
+from profile_codelet.profiler.sampling.generated_code import GeneratedCode
 from profile_codelet.profiler.sampling.process.code_files import CodeFile
 from profile_codelet.profiler.sampling.process.tree import ProcessTree
 from profile_codelet.profiler.sampling.settings import Method
@@ -24,6 +26,7 @@ from profile_codelet.profiler.sampling.states import StateKeeper
 from profile_codelet.profiler.sampling.unwinding.frames import FrameTree
 
 if TYPE_CHECKING:
+    from profile_codelet.profiler.runtimes.jit.side_files import Owner
     from profile_codelet.profiler.sampling.python.matching import PythonMatcher
 
 
@@ -33,8 +36,18 @@ class Pipeline:
     Until `begin`, samples are dropped, and events only tell it what is there.
     """
 
-    def __init__(self, method: Method, is_live: bool, runtimes: Sequence[Runtime] = ()) -> None:
-        self.processes = ProcessTree(is_live)
+    def __init__(
+        self,
+        method: Method,
+        is_live: bool,
+        runtimes: Sequence[Runtime] = (),
+        owner: "Owner | None" = None,
+    ) -> None:
+        """`owner` says whose perf maps to trust, where the processes are gone."""
+        self.processes = ProcessTree(is_live, method.search)
+        jit = next((it for it in runtimes if isinstance(it, JitRuntime)), None)
+        lags = method.sampler == "fallback"
+        self.generated = GeneratedCode(self.processes, jit, lags, owner) if jit else None
         self._method, self._runtimes = method, runtimes
         self._frames = FrameTree(self.processes, runtimes, method.stacks)
         self._aggregators = [make(method, self.processes) for make in AGGREGATORS]
@@ -51,6 +64,8 @@ class Pipeline:
         """`batch` is sorted, and no earlier than those before it."""
         caught_up: set[int] = set()
         self._frames.begin_batch()
+        if self.generated:
+            self.generated.begin_batch(batch)
         if batch.python:
             self._matcher().take_in(batch.python)
         for item in batch.in_order():
@@ -62,6 +77,8 @@ class Pipeline:
                 self._observe(item)
         if self._python:
             self._python.settle(batch.last_ns)
+        if self.generated:
+            self.generated.end_batch()
 
     def capture(self, end_ns: int) -> Capture:
         """Leaves what has been gathered as it is."""
@@ -97,6 +114,8 @@ class Pipeline:
     def close(self) -> None:
         """The images of the captures cannot be read after this."""
         self.processes.files.close()
+        if self.generated:
+            self.generated.close()
 
     def _matcher(self) -> "PythonMatcher":
         from profile_codelet.profiler.sampling.python.matching import PythonMatcher
@@ -132,15 +151,26 @@ class Pipeline:
                 samples = _with_compilation(samples, runtime)
                 self._matcher()
         threads = self.processes.thread_column(samples)
-        frames, waits = self._frames.fold(samples)
+        marked = self._marked(samples)
+        frames, waits = self._frames.fold(marked)
         if self._python is None:
-            return LocatedSamples(samples, threads, frames, waits)
+            return LocatedSamples(marked, threads, frames, waits)
         stacks, held_ns = self._python.match(samples, waits, is_time)
         frames = self._frames.with_python(frames, stacks)
-        return LocatedSamples(samples, threads, frames, waits, held_ns)
+        return LocatedSamples(marked, threads, frames, waits, held_ns)
+
+    def _marked(self, samples: Samples) -> Samples:
+        if self.generated is None:
+            return samples
+        samples = self.generated.marked(samples)
+        if self.generated.take_news_of_replacement():
+            self._frames.code_replaced()
+        return samples
 
     def _observe(self, event: Event) -> None:
         self.processes.apply(event)
+        if self.generated:
+            self.generated.observe(event)
         if isinstance(event, Exec):
             self._frames.process_replaced(event.pid)
         if self._python:
@@ -173,9 +203,16 @@ def _images(files: Sequence[CodeFile]) -> tuple[dict[int, ModuleImage], tuple[st
     for number, file in enumerate(files):
         if image := file.image():
             images[number] = image
-        elif file.module.kind == "file":
-            warnings.append(
-                f"{file.module.path} was deleted or changed before it could be read, or is not "
-                "readable: its time is shown without functions or loops."
-            )
+        if file.module.kind == "file" and (image is None or image.is_from_memory):
+            warnings.append(_why_unread(file, image))
     return images, tuple(warnings)
+
+
+def _why_unread(file: CodeFile, image: ModuleImage | None) -> str:
+    failure = f"{file.module.path} {file.failure or 'was changed or deleted during the run'}"
+    if image is None:
+        return f"{failure}, so its time is shown without functions or loops."
+    return (
+        f"{failure}, so it was copied from memory, which has only its exported names and no "
+        "lines. Keep a copy of it, and name that with --debug-path."
+    )

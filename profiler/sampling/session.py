@@ -121,7 +121,7 @@ class Session:
         """JIT code has lines if the process was started with `runtimes.environment`."""
         if pid <= 0 or not procfs.is_running(pid):
             raise UserError(f"no process {pid} is running: it has ended, or the id is wrong")
-        process = int(procfs.status_field(pid, "Tgid") or pid)
+        process = procfs.own_id(int(procfs.status_field(pid, "Tgid") or 0)) or pid
         if process == os.getpid():
             raise UserError("a process cannot sample itself; attach from another one")
         self._start(process)
@@ -207,7 +207,9 @@ class Session:
             pid, self._settings, self._child is not None, self._fallback.open
         )
         self._resources.callback(self._sampler.stop)
-        method = self._sampler.method._replace(own_packages=self._settings.own_packages)
+        method = self._sampler.method._replace(
+            own_packages=self._settings.own_packages, search=self._settings.search
+        )
         self._pipeline = Pipeline(method, is_live=True, runtimes=self.runtimes.all)
         self._resources.callback(self._pipeline.close)
         self._exit_descriptor = self._watch_exit()
@@ -247,7 +249,12 @@ class Session:
         method = self._sampler.method
         if method.stacks or (method.work and len(self._backlog.samples) >= _LARGE_BATCH_SAMPLES):
             return 0.0
-        return min(_CALM_WAIT_SHARE * (now_s - self._last_event_s), _LONGEST_CALM_WAIT_S)
+        calm_s = _CALM_WAIT_SHARE * (now_s - self._last_event_s)
+        return min(calm_s, _LONGEST_CALM_WAIT_S, self._wait_for_generated_code_s() / 2)
+
+    def _wait_for_generated_code_s(self) -> float:
+        generated = self._pipeline.generated
+        return generated.longest_wait_s() if generated else math.inf
 
     def _pause(self, deadline_s: float, wake_fd: int | None) -> list[int]:
         now_s = time.monotonic()
@@ -258,7 +265,8 @@ class Session:
             self._pacer.visit(*self._running_thread, _LEAST_PAUSES_BETWEEN_VISITS * pause_s)
         self._running_thread = None
         until_s = min(deadline_s, self._closes_s if self._recording else self._opens_s)
-        return self._sleep(min(pause_s, self._sampler.drain_interval_s, until_s - now_s), wake_fd)
+        pause_s = min(pause_s, self._sampler.drain_interval_s, self._wait_for_generated_code_s())
+        return self._sleep(min(pause_s, until_s - now_s), wake_fd)
 
     def _sleep(self, pause_s: float, wake_fd: int | None) -> list[int]:
         """Returns the descriptors that are readable."""

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from types import MappingProxyType
 from typing import NamedTuple
 
+from profile_codelet.profiler.model.recording import NO_SEARCH, SearchPaths
+
 DEFAULT_FREQUENCY_HZ = 997
 """A prime, so as not to beat with periodic work."""
 
@@ -28,6 +30,7 @@ class Settings:
     events: tuple[str, ...] = ()  # Further perf events, by perf's names.
     python: bool = True  # Whether to read Python's stacks.
     own_packages: tuple[str, ...] = ()  # Installed ones whose lines count as the user's.
+    search: SearchPaths = NO_SEARCH
 
     @property
     def stack_bytes(self) -> int:
@@ -50,4 +53,5 @@ class Method(NamedTuple):
     timers: int = 1
     amounts: tuple[str, ...] = ()  # What `Batch.counts` may hold, as `Recording.amounts` names it.
     cpu_of_event: Mapping[int, int] = MappingProxyType({})  # By event id, where that tells.
-    own_packages: tuple[str, ...] = ()  # As in `Settings`.
+    own_packages: tuple[str, ...] = ()  # As in `Settings`, as is the next.
+    search: SearchPaths = NO_SEARCH

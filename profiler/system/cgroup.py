@@ -13,7 +13,7 @@ UNIFIED = ""
 def enclosing_groups(controller: str, root: Path, pid: int | str = "self") -> Iterator[Path]:
     """Their folders, which need not exist. In a container, the top group is its own."""
     own, mounts = Path(), [controller]
-    for line in procfs.read(f"{root}/proc/{pid}/cgroup").splitlines():
+    for line in procfs.read(f"{root}{procfs.folder(pid)}/cgroup").splitlines():
         _, controllers, group = os.fsdecode(line).split(":", 2)
         if controller in controllers.split(","):
             own = Path(group.lstrip("/"))

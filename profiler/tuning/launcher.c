@@ -17,6 +17,7 @@
  * do the same for them, until they or the parent end.
  */
 #define _GNU_SOURCE
+#include "../system/listed_ids.h"
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
@@ -67,14 +68,27 @@ static void nap(double most_s) {
     is_dismissed |= sigtimedwait(&awaited, NULL, &length) == SIGTERM;
 }
 
-static bool is_stopped(pid_t process) {
-    char path[32], stat[128] = "";
-    snprintf(path, sizeof path, "/proc/%d/stat", process);
+/* From the bracket that ends the name; null if the process has gone. */
+static char *stat_fields(const char *path, char *text, size_t size) {
     int file = open(path, O_RDONLY);
-    if (file < 0) return false;
-    char *name_end = read(file, stat, sizeof stat - 1) > 0 ? strrchr(stat, ')') : NULL;
+    if (file < 0) return NULL;
+    memset(text, 0, size);
+    char *name_end = read(file, text, size - 1) > 0 ? strrchr(text, ')') : NULL;
     close(file);
-    return name_end && !strncmp(name_end, ") T", 3);
+    return name_end;
+}
+
+static bool is_stopped(pid_t listed) {
+    char path[32], stat[128];
+    snprintf(path, sizeof path, "/proc/%d/stat", listed);
+    char *fields = stat_fields(path, stat, sizeof stat);
+    return fields && !strncmp(fields, ") T", 3);
+}
+
+static pid_t listed_parent(void) {
+    char stat[128];
+    char *fields = stat_fields("/proc/self/stat", stat, sizeof stat);
+    return fields ? atoi(fields + strlen(") S ")) : 0;
 }
 
 static void add_once(struct pids *list, pid_t process) {
@@ -104,10 +118,12 @@ static void add_children(struct pids *list, pid_t parent) {
 /* One that is stopped already is not ours to continue, and so is not added to `stopped`. */
 static void stop_descendants(struct pids *stopped) {
     struct pids found = {0};
-    add_children(&found, getpid());
+    pid_t ids[MOST_NAMESPACES];
+    add_children(&found, namespace_ids(0, ids) ? ids[0] : getpid());
     for (size_t i = 0; i < found.count; i++) {
         pid_t process = found.items[i];
-        if (!is_stopped(process) && !kill(process, SIGSTOP)) add_once(stopped, process);
+        pid_t own = own_id(process);
+        if (own && !is_stopped(process) && !kill(own, SIGSTOP)) add_once(stopped, own);
         add_children(&found, process);
     }
     free(found.items);
@@ -118,7 +134,7 @@ static double share_parents_pause(void) {
     double start_s = now_s();
     struct pids stopped = {0};
     bool paused = false;
-    while (!is_dismissed && is_stopped(getppid())) {
+    while (!is_dismissed && is_stopped(listed_parent())) {
         paused = true;
         stop_descendants(&stopped); /* Each time, since a fork may have been under way. */
         nap(LOOK_EVERY_S);
@@ -157,7 +173,8 @@ static void kill_orphans(void) {
         FILE *children = fopen("/proc/thread-self/children", "r");
         if (!children) return;
         int killed = 0;
-        for (int orphan; fscanf(children, "%d", &orphan) == 1;) killed += !kill(orphan, SIGKILL);
+        for (int orphan; fscanf(children, "%d", &orphan) == 1;)
+            killed += (orphan = own_id(orphan)) && !kill(orphan, SIGKILL);
         fclose(children);
         if (!killed || wait(NULL) < 0) return;
     }

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 from operator import itemgetter
 
+from profile_codelet.profiler.analysis.codemap.gaps import explain_gaps
 from profile_codelet.profiler.analysis.codemap.listings import cython_lines, sampled_listing
 from profile_codelet.profiler.analysis.codemap.remarks import RemarkCollector
 from profile_codelet.profiler.analysis.codemap.sources import SourceCollector
@@ -15,8 +16,8 @@ from profile_codelet.profiler.model.addresses import FileOffset, LinkAddress
 from profile_codelet.profiler.model.code import CodeMap, Function, Place, SampledFunction
 from profile_codelet.profiler.model.recording import Capture, Module, ModuleImage
 from profile_codelet.profiler.objfile.categories import categorise
-from profile_codelet.profiler.objfile.debug_files import debug_hint
 from profile_codelet.profiler.objfile.errors import DAMAGE, BinaryError
+from profile_codelet.profiler.objfile.names import generated_names
 from profile_codelet.profiler.objfile.source_text import build_time
 from profile_codelet.profiler.remarks.given import GivenRemarks
 
@@ -25,7 +26,6 @@ _LISTED_FROM_SHARE = 0.001
 _LISTED_WITHOUT_LINES_FROM_SHARE = 0.005
 _LISTED_FROM_HITS = 3
 _ALWAYS_LISTED_FROM_SHARE = 0.01
-_HINT_FROM_SHARE = 0.05
 _STAND_INS = {
     "kernel": "[kernel]",
     "unsampled": "[unsampled]",
@@ -56,7 +56,8 @@ def map_code(
     offsets: dict[int, set[int]] = defaultdict(set)
     for frame in recording.frames:
         offsets[frame.module].add(frame.offset)
-    mapper = _Mapper(capture, {} if known is None else known, {} if binaries is None else binaries)
+    binaries = {} if binaries is None else binaries
+    mapper = _Mapper(capture, {} if known is None else known, binaries)
     placed = [
         mapper.place(module, sorted(offsets[module])) for module in range(len(recording.modules))
     ]
@@ -86,7 +87,8 @@ def map_code(
     ]
     of_remarks = mapper.add_remarks(given_remarks or GivenRemarks(), seconds, shares)
     mapper.add_to_known()
-    warnings = dict.fromkeys([*mapper.warnings(), *mapper.debug_hints(shares), *stale, *of_remarks])
+    gaps = explain_gaps(capture, mapper.functions, binaries, shares)
+    warnings = dict.fromkeys([*mapper.warnings(), *gaps, *stale, *of_remarks])
     return CodeMap(tuple(mapper.functions), places, sources, tuple(warnings))
 
 
@@ -160,21 +162,6 @@ class _Mapper:
     def warnings(self) -> list[str]:
         return self._failures + [w for binary in self._binaries.values() for w in binary.warnings]
 
-    def debug_hints(self, shares: dict[int, float]) -> list[str]:
-        """Only for the user's own modules, and only if it matters."""
-        without_lines: dict[int, float] = defaultdict(float)
-        for index, share in shares.items():
-            sampled = self.functions[index]
-            readable = sampled.module in self._binaries
-            if readable and sampled.category == "Exe" and sampled.function.file is None:
-                without_lines[sampled.module] += share
-        names = [
-            self._modules[module].name
-            for module, share in without_lines.items()
-            if share >= _HINT_FROM_SHARE and self._modules[module].kind == "file"
-        ]
-        return [debug_hint(name) for name in names]
-
     def _locate(self, module: int, offsets: list[int]) -> Iterable[_Location]:
         image, described = self._capture.images.get(module), self._modules[module]
         if image and (offsets or described.kind == "jit"):
@@ -204,7 +191,9 @@ class _Mapper:
         described = self._modules[module]
         elf = self._binaries[module].elf if module in self._binaries else None
         architecture = elf.architecture if elf and function else None
-        if function is None:
+        if function is None and (symbol := self._capture.bare_names.get(module)):
+            function = Function(*generated_names(symbol), symbol, ranges=())
+        elif function is None:
             name = _STAND_INS.get(described.kind, _UNKNOWN)
             function = Function(name, name, name, ranges=())
         return SampledFunction(module, function, categorise(described, elf, function), architecture)

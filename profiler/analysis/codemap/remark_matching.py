@@ -16,7 +16,7 @@ from profile_codelet.profiler.binary.function_source import (
 from profile_codelet.profiler.isa.operation import FLOAT_KINDS, STACK_POINTER, Operation
 from profile_codelet.profiler.model.code import AddressRange, Function, Loop, SourceRange
 from profile_codelet.profiler.model.remarks import Remark
-from profile_codelet.profiler.objfile.source_files import is_library_source
+from profile_codelet.profiler.objfile.library_sources import is_library_source
 from profile_codelet.profiler.remarks.decisions import Decision, Location, Reason
 
 MAX_REMARKS_PER_LOOP = 3

@@ -13,7 +13,7 @@ from profile_codelet.profiler.model.code import Function, SampledFunction
 from profile_codelet.profiler.model.errors import UserError
 from profile_codelet.profiler.model.remarks import Remark
 from profile_codelet.profiler.objfile.errors import DAMAGE
-from profile_codelet.profiler.objfile.source_files import is_own_file
+from profile_codelet.profiler.objfile.library_sources import is_own_file
 from profile_codelet.profiler.remarks import flags
 from profile_codelet.profiler.remarks.decisions import RemarksFile
 from profile_codelet.profiler.remarks.freshness import is_same_size, why_stale

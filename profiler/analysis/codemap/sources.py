@@ -1,12 +1,14 @@
 """Collects the source lines of sampled code, and notices files edited since the build."""
 
 from collections import Counter, defaultdict
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from profile_codelet.profiler.binary.binary import Binary
 from profile_codelet.profiler.model.code import SampledFunction, SourceFile
+from profile_codelet.profiler.model.profile import Trace
 from profile_codelet.profiler.model.python import NO_PYTHON
-from profile_codelet.profiler.model.recording import Capture
+from profile_codelet.profiler.model.recording import Capture, SearchPaths
+from profile_codelet.profiler.objfile.source_search import in_source_path
 from profile_codelet.profiler.objfile.source_text import build_time, read_source
 from profile_codelet.profiler.storage.text import decode
 
@@ -24,6 +26,7 @@ class _Wanted:
     md5: bytes | None = None
     text: str | None = None
     is_whole: bool = False
+    root: str = ""
 
 
 class SourceCollector:
@@ -39,6 +42,7 @@ class SourceCollector:
             wanted = self._wanted[path]
             wanted.numbers |= numbers
             wanted.built_unix_s = min(wanted.built_unix_s, built_unix_s)
+            wanted.root = wanted.root or binary.image.root
             wanted.md5 = wanted.md5 or binary.source_paths.checksums.get(path)
             wanted.text = wanted.text or binary.image.sources.get(path)
 
@@ -55,8 +59,10 @@ class SourceCollector:
         for sample in recording.samples:
             if (own := stacks.own_frames[recording.frames[sample.frame].python]) != NO_PYTHON:
                 hits[stacks.place_of(own).file] += sample.hits
+        root = next((image.root for image in capture.images.values() if image.root), "")
         for rank, path in enumerate(sorted(numbers, key=lambda it: -hits[it])):
             wanted = self._wanted[path]
+            wanted.root = wanted.root or root
             wanted.numbers |= numbers[path]
             wanted.is_whole = rank < _MOST_WHOLE_FILES
             wanted.text = wanted.text or capture.python_texts.get(path)
@@ -66,6 +72,20 @@ class SourceCollector:
     def collect(self, with_text: bool) -> dict[str, SourceFile]:
         found = {path: _load(path, wanted, with_text) for path, wanted in self._wanted.items()}
         return {path: file for path, file in found.items() if file and (file.lines or file.stale)}
+
+
+def with_missing_sources(trace: Trace, search: SearchPaths) -> Trace:
+    """For a saved profile. Whether a file is as it was compiled can no longer be told."""
+    wanted: dict[str, _Wanted] = defaultdict(_Wanted)
+    for sampled in trace.code.functions:
+        for path, numbers in _lines_shown(sampled).items() if sampled.listing else ():
+            wanted[path].numbers |= numbers
+    sources = dict(trace.code.sources)
+    for path in (it for it in wanted if not (it in sources and sources[it].lines)):
+        found = (_load(place, wanted[path], True) for place in in_source_path(search.sources, path))
+        if file := next(filter(None, found), None):
+            sources[path] = file
+    return replace(trace, code=replace(trace.code, sources=sources))
 
 
 def _lines_shown(sampled: SampledFunction) -> dict[str, set[int]]:
@@ -88,7 +108,7 @@ def _lines_shown(sampled: SampledFunction) -> dict[str, set[int]]:
 def _load(path: str, wanted: _Wanted, with_text: bool) -> SourceFile | None:
     if wanted.text is not None:
         content, stale = wanted.text.encode(errors="replace"), False
-    elif read := read_source(path, wanted.built_unix_s, wanted.md5):
+    elif read := read_source(path, wanted.built_unix_s, wanted.md5, wanted.root):
         content, stale = read
     else:
         return None

@@ -200,12 +200,19 @@ class Program:
         return self.code.functions[entry.place[0]].category
 
     def can_be_changed(self, function_index: int) -> bool:
-        """False for installed programs and libraries, which the user did not compile."""
+        return self.why_no_advice(function_index) is None
+
+    def why_no_advice(self, function_index: int) -> str | None:
         sampled = self.code.functions[function_index]
         module = self.run.trace.recording.modules[sampled.module]
-        return sampled.category == "Exe" and (
-            module.kind == "jit" or (module.kind == "file" and not _INSTALLED.search(module.path))
+        if module.kind == "anonymous":
+            return "It was generated at run time"
+        is_own = module.kind == "jit" or (
+            module.kind == "file" and not _INSTALLED.search(module.path)
         )
+        if sampled.category != "Exe" or not is_own:
+            return "It is installed code"
+        return "It is written in Go" if (sampled.function.file or "").endswith(".go") else None
 
     def worded(self, advice: Advice | str, function_index: int) -> str:
         if isinstance(advice, str):

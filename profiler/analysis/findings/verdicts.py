@@ -183,8 +183,8 @@ def _with_reasons(
 ) -> LoopVerdict:
     """Says why there is no advice."""
     lesser = [it for it in small if any(it.concerns(*key) for key in entry.figures.code)]
-    if not program.can_be_changed(entry.place[0]):
-        reason = "It is installed code, so it gets no advice."
+    if cause := program.why_no_advice(entry.place[0]):
+        reason = f"{cause}, so it gets no advice."
     elif lesser and lesser[0].estimated_gain_pct >= _WORTH_NAMING_PCT:
         reason = (
             f"Too small for a finding: {lesser[0].title} ({lesser[0].estimated_gain_pct:.1f}%)."

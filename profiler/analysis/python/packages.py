@@ -30,7 +30,7 @@ _LIBRARIES = (
     ("OpenMP", r"lib(gomp|omp|iomp5)\b"),
 )
 _SYSTEM_LIBRARY = rf"{C_LIBRARY}|lib(m|mvec|pthread|dl|rt|gcc_s|stdc\+\+)[.-]|ld-linux|\[vdso"
-_UNNAMED = {"kernel": "kernel", "unsampled": "unsampled", "anonymous": "anonymous JIT code"}
+_UNNAMED = {"kernel": "kernel", "unsampled": "unsampled", "anonymous": "generated code"}
 
 
 class Packages:
@@ -55,7 +55,7 @@ class Packages:
         if sampled.category == "JIT compile":
             return COMPILATION, False
         if module.kind in _UNNAMED:
-            return _UNNAMED[module.kind], module.kind == "kernel"
+            return _UNNAMED[module.kind], module.kind != "unsampled"
         if module.kind == "jit":
             return "your Numba code", False
         if name := next((it for it, start in _LIBRARIES if re.match(start, module.name)), None):

@@ -46,7 +46,9 @@ class _Splicer:
         functions, modules = trace.code.functions, trace.recording.modules
         self._evaluates = [it.function.symbol.startswith(_EVALUATORS) for it in functions]
         # An anonymous caller of the evaluator is a stub of `-X perf`.
-        self._is_stub = [modules[it.module].kind == "anonymous" for it in functions]
+        self._is_stub = [
+            modules[it.module].kind == "anonymous" and not it.function.ranges for it in functions
+        ]
         self._is_interpreter = [it.category == "Python" for it in functions]
         self._is_users = [it.category == "Exe" for it in functions]
         self._groups, self._nest = cache(self._groups_of), cache(self._nest_of)

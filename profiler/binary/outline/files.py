@@ -9,7 +9,7 @@ from profile_codelet.profiler.binary.outline.python import enclosing_function
 from profile_codelet.profiler.binary.outline.statements import Outline
 from profile_codelet.profiler.model.recording import ModuleImage
 from profile_codelet.profiler.objfile.cython_source import GeneratedC
-from profile_codelet.profiler.objfile.source_files import is_library_source
+from profile_codelet.profiler.objfile.library_sources import is_library_source
 from profile_codelet.profiler.objfile.source_text import build_time, read_source
 
 _C_FAMILY = {
@@ -59,7 +59,8 @@ class Outlines:
     def _text(self, path: str, most_bytes: int | None = _MOST_BYTES) -> str | None:
         if is_library_source(path):
             return None
-        source = read_source(path, build_time(self._image), self._checksums.get(path))
+        image = self._image
+        source = read_source(path, build_time(image), self._checksums.get(path), image.root)
         if source is None or source.stale or (most_bytes and len(source.content) > most_bytes):
             return None
         # As bytes, a form feed ends no line.

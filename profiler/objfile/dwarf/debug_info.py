@@ -8,10 +8,11 @@ from functools import cached_property
 from operator import itemgetter
 from typing import Generic, NamedTuple, TypeVar
 
+from profile_codelet.profiler.model.recording import ModuleImage
 from profile_codelet.profiler.objfile.cursor import Cursor
-from profile_codelet.profiler.objfile.debug_files import open_if_elf
+from profile_codelet.profiler.objfile.debug_files import elf_files_at
 from profile_codelet.profiler.objfile.dwarf import constants as dw
-from profile_codelet.profiler.objfile.dwarf.line_table import LineTable
+from profile_codelet.profiler.objfile.dwarf.line_table import Lines, LineTable
 from profile_codelet.profiler.objfile.dwarf.unit import HAS_CODE, DwarfFile, Entry, Unit
 from profile_codelet.profiler.objfile.elf import ElfFile
 
@@ -21,14 +22,15 @@ _Value = TypeVar("_Value")
 class Description(NamedTuple):
     """Assembly has no `subprogram`, and a bare line table no `unit` either."""
 
-    lines: LineTable
+    lines: Lines
     unit: Unit | None = None
     subprogram: Entry | None = None
 
 
 class _RangeIndex(Generic[_Value]):
     def __init__(self, ranges: Iterable[tuple[int, int, _Value]]) -> None:
-        self._ranges = sorted(ranges, key=itemgetter(0))
+        """Of several that start at one address, as folded functions do, the first holds."""
+        self._ranges = sorted(ranges, key=itemgetter(0), reverse=True)[::-1]
 
     def at(self, address: int) -> _Value | None:
         index = bisect_right(self._ranges, address, key=itemgetter(0)) - 1
@@ -36,11 +38,11 @@ class _RangeIndex(Generic[_Value]):
 
 
 class DebugInfo:
-    """`folder` is where the binary lies, the second place to look for split DWARF."""
+    """`image` is the binary, which tells where to look for further files."""
 
-    def __init__(self, elf: ElfFile, folder: str, warnings: list[str]) -> None:
-        self._file = DwarfFile(elf)
-        self._folder, self._warnings = folder, warnings
+    def __init__(self, elf: ElfFile, image: ModuleImage, warnings: list[str]) -> None:
+        self._file = DwarfFile(elf, image)
+        self._image, self._warnings = image, warnings
         self._listed_units: set[int] = set()
         self._contents: dict[int, tuple[Unit, _RangeIndex[Entry]]] = {}
 
@@ -102,15 +104,16 @@ class DebugInfo:
         if name is None:
             return skeleton
         built = os.path.join(skeleton.root.text(dw.AT_COMP_DIR) or "", name)
-        for path in (built, os.path.join(self._folder, os.path.basename(name))):
-            if elf := open_if_elf(path):
-                file = DwarfFile(elf, skeleton)
+        folders = (os.path.dirname(self._image.path), *self._image.search.debug)
+        for path in (built, *(os.path.join(it, os.path.basename(name)) for it in folders)):
+            for elf in elf_files_at(path, self._image):
+                file = DwarfFile(elf, self._image, skeleton)
                 for unit in map(file.unit, file.unit_offsets):
                     if unit.split_id == skeleton.split_id:
                         return unit
         if not any("split DWARF" in warning for warning in self._warnings):
             self._warnings.append(
                 f"The split DWARF file {built} is missing or comes from another build: "
-                "inlined code is not traced to its caller."
+                "inlined code is not traced to its caller. Name its folder with --debug-path."
             )
         return skeleton

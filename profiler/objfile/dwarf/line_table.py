@@ -5,7 +5,7 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
 from functools import cached_property
 from operator import itemgetter
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 from profile_codelet.profiler.objfile.cursor import Cursor, string_at
 from profile_codelet.profiler.objfile.dwarf import _scan
@@ -19,6 +19,20 @@ class FileEntry(NamedTuple):
     build_folder: str
     name: str
     md5: bytes | None = None
+
+
+class Lines(Protocol):
+    """What is asked of a `LineTable`, and of the tables that stand in for one."""
+
+    build_folder: str
+
+    def rows(self, start: int, end: int) -> dict[int, tuple[int, int]]: ...
+
+    def columns(self, start: int, end: int) -> dict[int, tuple[int, int]]: ...
+
+    def first_row(self, address: int) -> tuple[int, int] | None: ...
+
+    def file(self, number: int) -> FileEntry | None: ...
 
 
 class _Sequence(NamedTuple):
@@ -107,7 +121,9 @@ class LineTable:
             for first, end in zip([0, *ends], ends, strict=False)
             if dw.LAST_TOMBSTONE < addresses[first] < addresses[end - 1]
         ]
-        return _Rows(addresses, halves[2::6], halves[3::6], words[2::3], sorted(sequences))
+        # Functions that the linker folded into one each keep their lines. The first one's hold.
+        first_ones = {(it.start, it.end): it for it in reversed(sequences)}.values()
+        return _Rows(addresses, halves[2::6], halves[3::6], words[2::3], sorted(first_ones))
 
     def file(self, number: int) -> FileEntry | None:
         folders, files = self._folders_and_files

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from functools import cached_property
 from typing import NamedTuple
 
+from profile_codelet.profiler.model.recording import ModuleImage
 from profile_codelet.profiler.objfile.cursor import Cursor, string_at
 from profile_codelet.profiler.objfile.debug_files import find_supplement
 from profile_codelet.profiler.objfile.dwarf import _scan
@@ -19,8 +20,8 @@ HAS_CODE = (dw.AT_LOW_PC, dw.AT_RANGES)
 class DwarfFile:
     """The units of one file. A `.dwo` file's are completed by their `skeleton` in the binary."""
 
-    def __init__(self, elf: ElfFile, skeleton: "Unit | None" = None) -> None:
-        self.elf, self.skeleton = elf, skeleton
+    def __init__(self, elf: ElfFile, image: ModuleImage, skeleton: "Unit | None" = None) -> None:
+        self.elf, self._image, self.skeleton = elf, image, skeleton
         self._units: dict[int, Unit] = {}
 
     def section(self, name: str) -> memoryview:
@@ -36,8 +37,8 @@ class DwarfFile:
 
     @cached_property
     def supplement(self) -> "DwarfFile | None":
-        elf = find_supplement(self.elf)
-        return DwarfFile(elf) if elf else None
+        elf = find_supplement(self.elf, self._image)
+        return DwarfFile(elf, self._image) if elf else None
 
     def unit(self, offset: int) -> "Unit":
         if offset not in self._units:

@@ -13,7 +13,7 @@ class Watcher:
         """
 
     def watch(
-        self, key: int, pid: int, runtime_address: int, layout: bytes, is_in_namespace: bool, /
+        self, key: int, pid: int, runtime_address: int, layout: bytes, listed_pid: int, /
     ) -> None: ...
     def forget(self, pid: int, /) -> None: ...
     def thin_out(self, factor: int, /) -> None:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from functools import lru_cache
 
 from profile_codelet.profiler.model.python import PICKLED_FILE, Role
-from profile_codelet.profiler.objfile.source_files import is_own_file
+from profile_codelet.profiler.objfile.library_sources import is_own_file
 
 STANDARD_LIBRARY = "standard library"
 

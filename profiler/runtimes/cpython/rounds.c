@@ -1,5 +1,6 @@
 /* The thread that looks at every Python thread in turn, at random moments, without stopping any. */
 #include "watcher.h"
+#include "../../system/listed_ids.h"
 
 #include "../../system/short_slices.h"
 #include <dirent.h>
@@ -17,9 +18,10 @@ enum { CALM_PARTS = 48, LONGEST_CALM_PAUSE_NS = 8000000 };
 enum { LOAD_INTERVAL_NS = 4000000, BIRTH_NEWS_INTERVAL_NS = 20000000 };
 enum { FIELDS_FROM_STATE_TO_CPU = 36 };
 
-static int open_task_file(pid_t pid, pid_t tid, const char *name) {
+static int open_stat(const Process *process, const Thread *thread) {
     char path[64];
-    snprintf(path, sizeof path, "/proc/%d/task/%d/%s", pid, tid, name);
+    pid_t pid = process->listed_pid ? process->listed_pid : process->pid;
+    snprintf(path, sizeof path, "/proc/%d/task/%d/stat", pid, thread->listed_tid);
     return open(path, O_RDONLY | O_CLOEXEC);
 }
 
@@ -29,27 +31,22 @@ static const char *read_text(int descriptor, char *text, size_t size) {
     return text;
 }
 
-static pid_t innermost_id(pid_t pid, pid_t tid) {
-    char text[4096], *end;
-    int descriptor = open_task_file(pid, tid, "status");
-    const char *line = strstr(read_text(descriptor, text, sizeof text), "\nNSpid:");
-    if (descriptor >= 0) close(descriptor);
-    if (!line || !(end = strchr(line + 1, '\n'))) return 0;
-    *end = 0;
-    const char *last = strrchr(line, '\t');
-    return last ? atoi(last) : 0;
+static pid_t innermost_id(pid_t listed) {
+    pid_t ids[MOST_NAMESPACES];
+    int count = listed ? namespace_ids(listed, ids) : 0;
+    return count ? ids[count - 1] : 0;
 }
 
-/* Our id for a thread, or 0 if the process has no such thread. */
-static pid_t outer_id(const Process *process, pid_t own_tid) {
+/* The id by which /proc lists a thread, or 0 if the process has no such thread. */
+static pid_t listed_id(const Process *process, pid_t own_tid) {
     char path[64];
     snprintf(path, sizeof path, "/proc/%d/task/%d", process->pid, own_tid);
-    if (!process->is_in_namespace) return access(path, F_OK) ? 0 : own_tid;
-    *strrchr(path, '/') = 0;
+    if (!process->listed_pid) return access(path, F_OK) ? 0 : own_tid;
+    snprintf(path, sizeof path, "/proc/%d/task", process->listed_pid);
     DIR *tasks = opendir(path);
     pid_t found = 0;
     for (struct dirent *entry; tasks && !found && (entry = readdir(tasks));)
-        if (atoi(entry->d_name) && innermost_id(process->pid, atoi(entry->d_name)) == own_tid) found = atoi(entry->d_name);
+        if (innermost_id(atoi(entry->d_name)) == own_tid) found = atoi(entry->d_name);
     if (tasks) closedir(tasks);
     return found;
 }
@@ -72,13 +69,15 @@ static bool note_thread(Watcher *watcher, Process *process, uint64_t state, pid_
     for (size_t index = 0; index < process->thread_count && !thread; index++)
         if (process->threads[index]->own_tid == own_tid) thread = process->threads[index];
     if (!thread) {
-        pid_t tid = outer_id(process, own_tid);
-        if (!tid && is_alone) tid = process->pid; /* Early 3.11 keeps the parent's id after a fork. */
+        pid_t listed = listed_id(process, own_tid);
+        /* Early 3.11 keeps the parent's id after a fork. */
+        if (!listed && is_alone) listed = process->listed_pid ? process->listed_pid : process->pid;
+        pid_t tid = listed && process->listed_pid ? own_id(listed) : listed;
         Thread **larger = tid ? realloc(process->threads, (process->thread_count + 1) * sizeof thread) : NULL;
         if (larger) process->threads = larger;
         if (!larger || !(thread = calloc(1, sizeof *thread))) return true;
-        thread->tid = tid, thread->own_tid = own_tid, thread->stat_descriptor = -1;
-        if (watcher->spare_descriptors > 0 && (thread->stat_descriptor = open_task_file(process->pid, tid, "stat")) >= 0)
+        thread->tid = tid, thread->listed_tid = listed, thread->own_tid = own_tid, thread->stat_descriptor = -1;
+        if (watcher->spare_descriptors > 0 && (thread->stat_descriptor = open_stat(process, thread)) >= 0)
             watcher->spare_descriptors--;
         process->threads[process->thread_count++] = thread;
     }
@@ -130,7 +129,7 @@ static void keep_list_current(Watcher *watcher, Process *process) {
 
 static bool is_running(const Process *process, Thread *thread) {
     char text[1024];
-    int descriptor = thread->stat_descriptor >= 0 ? thread->stat_descriptor : open_task_file(process->pid, thread->tid, "stat");
+    int descriptor = thread->stat_descriptor >= 0 ? thread->stat_descriptor : open_stat(process, thread);
     const char *field = strrchr(read_text(descriptor, text, sizeof text), ')');
     if (descriptor >= 0 && descriptor != thread->stat_descriptor) close(descriptor);
     if (!field || strncmp(field, ") R", 3)) return false;

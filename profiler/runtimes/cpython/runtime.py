@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Set
 
-from profile_codelet.profiler.objfile.unwind_rules import UnwindRow
+from profile_codelet.profiler.objfile.unwind_rules import Rule
 from profile_codelet.profiler.runtimes.cpython.trampolines import Trampolines
 from profile_codelet.profiler.runtimes.protocol import Runtime
 
@@ -14,5 +14,9 @@ class CPythonRuntime(Runtime):
     def catch_up(self, file_names: Mapping[int, Set[str]]) -> None:
         self._trampolines.note_processes(file_names)
 
-    def unwind_row(self, pid: int, address: int) -> UnwindRow | None:
-        return self._trampolines.unwind_row(pid, address)
+    def owns(self, pid: int, address: int) -> bool:
+        return self._trampolines.unwind_row(pid, address) is not None
+
+    def unwind_rule(self, pid: int, address: int) -> Rule | None:
+        row = self._trampolines.unwind_row(pid, address)
+        return row and Rule(row)

@@ -1,7 +1,6 @@
 """Unwind rules for the stubs that `python -X perf` puts under each call."""
 
 import mmap
-import os
 from collections.abc import Mapping, Set
 from contextlib import suppress
 from typing import NamedTuple
@@ -9,6 +8,7 @@ from typing import NamedTuple
 from profile_codelet.profiler.isa.registers import HOST, X86_64
 from profile_codelet.profiler.objfile.unwind_rules import CfaRule, RegisterRule, RuleKind, UnwindRow
 from profile_codelet.profiler.runtimes.cpython.interpreters import LIBRARY_NAME, PROGRAM_NAME
+from profile_codelet.profiler.system import procfs
 
 _RBP, _X29 = 6, 29
 _MOST_PAGES = 4096
@@ -77,8 +77,8 @@ class Trampolines:
         """Only pages of stubs are kept: they serve after the process has ended, too."""
         page = self._pages.get((pid, number), b"")
         if not page:
-            with suppress(OSError, OverflowError), open(f"/proc/{pid}/mem", "rb", 0) as memory:
-                page = os.pread(memory.fileno(), mmap.PAGESIZE, number * mmap.PAGESIZE)
+            with suppress(OSError):
+                page = procfs.read_memory(pid, number * mmap.PAGESIZE, mmap.PAGESIZE)
             if len(self._pages) < _MOST_PAGES and any(it.code in page for it in _STUBS):
                 self._pages[pid, number] = page
         return page

@@ -30,11 +30,11 @@ static PyObject *create(PyTypeObject *type, PyObject *args, PyObject *keywords) 
 
 static PyObject *watch(Watcher *self, PyObject *args) {
     long key;
-    int pid, is_in_namespace;
+    int pid, listed_pid;
     unsigned long long runtime;
     const char *layout;
     Py_ssize_t layout_bytes;
-    if (!PyArg_ParseTuple(args, "liKy#p", &key, &pid, &runtime, &layout, &layout_bytes, &is_in_namespace)) return NULL;
+    if (!PyArg_ParseTuple(args, "liKy#i", &key, &pid, &runtime, &layout, &layout_bytes, &listed_pid)) return NULL;
     if (layout_bytes != sizeof(Layout) || pid <= 0) return PyErr_Format(PyExc_ValueError, "no such layout or process");
     Process *process = self->processes;
     while (process && process->scratch) process = process->next;
@@ -47,7 +47,7 @@ static PyObject *watch(Watcher *self, PyObject *args) {
     pthread_mutex_lock(&process->lock);
     memset(&process->error, 0, sizeof *process - offsetof(Process, error));
     memcpy(&process->layout, layout, sizeof(Layout));
-    process->key = key, process->runtime = runtime, process->is_in_namespace = is_in_namespace;
+    process->key = key, process->runtime = runtime, process->listed_pid = listed_pid;
     process->scratch = calloc(1, sizeof(Scratch));
     process->has_ended = false;
     process->pid = process->scratch ? pid : 0;

@@ -63,7 +63,7 @@ typedef struct {
 
 typedef struct {
     uint64_t state;
-    pid_t tid, own_tid; /* They differ across a PID namespace. */
+    pid_t tid, listed_tid, own_tid; /* Ours, that of /proc and its own differ across PID namespaces. */
     int stat_descriptor, cpu;
     bool is_running, is_listed;
     unsigned calm_rounds, snapshots;
@@ -85,7 +85,8 @@ typedef struct Process {
     atomic_int pid;
     atomic_bool has_ended;
     int error; /* Of the last try to list its threads. */
-    bool is_in_namespace, awaits_thread, has_stale_thread;
+    pid_t listed_pid; /* Where /proc lists it by another id than it knows itself by; else 0. */
+    bool awaits_thread, has_stale_thread;
     long key;
     Layout layout;
     uint64_t runtime, code_type, newest_thread_field, newest_thread, walks;

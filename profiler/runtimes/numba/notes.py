@@ -12,7 +12,7 @@ _LOST_WITH = {
     "lines": "loops may have no source lines",
     "calls": "a loop that Numba makes for a call may be shown at an earlier line",
     "events": "the Python part of compiling is shown as Python, and code is saved only at exit",
-    "objects": "its code is shown as anonymous, without functions or loops",
+    "objects": "its code is read from outside, and may lack names and lines",
     "recompiled": "functions compiled before the block may have no source lines",
 }
 _START_WITH_AGENT = (

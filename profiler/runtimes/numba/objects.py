@@ -4,7 +4,7 @@ from bisect import bisect_right, insort
 from dataclasses import dataclass
 from functools import cached_property
 
-from profile_codelet.profiler.isa.registers import HOST, X86_64
+from profile_codelet.profiler.isa.derived_rules import FunctionRules, derive_rules
 from profile_codelet.profiler.objfile.eh_frame import EhFrame, UnwindTable
 from profile_codelet.profiler.objfile.unwind_rules import UnwindRow
 from profile_codelet.profiler.runtimes.numba.agent.profile_codelet_agent import elf
@@ -31,13 +31,8 @@ class JitFunction:
         return self.owner.content[self.offset : self.offset + self.size]
 
     @cached_property
-    def derived_rows(self) -> dict[int, UnwindRow]:
-        """By offset into the function; worked out from its instructions, on x86-64."""
-        if HOST is not X86_64:
-            return {}
-        from profile_codelet.profiler.isa.x86_frames import derive_rows
-
-        return derive_rows(self.code)
+    def derived_rules(self) -> FunctionRules | None:
+        return derive_rules(self.code)
 
 
 class JitObject:
@@ -66,7 +61,8 @@ class JitObject:
         written, function = self.unwind_table.row_at(address), self.function_at(address)
         if written is not None or function is None:
             return written
-        return function.derived_rows.get(address - function.address)
+        rules = function.derived_rules
+        return rules.row_at(address - function.address) if rules else None
 
     @cached_property
     def functions(self) -> tuple[JitFunction, ...]:

@@ -1,6 +1,5 @@
 """Copies JIT code out of running processes that have no agent. Such code has no lines."""
 
-import os
 import struct
 from functools import partial
 
@@ -9,6 +8,7 @@ from profile_codelet.profiler.runtimes.numba.agent.profile_codelet_agent.gdb_lis
     find_descriptors,
 )
 from profile_codelet.profiler.runtimes.numba.objects import JitObject, LoadedObjects
+from profile_codelet.profiler.system import procfs
 
 # A process may end, exec or be half-way through changing the list while it is read.
 _READ_ERRORS = (OSError, ValueError, IndexError, OverflowError, struct.error)
@@ -33,7 +33,7 @@ class OutsideReader:
 
     def _read(self, pid: int) -> None:
         if pid not in self._lists:
-            descriptors = find_descriptors(f"/proc/{pid}")
+            descriptors = find_descriptors(procfs.folder(pid))
             if not descriptors:
                 return
             self._lists[pid] = GdbList(descriptors, partial(_read_memory, pid))
@@ -42,8 +42,7 @@ class OutsideReader:
 
 
 def _read_memory(pid: int, address: int, size: int) -> bytes:
-    with open(f"/proc/{pid}/mem", "rb", buffering=0) as memory:
-        data = os.pread(memory.fileno(), size, address)
+    data = procfs.read_memory(pid, address, size)
     if len(data) < size:
         raise ProcessLookupError(pid)
     return data

@@ -11,7 +11,8 @@ from pathlib import Path
 from profile_codelet.profiler.model.python import PythonPlace
 from profile_codelet.profiler.model.recording import COMPILER, Capture, Recording
 from profile_codelet.profiler.model.states import Site
-from profile_codelet.profiler.objfile.unwind_rules import UnwindRow
+from profile_codelet.profiler.objfile.unwind_rules import Rule
+from profile_codelet.profiler.runtimes.jit import tags
 from profile_codelet.profiler.runtimes.numba import notes
 from profile_codelet.profiler.runtimes.numba.agent.profile_codelet_agent import (
     CACHE_VARIABLE,
@@ -24,6 +25,7 @@ from profile_codelet.profiler.runtimes.numba.journals import Journals
 from profile_codelet.profiler.runtimes.numba.notes import lacks_lines
 from profile_codelet.profiler.runtimes.numba.objects import JitFunction, JitObject
 from profile_codelet.profiler.runtimes.numba.outside import OutsideReader
+from profile_codelet.profiler.runtimes.protocol import Runtime
 from profile_codelet.profiler.system.cache import cache_folder
 
 AGENT_FOLDER = Path(__file__).parent / "agent"
@@ -32,7 +34,7 @@ _LLVM = ("libllvmlite", "libLLVM")
 _SET_UP = PythonPlace("", 0, "", "compiled")
 
 
-class NumbaRuntime:
+class NumbaRuntime(Runtime):
     """Agents keep their journals in `folder`. A process without one is read from outside."""
 
     def __init__(self, folder: Path) -> None:
@@ -85,9 +87,17 @@ class NumbaRuntime:
         is_named = index >= 0 and functions[index][0] >= times_ns[entered - 1]
         return functions[index][1] if is_named else _SET_UP
 
-    def unwind_row(self, pid: int, address: int) -> UnwindRow | None:
+    def owns(self, pid: int, address: int) -> bool:
+        return self._object_at(pid, address) is not None
+
+    def unwind_rule(self, pid: int, address: int) -> Rule | None:
+        address, _ = tags.split(address)
         loaded = self._object_at(pid, address)
-        return None if loaded is None else loaded.unwind_row(address)
+        row = loaded and loaded.unwind_row(address)
+        return Rule(row) if row else None
+
+    def read_journals(self) -> None:
+        self._journals.refresh()
 
     def shares_without_lines(self, capture: Capture) -> dict[str, float]:
         """The symbols in sampled objects that were compiled before their process had the agent.
@@ -115,25 +125,14 @@ class NumbaRuntime:
         added = catalogue.modules(chosen.values(), self._journals.sources)
         indices = {key: index for index, key in enumerate(added, len(recording.modules))}
 
-        def moved(function: JitFunction, address: int) -> Site | None:
+        def moved(site: Site) -> Site | None:
+            pid = recording.modules[site.module].pid
+            if pid is None or (function := self._function_at(pid, site.offset)) is None:
+                return site
             copy = chosen.get(function) or catalogue.representative(function)
-            module = indices.get(module_key(copy))
-            return (
-                None if module is None else Site(module, copy.offset + address - function.address)
-            )
+            module, offset = indices.get(module_key(copy)), site.offset - function.address
+            return None if module is None else Site(module, copy.offset + offset)
 
-        moves = {
-            index: site
-            for index, function in located.items()
-            if (site := moved(function, recording.frames[index].offset))
-        }
-        if states := capture.states:
-            sites = list(states.sites)
-            for index, site in enumerate(sites):
-                pid = recording.modules[site.module].pid if site else None
-                if site and pid is not None and (function := self._function_at(pid, site.offset)):
-                    sites[index] = moved(function, site.offset)
-            states = replace(states, sites=tuple(sites))
         recording = replace(
             recording,
             modules=(*recording.modules, *(module for module, _ in added.values())),
@@ -141,10 +140,8 @@ class NumbaRuntime:
         )
         recording = _with_llvm_as_compiler(recording)
         images = {indices[key]: image for key, (_, image) in added.items()}
-        recording = recording.with_moved_frames(moves)
-        return replace(
-            capture, recording=recording, images={**capture.images, **images}, states=states
-        )
+        capture = replace(capture, recording=recording, images={**capture.images, **images})
+        return capture.with_moved_sites(moved)
 
     def _object_at(self, pid: int, address: int) -> JitObject | None:
         candidates = [*self._journals.loaded(pid), self._outside.loaded.get(pid)]
@@ -160,7 +157,7 @@ class NumbaRuntime:
         self._journals.refresh()
         located = {}
         for index, pid in _anonymous_frames(recording):
-            if function := self._function_at(pid, recording.frames[index].offset):
+            if function := self._function_at(pid, tags.split(recording.frames[index].offset)[0]):
                 located[index] = function
         return located
 

@@ -4,22 +4,24 @@ import contextlib
 import ctypes
 import os
 import re
-import stat
-import time
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-from profile_codelet.profiler.model.recording import Module, ModuleImage
+from profile_codelet.profiler.model.recording import Module, ModuleImage, SearchPaths
 from profile_codelet.profiler.objfile.elf import read_build_id
 from profile_codelet.profiler.sampling.events import Map
-from profile_codelet.profiler.sampling.process import description
+from profile_codelet.profiler.sampling.process import description, loaded_copies
+from profile_codelet.profiler.sampling.process.mapped_files import DELETED, MappedFiles, read_at
+from profile_codelet.profiler.system import procfs
 from profile_codelet.profiler.system.descriptors import spare_descriptors
+from profile_codelet.profiler.system.roots import inside
 
-_DELETED = " (deleted)"
-_WITHOUT_FILE = re.compile(r"$|\[|//anon|/memfd:|/dev/zero|/SYSV|/anon_hugepage|anon_inode:")
+_WITHOUT_FILE = re.compile(r"$|\[|//anon|/dev/zero|/SYSV|/anon_hugepage|anon_inode:")
+_JITDUMP = re.compile(r"/jit-\d+\.dump$")
 _MOST_HELD_FILES = 512
 _LARGEST_COPY_BYTES = 16 << 20
 
+_NO_SURROUNDINGS = ModuleImage(b"", "")
 _Version = tuple[int, int, int]  # Inode, size and time of the last change.
 
 
@@ -33,6 +35,14 @@ class CodeFile:
     descriptor: int | None = None
     copy: bytes | None = None
     is_sampled: bool = False
+    # Where the program ran, and where else to look for what belongs to the file.
+    surroundings: ModuleImage = _NO_SURROUNDINGS
+    failure: str = ""  # As in `Opened`.
+    mapping: Map | None = None  # The latest, of a file that could not be had.
+
+    @property
+    def place(self) -> str:
+        return inside(self.surroundings.root, self.module.path)
 
     @property
     def size_bytes(self) -> int:
@@ -48,18 +58,20 @@ class CodeFile:
         with contextlib.suppress(OSError, OverflowError):
             if self.descriptor is not None:
                 return os.pread(self.descriptor, size, offset)
-            with open(self.module.path, "rb") as file:
+            with open(self.place, "rb") as file:
                 if _version(os.fstat(file.fileno())) == self.version:
                     return os.pread(file.fileno(), size, offset)
         return b""
 
     def image(self) -> ModuleImage | None:
-        path = self.module.path
-        held = path if self.descriptor is None else f"/proc/{os.getpid()}/fd/{self.descriptor}"
+        image = replace(self.surroundings, path=self.module.path)
+        held = self.place if self.descriptor is None else procfs.held_path(self.descriptor)
         with contextlib.suppress(OSError):
             if self.version is not None and _version(os.stat(held)) == self.version:
-                return ModuleImage(held, path, version=self.version)
-        return None if self.copy is None else ModuleImage(self.copy, path)
+                return replace(image, content=held, version=self.version)
+        if self.copy is None:
+            return None
+        return replace(image, content=self.copy, is_from_memory=self.mapping is not None)
 
 
 class CodeFiles:
@@ -68,8 +80,9 @@ class CodeFiles:
     With `is_live` False the events come from an earlier run, whose processes are gone.
     """
 
-    def __init__(self, is_live: bool) -> None:
-        self._is_live = is_live
+    def __init__(self, is_live: bool, search: SearchPaths) -> None:
+        self.is_live, self._search = is_live, search
+        self.mapped = MappedFiles(is_live)
         self._files: dict[object, CodeFile] = {}
         self._by_number: list[CodeFile] = []
         self._held: list[CodeFile] = []
@@ -89,25 +102,40 @@ class CodeFiles:
         return self._files.get(module) or self._add(module, module)
 
     def file_of(self, mapping: Map) -> CodeFile | None:
-        """None for memory without a file."""
+        """None for memory without a file of code behind it."""
         if mapping.path == "[vdso]":
             return self._vdso()
-        if _WITHOUT_FILE.match(mapping.path):
+        if _WITHOUT_FILE.match(mapping.path) or is_jitdump(mapping.path):
             return None
-        path = mapping.path.removesuffix(_DELETED)
-        descriptor = self._open_mapped_file(mapping, path)
+        path = mapping.path.removesuffix(DELETED)
+        descriptor, root, failure = self.mapped.open(mapping)
         version = None if descriptor is None else _version(os.fstat(descriptor))
         key = (path, version or (mapping.inode, mapping.build_id))
         if key not in self._files:
-            self._add(key, Module(os.path.basename(path), path, "file", mapping.build_id), version)
-        if descriptor is not None:
-            self._hold(self._files[key], descriptor)
-        return self._files[key]
+            if self._is_other_than_elf(mapping, descriptor):
+                if descriptor is not None:
+                    os.close(descriptor)
+                return None
+            module = Module(os.path.basename(path), path, "file", mapping.build_id)
+            self._add(key, module, version).surroundings = self.surroundings(mapping.pid, root)
+        file = self._files[key]
+        if descriptor is None:
+            file.failure, file.mapping = failure, mapping
+        else:
+            self._hold(file, descriptor)
+        return file
+
+    def surroundings(self, pid: int, root: str) -> ModuleImage:
+        folder = _working_folder(pid) if self.is_live else ""
+        return ModuleImage(b"", "", root=root, working_folder=folder, search=self._search)
 
     def secure(self, file: CodeFile) -> None:
         """Called at a file's first sample: only now is it worth reading."""
-        file.is_sampled = True
+        was_sampled, file.is_sampled = file.is_sampled, True
         if file.version is None:
+            if file.mapping and self.is_live and not was_sampled:
+                file.copy = loaded_copies.copy_loaded(file.mapping)
+                file.module = replace(file.module, build_id=read_build_id(file.read_at))
             return
         if file.descriptor is None:
             self._reopen(file)
@@ -122,46 +150,19 @@ class CodeFiles:
     def close(self) -> None:
         while self._held:
             self._release(self._held[-1])
+        self.mapped.roots.close()
 
     def _add(self, key: object, module: Module, version: _Version | None = None) -> CodeFile:
         file = self._files[key] = CodeFile(len(self._by_number), module, version)
         self._by_number.append(file)
         return file
 
-    def _open_mapped_file(self, mapping: Map, path: str) -> int | None:
-        process = f"/proc/{mapping.pid}"
-        exact = [f"{process}/map_files/{mapping.start:x}-{mapping.end:x}", f"{process}/exe"]
-        by_name = [] if path != mapping.path else [path, f"{process}/root{path}"]
-        for candidate in [*by_name, *exact] if self._is_live else by_name[:1]:
-            try:
-                descriptor = os.open(candidate, os.O_RDONLY | os.O_NONBLOCK)
-            except OSError:
-                continue
-            if self._is_mapped_file(descriptor, mapping, candidate in by_name):
-                return descriptor
-            os.close(descriptor)
-        return None
-
-    def _is_mapped_file(self, descriptor: int, mapping: Map, by_name: bool) -> bool:
-        found = os.fstat(descriptor)
-        if not stat.S_ISREG(found.st_mode):
-            return False
-        if mapping.build_id is not None:
-            file = CodeFile(-1, Module("", "", "file"), _version(found), descriptor)
-            return read_build_id(file.read_at) == mapping.build_id
-        # An inode's number is used again at once after a deletion, so its age matters too.
-        age_ns = time.time_ns() - max(found.st_mtime_ns, found.st_ctime_ns if by_name else 0)
-        if self._is_live and 0 <= age_ns < time.monotonic_ns() - mapping.time_ns:
-            return False
-        # Stacked file systems report one device and inode to stat and another to mmap.
-        stacked = by_name and found.st_dev != mapping.device and self._shares_our_root(mapping.pid)
-        return found.st_ino == mapping.inode or stacked
-
-    def _shares_our_root(self, pid: int) -> bool:
-        try:
-            return not self._is_live or os.path.samefile(f"/proc/{pid}/root", "/")
-        except OSError:
-            return True
+    def _is_other_than_elf(self, mapping: Map, descriptor: int | None) -> bool:
+        if descriptor is not None:
+            return read_at(descriptor, 0, 4) != loaded_copies.ELF_MAGIC
+        if self.is_live:
+            return loaded_copies.holds_no_elf_file(mapping)
+        return mapping.path.startswith("/memfd:") and not mapping.build_id
 
     def _hold(self, file: CodeFile, descriptor: int) -> None:
         if file.descriptor is None and len(self._held) < self._most_held:
@@ -175,7 +176,7 @@ class CodeFiles:
         if unsampled is not None:
             self._release(unsampled)
         with contextlib.suppress(OSError):
-            self._hold(file, os.open(file.module.path, os.O_RDONLY | os.O_NONBLOCK))
+            self._hold(file, os.open(file.place, os.O_RDONLY | os.O_NONBLOCK))
 
     def _release(self, file: CodeFile) -> None:
         self._held.remove(file)
@@ -192,6 +193,17 @@ class CodeFiles:
                     file.copy = ctypes.string_at(own.start, own.end - own.start)
             file.module = replace(file.module, build_id=read_build_id(file.read_at))
         return self._files["vdso"]
+
+
+def is_jitdump(path: str) -> bool:
+    """A runtime maps that file as code, only so that profilers hear of it."""
+    return bool(_JITDUMP.search(path))
+
+
+def _working_folder(pid: int) -> str:
+    with contextlib.suppress(OSError):
+        return os.readlink(f"{procfs.folder(pid)}/cwd")
+    return ""
 
 
 def _version(status: os.stat_result) -> _Version:

@@ -108,7 +108,7 @@ class CpuClocks:
     def _read_root_children(self, stat: procfs.Stat) -> None:
         """Leaves out what was collected before, and children older than the recording."""
         total = (stat.children_user_ns + stat.children_system_ns, stat.children_system_ns)
-        ended = {pid for pid in self._older_children if not os.path.exists(f"/proc/{pid}")}
+        ended = {pid for pid in self._older_children if not os.path.exists(procfs.folder(pid))}
         if self._root_children_read is not None and not ended:
             self._root.children_cpu_ns += total[0] - self._root_children_read[0]
             self._root.children_system_ns += total[1] - self._root_children_read[1]

@@ -16,7 +16,7 @@ def find_images_later(recording: Recording) -> Capture:
         if _is_unchanged(module, recording.started_unix_s + recording.wall_s)
     }
     warnings = (
-        f"{module.path} is missing or has changed, so its time has no functions or loops: this "
+        f"{module.path} can't be found as it ran, so its time has no functions or loops: this "
         "checkpoint was saved before the machine had time to read it."
         for index, module in files.items()
         if index not in images

@@ -24,7 +24,7 @@ def read_memory(tid: int, address: int, size: int) -> bytes:
 def find_denial(pid: int, tid: int) -> tuple[str, str] | None:
     """Why the thread may be neither read nor traced, and the remedy."""
     try:
-        os.close(os.open(f"/proc/{tid}/mem", os.O_RDONLY))  # The kernel checks as for attaching.
+        os.close(os.open(f"{procfs.folder(tid)}/mem", os.O_RDONLY))  # Checked as attaching is.
     except PermissionError:
         return _explain_denial(pid, tid)
     except (FileNotFoundError, ProcessLookupError):
@@ -35,7 +35,7 @@ def find_denial(pid: int, tid: int) -> tuple[str, str] | None:
 def _explain_denial(pid: int, tid: int) -> tuple[str, str]:
     if set((procfs.status_field(tid, "Uid") or "").split()) - {str(os.getuid())}:
         return f"process {pid} belongs to another user", "run as that user"
-    if (scope := procfs.yama_scope()) and procfs.read(f"/proc/{tid}/auxv"):
+    if (scope := procfs.yama_scope()) and procfs.read(f"{procfs.folder(tid)}/auxv"):
         start_here = "start the program under `record`, or " if scope == 1 else ""
         remedy = f"{start_here}run `sudo sysctl kernel.yama.ptrace_scope=0`"
         return f"kernel.yama.ptrace_scope={scope} denies ptrace", remedy

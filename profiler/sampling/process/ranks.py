@@ -50,7 +50,7 @@ def rank_of_process(pid: int, env: Mapping[str, str]) -> int | None:
 
 def initial_environment(pid: int) -> dict[str, str]:
     """As it was at exec."""
-    entries = os.fsdecode(procfs.read(f"/proc/{pid}/environ")).split("\0")
+    entries = os.fsdecode(procfs.read(f"{procfs.folder(pid)}/environ")).split("\0")
     return dict(entry.split("=", 1) for entry in entries if "=" in entry[1:])
 
 
@@ -77,14 +77,14 @@ def _slurm_rank(number: int, env: Mapping[str, str], pid: int) -> Rank:
 
 def _lacks_terminal(task: int | None) -> bool:
     """A step that is started from an `srun --pty` shell inherits SLURM_PTY_PORT, but no more."""
-    fields = procfs.read(f"/proc/{task}/stat").rpartition(b") ")[2].split()
+    fields = procfs.read(f"{procfs.folder(task or 0)}/stat").rpartition(b") ")[2].split()
     return bool(fields) and fields[4] == b"0"
 
 
 def _is_batch_script(task: int | None) -> bool:
     """One that was submitted from a step has that step's size. Its parent's title tells."""
     found = procfs.stat(task) if task else None
-    title = procfs.read(f"/proc/{found.parent_pid}/cmdline") if found else b""
+    title = procfs.read(f"{procfs.folder(found.parent_pid)}/cmdline") if found else b""
     return title.startswith(b"slurmstepd: [") and b".batch" in title
 
 

@@ -3,11 +3,19 @@
 from array import array
 from typing import NamedTuple
 
-from profile_codelet.profiler.model.recording import COMPILER, KERNEL, Module
+from profile_codelet.profiler.model.recording import (
+    COMPILER,
+    KERNEL,
+    NO_SEARCH,
+    Module,
+    SearchPaths,
+)
 from profile_codelet.profiler.sampling.batch import COMPILER_ADDRESS, KERNEL_ADDRESS, Samples
 from profile_codelet.profiler.sampling.events import Event, Exec, Exit, Fork, Map, Name
 from profile_codelet.profiler.sampling.process.address_space import AddressSpace, Region
 from profile_codelet.profiler.sampling.process.code_files import CodeFiles
+from profile_codelet.profiler.sampling.process.description import readable_maps
+from profile_codelet.profiler.sampling.process.moved_text import original_of
 from profile_codelet.profiler.sampling.process.ranks import initial_environment, rank_of_process
 from profile_codelet.profiler.sampling.process.threads import ThreadTable
 
@@ -22,14 +30,15 @@ class Process(NamedTuple):
 class ProcessTree:
     """With `is_live` False the events come from a file, and their processes are gone."""
 
-    def __init__(self, is_live: bool) -> None:
+    def __init__(self, is_live: bool, search: SearchPaths = NO_SEARCH) -> None:
         self.is_live = is_live
         self.start_ns = _NOT_YET_NS
         """When the recording began."""
         self.threads = ThreadTable()
-        self.files = CodeFiles(is_live)
+        self.files = CodeFiles(is_live, search)
         self._processes: dict[int, Process] = {}
         self._unranked: set[int] = set()
+        self._file_maps: dict[tuple[int, int], list[Map]] = {}  # The latest, by pid and time.
 
     def process(self, pid: int) -> Process:
         if pid not in self._processes:
@@ -73,13 +82,22 @@ class ProcessTree:
     def _map(self, mapping: Map) -> None:
         space, file_names = self.process(mapping.pid)
         file = self.files.file_of(mapping)
-        if file is None:
-            space.map(Region(mapping.start, mapping.end, 0, space.anonymous_file))
-        else:
-            space.map(
-                Region(mapping.start, mapping.end, mapping.start - mapping.offset, file.number)
-            )
+        if file is not None:
+            bias = mapping.start - mapping.offset
+            space.map(Region(mapping.start, mapping.end, bias, file.number))
             file_names.add(file.module.name)
+            return
+        covers_file = space.files_in(mapping.start, mapping.end) - {space.anonymous_file}
+        space.map(Region(mapping.start, mapping.end, 0, space.anonymous_file))
+        may_be_moved = (covers_file or mapping.is_older) and not mapping.path.startswith("[v")
+        if self.is_live and may_be_moved and (original := self._moved_from(mapping)):
+            self._map(original)
+
+    def _moved_from(self, mapping: Map) -> Map | None:
+        if (key := (mapping.pid, mapping.time_ns)) not in self._file_maps:
+            self._file_maps = {key: readable_maps(*key)}
+        others = [it for it in self._file_maps[key] if it.inode != mapping.inode]
+        return original_of(mapping, others, self.files.mapped)
 
     def _fork(self, fork: Fork) -> None:
         if fork.parent_pid in self._unranked:

@@ -114,7 +114,8 @@ class PythonWatch:
     def _try(self, mapping: Map) -> None:
         pid, key = mapping.pid, (mapping.path, mapping.device, mapping.inode)
         if key not in self._files:
-            paths = (f"/proc/{pid}/root{mapping.path}", mapping.path, f"/proc/{pid}/exe")
+            process = procfs.folder(pid)
+            paths = (f"{process}/root{mapping.path}", mapping.path, f"{process}/exe")
             if (path := next(filter(os.path.isfile, paths), None)) is None:
                 return
             self._files[key] = find_interpreter(path)
@@ -131,8 +132,8 @@ class PythonWatch:
         if layout is None:
             trouble = found.interpreter.refusal
         elif watcher := self._running_watcher():
-            is_nested = len((procfs.status_field(pid, "NSpid") or "").split()) > 1
-            watcher.watch(process.key, pid, found.runtime_address, layout.packed(), is_nested)
+            listed = 0 if procfs.is_listed_as_it_knows_itself(pid) else procfs.listed_id(pid)
+            watcher.watch(process.key, pid, found.runtime_address, layout.packed(), listed)
             self._watched[process.key] = process
             self._busy_until_s = time.monotonic() + _BUSY_S * is_fork
         else:
@@ -160,11 +161,11 @@ class PythonWatch:
 
 def _describe(pid: int) -> PythonProcess:
     try:
-        folder, program = os.readlink(f"/proc/{pid}/cwd"), os.readlink(f"/proc/{pid}/exe")
+        folder, program = (os.readlink(f"{procfs.folder(pid)}/{it}") for it in ("cwd", "exe"))
     except OSError:
         folder, program = "", ""
     is_python = bool(interpreters.PROGRAM_NAME.match(os.path.basename(program)))
-    words = os.fsdecode(procfs.read(f"/proc/{pid}/cmdline")).split("\0")
+    words = os.fsdecode(procfs.read(f"{procfs.folder(pid)}/cmdline")).split("\0")
     return PythonProcess(0, pid, folder, _command(words[1:]) if is_python else None, is_python)
 
 

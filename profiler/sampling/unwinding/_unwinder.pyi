@@ -10,9 +10,11 @@ class Unwinder:
         describer: SiteDescriber,
         register_count: int,
         stack_pointer: int,
+        frame_pointer: int,
         return_address: int,
         code_address_mask: int,
         most_edges: int,
+        is_from_file: bool,
         /,
     ) -> None: ...
     def fold(
@@ -24,6 +26,7 @@ class Unwinder:
     ) -> tuple[bytes, bytes, bytes]:
         """A state is a sample's address space, registers, and the two pieces of its stack.
 
+        Without registers, the stack is a chain of addresses as perf collects by frame pointers.
         Gives for each: its frame in four bytes, whether it waits, and whether it was cut short.
         """
 

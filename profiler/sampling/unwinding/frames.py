@@ -25,9 +25,11 @@ def new_unwinder(
         SiteDescriber(files, runtimes, registers, has_stacks),
         len(registers.perf_numbers),
         registers.stack_pointer,
+        registers.frame_pointer,
         registers.return_address,
         registers.code_address_mask,
         _MOST_FRAMES,
+        not files.is_live,
     )
 
 
@@ -52,6 +54,11 @@ class FrameTree:
     def process_replaced(self, pid: int) -> None:
         """The rules of its JIT code no longer hold."""
         if self._has_stacks and self._processes.files.anonymous(pid).is_sampled:
+            self._unwinder.forget_sites()
+
+    def code_replaced(self) -> None:
+        """A return address may now lie in another function."""
+        if self._has_stacks:
             self._unwinder.forget_sites()
 
     def fold(self, samples: Samples) -> tuple["array[int]", bytes]:

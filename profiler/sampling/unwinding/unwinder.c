@@ -9,12 +9,13 @@ static PyObject *create(PyTypeObject *type, PyObject *args, PyObject *keywords) 
     if (!self) return NULL;
     PyObject *describer;
     Py_ssize_t most_edges;
-    if (PyArg_ParseTuple(args, "OIIIKn", &describer, &self->register_count, &self->stack_pointer,
-                         &self->return_address, &self->code_address_mask, &most_edges)) {
+    if (PyArg_ParseTuple(args, "OIIIIKnp", &describer, &self->register_count, &self->stack_pointer,
+                         &self->frame_pointer, &self->return_address, &self->code_address_mask,
+                         &most_edges, &self->is_from_file)) {
         self->describer = Py_NewRef(describer);
         self->tree.most_edges = most_edges;
         if (self->register_count > MOST_REGISTERS ||
-            Py_MAX(self->stack_pointer, self->return_address) >= self->register_count)
+            Py_MAX(Py_MAX(self->stack_pointer, self->frame_pointer), self->return_address) >= self->register_count)
             PyErr_SetString(PyExc_ValueError, "there is no such set of registers");
         else if ((self->steps = PyDict_New()))
             return (PyObject *)self;
@@ -56,10 +57,12 @@ static int32_t fold_sample(Unwinder *self, PyObject *row, uint64_t address, bool
     bool can_walk = has_stacks && (size_t)saved_size == 8 * self->register_count;
     if (can_walk) memcpy(registers.values, saved, saved_size);
     Stack stack = {near, rest, registers.values[self->stack_pointer], near_size, near_size + rest_size};
-    Outcome outcome = walk_stack(self, &space, address, can_walk ? &registers : NULL, &stack);
+    Outcome outcome = has_stacks && !saved_size && near_size
+                          ? walk_chain(self, &space, address, &stack)
+                          : walk_stack(self, &space, address, can_walk ? &registers : NULL, &stack);
     if (outcome == RAISED) goto release;
     int32_t root = outcome == FINISHED ? OUTERMOST : UNFOLLOWED;
-    if (!has_stacks || self->walk[0].flags & IS_STAND_IN) root = NO_STACK;
+    if (!has_stacks || (self->walk[0].flags & IS_STAND_IN && self->depth == 1)) root = NO_STACK;
     *is_cut_short = can_walk && root == UNFOLLOWED;
     frame = fold_walk(&self->tree, self->walk, self->depth, root);
 release:
@@ -113,8 +116,9 @@ static PyObject *trail(Unwinder *self, PyObject *args) {
     Registers registers[LONGEST_TRAIL] = {0};
     Outcome outcome = view_regions(&regions, &space) ? STUCK : RAISED;
     self->depth = 0;
-    if (outcome != RAISED && saved_size == register_bytes) {
-        memcpy(registers[0].values, saved, saved_size);
+    if (saved_size == register_bytes) memcpy(registers[0].values, saved, saved_size);
+    bool are_its_own = !self->is_from_file || registers[0].values[self->register_count - 1] == address;
+    if (outcome != RAISED && saved_size == register_bytes && are_its_own) {
         Stack stack = {copied, copied, registers[0].values[self->stack_pointer], copied_size, copied_size};
         self->trail = registers;
         outcome = walk_stack(self, &space, address, &registers[0], &stack);

@@ -15,6 +15,8 @@ enum {
     HELPS_TO_WAIT = 8,
     IS_STAND_IN = 16,
     IS_PROVISIONAL = 32,
+    IS_GUESSED = 64,
+    LOSES_REGISTERS = 128,
 };
 
 /* What is known of one code address. */
@@ -23,7 +25,7 @@ typedef struct {
     uint64_t offset;
     PyObject *step; /* From steps.py, or null for code without unwind rules. Borrowed. */
     uint64_t batch; /* The one in which it was described. */
-    enum { NOT_ASKED, NO, YES } calls_code_without_rules;
+    enum { NOT_ASKED, NO_CALL, CALL, CALL_WITHOUT_RULES } call; /* That ends here. */
 } Site;
 
 /* As in process/address_space.py, where they are sorted by falling address. */
@@ -65,7 +67,8 @@ typedef struct {
     PyObject_HEAD
     PyObject *describer; /* sites.py's SiteDescriber. */
     PyObject *steps;     /* Keeps one of each. */
-    unsigned register_count, stack_pointer, return_address;
+    unsigned register_count, stack_pointer, frame_pointer, return_address;
+    int is_from_file; /* A sample's address may then be the kernel's, or precede its registers. */
     unsigned long long code_address_mask;
     uint64_t batch;
     Site *sites;
@@ -90,6 +93,8 @@ Outcome take_step(PyObject *step, const Stack *stack, unsigned register_count, R
 /* Without `registers` the walk has only its leaf. */
 Outcome walk_stack(Unwinder *self, const AddressSpace *space, uint64_t address,
                    const Registers *registers, const Stack *stack);
+/* `chain` holds what the kernel found by frame pointers: an address, then return addresses. */
+Outcome walk_chain(Unwinder *self, const AddressSpace *space, uint64_t address, const Stack *chain);
 /* The leaf's frame, or -1 with an exception. `root` is the caller of the walk's last site. */
 int32_t fold_walk(FrameTree *tree, const Site *walk, size_t depth, int32_t root);
 /* Likewise -1 with an exception. */

@@ -5,6 +5,8 @@
 enum { SEARCHED_WORDS = 48 };
 /* A wrong guess seldom yields this many callers in a row. */
 enum { FRAMES_THAT_CONFIRM = 4 };
+/* The default of kernel.perf_event_max_stack. */
+enum { LONGEST_CHAIN = 127 };
 
 static const Region *region_at(const AddressSpace *space, uint64_t address) {
     size_t low = 0, high = space->count;
@@ -59,31 +61,91 @@ static Outcome append_caller(Unwinder *self, const AddressSpace *space, uint64_t
     return FINISHED;
 }
 
-/* Continues the walk from its last site. */
+/* The kind of call that a return address follows, or -1 with an exception. */
+static int call_before(Unwinder *self, const AddressSpace *space, uint64_t return_address) {
+    const Region *region = region_at(space, return_address - 1);
+    Site *site = site_at(self, space, region, return_address - 1);
+    if (!site) return -1;
+    if (!region && !site->step) return NO_CALL;
+    if (site->flags & IS_SIGNAL_FRAME) return CALL;
+    if (site->call == NOT_ASKED) {
+        PyObject *answer = PyObject_CallMethod(self->describer, "call_ending_at", "IK", site->file,
+                                               (unsigned long long)site->offset);
+        long kind = answer ? PyLong_AsLong(answer) : -1;
+        Py_XDECREF(answer);
+        if (kind < 0) return -1;
+        site->call = kind;
+    }
+    return site->call;
+}
+
+static Outcome append_guessed_caller(Unwinder *self, const AddressSpace *space, uint64_t return_address) {
+    int call = call_before(self, space, return_address);
+    return call < 0 ? RAISED : call == NO_CALL ? STUCK : append_caller(self, space, return_address - 1);
+}
+
+static bool has_link_register(const Unwinder *self) {
+    return self->return_address != self->register_count - 1;
+}
+
+/* Adds the caller of the walk's last site, unless that has none. */
+static Outcome climb_by_rule(Unwinder *self, const AddressSpace *space, Registers *registers,
+                             const Stack *stack) {
+    const Site *site = &self->walk[self->depth - 1];
+    uint64_t cfa, sp = registers->values[self->stack_pointer];
+    Outcome outcome = take_step(site->step, stack, self->register_count, registers, &cfa);
+    if (outcome != FINISHED) return outcome;
+    /* Only a leaf can have no frame. Anything else that fails to climb is garbage. */
+    bool is_leaf = self->depth == 1;
+    if (cfa < sp || (cfa == sp && !is_leaf) || cfa - stack->start > stack->size) return STUCK;
+    registers->values[self->stack_pointer] = cfa;
+    uint64_t address = registers->values[self->register_count - 1];
+    if (!(site->flags & IS_SIGNAL_FRAME)) {
+        address = registers->values[self->return_address] & self->code_address_mask;
+        if (!address) return is_leaf || site->flags & IS_GUESSED ? STUCK : FINISHED;
+        address--; /* Inside the call, which may be its function's last instruction. */
+    }
+    if (self->trail) {
+        self->trail[self->depth] = *registers;
+        self->trail[self->depth].values[self->register_count - 1] = address;
+    }
+    return site->flags & IS_GUESSED ? append_guessed_caller(self, space, address + 1)
+                                    : append_caller(self, space, address);
+}
+
+/* The frame pointer leads to the caller's, and to the return address after it. */
+static Outcome climb_by_frame_pointer(Unwinder *self, const AddressSpace *space, Registers *registers,
+                                      const Stack *stack) {
+    uint64_t record = registers->values[self->frame_pointer], address;
+    if (record < registers->values[self->stack_pointer] || record % 8 ||
+        !load_word(stack, record + 8, &address) ||
+        !load_word(stack, record, &registers->values[self->frame_pointer]))
+        return STUCK;
+    registers->values[self->stack_pointer] = record + 16;
+    return append_guessed_caller(self, space, address & self->code_address_mask);
+}
+
+/* Continues the walk from its last site. Frame pointers serve where rules are missing or wrong. */
 static Outcome follow(Unwinder *self, const AddressSpace *space, Registers registers,
-                      const Stack *stack) {
+                      const Stack *stack, bool uses_frame_pointers) {
+    bool knows_stack_pointer = true;
     while (self->depth < (self->trail ? LONGEST_TRAIL : DEEPEST_WALK)) {
-        const Site *site = &self->walk[self->depth - 1];
+        const size_t depth = self->depth;
+        const Site *site = &self->walk[depth - 1];
         if (site->flags & IS_OUTERMOST) return FINISHED;
-        if (!site->step) return STUCK;
-        uint64_t cfa, sp = registers.values[self->stack_pointer];
-        Outcome outcome = take_step(site->step, stack, self->register_count, &registers, &cfa);
-        if (outcome != FINISHED) return outcome;
-        /* Only a leaf can have no frame. Anything else that fails to climb is garbage. */
-        bool is_leaf = self->depth == 1;
-        if (cfa < sp || (cfa == sp && !is_leaf) || cfa - stack->start > stack->size) return STUCK;
-        registers.values[self->stack_pointer] = cfa;
-        uint64_t address = registers.values[self->register_count - 1];
-        if (!(site->flags & IS_SIGNAL_FRAME)) {
-            address = registers.values[self->return_address] & self->code_address_mask;
-            if (!address) return is_leaf ? STUCK : FINISHED;
-            address--; /* Inside the call, which may be its function's last instruction. */
+        if (self->trail && site->flags & LOSES_REGISTERS) return STUCK;
+        bool has_rule = site->step && knows_stack_pointer;
+        bool is_doubtful = uses_frame_pointers && (!has_rule || site->flags & IS_GUESSED);
+        Registers callee;
+        if (is_doubtful) callee = registers;
+        Outcome outcome = has_rule ? climb_by_rule(self, space, &registers, stack) : STUCK;
+        if (is_doubtful && outcome == STUCK) {
+            registers = callee;
+            outcome = climb_by_frame_pointer(self, space, &registers, stack);
+            /* On aarch64 the two words may lie anywhere in their frame. */
+            knows_stack_pointer = !has_link_register(self);
         }
-        if (self->trail) {
-            self->trail[self->depth] = registers;
-            self->trail[self->depth].values[self->register_count - 1] = address;
-        }
-        if ((outcome = append_caller(self, space, address)) != FINISHED) return outcome;
+        if (outcome != FINISHED || self->depth == depth) return outcome;
     }
     return STUCK;
 }
@@ -93,26 +155,10 @@ static Outcome try_caller(Unwinder *self, const AddressSpace *space, Registers r
                           const Stack *stack, uint64_t return_address, size_t popped_words) {
     registers.values[self->stack_pointer] = stack->start + 8 * popped_words;
     Outcome outcome = append_caller(self, space, return_address - 1);
-    if (outcome == FINISHED) outcome = follow(self, space, registers, stack);
+    if (outcome == FINISHED) outcome = follow(self, space, registers, stack, has_link_register(self));
     if (outcome == RAN_OUT && self->depth <= FRAMES_THAT_CONFIRM) outcome = STUCK;
     if (outcome == STUCK) self->depth = 1;
     return outcome;
-}
-
-/* Old return addresses litter a stack, and most follow calls to ordinary functions. -1: raised. */
-static int may_return_here(Unwinder *self, const AddressSpace *space, uint64_t word) {
-    const Region *region = region_at(space, word - 1);
-    if (!region) return 0;
-    Site *site = site_at(self, space, region, word - 1);
-    if (!site) return -1;
-    if (site->calls_code_without_rules == NOT_ASKED) {
-        PyObject *answer = PyObject_CallMethod(self->describer, "calls_code_without_rules", "IK",
-                                               site->file, (unsigned long long)site->offset);
-        if (!answer) return -1;
-        site->calls_code_without_rules = answer == Py_True ? YES : NO;
-        Py_DECREF(answer);
-    }
-    return site->calls_code_without_rules == YES;
 }
 
 static int by_value(const void *left, const void *right) {
@@ -133,9 +179,10 @@ static Outcome search_stack(Unwinder *self, const AddressSpace *space, const Reg
         for (index = Py_MAX(index, first); index < Py_MIN(words, first + SEARCHED_WORDS); index++) {
             uint64_t word;
             load_word(stack, stack->start + 8 * index, &word);
-            int is_candidate = may_return_here(self, space, word);
-            if (is_candidate < 0) return RAISED;
-            if (!is_candidate) continue;
+            /* Old return addresses litter a stack, and most follow calls to ordinary functions. */
+            int call = region_at(space, word - 1) ? call_before(self, space, word) : NO_CALL;
+            if (call < 0) return RAISED;
+            if (call != CALL_WITHOUT_RULES) continue;
             Outcome outcome = try_caller(self, space, *registers, stack, word, index + 1);
             if (outcome != STUCK) return outcome;
         }
@@ -153,16 +200,56 @@ static Outcome search_frame_sizes(Unwinder *self, const AddressSpace *space,
     return outcome;
 }
 
+static Outcome start_walk(Unwinder *self, const AddressSpace *space, uint64_t address) {
+    const Site *leaf = site_at(self, space, region_at(space, address), address);
+    if (leaf) self->walk[0] = *leaf;
+    self->depth = 1;
+    return leaf ? FINISHED : RAISED;
+}
+
+static Outcome unwind(Unwinder *self, const AddressSpace *space, const Registers *registers,
+                      const Stack *stack) {
+    const Site *leaf = &self->walk[0];
+    if (self->trail) return follow(self, space, *registers, stack, false);
+    /* A leaf that keeps no frame would lose its caller to the frame pointer. */
+    bool may_follow = leaf->step || leaf->flags & IS_OUTERMOST || (leaf->flags & IS_GUESSED && !has_link_register(self));
+    Outcome outcome = may_follow ? follow(self, space, *registers, stack, true) : STUCK;
+    if (outcome != STUCK || (self->depth > 1 && !(leaf->flags & IS_GUESSED))) return outcome;
+    /* Hand-written code, such as BLAS kernels, has no rules or wrong ones. */
+    self->depth = 1;
+    outcome = (has_link_register(self) ? search_frame_sizes : search_stack)(self, space, registers, stack);
+    return outcome == STUCK ? follow(self, space, *registers, stack, true) : outcome;
+}
+
+/* The kernel is called by where the thread entered it. Any other address replaces that place. */
+static Outcome put_first(Unwinder *self, const AddressSpace *space, uint64_t address, Outcome outcome) {
+    const Site *leaf = site_at(self, space, region_at(space, address), address);
+    if (!leaf || outcome == RAISED) return RAISED;
+    if (leaf->flags & IS_STAND_IN) {
+        self->depth = Py_MIN(self->depth + 1, DEEPEST_WALK);
+        memmove(self->walk + 1, self->walk, (self->depth - 1) * sizeof *leaf);
+    }
+    self->walk[0] = *leaf;
+    return outcome;
+}
+
 Outcome walk_stack(Unwinder *self, const AddressSpace *space, uint64_t address,
                    const Registers *registers, const Stack *stack) {
-    const Site *leaf = site_at(self, space, region_at(space, address), address);
-    if (!leaf) return RAISED;
-    self->walk[0] = *leaf;
-    self->depth = 1;
-    if (!registers || leaf->flags & IS_STAND_IN) return STUCK;
-    Outcome outcome = follow(self, space, *registers, stack);
-    if (outcome != STUCK || self->depth > 1 || self->trail) return outcome;
-    /* Hand-written code, such as BLAS kernels, has no rules or wrong ones. */
-    bool has_link_register = self->return_address != self->register_count - 1;
-    return (has_link_register ? search_frame_sizes : search_stack)(self, space, registers, stack);
+    uint64_t start = registers && self->is_from_file ? registers->values[self->register_count - 1] : address;
+    if (start_walk(self, space, start) == RAISED) return RAISED;
+    Outcome outcome = STUCK;
+    if (registers && !(self->walk[0].flags & IS_STAND_IN)) outcome = unwind(self, space, registers, stack);
+    return start == address ? outcome : put_first(self, space, address, outcome);
+}
+
+/* A chain does not say why it ends. It is whole unless it has no caller or fills the kernel's room. */
+Outcome walk_chain(Unwinder *self, const AddressSpace *space, uint64_t address, const Stack *chain) {
+    uint64_t start, word;
+    if (!load_word(chain, chain->start, &start)) start = address;
+    Outcome outcome = start_walk(self, space, start);
+    while (outcome == FINISHED && self->depth < DEEPEST_WALK &&
+           load_word(chain, chain->start + 8 * self->depth, &word))
+        outcome = append_caller(self, space, (word & self->code_address_mask) - 1);
+    if (outcome != RAISED) outcome = self->depth > 1 && self->depth != LONGEST_CHAIN ? FINISHED : STUCK;
+    return start == address ? outcome : put_first(self, space, address, outcome);
 }

@@ -30,8 +30,8 @@ def test_derived_rules_are_those_that_clang_writes(frame_pointer):
 
 
 def test_a_function_that_loses_its_stack_pointer_gets_no_rules():
-    from profile_codelet.profiler.isa.x86_frames import derive_rows
+    from profile_codelet.profiler.isa.x86_frames import DerivedRules
 
     switches_stacks = bytes.fromhex("4889fc c3")  # mov rsp, rdi; ret
-    assert derive_rows(switches_stacks) == {}
-    assert derive_rows(b"\xc3")[0].cfa.offset == 8
+    assert DerivedRules(switches_stacks).row_at(3) is None
+    assert DerivedRules(b"\xc3").row_at(0).cfa.offset == 8

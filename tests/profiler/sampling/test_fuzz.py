@@ -17,7 +17,14 @@ from elftools.elf.elffile import ELFFile
 from profile_codelet.profiler.isa.registers import AARCH64, HOST, X86_64
 from profile_codelet.profiler.model.errors import UserError
 from profile_codelet.profiler.objfile.eh_frame import EhFrame, UnwindTable
-from profile_codelet.profiler.objfile.unwind_rules import CfaRule, RegisterRule, RuleKind, UnwindRow
+from profile_codelet.profiler.objfile.unwind_rules import (
+    CfaRule,
+    RegisterRule,
+    Rule,
+    RuleKind,
+    UnwindRow,
+)
+from profile_codelet.profiler.runtimes.protocol import Runtime
 from profile_codelet.profiler.sampling.events import Map
 from profile_codelet.profiler.sampling.pipeline import Pipeline
 from profile_codelet.profiler.sampling.process.tree import ProcessTree
@@ -153,12 +160,12 @@ def noise(rng, addresses, registers):
     return struct.pack(f"={len(values)}Q", *values), stack[:cut], stack[cut:]
 
 
-class RuntimeWithRules:
+class RuntimeWithRules(Runtime):
     def __init__(self, eh_frame):
         self._table = UnwindTable(eh_frame)
 
-    def unwind_row(self, pid, address):
-        return self._table.row_at(address)
+    def unwind_rule(self, pid, address):
+        return (row := self._table.row_at(address)) and Rule(row)
 
 
 def test_a_damaged_table_and_a_stack_of_noise_cost_only_that_stack(rng):
@@ -196,10 +203,10 @@ class RandomDescriber:
             struct.pack("=IIQ", pick(range(16)), pick(range(35)), pick((*EXTREMES, SP, SP + 313)))
             for _ in range(pick((0, 0, 3, 40)))
         )
-        return pick((b"", climb, climb)) + b"".join(operations), pick((0, 0, 0, pick(range(64))))
+        return pick((b"", climb, climb)) + b"".join(operations), pick((0, 0, 0, pick(range(256))))
 
-    def calls_code_without_rules(self, file, offset):
-        return self._rng.random() < 0.5
+    def call_ending_at(self, file, offset):
+        return self._rng.randint(1, 3)
 
 
 @pytest.mark.parametrize("registers", [X86_64, AARCH64], ids=["x86-64", "aarch64"])
@@ -207,7 +214,7 @@ def test_steps_of_noise_stay_within_the_stack_and_the_tree_stays_bounded(rng, re
     addresses, processes = range(0x1000, 0x9000, 9), ProcessTree(is_live=False)
     processes.apply(Map(0, 1, addresses.start, addresses.stop, 0, "//anon"))
     describer = RandomDescriber(rng, registers)
-    unwinder = Unwinder(describer, len(registers.perf_numbers), *registers[1:], 300)
+    unwinder = Unwinder(describer, len(registers.perf_numbers), *registers[1:], 300, False)
     for _ in range(ROUNDS // 10):
         leaves = rng.choices(addresses, k=50)
         rows = [Sample(0, 1, 1, at, 1, 0, *noise(rng, addresses[:400], registers)) for at in leaves]

@@ -209,7 +209,7 @@ def _cells_by_stack(program: Program, stacks: PythonStacks) -> dict[int, list[Ce
     for (stack, index, is_in_loop), (cpu_s, elapsed_s, hits) in sums.items():
         sampled = trace.code.functions[index]
         name, module = sampled.function.name, trace.recording.modules[sampled.module]
-        # We know no loops of a library's generated kernels, and that is all that they are.
+        # A library's generated kernel is real work, even where it is unrolled or was not copied.
         is_in_loop |= module.kind == "anonymous"
         package = package_of(module.path)
         cell = Cell(stack, name, package, parts[index], is_in_loop, cpu_s, elapsed_s, int(hits))

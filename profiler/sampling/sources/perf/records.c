@@ -15,6 +15,7 @@ typedef struct {
     unsigned long long fields, period, register_mask;
     int others_are_timed, is_wanted, excludes_kernel;
     unsigned long long read_format, branch_format;
+    int gives_callers;
 } Layout;
 
 typedef struct {
@@ -75,9 +76,9 @@ static bool add_damage(Parser *parser) {
 }
 
 static bool read_layout(PyObject *tuple, Layout *layout) {
-    return PyArg_Parse(tuple, "(KKKpppKK)", &layout->fields, &layout->period, &layout->register_mask,
+    return PyArg_Parse(tuple, "(KKKpppKKp)", &layout->fields, &layout->period, &layout->register_mask,
                        &layout->others_are_timed, &layout->is_wanted, &layout->excludes_kernel,
-                       &layout->read_format, &layout->branch_format);
+                       &layout->read_format, &layout->branch_format, &layout->gives_callers);
 }
 
 /* Where there are several events, all put their id in the same place. */
@@ -114,7 +115,7 @@ static void skip_words(Cursor *body, uint64_t count, unsigned words_each) {
     skip(body, Py_MIN(count, UINT16_MAX) * 8 * words_each); /* No record holds more. */
 }
 
-static void skip_to_registers(Cursor *body, const Layout *layout) {
+static void skip_counters(Cursor *body, const Layout *layout) {
     if (layout->fields & PERF_SAMPLE_READ) {
         const uint64_t format = layout->read_format;
         const uint64_t times = PERF_FORMAT_TOTAL_TIME_ENABLED | PERF_FORMAT_TOTAL_TIME_RUNNING;
@@ -122,7 +123,19 @@ static void skip_to_registers(Cursor *body, const Layout *layout) {
         skip_words(body, __builtin_popcountll(format & times), 1);
         skip_words(body, counters, 1 + __builtin_popcountll(format & (PERF_FORMAT_ID | FORMAT_LOST)));
     }
-    if (layout->fields & PERF_SAMPLE_CALLCHAIN) skip_words(body, next_word(body), 1);
+}
+
+/* The user's part, which follows the kernel's and a mark. */
+static Cursor read_chain(Cursor *body) {
+    uint64_t count = next_word(body);
+    Cursor chain = {body->at};
+    skip_words(body, count, 1);
+    chain.end = body->at;
+    while (chain.at < chain.end && next_word(&chain) != (uint64_t)PERF_CONTEXT_USER) continue;
+    return chain;
+}
+
+static void skip_to_registers(Cursor *body, const Layout *layout) {
     if (layout->fields & PERF_SAMPLE_RAW) {
         uint32_t size = 0;
         const char *bytes = skip(body, sizeof size);
@@ -182,6 +195,11 @@ static bool add_sample(Parser *parser, const Layout *layout, struct perf_event_h
     double weight = FIELD(PERIOD, layout->period);
 #undef FIELD
     UserState state = {0};
+    Cursor chain = {0};
+    if (layout->register_mask || layout->gives_callers) {
+        skip_counters(&body, layout);
+        if (fields & PERF_SAMPLE_CALLCHAIN) chain = read_chain(&body);
+    }
     if (layout->register_mask) read_user_state(parser, layout, &body, &state);
     SharedStack shared = {0};
     if (header.type == SAMPLE_WITH_SHARED_STACK) {
@@ -195,10 +213,12 @@ static bool add_sample(Parser *parser, const Layout *layout, struct perf_event_h
     parser->latest_ns = time_ns;
     uint64_t user_address = state.register_count ? state.registers[state.register_count - 1] : 0;
     bool was_in_kernel = is_in_kernel(layout, header.misc, address);
-    if (was_in_kernel || user_address != address) {
+    if ((was_in_kernel || user_address != address) && !layout->gives_callers) {
         state.register_count = state.stack_size = 0;
         shared = (SharedStack){0};
     }
+    if (layout->gives_callers && !state.stack_size && chain.at < chain.end)
+        state = (UserState){.stack = chain.at, .stack_size = chain.end - chain.at};
     if (was_in_kernel && layout->excludes_kernel) {
         /* What it counted was the program's, just before the kernel was entered. */
         if ((int64_t)user_address <= 0) return true;

@@ -38,6 +38,8 @@ class Layout(NamedTuple):
     excludes_kernel: bool = False
     read_format: int = 0
     branch_format: int = 0
+    # Registers are then kept even if they are not the sample's own, and a chain is read as a stack.
+    gives_callers: bool = False
 
     @classmethod
     def of(cls, event: Attributes, is_wanted: bool = True) -> "Layout":

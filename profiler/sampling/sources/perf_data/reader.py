@@ -1,5 +1,6 @@
 """A perf.data file as a capture."""
 
+import math
 import os
 import struct
 from collections.abc import Iterator
@@ -9,17 +10,27 @@ from pathlib import Path
 
 from profile_codelet.profiler.model.errors import UserError
 from profile_codelet.profiler.model.profile import Subject
-from profile_codelet.profiler.model.recording import EVENT_PREFIX, Capture, Recording
+from profile_codelet.profiler.model.recording import (
+    EVENT_PREFIX,
+    NO_SEARCH,
+    Capture,
+    Recording,
+    SearchPaths,
+)
+from profile_codelet.profiler.runtimes.jit.runtime import JitRuntime
+from profile_codelet.profiler.runtimes.jit.side_files import Owner
 from profile_codelet.profiler.sampling.events import Map
 from profile_codelet.profiler.sampling.pipeline import Pipeline
 from profile_codelet.profiler.sampling.settings import Method
 from profile_codelet.profiler.sampling.sources.perf.attributes import Field, Option
 from profile_codelet.profiler.sampling.sources.perf_data import container as layout
-from profile_codelet.profiler.sampling.sources.perf_data.binaries import find_images
+from profile_codelet.profiler.sampling.sources.perf_data.binaries import with_images
 from profile_codelet.profiler.sampling.sources.perf_data.container import Container, FileBytes
 from profile_codelet.profiler.sampling.sources.perf_data.errors import UnreadableError
 from profile_codelet.profiler.sampling.sources.perf_data.stream import BatchStream
 from profile_codelet.profiler.storage.profile_checks import DamageError, check_values
+
+_FINISHING_S = 10.0  # From the last sample until perf has written the file.
 
 
 def is_perf_data(path: Path) -> bool:
@@ -36,7 +47,9 @@ def is_perf_data(path: Path) -> bool:
 
 
 @contextmanager
-def open_perf_data(path: Path) -> Iterator[tuple[Capture, Subject]]:
+def open_perf_data(
+    path: Path, search: SearchPaths = NO_SEARCH
+) -> Iterator[tuple[Capture, Subject]]:
     """The capture's images can be read until the context ends."""
     if path.is_dir():
         raise UserError(f"cannot read {path}: `perf record --threads` wrote it; record without")
@@ -48,20 +61,33 @@ def open_perf_data(path: Path) -> Iterator[tuple[Capture, Subject]]:
             "perf.data",
             stream.event,
             stream.frequency_hz,
+            stacks=stream.has_stacks or stream.has_chains,
             work=stream.has_registers,
             amounts=stream.amounts,
+            search=search,
         )
-        with closing(Pipeline(method, is_live=False)) as pipeline:
+        status, jit = os.fstat(file.fileno()), JitRuntime()
+        # Until the recording's length is known, no perf map is new enough.
+        owner = Owner({status.st_uid, os.getuid()}, math.inf)
+        folders = [path.parent, *map(Path, search.debug)]
+        with closing(Pipeline(method, is_live=False, runtimes=[jit], owner=owner)) as pipeline:
             with _naming_faults(path):
                 capture, build_ids = _aggregate(stream, pipeline)
                 check_values(capture.recording)
-            images, doubts = find_images(capture, container.build_ids | build_ids, [path.parent])
+            owner.started_unix_s = status.st_mtime - capture.recording.wall_s - _FINISHING_S
+            capture = with_images(capture, container.build_ids | build_ids, folders)
             recording = replace(
                 capture.recording,
-                started_unix_s=os.fstat(file.fileno()).st_mtime - capture.recording.wall_s,
-                warnings=(*_notes(container, stream, capture.recording), *doubts),
+                started_unix_s=status.st_mtime - capture.recording.wall_s,
+                warnings=(
+                    *_notes(container, stream, capture.recording),
+                    *capture.recording.warnings,
+                ),
             )
-            yield replace(capture, recording=recording, images=images), _subject(path, container)
+            capture = replace(capture, recording=recording)
+            is_ours = container.texts(layout.ARCHITECTURE)[:1] in ([], [os.uname().machine])
+            capture = jit.resolve(capture) if is_ours else capture
+            yield capture.searching(search), _subject(path, container)
 
 
 @contextmanager
@@ -106,8 +132,16 @@ def _notes(container: Container, stream: BatchStream, recording: Recording) -> I
     if stream.has_unread_events:
         shown = ", ".join([stream.event, *(it.removeprefix(EVENT_PREFIX) for it in stream.amounts)])
         yield f"Of the file's events, only these are shown: {shown}."
-    if Field.CALLCHAIN in stream.attributes.fields:
-        yield "Perf's call chains are not read; `record --calls` gives callers."
+    if stream.has_chains:
+        yield (
+            "Callers are from perf's chains of frame pointers, which skip the caller of a function "
+            "that keeps none. `perf record --call-graph dwarf` does not."
+        )
+    elif Field.STACK_USER in stream.attributes.fields and not stream.has_stacks:
+        yield (
+            "Callers are not shown: perf's copies of the stack can only be unwound on the "
+            "recording's architecture, and with all general registers."
+        )
     if any(thread.pid == 0 for thread in recording.threads):
         yield "The recording is system-wide: [kernel] includes the idle loop, as in `perf report`."
 

@@ -77,6 +77,10 @@ class BatchStream:
             for it in timed
             if _kind(it) == kind
         )
+        fields = self.attributes.fields
+        self.has_stacks = Field.STACK_USER in fields and self.has_registers
+        self.has_chains = Field.CALLCHAIN in fields and Field.STACK_USER not in fields
+        self.has_registers &= not self.has_chains  # A sample has room for one of the two.
         self._unit_ns = 1.0
         self.mean_weight_ns = self._calibrate()
 
@@ -88,7 +92,7 @@ class BatchStream:
     def _calibrate(self) -> float:
         """One length for all cycles keeps the shares in proportion to perf's own."""
         first = Batch()
-        for batch in self._batches(with_registers=False):
+        for batch in self._batches(with_stacks=False):
             first.samples.extend(batch.samples[: _CALIBRATION_SAMPLES - len(first.samples)])
             if len(first.samples) == _CALIBRATION_SAMPLES:
                 break
@@ -101,13 +105,17 @@ class BatchStream:
         return weight * self._unit_ns / len(first.samples)
 
     def __iter__(self) -> Iterator[Batch]:
-        return self._batches(self.has_registers)
+        return self._batches(with_stacks=True)
 
-    def _parser(self, with_registers: bool) -> RecordParser:
+    def _parser(self, with_stacks: bool) -> RecordParser:
         def layout_of(event: Attributes) -> Layout:
             is_timer = _kind(event) == _kind(self.attributes)
             layout = Layout.of(event)
-            return layout if is_timer and with_registers else layout._replace(register_mask=0)
+            is_whole = is_timer and with_stacks
+            return layout._replace(
+                register_mask=layout.register_mask if is_whole and self.has_registers else 0,
+                gives_callers=is_whole and (self.has_stacks or self.has_chains),
+            )
 
         events, counted = self._container.events, self._amounts_by_id.keys()
         by_id: dict[int, Layout] = {}
@@ -116,9 +124,9 @@ class BatchStream:
             by_id |= dict.fromkeys(ids, layout_of(event)._replace(is_wanted=is_wanted))
         return RecordParser(layout_of(self.attributes), by_id)
 
-    def _batches(self, with_registers: bool) -> Iterator[Batch]:
+    def _batches(self, with_stacks: bool) -> Iterator[Batch]:
         """Perf empties the CPUs' buffers in rounds; no record comes more than a round late."""
-        parser = self._parser(with_registers)
+        parser = self._parser(with_stacks)
         queue, settled_ns, latest_ns, stack_bytes = Batch(), 0, 0, 0
         for record in self._container.records():
             if not isinstance(record, Record):

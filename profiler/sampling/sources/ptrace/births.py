@@ -34,7 +34,7 @@ class Births:
         except OSError:
             self._counter = None
         self._last_id = self._read_last_id()
-        self._older = _process_ids()
+        self._older = procfs.process_ids()
         self._next_listing_s = 0.0
         self._undecided: dict[int, tuple[float, float]] = {}  # When first tried, and when next.
 
@@ -50,10 +50,10 @@ class Births:
                 self._undecided[tid] = first_s, now_s + max(_RETRY_S, 8 * age_s)
 
     def _recognize(self, tid: int, pids: Collection[int]) -> Birth | None:
-        found = _FAMILY.search(procfs.read(f"/proc/{tid}/status"))
+        found = _FAMILY.search(procfs.read(f"{procfs.folder(tid)}/status"))
         if not found:
             return None
-        pid, parent = map(int, found.groups())
+        pid, parent = (procfs.own_id(int(listed)) for listed in found.groups())
         if pid != tid:
             return Birth(pid, tid, pid) if pid in pids else None
         return Birth(pid, tid, parent) if parent in pids or self._is_orphan(pid, parent) else None
@@ -64,7 +64,7 @@ class Births:
             self._last_id = latest
             yield from range(earlier + 1, latest + 1)
         elif now_s >= self._next_listing_s:  # The ids have wrapped around, or there is no counter.
-            before_s, self._last_id, listed = time.thread_time(), latest, _process_ids()
+            before_s, self._last_id, listed = time.thread_time(), latest, procfs.process_ids()
             self._older &= listed
             yield from sorted(listed - self._older, key=lambda pid: (pid <= earlier, pid))
             yield from [tid for pid in list(pids) for tid in procfs.thread_ids(pid)]
@@ -76,7 +76,9 @@ class Births:
     def _is_orphan(self, pid: int, parent: int) -> bool:
         if parent == os.getpid():
             return True
-        return parent in self._adopters and self._mark in procfs.read(f"/proc/{pid}/environ")
+        return parent in self._adopters and self._mark in procfs.read(
+            f"{procfs.folder(pid)}/environ"
+        )
 
 
 def _ancestors(pid: int) -> Iterator[int]:
@@ -84,7 +86,3 @@ def _ancestors(pid: int) -> Iterator[int]:
     yield 1
     while (stat := procfs.stat(pid)) and (pid := stat.parent_pid):
         yield pid
-
-
-def _process_ids() -> set[int]:
-    return {int(name) for name in os.listdir("/proc") if name.isdecimal()}

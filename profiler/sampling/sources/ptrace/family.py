@@ -64,6 +64,10 @@ class Family:
                 self._outbox.put(Name(time.monotonic_ns(), pid, tid, stat.name))
             self._mappings.catch_up(pid, tid)
             has_32_bits = 0 < stat.image[1] < 1 << 32  # Its registers would mean nothing to us.
+            if has_32_bits:
+                self._outbox.notes[f"32-bit {stat.name}"] = (
+                    f"{stat.name} is 32-bit; only x86-64 and aarch64 code is sampled."
+                )
             return stat.state == "R" and not has_32_bits
 
     def pass_on(self, sample: Sample) -> None:

@@ -9,6 +9,7 @@ from operator import attrgetter
 from profile_codelet.profiler.sampling.events import Map
 from profile_codelet.profiler.sampling.process.description import executable_lines, parse_mapping
 from profile_codelet.profiler.sampling.sources.ptrace.outbox import Outbox, Sample
+from profile_codelet.profiler.system import procfs
 
 # /proc has only the whole list of mappings. Reading it for each new one would cost their square,
 # so scans may take this share of a core, and the allowance lets a few of them follow at once.
@@ -36,7 +37,8 @@ class MapWatcher:
         if not mapping.inode:
             return True
         try:
-            link = os.readlink(f"/proc/{tid}/map_files/{mapping.start:x}-{mapping.end:x}")
+            span = f"{mapping.start:x}-{mapping.end:x}"
+            link = os.readlink(f"{procfs.folder(tid)}/map_files/{span}")
         except OSError as error:
             return isinstance(error, PermissionError)
         return link == mapping.path

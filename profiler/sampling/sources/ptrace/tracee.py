@@ -106,7 +106,7 @@ class Tracee:
         return stops
 
     def look_at_sleep(self, now_s: float) -> None:
-        number, *words = procfs.read(f"/proc/{self.tid}/syscall").split() or [b""]
+        number, *words = procfs.read(f"{procfs.folder(self.tid)}/syscall").split() or [b""]
         if number.isdigit():
             arguments = [int(word, 16) for word in words]
             self.caution.note_sleep(sleeps_in_transfer(int(number), arguments), now_s)
@@ -123,7 +123,7 @@ class Tracee:
 
     def _descriptor(self, name: str) -> int:
         if name not in self._descriptors:
-            path = f"/proc/{self.pid}/task/{self.tid}/{name}"
+            path = f"{procfs.folder(self.pid, self.tid)}/{name}"
             self._descriptors[name] = os.open(path, os.O_RDONLY)
         return self._descriptors[name]
 

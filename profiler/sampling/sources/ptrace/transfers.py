@@ -61,9 +61,9 @@ def is_short(tid: int, number: int, arguments: Sequence[int], moved: int) -> boo
     if transfer is _GETRANDOM or HOST is not X86_64:
         return transfer not in (_READ, _SENDFILE)
     descriptor = arguments[0] & 0xFFFFFFFF
-    flags = _FLAGS.search(procfs.read(f"/proc/{tid}/fdinfo/{descriptor}"))
+    flags = _FLAGS.search(procfs.read(f"{procfs.folder(tid)}/fdinfo/{descriptor}"))
     try:
-        mode = os.stat(f"/proc/{tid}/fd/{descriptor}").st_mode
+        mode = os.stat(f"{procfs.folder(tid)}/fd/{descriptor}").st_mode
     except OSError:
         return False
     if flags is None or int(flags[1], 8) & os.O_NONBLOCK:

@@ -1,0 +1,104 @@
+"""`jit-PID.dump`, as tools/perf/Documentation/jitdump-specification.txt in Linux describes it."""
+
+import os
+import struct
+from collections.abc import Iterator
+
+from profile_codelet.profiler.objfile.elf_writer import CodeLine
+from profile_codelet.profiler.objfile.errors import DAMAGE
+from profile_codelet.profiler.runtimes.jit.entries import (
+    LARGEST_FUNCTION_BYTES,
+    LONGEST_NAME,
+    Entries,
+    Entry,
+    name_of,
+)
+
+_MAGIC = 0x4A695444
+_HEADER = struct.Struct("<I4xI8xI8xQ")  # Magic, size, pid, flags.
+_RECORD = struct.Struct("<IIQ")  # Kind, size, time.
+_LOAD, _MOVE, _LINES = range(3)
+_LOAD_FIELDS = struct.Struct("<16xQQQ")  # Address, size, number.
+_MOVE_FIELDS = struct.Struct("<24xQ8xQ")  # New address, number.
+_LINE_FIELDS = struct.Struct("<Qi4x")
+_HAS_OWN_CLOCK = 1
+_SAME_FILE = b"\xff"
+_LARGEST_RECORD_BYTES = 2 * LARGEST_FUNCTION_BYTES
+
+
+class Jitdump:
+    """`pid` is the writer's as it knows itself, or None. Lines' offsets are as it gives them."""
+
+    def __init__(self, pid: int | None) -> None:
+        self.entries = Entries()
+        self._pid = pid
+        self._flags: int | None = None
+        self._is_lost = False
+        self._lines: tuple[int, list[CodeLine]] = 0, []
+        self._by_number: dict[int, Entry] = {}
+
+    def take(self, data: bytes, now_ns: int) -> int:
+        position = self._take_header(data) if self._flags is None else 0
+        while self._flags is not None and position + _RECORD.size <= len(data):
+            kind, size, time_ns = _RECORD.unpack_from(data, position)
+            if not _RECORD.size <= size <= _LARGEST_RECORD_BYTES:
+                self._give_up("is damaged")
+            if self._is_lost or self.entries.is_full or position + size > len(data):
+                break
+            body = data[position + _RECORD.size : position + size]
+            known_ns = now_ns if self._flags & _HAS_OWN_CLOCK else min(time_ns, now_ns)
+            try:
+                self._take_record(kind, body, known_ns)
+            except DAMAGE:
+                self.entries.damage = "is damaged"
+            position += size
+        return len(data) if self._is_lost else position
+
+    def _take_header(self, data: bytes) -> int:
+        if len(data) < _HEADER.size or self._is_lost:
+            return 0
+        magic, size, pid, flags = _HEADER.unpack_from(data)
+        if magic != _MAGIC or not _HEADER.size <= size <= len(data):
+            self._give_up("is no jitdump file")
+        elif self._pid not in (None, pid):
+            self._give_up(f"is that of process {pid}")
+        else:
+            self._flags = flags
+        return int(size)
+
+    def _give_up(self, damage: str) -> None:
+        self.entries.damage, self._is_lost = damage, True
+
+    def _take_record(self, kind: int, body: bytes, known_ns: int) -> None:
+        if kind == _LINES:
+            start, count = struct.unpack_from("<QQ", body)
+            self._lines = start, list(_read_lines(body, start, count))
+        elif kind == _LOAD:
+            start, size, number = _LOAD_FIELDS.unpack_from(body)
+            name_end = body.index(b"\0", _LOAD_FIELDS.size)
+            code = body[name_end + 1 : name_end + 1 + size]
+            if len(code) < size:
+                raise ValueError("a record ends too early")
+            lines = self._lines[1] if self._lines[0] == start else []
+            name, self._lines = name_of(body[_LOAD_FIELDS.size : name_end]), (0, [])
+            self._add(number, Entry(start, start + size, name, known_ns, code, lines))
+        elif kind == _MOVE:
+            start, number = _MOVE_FIELDS.unpack_from(body)
+            old = self._by_number[number]
+            end = start + old.end - old.start
+            self._add(number, Entry(start, end, old.name, known_ns, old.code, old.lines))
+
+    def _add(self, number: int, entry: Entry) -> None:
+        self._by_number[number] = entry
+        self.entries.add(entry)
+
+
+def _read_lines(body: bytes, start: int, count: int) -> Iterator[CodeLine]:
+    position, stored, file = 16, b"", ""
+    for _ in range(count):
+        address, line = _LINE_FIELDS.unpack_from(body, position)
+        end = body.index(b"\0", position + _LINE_FIELDS.size)
+        if (name := body[position + _LINE_FIELDS.size : end]) not in (stored, _SAME_FILE):
+            stored, file = name, os.fsdecode(name[:LONGEST_NAME]).removeprefix("file://")
+        yield CodeLine(address - start, file, max(0, line))
+        position = end + 1
