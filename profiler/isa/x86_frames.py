@@ -36,7 +36,7 @@ class StackFrame(NamedTuple):
     depth: int | None = WORD_BYTES  # Of the stack pointer; None once it has been aligned.
     anchor: tuple[int, int] | None = None  # A register that points into the frame, and its depth.
     saved: tuple[tuple[int, int], ...] = ()  # The caller's registers, and their depths.
-    has_lost_registers: bool = False
+    lost: frozenset[int] = frozenset()  # Those that it has overwritten without saving them.
     is_outermost: bool = False
 
     def row(self) -> UnwindRow | None:
@@ -62,7 +62,7 @@ class DerivedRules:
     def __init__(self, code: bytes) -> None:
         instructions = {each.ip: each for each in Decoder(64, code)}
         frames = _frames(instructions)
-        self.restores_registers = not any(it.has_lost_registers for it in frames.values())
+        self.restores_registers = not any(it.lost for it in frames.values())
         rows = {frame: frame.row() for frame in set(frames.values())}
         self._offsets: list[int] = []
         self._rows: list[UnwindRow | None] = []
@@ -188,7 +188,7 @@ def _moved(frame: StackFrame, size: int) -> StackFrame:
 
 def _with_saved(frame: StackFrame, register: int | None, depth: int | None) -> StackFrame:
     is_first = register in _CALLEE_SAVED and register not in dict(frame.saved)
-    if register is None or depth is None or not is_first or frame.has_lost_registers:
+    if register is None or depth is None or not is_first or register in frame.lost:
         return frame
     return frame._replace(saved=(*frame.saved, (register, depth)))
 
@@ -196,6 +196,6 @@ def _with_saved(frame: StackFrame, register: int | None, depth: int | None) -> S
 def _written(frame: StackFrame, register: int | None) -> StackFrame:
     if frame.anchor and frame.anchor[0] == register:
         frame = frame._replace(anchor=None)
-    if register in _CALLEE_SAVED and not frame.has_lost_registers:
-        return frame if register in dict(frame.saved) else frame._replace(has_lost_registers=True)
-    return frame
+    if register is None or register not in _CALLEE_SAVED or register in frame.lost:
+        return frame
+    return frame if register in dict(frame.saved) else frame._replace(lost=frame.lost | {register})

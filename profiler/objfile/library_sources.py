@@ -7,6 +7,9 @@ from functools import cache
 PACKAGE_ROOT = os.path.realpath(__file__).rsplit(os.sep, 3)[0]
 _PACKAGE_LAYERS = tuple(f"{PACKAGE_ROOT}/{layer}/" for layer in ("codelets", "profiler", "drivers"))
 
+SYSTEM_FOLDERS = ("/usr/lib", "/lib", "/usr/bin/", "/bin/", "/usr/sbin/", "/sbin/")
+"""Where the system's packages put their binaries."""
+
 _LIBRARY_SOURCE = re.compile(
     r"""
     ^/usr/(local/|[\w.-]+-linux-\w+/)?include/ | /sysroot/usr/include/ | ^/opt/intel/
@@ -15,6 +18,7 @@ _LIBRARY_SOURCE = re.compile(
     | ^/rustc/ | ^/rust/deps/ | /rustlib/src/ | /\.cargo/registry/ | ^/usr/src/rustc-
     | /(site|dist)-packages/(numba|numpy|llvmlite)/ | /lib/python3\.\d+/[^/]+\.py$
     | ^/usr/(lib|share|local)/go[\d.-]*/ | /go/src/[a-z]+/.*\.(go|s)$ | /pkg/mod/
+    | /share/julia/ | /\.julia/packages/ | ^[^/][^:]*\.jl$ | ^node:
     | <built-in>$ | ^<Cython>$
     """,
     re.VERBOSE,
@@ -23,7 +27,7 @@ _LIBRARY_SOURCE = re.compile(
 
 @cache
 def is_library_source(path: str) -> bool:
-    """A system header, Rust's standard library, or Numba's and NumPy's own Python."""
+    """A system header, a language's standard library, or Numba's and NumPy's own Python."""
     return bool(_LIBRARY_SOURCE.search(path)) and not is_own_file(path)
 
 

@@ -8,11 +8,11 @@ from itertools import islice
 from pathlib import PurePosixPath
 
 from profile_codelet.profiler.model.recording import ModuleImage
+from profile_codelet.profiler.objfile.library_sources import SYSTEM_FOLDERS
 from profile_codelet.profiler.system.roots import views
 
 SOURCE_PATH_VARIABLE = "PROFILE_CODELET_SOURCE_PATH"
 MOST_INDEXED_FOLDERS = 20_000
-_INSTALLED = ("/usr/lib", "/lib", "/usr/bin/", "/bin/", "/usr/sbin/")
 
 
 def exists(image: ModuleImage, path: str) -> bool:
@@ -24,7 +24,7 @@ def near_binary(image: ModuleImage, path: str, name: str) -> Iterator[str]:
 
     A bare `main.c` is too common to stand for a longer `name`, which is the file's in its build.
     """
-    if image.path.startswith(_INSTALLED):
+    if image.path.startswith(SYSTEM_FOLDERS):
         return
     above = PurePosixPath(image.path).parents if os.path.isabs(image.path) else ()
     folders = dict.fromkeys(filter(None, [*map(str, above), image.working_folder, _own_folder()]))

@@ -129,6 +129,8 @@ class Pipeline:
                 aggregator.add(located)
             if self._states:
                 self._states.add(located)
+                if self.generated and located.samples.pid[-1] in self.generated.contexts:
+                    self._states.meet_callers(located.samples)
 
     def _add_counts(self, counts: Counts, caught_up: set[int]) -> None:
         if located := self._locate(counts.samples, caught_up, is_time=False):

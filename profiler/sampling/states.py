@@ -14,7 +14,7 @@ from profile_codelet.profiler.model.states import (
     ThreadStates,
 )
 from profile_codelet.profiler.runtimes.protocol import Runtime
-from profile_codelet.profiler.sampling.batch import LocatedSamples
+from profile_codelet.profiler.sampling.batch import LocatedSamples, Samples
 from profile_codelet.profiler.sampling.process.address_space import AddressSpace
 from profile_codelet.profiler.sampling.process.tree import ProcessTree
 from profile_codelet.profiler.sampling.settings import WORK_STACK_BYTES, Method
@@ -82,8 +82,16 @@ class StateKeeper:
             for key in [key for key in self._bursts if not self._is_wanted(key)]:
                 self._kept -= len(self._bursts.pop(key))
 
+    def meet_callers(self, samples: Samples) -> None:
+        """Callers in generated code must be copied while they are there. One stack serves."""
+        space = self._processes.process(samples.pid[-1]).space
+        self._callers.begin_batch()
+        stack = samples.stack[-1] + samples.stack_rest[-1]
+        self._callers.frames(space, samples.address[-1], samples.registers[-1], stack)
+
     def export(self, modules: Mapping[int, int]) -> ThreadStates:
         """`modules` gives the recording's index for the number of each file that has one."""
+        self._callers.begin_batch()
         bursts = tuple(self._burst(thread, kept) for thread, kept in self._joined_bursts())
         sites = tuple(
             Site(modules[file], offset) if file in modules else None

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from profile_codelet.profiler.binary.binary import Binary
 from profile_codelet.profiler.model.code import SampledFunction
 from profile_codelet.profiler.model.recording import Capture
+from profile_codelet.profiler.objfile.library_sources import SYSTEM_FOLDERS
 from profile_codelet.profiler.objfile.names import is_nameless
 
 _EXPLAINED_FROM_SHARE = 0.05
@@ -70,7 +71,8 @@ def _debug_hints(
             without_lines[sampled.module] += share
     for module, share in without_lines.items():
         described = capture.recording.modules[module]
-        is_explained = described.kind != "file" or binaries[module].image.is_from_memory
+        is_own = described.kind == "file" and not described.path.startswith(SYSTEM_FOLDERS)
+        is_explained = not is_own or binaries[module].image.is_from_memory
         is_wanted = share >= _EXPLAINED_FROM_SHARE and not is_explained
         if is_wanted and (hint := binaries[module].debug_hint(described.name)):
             yield module, hint

@@ -164,7 +164,7 @@ class _Mapper:
 
     def _locate(self, module: int, offsets: list[int]) -> Iterable[_Location]:
         image, described = self._capture.images.get(module), self._modules[module]
-        if image and (offsets or described.kind == "jit"):
+        if image and (offsets or described.kind in ("jit", "anonymous")):
             try:
                 binary = self._open(image, described)
                 locations = _locate_in(binary, offsets)

@@ -59,10 +59,12 @@ def resolve(
             return None
         return _locate(contexts[pid].code, pid, address, mark)
 
-    for frame in recording.frames:
-        if found := locate(frame.module, frame.offset):
+    # A function that is only a caller may hold the loop by which its callee's work is counted.
+    callers = filter(None, capture.states.sites if capture.states else ())
+    for index, offset, *_ in (*recording.frames, *callers):
+        if found := locate(index, offset):
             offsets[found[0]].add(found[1])
-            first_seen.setdefault(found[0], contexts[recording.modules[frame.module].pid or 0])
+            first_seen.setdefault(found[0], contexts[recording.modules[index].pid or 0])
     modules, maker = list(recording.modules), ModuleMaker(isa)
     images, gaps, bare_names = dict(capture.images), dict(capture.gaps), dict(capture.bare_names)
     indices = {owner: index for index, owner in enumerate(offsets, len(modules))}

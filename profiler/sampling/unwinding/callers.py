@@ -16,6 +16,9 @@ class CallerFinder:
         self.sites: dict[tuple[int, int], int] = {}
         """Numbers each file and offset that a frame has lain at."""
 
+    def begin_batch(self) -> None:
+        self._unwinder.begin_batch()
+
     def frames(
         self, space: AddressSpace, address: int, registers: bytes, stack: bytes
     ) -> tuple[FrameState, ...]:

@@ -159,9 +159,10 @@ typedef struct {
 static void read_user_state(const Parser *parser, const Layout *layout, Cursor *body, UserState *state) {
     const uint64_t mask = layout->register_mask;
     skip_to_registers(body, layout);
-    if (next_word(body) != PERF_SAMPLE_REGS_ABI_64) return;
+    uint64_t abi = next_word(body);
+    if (abi == PERF_SAMPLE_REGS_ABI_NONE) return;
     const char *saved = skip(body, 8 * __builtin_popcountll(mask));
-    state->register_count = saved ? parser->register_count : 0;
+    state->register_count = saved && abi == PERF_SAMPLE_REGS_ABI_64 ? parser->register_count : 0;
     for (size_t number = 0; number < state->register_count; number++) {
         uint64_t bit = UINT64_C(1) << parser->perf_numbers[number] % 64;
         if (mask & bit)
@@ -171,7 +172,7 @@ static void read_user_state(const Parser *parser, const Layout *layout, Cursor *
     uint64_t room = next_word(body);
     state->stack = skip(body, room);
     uint64_t filled = room ? next_word(body) : 0;
-    state->stack_size = Py_MIN(filled, room);
+    state->stack_size = state->register_count ? Py_MIN(filled, room) : 0;
 }
 
 /* A counter's interrupt comes late, and may find the thread in the kernel although that is

@@ -99,10 +99,10 @@ class Family:
         """A first thread that has ended returns if another one calls exec."""
         if not tracee.has_ended:
             tracee.has_ended, now_ns = True, time.monotonic_ns()
-            if tracee.stat and tracee.cpu_ns:
-                self._outbox.put(
-                    ThreadClock(now_ns, tracee.tid, tracee.cpu_ns, tracee.stat.system_ns)
-                )
+            if (stat := tracee.stat) and tracee.cpu_ns:
+                # The exact clock is as old as the last stop, which may never have come.
+                cpu_ns = max(tracee.cpu_ns, stat.user_ns + stat.system_ns)
+                self._outbox.put(ThreadClock(now_ns, tracee.tid, cpu_ns, stat.system_ns))
             if tracee.tid == tracee.pid:  # The profiler may take the process for gone.
                 self._mappings.forget(tracee.pid)
             self._outbox.put(Exit(now_ns, tracee.pid, tracee.tid))
