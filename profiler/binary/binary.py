@@ -83,6 +83,11 @@ class Binary:
         self.isa = instruction_set(elf.architecture)
         self._linkage = Linkage(elf, link_in_place(elf) if elf.type == ET_REL else {})
         self._debug_elf = debug_file_of(elf, image, self.warnings)
+        if image.why_from_memory and self._debug_elf is elf:
+            self.warnings.append(
+                f"{image.path} {image.why_from_memory}, so it was copied from memory, which has "
+                "only its exported names and no lines. Keep a copy, and name it with --debug-path."
+            )
         tables = symbol_tables(elf, self._debug_elf)
         self._extents = Extents(elf, self.isa, tables, self._linkage)
         self._cold_parts = ColdParts(self._extents, tables)

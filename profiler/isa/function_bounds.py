@@ -36,9 +36,9 @@ class FunctionBounds:
         if self._go and (function := self._go.function_at(address)):
             return Extent(function.start, function.end, function.name)
         if piece.symbol is not None:
-            piece = piece if piece.symbol else piece._replace(symbol=None)
-            has_labels = self._labels and self._symbols.has_labels_in(piece)
-            return function_holding(self._parts(piece), address) if has_labels else piece
+            if piece.symbol and self._symbols.may_hide_others(piece):
+                return function_holding(self._parts(piece), address)
+            return piece if piece.symbol else piece._replace(symbol=None)
         if entry := self._unwind.entry_at(address):
             start = max(entry.start, piece.start)
             return Extent(start, min(entry.end, piece.end), self._labels.get(start))
@@ -69,18 +69,22 @@ class FunctionBounds:
         return self._swept[span]
 
     def _sweep(self, span: Extent) -> Iterator[Extent]:
-        """Of a symbol without a size, only a label can end the function."""
+        """Where all functions have names, only a label can end that of a symbol without a size."""
         size = span.end - span.start
         is_padding = size < _PADDING_UNDER_BYTES and span.start not in self._labels
         if span.symbol is None and (is_padding or size > MOST_SWEPT_BYTES):
             return
         code = Code(span.start, bytes(self._elf.read(span.start, min(size, MOST_SWEPT_BYTES))))
-        found = [
-            Extent(it.start, it.end, self._labels.get(it.start)) for it in sweep(self._isa, code)
-        ]
+        found: list[Extent] = []
+        for function in sweep(self._isa, code):
+            # A function may start with what looks like padding.
+            before = range(found[-1].end if found else span.start, function.start)
+            start = next(filter(self._labels.__contains__, before[-_PADDING_UNDER_BYTES:]), None)
+            start = function.start if start is None else start
+            found.append(Extent(start, function.end, self._labels.get(start)))
         if span.symbol is None:
             yield from found
             return
-        named = [span, *(it for it in found if it.symbol and it.start > span.start)]
+        named = [span, *(it for it in found[1:] if it.symbol or self._symbols.is_stripped)]
         ends = [*(it.start for it in named[1:]), span.end]
         yield from (it._replace(end=end) for it, end in zip(named, ends, strict=True))

@@ -237,7 +237,7 @@ class ModuleImage:
     working_folder: str = ""
     search: SearchPaths = NO_SEARCH
     is_generated: bool = False  # Its symbols are a JIT compiler's names, and no linker's.
-    is_from_memory: bool = False  # It has only what was loaded, as the file could not be had.
+    why_from_memory: str = ""  # What became of the file, if this is only what was loaded of it.
 
 
 @dataclass(frozen=True)

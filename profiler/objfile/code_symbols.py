@@ -50,6 +50,7 @@ class CodeSymbols:
         self._unsorted = b"".join(table.code_records(n) for n, table in enumerate(tables))
         self._sorted = _symbols.sorted_functions(self._unsorted)
         self.addresses = memoryview(self._sorted).cast("Q")[:: _RECORD.size // 8]
+        self.is_stripped = not (len(tables) == 1 and tables[0].is_full)
         self._extents: dict[int, Extent] = {}
 
     def at(self, address: int) -> list[CodeSymbol]:
@@ -65,11 +66,11 @@ class CodeSymbols:
         """The local names of assembly, by address. Only the code tells which are functions."""
         return {label.address: label.name for label in self._of_type(_LABEL)}
 
-    def has_labels_in(self, piece: Extent) -> bool:
-        """Not those within a symbol's size or an unwind entry, which are surely no functions."""
+    def may_hide_others(self, piece: Extent) -> bool:
+        """Of a symbol that has neither a size nor an unwind entry, and so runs on to the next."""
         first = bisect_right(self._label_addresses, piece.start)
         return (
-            first < bisect_left(self._label_addresses, piece.end)
+            (self.is_stripped or first < bisect_left(self._label_addresses, piece.end))
             and not any(symbol.size for symbol in self.at(piece.start))
             and self._unwind.entry_at(piece.start) is None
         )

@@ -25,7 +25,7 @@ _NAME_WINDOWS_BYTES = (256, 4096, 1 << 16)
 
 class SymbolTable:
     def __init__(self, elf: ElfFile, section: Section) -> None:
-        self._elf = elf
+        self._elf, self.is_full = elf, section.type == SHT_SYMTAB
         self._entries = elf.stored(section)
         self._names = elf.stored(elf.sections[section.link])
 

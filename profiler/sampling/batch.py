@@ -38,7 +38,7 @@ class Samples:
     # 64-bit words by DWARF register number; empty where they were not taken.
     registers: list[bytes] = field(default_factory=list)
     # From the stack pointer upward, and what follows that. Rows share the rest where it is equal.
-    # Without registers, it is the chain of addresses that perf found by frame pointers.
+    # In a file nothing is shared, and the rest is perf's chain of addresses, from frame pointers.
     stack: list[bytes] = field(default_factory=list)
     stack_rest: list[bytes] = field(default_factory=list)
 

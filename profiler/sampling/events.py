@@ -19,7 +19,7 @@ class Map(NamedTuple):
     device: int = 0
     inode: int = 0
     build_id: str | None = None
-    is_older: bool = False  # It was there already, so what it replaced is not known.
+    is_older: bool = False  # It was found in /proc: when it came and what it replaced is not known.
 
 
 class Fork(NamedTuple):

@@ -205,16 +205,9 @@ def _images(files: Sequence[CodeFile]) -> tuple[dict[int, ModuleImage], tuple[st
     for number, file in enumerate(files):
         if image := file.image():
             images[number] = image
-        if file.module.kind == "file" and (image is None or image.is_from_memory):
-            warnings.append(_why_unread(file, image))
+        elif file.module.kind == "file":
+            warnings.append(
+                f"{file.module.path} {file.failure or 'was changed or deleted during the run'}, so "
+                "its time is shown without functions or loops."
+            )
     return images, tuple(warnings)
-
-
-def _why_unread(file: CodeFile, image: ModuleImage | None) -> str:
-    failure = f"{file.module.path} {file.failure or 'was changed or deleted during the run'}"
-    if image is None:
-        return f"{failure}, so its time is shown without functions or loops."
-    return (
-        f"{failure}, so it was copied from memory, which has only its exported names and no "
-        "lines. Keep a copy of it, and name that with --debug-path."
-    )

@@ -64,6 +64,8 @@ class StateKeeper:
             if key not in wanted:
                 continue
             stack = samples.stack[row][:WORK_STACK_BYTES]
+            if self._processes.is_live:
+                stack += samples.stack_rest[row][: WORK_STACK_BYTES - len(stack)]
             self._kept += 1
             self._bursts[key].append(
                 _Kept(
@@ -72,7 +74,7 @@ class StateKeeper:
                     samples.event_id[row],
                     samples.address[row],
                     samples.registers[row],
-                    stack + samples.stack_rest[row][: WORK_STACK_BYTES - len(stack)],
+                    stack,
                     self._processes.process(samples.pid[row]).space,
                     located.held_ns[row] if located.held_ns else 0,
                 )

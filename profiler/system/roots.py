@@ -32,6 +32,14 @@ class Roots:
                 self._paths[identity] = procfs.held_path(self._descriptors[-1])
         return self._paths.get(identity)
 
+    @staticmethod
+    def as_seen_from(root: str, path: str) -> str:
+        """/proc gives the files of a chroot by our paths."""
+        with suppress(OSError):
+            if root and path.startswith(f"{(top := os.readlink(root))}/"):
+                return path.removeprefix(top)
+        return path
+
     def close(self) -> None:
         while self._descriptors:
             os.close(self._descriptors.pop())

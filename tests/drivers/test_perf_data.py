@@ -188,3 +188,39 @@ def test_a_header_cannot_ask_for_gigabytes(tmp_path):
     os.truncate(path, 3 << 30)
     with pytest.raises(UserError, match="header passes the limit"):
         open_profile(path)
+
+
+@pytest.mark.parametrize("kind", ["fp", "dwarf"])
+def test_callers_agree_with_perf_report(tmp_path, kind):
+    flags = ("-O1", "-g", "-fno-omit-frame-pointer", "-fno-optimize-sibling-calls", "-lm")
+    program = build("code/libm_callers.c", "-pthread", *flags)
+    path = perf_record(tmp_path / "perf.data", "--call-graph", kind, program=program)
+    options = ("--stdio", "--children", "--no-inline", "-g", "none", "--sort", "sym")
+    text = perf("report", "-i", path, *options, stdout=subprocess.PIPE).decode()
+    theirs = {name: float(share) for share, name in re.findall(r"([\d.]+)% .* \[\.\] (\w+)", text)}
+    rows = report_json(tmp_path, path)["rows"]
+    ours = {row["name"]: row["runs"][0]["with_calls_pct"] for row in rows}
+    assert ours["main"] > 30
+    for name in ("main", "waves", "copies"):
+        assert ours.get(name, 0) == approx(theirs.get(name, 0), abs=1)
+
+
+def test_generated_code_reads_as_in_perf_report_before_and_after_perf_inject(tmp_path):
+    jit = build("code/jit.c", "-O1", "-g", "-fno-stack-protector")
+    raw, injected = tmp_path / "raw.data", tmp_path / "jit.data"
+    recording = ("record", "-k", "1", "--no-bpf-event", "-o", raw, jit)
+    perf(*recording, "jitdump", "rewritten", cwd=tmp_path)
+    perf("inject", "--jit", "-i", raw, "-o", injected, cwd=tmp_path)
+    export, (theirs, _) = report_json(tmp_path, injected), shares_by_perf(injected)
+    for name in ("smooth", "scramble"):
+        assert function_shares(export)[name] == approx(theirs[name], abs=0.1)
+    assert sum(row["kind"] == "loop" and "jitted" in row["module"] for row in export["rows"]) == 3
+    assert not any("jitted" in it or "build" in it for it in export["runs"][0]["warnings"])
+    assert "a perf.data file does not hold" in str(
+        report_json(tmp_path, raw)["runs"][0]["warnings"]
+    )
+
+    pid = int(perf(*recording, "map", "apart", stdout=subprocess.PIPE).split()[0])
+    ours, (theirs, _) = function_shares(report_json(tmp_path, raw)), shares_by_perf(raw)
+    os.unlink(f"/tmp/perf-{pid}.map")
+    assert ours["jit.smooth"] == approx(theirs["jit.smooth"], abs=0.1)

@@ -40,7 +40,7 @@ def function_named(path, symbol):
 
 
 def symbol_addresses(path):
-    rows = (line.split() for line in tool("llvm-nm", "--defined-only", path).splitlines())
+    rows = (line.split(maxsplit=2) for line in tool("llvm-nm", "--defined-only", path).splitlines())
     return {name: int(address, 16) for address, _, name in rows}
 
 

@@ -30,6 +30,14 @@ def explain_gaps(
     """`shares` are by function. A file that could not be read has its own warning."""
     hinted = dict(_debug_hints(capture, functions, binaries, shares))
     yield from hinted.values()
+    for index, share in shares.items():
+        function = functions[index].function
+        if function.folded and share >= _EXPLAINED_FROM_SHARE:
+            lines = ", and its lines are the first one's" if function.file else ""
+            yield (
+                f"{function.name} stands for {function.folded} functions whose code is the same "
+                f"and was kept once{lines}. If that is the linker's doing, link without --icf."
+            )
     causes: defaultdict[str | None, defaultdict[str, float]] = defaultdict(
         lambda: defaultdict(float)
     )
@@ -72,7 +80,7 @@ def _debug_hints(
     for module, share in without_lines.items():
         described = capture.recording.modules[module]
         is_own = described.kind == "file" and not described.path.startswith(SYSTEM_FOLDERS)
-        is_explained = not is_own or binaries[module].image.is_from_memory
+        is_explained = not is_own or binaries[module].image.why_from_memory
         is_wanted = share >= _EXPLAINED_FROM_SHARE and not is_explained
         if is_wanted and (hint := binaries[module].debug_hint(described.name)):
             yield module, hint

@@ -33,8 +33,14 @@ class _RangeIndex(Generic[_Value]):
         self._ranges = sorted(ranges, key=itemgetter(0), reverse=True)[::-1]
 
     def at(self, address: int) -> _Value | None:
-        index = bisect_right(self._ranges, address, key=itemgetter(0)) - 1
-        return self._ranges[index][2] if index >= 0 and address < self._ranges[index][1] else None
+        return next(self.all_at(address), None)
+
+    def all_at(self, address: int) -> Iterator[_Value]:
+        index = last = bisect_right(self._ranges, address, key=itemgetter(0)) - 1
+        while index >= 0 and self._ranges[index][0] == self._ranges[last][0]:
+            if address < self._ranges[index][1]:
+                yield self._ranges[index][2]
+            index -= 1
 
 
 class DebugInfo:
@@ -61,7 +67,12 @@ class DebugInfo:
             index = _RangeIndex((*span, entry) for entry in entries for span in entry.ranges())
             self._contents[offset] = unit, index
         unit, index = self._contents[offset]
-        return Description(unit.lines, unit, index.at(address)) if unit.lines else None
+        if unit.lines is None:
+            return None
+        subprograms = list(index.all_at(address))
+        if len(subprograms) > 1 and (row := unit.lines.first_row(address)):
+            subprograms.sort(key=lambda it: abs(_declared_line(it) - row[1]))
+        return Description(unit.lines, unit, next(iter(subprograms), None))
 
     @cached_property
     def _listed_ranges(self) -> _RangeIndex[int]:
@@ -117,3 +128,7 @@ class DebugInfo:
                 "inlined code is not traced to its caller. Name its folder with --debug-path."
             )
         return skeleton
+
+
+def _declared_line(entry: Entry) -> int:
+    return entry.number(dw.AT_DECL_LINE) or (entry.origin() or entry).number(dw.AT_DECL_LINE) or 0

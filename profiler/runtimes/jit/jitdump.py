@@ -1,6 +1,7 @@
 """`jit-PID.dump`, as tools/perf/Documentation/jitdump-specification.txt in Linux describes it."""
 
 import os
+import re
 import struct
 from collections.abc import Iterator
 
@@ -23,6 +24,8 @@ _MOVE_FIELDS = struct.Struct("<24xQ8xQ")  # New address, number.
 _LINE_FIELDS = struct.Struct("<Qi4x")
 _HAS_OWN_CLOCK = 1
 _SAME_FILE = b"\xff"
+_SCRIPT_IN_NAME = re.compile(rb"\w+:\S* (.+):\d+:\d+")
+_FREED_BYTES = 16
 _LARGEST_RECORD_BYTES = 2 * LARGEST_FUNCTION_BYTES
 
 
@@ -34,7 +37,7 @@ class Jitdump:
         self._pid = pid
         self._flags: int | None = None
         self._is_lost = False
-        self._lines: tuple[int, list[CodeLine]] = 0, []
+        self._lines = b""  # The record for the next function.
         self._by_number: dict[int, Entry] = {}
 
     def take(self, data: bytes, now_ns: int) -> int:
@@ -71,34 +74,51 @@ class Jitdump:
 
     def _take_record(self, kind: int, body: bytes, known_ns: int) -> None:
         if kind == _LINES:
-            start, count = struct.unpack_from("<QQ", body)
-            self._lines = start, list(_read_lines(body, start, count))
+            self._lines = body
         elif kind == _LOAD:
             start, size, number = _LOAD_FIELDS.unpack_from(body)
             name_end = body.index(b"\0", _LOAD_FIELDS.size)
             code = body[name_end + 1 : name_end + 1 + size]
             if len(code) < size:
                 raise ValueError("a record ends too early")
-            lines = self._lines[1] if self._lines[0] == start else []
-            name, self._lines = name_of(body[_LOAD_FIELDS.size : name_end]), (0, [])
-            self._add(number, Entry(start, start + size, name, known_ns, code, lines))
+            name = body[_LOAD_FIELDS.size : name_end]
+            lines = self._take_lines(start, name)
+            self._add(number, Entry(start, start + size, name_of(name), known_ns, code, lines))
         elif kind == _MOVE:
             start, number = _MOVE_FIELDS.unpack_from(body)
             old = self._by_number[number]
             end = start + old.end - old.start
             self._add(number, Entry(start, end, old.name, known_ns, old.code, old.lines))
 
+    def _take_lines(self, start: int, function_name: bytes) -> list[CodeLine]:
+        body, self._lines = self._lines, b""
+        try:
+            script = _SCRIPT_IN_NAME.fullmatch(function_name[:LONGEST_NAME])
+            return list(_read_lines(body, start, script[1] if script else b"")) if body else []
+        except DAMAGE:
+            self.entries.damage = "is damaged"
+            return []
+
     def _add(self, number: int, entry: Entry) -> None:
         self._by_number[number] = entry
         self.entries.add(entry)
 
 
-def _read_lines(body: bytes, start: int, count: int) -> Iterator[CodeLine]:
+def _read_lines(body: bytes, start: int, script: bytes) -> Iterator[CodeLine]:
+    """V8 may write the name of its `script` from freed memory, with rubbish at its start."""
+    described, count = struct.unpack_from("<QQ", body)
     position, stored, file = 16, b"", ""
-    for _ in range(count):
+    is_all_script = 0 <= len(body) - position - count * (_LINE_FIELDS.size + len(script) + 1) < 8
+    for _ in range(count if described == start else 0):
         address, line = _LINE_FIELDS.unpack_from(body, position)
-        end = body.index(b"\0", position + _LINE_FIELDS.size)
-        if (name := body[position + _LINE_FIELDS.size : end]) not in (stored, _SAME_FILE):
+        position += _LINE_FIELDS.size
+        name = body[position : position + len(script)]
+        if script and is_all_script and name[_FREED_BYTES:] == script[_FREED_BYTES:]:
+            name = script
+        else:
+            name = body[position : body.index(b"\0", position)]
+        if name not in (stored, _SAME_FILE):
             stored, file = name, os.fsdecode(name[:LONGEST_NAME]).removeprefix("file://")
-        yield CodeLine(address - start, file, max(0, line))
-        position = end + 1
+        if file.isprintable() or os.path.exists(file):
+            yield CodeLine(address - start, file, max(0, line))
+        position += len(name) + 1

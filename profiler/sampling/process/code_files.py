@@ -11,7 +11,7 @@ from profile_codelet.profiler.model.recording import Module, ModuleImage, Search
 from profile_codelet.profiler.objfile.elf import read_build_id
 from profile_codelet.profiler.sampling.events import Map
 from profile_codelet.profiler.sampling.process import description, loaded_copies
-from profile_codelet.profiler.sampling.process.mapped_files import DELETED, MappedFiles, read_at
+from profile_codelet.profiler.sampling.process.mapped_files import MappedFiles, read_at
 from profile_codelet.profiler.system import procfs
 from profile_codelet.profiler.system.descriptors import spare_descriptors
 from profile_codelet.profiler.system.roots import inside
@@ -71,7 +71,7 @@ class CodeFile:
                 return replace(image, content=held, version=self.version)
         if self.copy is None:
             return None
-        return replace(image, content=self.copy, is_from_memory=self.mapping is not None)
+        return replace(image, content=self.copy, why_from_memory=self.failure)
 
 
 class CodeFiles:
@@ -107,8 +107,7 @@ class CodeFiles:
             return self._vdso()
         if _WITHOUT_FILE.match(mapping.path) or is_jitdump(mapping.path):
             return None
-        path = mapping.path.removesuffix(DELETED)
-        descriptor, root, failure = self.mapped.open(mapping)
+        descriptor, path, root, failure = self.mapped.open(mapping)
         version = None if descriptor is None else _version(os.fstat(descriptor))
         key = (path, version or (mapping.inode, mapping.build_id))
         if key not in self._files:

@@ -21,7 +21,7 @@ def parse_mapping(line: bytes, pid: int, time_ns: int) -> Map:
     start, end = (int(bound, 16) for bound in span.split(b"-"))
     device = os.makedev(*(int(number, 16) for number in numbers.split(b":")))
     path = os.fsdecode(b"".join(name).replace(b"\\012", b"\n"))
-    return Map(time_ns, pid, start, end, int(offset, 16), path, device, int(inode))
+    return Map(time_ns, pid, start, end, int(offset, 16), path, device, int(inode), None, True)
 
 
 def executable_maps(pid: int, tid: int, time_ns: int) -> list[Map]:
@@ -43,8 +43,7 @@ def describe_process(pid: int, time_ns: int) -> list[Event]:
         for tid, found in stats.items()
         if found and not found.ended
     ]
-    maps = executable_maps(pid, names[0].tid, time_ns) if names else []
-    return [*names, *(it._replace(is_older=True) for it in maps)]
+    return [*names, *executable_maps(pid, names[0].tid, time_ns)] if names else []
 
 
 def age_ns(stat: procfs.Stat, uptime_ns: int) -> int:

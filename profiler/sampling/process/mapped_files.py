@@ -17,9 +17,10 @@ DELETED = " (deleted)"
 
 
 class Opened(NamedTuple):
-    """`root` is the process's, as `Roots` gives it. `failure` completes "The file "."""
+    """`path` is the file's under `root`, the process's. `failure` completes "The file "."""
 
     descriptor: int | None
+    path: str
     root: str = ""
     failure: str = ""
 
@@ -39,6 +40,7 @@ class MappedFiles:
 
     def open(self, mapping: Map) -> Opened:
         root = self._root_for(mapping) if self._is_live else ""
+        path = mapping.path.removesuffix(DELETED)
         failure = "was closed" if mapping.path.startswith("/memfd:") else "was deleted"
         failure += " before it could be opened"
         if root is None and self.roots.foreign:
@@ -51,11 +53,13 @@ class MappedFiles:
                     failure = f"could not be opened ({error.strerror})"
                 continue
             if self._is_mapped_file(descriptor, mapping, candidate):
-                return Opened(descriptor, root or "")
+                is_ours = not candidate.is_as_seen
+                seen = self.roots.as_seen_from(root or "", path) if is_ours else path
+                return Opened(descriptor, seen, root or "")
             os.close(descriptor)
             if candidate.is_as_seen:
                 failure = "was replaced or changed before it could be opened"
-        return Opened(None, root or "", failure)
+        return Opened(None, path, root or "", failure)
 
     def _root_for(self, mapping: Map) -> str | None:
         """One look serves for all that a process had mapped by then."""

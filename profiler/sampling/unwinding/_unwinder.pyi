@@ -26,7 +26,7 @@ class Unwinder:
     ) -> tuple[bytes, bytes, bytes]:
         """A state is a sample's address space, registers, and the two pieces of its stack.
 
-        Without registers, the stack is a chain of addresses as perf collects by frame pointers.
+        In a file's sample, a second piece alone is perf's chain of addresses.
         Gives for each: its frame in four bytes, whether it waits, and whether it was cut short.
         """
 

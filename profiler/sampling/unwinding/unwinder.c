@@ -57,7 +57,7 @@ static int32_t fold_sample(Unwinder *self, PyObject *row, uint64_t address, bool
     bool can_walk = has_stacks && (size_t)saved_size == 8 * self->register_count;
     if (can_walk) memcpy(registers.values, saved, saved_size);
     Stack stack = {near, rest, registers.values[self->stack_pointer], near_size, near_size + rest_size};
-    Outcome outcome = has_stacks && !saved_size && near_size
+    Outcome outcome = has_stacks && self->is_from_file && !near_size && rest_size
                           ? walk_chain(self, &space, address, &stack)
                           : walk_stack(self, &space, address, can_walk ? &registers : NULL, &stack);
     if (outcome == RAISED) goto release;

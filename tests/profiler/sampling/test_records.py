@@ -33,7 +33,17 @@ any_event = st.one_of(
     st.builds(events.Lost, word, word),
     st.builds(events.Throttle, word),
     st.builds(
-        events.Map, word, pid, pid, st.integers(2**23, 2**47), word, text, pid, word, st.none()
+        events.Map,
+        word,
+        pid,
+        pid,
+        st.integers(2**23, 2**47),
+        word,
+        text,
+        pid,
+        word,
+        st.none(),
+        st.just(False),
     ),
 )
 

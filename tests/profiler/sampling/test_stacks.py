@@ -8,8 +8,10 @@ import pytest
 from pytest import approx
 
 from profile_codelet.profiler.model.recording import OUTERMOST, UNFOLLOWED
+from tests.support.programs import build
 from tests.support.sampled import BOTH_SAMPLERS, program, sample
 
+NO_TABLES = ("-fno-asynchronous-unwind-tables", "-fno-unwind-tables")
 NO_PROBES = "-fno-stack-clash-protection"
 
 
@@ -96,3 +98,22 @@ def test_stacks_pass_through_numba_code(sampler, tmp_path):
     assert sum(t for s, t in through.items() if s[-1] == OUTERMOST) > 0.3
     in_tan = {s: t for s, t in found.stacks().items() if "tan" in s[0]}
     assert sum(t for s, t in in_tan.items() if "caller" in s) > 0.9 * sum(in_tan.values())
+
+
+@pytest.mark.parametrize(
+    ("compiler", "flags"),
+    [
+        ("musl-gcc", ()),
+        ("musl-gcc", ("-static", *NO_TABLES)),
+        ("gcc", ("-g", *NO_TABLES)),
+        ("gcc", ("-fno-omit-frame-pointer", *NO_TABLES)),
+    ],
+    ids=["musl", "static musl without tables", ".debug_frame", "frame pointers"],
+)
+def test_stacks_are_followed_without_eh_frame(compiler, flags):
+    binary = build("code/libm_callers.c", "-O2", "-pthread", *flags, "-lm", compiler=compiler)
+    found = sample(binary, calls=True)
+    assert [found.under_s("waves"), found.under_s("copies")] == approx([0.15, 0.15], abs=0.05)
+    assert found.under_s("main") == approx(0.15, abs=0.05)
+    if os.uname().machine == "x86_64" or compiler == "gcc":
+        assert share_ending(found, OUTERMOST) > 0.95

@@ -219,7 +219,7 @@ static bool add_sample(Parser *parser, const Layout *layout, struct perf_event_h
         shared = (SharedStack){0};
     }
     if (layout->gives_callers && !state.stack_size && chain.at < chain.end)
-        state = (UserState){.stack = chain.at, .stack_size = chain.end - chain.at};
+        shared = (SharedStack){chain.at - parser->start, chain.end - chain.at};
     if (was_in_kernel && layout->excludes_kernel) {
         /* What it counted was the program's, just before the kernel was entered. */
         if ((int64_t)user_address <= 0) return true;

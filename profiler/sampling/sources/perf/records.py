@@ -38,7 +38,7 @@ class Layout(NamedTuple):
     excludes_kernel: bool = False
     read_format: int = 0
     branch_format: int = 0
-    # Registers are then kept even if they are not the sample's own, and a chain is read as a stack.
+    # Registers are then kept even if they are not the sample's own, and perf's chain is read.
     gives_callers: bool = False
 
     @classmethod

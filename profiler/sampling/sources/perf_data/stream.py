@@ -80,7 +80,6 @@ class BatchStream:
         fields = self.attributes.fields
         self.has_stacks = Field.STACK_USER in fields and self.has_registers
         self.has_chains = Field.CALLCHAIN in fields and Field.STACK_USER not in fields
-        self.has_registers &= not self.has_chains  # A sample has room for one of the two.
         self._unit_ns = 1.0
         self.mean_weight_ns = self._calibrate()
 

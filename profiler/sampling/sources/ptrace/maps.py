@@ -55,7 +55,7 @@ class MapWatcher:
                 line: known.get(line) or parse_mapping(line, self._pid, dated_ns) for line in lines
             }
         self._maps = list(self._by_line.values())
-        new = [mapping for line, mapping in self._by_line.items() if line not in known]
+        new = [it for line, it in self._by_line.items() if line not in known]
         cost_ns = time.thread_time_ns() - before_ns
         self._paid_until_ns = max(self._paid_until_ns, now_ns) + cost_ns / _SCAN_CPU_SHARE
         steady_ns = max(_ROUTINE_INTERVAL_NS, cost_ns / _ROUTINE_CPU_SHARE)
