@@ -79,9 +79,14 @@ static int call_before(Unwinder *self, const AddressSpace *space, uint64_t retur
     return site->call;
 }
 
-static Outcome append_guessed_caller(Unwinder *self, const AddressSpace *space, uint64_t return_address) {
+/* An interpreter in generated code may push the address at which it wants to go on. */
+static Outcome append_guessed_caller(Unwinder *self, const AddressSpace *space, uint64_t return_address,
+                                     bool is_lenient) {
     int call = call_before(self, space, return_address);
-    return call < 0 ? RAISED : call == NO_CALL ? STUCK : append_caller(self, space, return_address - 1);
+    const Region *region = region_at(space, return_address);
+    bool is_generated = region && region->file == space->anonymous_file;
+    if (call < 0) return RAISED;
+    return call != NO_CALL || (is_lenient && is_generated) ? append_caller(self, space, return_address - 1) : STUCK;
 }
 
 static bool has_link_register(const Unwinder *self) {
@@ -90,7 +95,7 @@ static bool has_link_register(const Unwinder *self) {
 
 /* Adds the caller of the walk's last site, unless that has none. */
 static Outcome climb_by_rule(Unwinder *self, const AddressSpace *space, Registers *registers,
-                             const Stack *stack) {
+                             const Stack *stack, bool is_lenient) {
     const Site *site = &self->walk[self->depth - 1];
     uint64_t cfa, sp = registers->values[self->stack_pointer];
     Outcome outcome = take_step(site->step, stack, self->register_count, registers, &cfa);
@@ -109,7 +114,7 @@ static Outcome climb_by_rule(Unwinder *self, const AddressSpace *space, Register
         self->trail[self->depth] = *registers;
         self->trail[self->depth].values[self->register_count - 1] = address;
     }
-    return site->flags & IS_GUESSED ? append_guessed_caller(self, space, address + 1)
+    return site->flags & IS_GUESSED ? append_guessed_caller(self, space, address + 1, is_lenient)
                                     : append_caller(self, space, address);
 }
 
@@ -122,7 +127,7 @@ static Outcome climb_by_frame_pointer(Unwinder *self, const AddressSpace *space,
         !load_word(stack, record, &registers->values[self->frame_pointer]))
         return STUCK;
     registers->values[self->stack_pointer] = record + 16;
-    return append_guessed_caller(self, space, address & self->code_address_mask);
+    return append_guessed_caller(self, space, address & self->code_address_mask, true);
 }
 
 /* Continues the walk from its last site. Frame pointers serve where rules are missing or wrong. */
@@ -138,12 +143,16 @@ static Outcome follow(Unwinder *self, const AddressSpace *space, Registers regis
         bool is_doubtful = uses_frame_pointers && (!has_rule || site->flags & IS_GUESSED);
         Registers callee;
         if (is_doubtful) callee = registers;
-        Outcome outcome = has_rule ? climb_by_rule(self, space, &registers, stack) : STUCK;
-        if (is_doubtful && outcome == STUCK) {
+        Outcome outcome = has_rule ? climb_by_rule(self, space, &registers, stack, false) : STUCK;
+        if (is_doubtful && (outcome == STUCK || outcome == RAN_OUT)) {
             registers = callee;
             outcome = climb_by_frame_pointer(self, space, &registers, stack);
             /* On aarch64 the two words may lie anywhere in their frame. */
             knows_stack_pointer = !has_link_register(self);
+            if (outcome == STUCK && has_rule) {
+                registers = callee;
+                outcome = climb_by_rule(self, space, &registers, stack, true);
+            }
         }
         if (outcome != FINISHED || self->depth == depth) return outcome;
     }
