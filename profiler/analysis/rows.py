@@ -180,6 +180,7 @@ def _run(
 
 def _sampling_warnings(figures: RunFigures) -> Iterator[str]:
     recording, samples = figures.trace.recording, figures.whole.hits
+    rate = "perf's -F" if recording.sampler == "perf.data" else "--frequency"
     if not samples and figures.cpu_s * recording.frequency_hz > _SAMPLES_BEYOND_CHANCE:
         yield (
             f"No samples: all {1000 * figures.cpu_s:.1f} ms of CPU time passed in the kernel, or "
@@ -191,8 +192,8 @@ def _sampling_warnings(figures: RunFigures) -> Iterator[str]:
             "CPU time. Give it more work, or raise --frequency."
         )
     elif samples < FEW_SAMPLES:
-        yield f"Shares from so few samples ({samples}) are rough: run longer or raise --frequency."
+        yield f"Shares from so few samples ({samples}) are rough: run longer or raise {rate}."
     if recording.lost:
-        yield f"{recording.lost:,} samples were lost, and count as [unsampled]. Lower --frequency."
+        yield f"{recording.lost:,} samples were lost, and count as [unsampled]. Lower {rate}."
     if recording.throttled:
-        yield f"The kernel throttled sampling {recording.throttled:,} times. Lower --frequency."
+        yield f"The kernel throttled sampling {recording.throttled:,} times. Lower {rate}."

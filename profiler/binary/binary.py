@@ -83,7 +83,7 @@ class Binary:
         self.isa = instruction_set(elf.architecture)
         self._linkage = Linkage(elf, link_in_place(elf) if elf.type == ET_REL else {})
         self._debug_elf = debug_file_of(elf, image, self.warnings)
-        if image.why_from_memory and self._debug_elf is elf:
+        if self.lacks_its_file:
             self.warnings.append(
                 f"{image.path} {image.why_from_memory}, so it was copied from memory, which has "
                 "only its exported names and no lines. Keep a copy, and name it with --debug-path."
@@ -106,10 +106,14 @@ class Binary:
     def has_lines(self) -> bool:
         return self._debug_elf.has_content(".debug_line")
 
+    @property
+    def lacks_its_file(self) -> bool:
+        return bool(self.image.why_from_memory) and not self._debug_elf.section(".symtab")
+
     def debug_hint(self, module_name: str) -> str | None:
         """Why some code has no lines, unless a warning says so."""
         hint = debug_hint(module_name, self.elf, self._debug_elf)
-        return None if self._is_dwarf_damaged else hint
+        return None if self._is_dwarf_damaged or self.lacks_its_file else hint
 
     def is_go(self, address: int) -> bool:
         return bool(self._extents.go and self._extents.go.start <= address < self._extents.go.end)
@@ -276,7 +280,8 @@ class Binary:
         except DAMAGE:
             self._is_dwarf_damaged = True
             self.warnings.append(
-                f"The debug information in {self._debug_elf.name} is damaged: lines are missing."
+                f"The debug information in {self._debug_elf.name} is damaged, or of a kind that is "
+                "not read here: lines are missing."
             )
             return None
 

@@ -1,7 +1,8 @@
-"""Makes a file again of what the dynamic linker has loaded, which lacks the table of sections."""
+"""Makes a file again of what the dynamic linker has loaded, which mostly lacks its sections."""
 
 import struct
 from collections.abc import Iterator
+from contextlib import suppress
 
 from profile_codelet.profiler.objfile.elf import (
     PF_X,
@@ -9,20 +10,28 @@ from profile_codelet.profiler.objfile.elf import (
     SHF_ALLOC,
     SHF_EXECINSTR,
     SHT_DYNSYM,
+    SHT_NOBITS,
     SHT_PROGBITS,
     SHT_STRTAB,
     ElfFile,
     Section,
 )
 from profile_codelet.profiler.objfile.elf_writer import with_sections
+from profile_codelet.profiler.objfile.errors import DAMAGE
 
 _DT_HASH, _DT_STRTAB, _DT_SYMTAB, _DT_STRSZ, _DT_GNU_HASH = 4, 5, 6, 10, 0x6FFFFEF5
 _SYMBOL = struct.Struct("<IBxHQQ")
 _SHN_LORESERVE = 0xFF00
+_TABLES = struct.Struct("<32xQQ8xH2xHH")  # Where the segments and sections are, and how many.
+_SEGMENT_PLACE = struct.Struct("<I4xQ24xQ8x")  # Type, offset, size in memory.
+_SECTION_PLACE = struct.Struct("<4xI16xQQ24x")  # Type, offset, size.
 
 
 def file_from_memory(content: bytearray, base: int, name: str) -> bytes:
     """`content` has the loaded pages at their offsets in the file. Damage raises one of DAMAGE."""
+    with suppress(*DAMAGE):
+        if whole := _with_own_sections(content):
+            return whole
     struct.pack_into("<Q", content, 0x28, 0)
     elf = ElfFile(bytes(content), name)
     code = [
@@ -31,6 +40,28 @@ def file_from_memory(content: bytearray, base: int, name: str) -> bytes:
         if it.type == PT_LOAD and it.flags & PF_X and (place := (it.address, it.offset, it.size))
     ]
     return with_sections(content, [*code, *_symbol_sections(elf, content, base, code)])
+
+
+def _with_own_sections(content: bytearray) -> bytes | None:
+    """Pages are loaded whole, so the last one may hold the rest of a small file.
+
+    Its zeroed data overwrites the start of that rest. The last entry of the table is that of the
+    names, and can be done without: they lie just before the table.
+    """
+    segments_at, table_at, segment_count, count, names = _TABLES.unpack_from(content)
+    last_at = table_at + (count - 1) * _SECTION_PLACE.size
+    if not table_at or last_at > len(content) or names != count - 1:
+        return None
+    headers = content[segments_at : segments_at + segment_count * _SEGMENT_PLACE.size]
+    loaded = [it[1:] for it in _SEGMENT_PLACE.iter_unpack(headers) if it[0] == PT_LOAD]
+    intact_from = max(offset + size for offset, size in loaded)
+    places = _SECTION_PLACE.iter_unpack(content[table_at:last_at])
+    names_at = max(offset + size for kind, offset, size in places if kind != SHT_NOBITS)
+    whole = bytes(content[:last_at]) + _SECTION_PLACE.pack(
+        SHT_STRTAB, names_at, table_at - names_at
+    )
+    needed = [it for it in ElfFile(whole, "").sections if it.name.startswith((".debug", ".symtab"))]
+    return whole if needed and all(it.offset >= intact_from for it in needed) else None
 
 
 def _symbol_sections(

@@ -1,6 +1,6 @@
 """What `annotate` prints and exports."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict, replace
 from itertools import groupby
 from pathlib import PurePosixPath
@@ -85,7 +85,7 @@ def _blocks(at: RowInRun, figures: RowRun, annotation: Annotation) -> Iterator[B
     yield verdict_facts(at)
     for label, finding in findings_of(run, figures):
         yield finding_facts(run, finding, label)
-    yield from _source_blocks(annotation)
+    yield from _source_blocks(annotation, row.module, run.warnings)
     yield remark_facts(at)
     yield work_facts(at)
     if analysis := analysis_of(at):
@@ -97,16 +97,18 @@ def _blocks(at: RowInRun, figures: RowRun, annotation: Annotation) -> Iterator[B
     if annotation.instructions:
         yield Verbatim("\n".join(_instruction_listing(annotation)))
     else:
-        yield Paragraph("The profile keeps no instructions of code with so few samples.", "quiet")
+        why = "its code is not known" if row.address is None else "only the hottest code's are kept"
+        yield Paragraph(f"The profile has no instructions of it: {why}.", "quiet")
 
 
-def _source_blocks(annotation: Annotation) -> Iterator[Block]:
+def _source_blocks(annotation: Annotation, module: str, warnings: Iterable[str]) -> Iterator[Block]:
     for file in annotation.stale_files:
-        yield Paragraph(f"{file} was edited after the build: lines may not match.", "warning")
+        yield Paragraph(f"{file} seems edited after the build: lines may not match.", "warning")
     if annotation.lines:
         yield Verbatim("\n".join(_source_listing(annotation)))
     elif annotation.instructions:
-        yield Paragraph("There are no source lines: build with -g to get them.", "quiet")
+        why = (it for it in warnings if it.startswith(f"{module} ") or f"/{module} " in it)
+        yield Paragraph(" ".join(["This code has no source lines.", *why]), "quiet")
 
 
 def _share(share_pct: float | None) -> str:
@@ -119,7 +121,7 @@ def _source_listing(annotation: Annotation) -> Iterator[str]:
     for file, group in groupby(annotation.lines, key=lambda line: line.file):
         lines = list(group)
         known = any(line.text is not None for line in lines)
-        yield file if known else f"{file} (the profile does not hold its text)"
+        yield file if known else f"{file} (the profile does not hold its text; try --source-path)"
         texts = dedent("\n".join((line.text or "").expandtabs() for line in lines)).split("\n")
         previous = lines[0].line
         for line, text in zip(lines, texts, strict=False):

@@ -5,12 +5,13 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from profile_codelet.profiler.binary.binary import Binary
 from profile_codelet.profiler.model.code import SampledFunction
-from profile_codelet.profiler.model.recording import Capture
+from profile_codelet.profiler.model.recording import NO_THREAD, Capture, Recording
 from profile_codelet.profiler.objfile.library_sources import SYSTEM_FOLDERS
 from profile_codelet.profiler.objfile.names import is_nameless
 
 _EXPLAINED_FROM_SHARE = 0.05
 _LEAST_SHARE_OF_A_CAUSE, _MOST_CAUSES, _MOST_MODULES = 0.01, 4, 3
+_FEW_PERIODS = 20
 _STRIPPED = (
     "functions of {} that have no symbols, so they are named by address. Install the debug "
     "symbols, or name a debug file with --debug-path."
@@ -30,6 +31,7 @@ def explain_gaps(
     """`shares` are by function. A file that could not be read has its own warning."""
     hinted = dict(_debug_hints(capture, functions, binaries, shares))
     yield from hinted.values()
+    yield from _unsampled_time(capture.recording)
     for index, share in shares.items():
         function = functions[index].function
         if function.folded and share >= _EXPLAINED_FROM_SHARE:
@@ -59,6 +61,29 @@ def explain_gaps(
             yield f"{totals[cause]:.0%} of the time is in {text}"
 
 
+def _unsampled_time(recording: Recording) -> Iterator[str]:
+    """Lost samples, and a run without any, have their own warnings."""
+    period_s, threads = 1 / recording.frequency_hz, recording.threads
+    total_s = unsampled_s = brief_s = 0.0
+    for sample in recording.samples:
+        total_s += sample.cpu_s
+        if recording.modules[recording.frames[sample.frame].module].kind == "unsampled":
+            unsampled_s += sample.cpu_s
+            thread = None if sample.thread == NO_THREAD else threads[sample.thread]
+            if thread is None or thread.ended_s - thread.started_s < _FEW_PERIODS * period_s:
+                brief_s += sample.cpu_s
+    is_much = unsampled_s > max(_EXPLAINED_FROM_SHARE * total_s, _FEW_PERIODS * period_s)
+    if is_much and not recording.lost and any(sample.hits for sample in recording.samples):
+        where = ""
+        if 2 * brief_s > unsampled_s:
+            where = ", mostly in short-lived threads and processes or in their last moments"
+        remedy = "allow perf events" if recording.sampler == "fallback" else "add --no-work"
+        yield (
+            f"{unsampled_s / total_s:.0%} of the time is [unsampled]: the system accounts it, but "
+            f"no sample fell in it{where}. To see more of it, raise --frequency or {remedy}."
+        )
+
+
 def _listed(shares: Mapping[str, float]) -> str:
     names = sorted(shares, key=lambda name: -shares[name])
     more = len(names) - _MOST_MODULES
@@ -80,7 +105,6 @@ def _debug_hints(
     for module, share in without_lines.items():
         described = capture.recording.modules[module]
         is_own = described.kind == "file" and not described.path.startswith(SYSTEM_FOLDERS)
-        is_explained = not is_own or binaries[module].image.why_from_memory
-        is_wanted = share >= _EXPLAINED_FROM_SHARE and not is_explained
+        is_wanted = is_own and share >= _EXPLAINED_FROM_SHARE
         if is_wanted and (hint := binaries[module].debug_hint(described.name)):
             yield module, hint

@@ -81,7 +81,7 @@ def map_code(
     stale = [
         f"{path} was changed during the run, so its text may not be what ran."
         if path in python_files
-        else f"{path} was edited after the build, so its lines may not match the code. Rebuild."
+        else collector.stale_note(path)
         for path, file in sources.items()
         if file.stale
     ]

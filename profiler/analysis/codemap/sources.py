@@ -69,6 +69,13 @@ class SourceCollector:
             wanted.built_unix_s = min(wanted.built_unix_s, self._started_unix_s)
         return set(numbers)
 
+    def stale_note(self, path: str) -> str:
+        evidence = "checksum" if self._wanted[path].md5 else "time stamp"
+        return (
+            f"{path} was edited after the build, going by its {evidence}, so its lines may not "
+            "match the code. Rebuild."
+        )
+
     def collect(self, with_text: bool) -> dict[str, SourceFile]:
         found = {path: _load(path, wanted, with_text) for path, wanted in self._wanted.items()}
         return {path: file for path, file in found.items() if file and (file.lines or file.stale)}

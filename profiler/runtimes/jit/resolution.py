@@ -71,7 +71,8 @@ def resolve(
     for owner, index in indices.items():
         code, like, file_names = first_seen[owner]
         if isinstance(owner, _Missing):
-            module = Module("[anonymous]", "", "anonymous", pid=owner.pid)
+            is_unread = owner.mark in (tags.DENIED, tags.GONE)  # Numba may know why.
+            module = Module("[anonymous]", "", "anonymous", pid=owner.pid if is_unread else None)
             gaps[index] = notes.not_copied(owner.mark)
             bare_names |= {index: owner.name} if owner.name else {}
         elif isinstance(owner, GeneratedFunction):

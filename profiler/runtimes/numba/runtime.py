@@ -185,7 +185,7 @@ class NumbaRuntime(Runtime):
         yield from notes.missing_lines(agentless, notes.NO_AGENT)
         if unknown_pids & self._outside.refused:
             yield notes.UNREADABLE
-        elif unknown_pids - set(self._outside.loaded) and _has_llvmlite(recording):
+        elif (unknown_pids & self._pids_with_llvmlite) - set(self._outside.loaded):
             yield notes.ENDED_UNREAD
 
 

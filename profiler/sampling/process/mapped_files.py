@@ -43,7 +43,7 @@ class MappedFiles:
         path = mapping.path.removesuffix(DELETED)
         failure = "was closed" if mapping.path.startswith("/memfd:") else "was deleted"
         failure += " before it could be opened"
-        if root is None and self.roots.foreign:
+        if root is None and path == mapping.path:
             failure = "was not found, and its process had ended or may not be looked into"
         for candidate in self._candidates(mapping, root):
             try:
