@@ -35,7 +35,7 @@ class Runtime(Protocol):
         return False
 
     def unwind_rule(self, pid: int, address: int) -> Rule | None:
-        """For code without a file. The address may have a mark of jit/tags.py."""
+        """For code without a file. The address may have a mark of marks.py."""
 
     def code_before(self, pid: int, address: int, size: int) -> bytes:
         """As much as it has of that."""

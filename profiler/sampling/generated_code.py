@@ -9,7 +9,7 @@ from dataclasses import replace
 from functools import cache
 from typing import TYPE_CHECKING
 
-from profile_codelet.profiler.runtimes.jit import tags
+from profile_codelet.profiler.runtimes import marks
 from profile_codelet.profiler.runtimes.jit.runtime import JitRuntime
 from profile_codelet.profiler.sampling.batch import Batch, Samples
 from profile_codelet.profiler.sampling.events import Event, Exec, Fork, Map
@@ -91,7 +91,7 @@ class GeneratedCode:
             if rows := self._rows_in_generated_code(pid, samples):
                 samples = replace(samples, address=array("Q", samples.address))
                 for row, mark in zip(rows, self._marks(pid, samples, rows), strict=True):
-                    samples.address[row] = tags.marked(samples.address[row], mark)
+                    samples.address[row] = marks.marked(samples.address[row], mark)
         return samples
 
     def take_news_of_replacement(self) -> bool:
@@ -116,7 +116,7 @@ class GeneratedCode:
 
     def _is_anonymous(self, pid: int, address: int) -> bool:
         space = self._tree.process(pid).space
-        return address < 1 << tags.ADDRESS_BITS and space.file_at(address) == space.anonymous_file
+        return address < 1 << marks.ADDRESS_BITS and space.file_at(address) == space.anonymous_file
 
     def _rows_in_generated_code(self, pid: int, samples: Samples) -> list[int]:
         pages = {address >> _PAGE_BITS for address in set(samples.address)}
@@ -125,10 +125,9 @@ class GeneratedCode:
 
         @cache
         def is_ours(address: int) -> bool:
-            is_copied = bool(known and known.code.present.at(address))
-            return self._is_anonymous(pid, address) and (
-                is_copied or not self._runtime.is_foreign(pid, address)
-            )
+            if known and known.code.present.at(address):
+                return True
+            return self._is_anonymous(pid, address) and not self._runtime.is_foreign(pid, address)
 
         return [
             row
@@ -141,13 +140,13 @@ class GeneratedCode:
 
         code = self._in_this_round(pid).code
         if not self._tree.is_live:
-            return [tags.NOT_LIVE] * len(rows)
+            return [marks.NOT_LIVE] * len(rows)
         code.tid, self._sampled_ns = samples.tid[rows[-1]], time.monotonic_ns()
         hits = [Hit(samples.time_ns[row], samples.address[row]) for row in rows]
         remaps = [Remapping(*it) for it in self._remappings(pid)]
-        marks = marks_of(code, hits, remaps)
+        found = marks_of(code, hits, remaps)
         self._replaced_ns = max(self._replaced_ns, code.replaced_at_ns)
-        return marks
+        return found
 
     def _remappings(self, pid: int) -> Iterator[tuple[int, int, int, bool]]:
         for event in self._batch.events if self._batch else ():
@@ -155,7 +154,7 @@ class GeneratedCode:
                 is_repeated = (event.start, event.end) in self._spans[pid]
                 yield event.time_ns, event.start, event.end, is_repeated
             elif isinstance(event, Exec) and event.pid == pid:
-                yield event.time_ns, 0, 1 << tags.ADDRESS_BITS, True
+                yield event.time_ns, 0, 1 << marks.ADDRESS_BITS, True
 
     def _in_this_round(self, pid: int) -> "Context":
         context = self._context(pid)
@@ -173,7 +172,7 @@ class GeneratedCode:
         return self._generating.context(pid, self._parents)
 
     def _span_at(self, pid: int, address: int) -> tuple[int, int] | None:
-        if address >> tags.ADDRESS_BITS or not self._is_anonymous(pid, address):
+        if address >> marks.ADDRESS_BITS or not self._is_anonymous(pid, address):
             return None
         span = self._tree.process(pid).space.anonymous_span(address)
         if span or not self._lags:

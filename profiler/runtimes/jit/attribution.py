@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from profile_codelet.profiler.runtimes.jit import tags
+from profile_codelet.profiler.runtimes import marks
 from profile_codelet.profiler.runtimes.jit.copies import NotCopiedError, ProcessCode
 from profile_codelet.profiler.runtimes.jit.function_copy import FunctionCopy
 
@@ -45,7 +45,7 @@ def _present_at(process: ProcessCode, address: int) -> FunctionCopy | int:
         copy = process.copy_at(address)
     except NotCopiedError as error:
         return error.mark
-    return copy if copy.can_run_at(address) else tags.REPLACED
+    return copy if copy.can_run_at(address) else marks.REPLACED
 
 
 def _handover(
@@ -83,11 +83,11 @@ def _mark(
     for old, (until_ns, from_ns) in handovers.items():
         if old.start <= address < old.end and time_ns < from_ns:
             is_old = time_ns <= until_ns and old.can_run_at(address)
-            return old.version if is_old else tags.REPLACED
+            return old.version if is_old else marks.REPLACED
     if isinstance(present, int):
         return present
     if any(
         it.start <= address < it.end and time_ns < it.time_ns < present.copied_ns for it in remaps
     ):
-        return tags.REPLACED
+        return marks.REPLACED
     return present.version

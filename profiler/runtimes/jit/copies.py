@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from profile_codelet.profiler.isa.branches import Code
 from profile_codelet.profiler.isa.protocol import InstructionSet
 from profile_codelet.profiler.isa.sweep import function_around, function_holding, sweep
-from profile_codelet.profiler.runtimes.jit import tags
+from profile_codelet.profiler.runtimes import marks
 from profile_codelet.profiler.runtimes.jit.entries import Entry
 from profile_codelet.profiler.runtimes.jit.function_copy import CopyTable, FunctionCopy
 from profile_codelet.profiler.runtimes.jit.sources import NameSources
@@ -171,7 +171,7 @@ class ProcessCode:
             else:
                 found = function_holding(sweep(self._isa, window), address)
             if found is None:
-                raise NotCopiedError(tags.NO_CODE)
+                raise NotCopiedError(marks.NO_CODE)
             near = (found.start - _NEAR_EDGE_BYTES, found.end + _NEAR_EDGE_BYTES)
             wanted = (it for it in (*near, *found.jump_targets()) if floor <= it < ceiling)
             if all(start <= it < end or abs(it - address) > _REACHES_BYTES[-1] for it in wanted):
@@ -184,7 +184,7 @@ class ProcessCode:
         page = address & -_PAGE_BYTES
         above, below = self._read_part(page, end), b""
         if len(above) <= address - page:
-            raise NotCopiedError(tags.GONE)
+            raise NotCopiedError(marks.GONE)
         while start < page and len(below := self._read_part(start, page)) < page - start:
             start, below = start + len(below) + _PAGE_BYTES, b""
         return Code(page - len(below), below + above)
@@ -192,11 +192,11 @@ class ProcessCode:
     def _span(self, address: int) -> tuple[int, int]:
         if span := self._span_at(address):
             return span
-        raise NotCopiedError(tags.GONE)
+        raise NotCopiedError(marks.GONE)
 
     def _read(self, start: int, end: int) -> bytes:
         if len(data := self._read_part(start, end)) < end - start:
-            raise NotCopiedError(tags.GONE)
+            raise NotCopiedError(marks.GONE)
         return data
 
     def _read_part(self, start: int, end: int) -> bytes:
@@ -205,7 +205,7 @@ class ProcessCode:
                 return procfs.read_memory(tid, start, end - start)
             except PermissionError as error:
                 if procfs.is_running(tid):
-                    raise NotCopiedError(tags.DENIED) from error
+                    raise NotCopiedError(marks.DENIED) from error
             except OSError:
                 continue
         return b""
@@ -227,8 +227,8 @@ class ProcessCode:
             if not any(table.overlapping(code.address, code.end))
         )
         version, room = next(free, len(self._versions) + 1), self._room
-        if version > tags.MOST_VERSIONS or not room.copies or len(code.data) > room.size_bytes:
-            raise NotCopiedError(tags.OVER_LIMIT)
+        if version > marks.MOST_VERSIONS or not room.copies or len(code.data) > room.size_bytes:
+            raise NotCopiedError(marks.OVER_LIMIT)
         room.copies, room.size_bytes = room.copies - 1, room.size_bytes - len(code.data)
         self.new_at_ns = now_ns = time.monotonic_ns()
         copy = FunctionCopy(self._isa, code, self.sources, now_ns, now_ns, version=version)

@@ -12,7 +12,7 @@ from profile_codelet.profiler.isa.protocol import InstructionSet
 from profile_codelet.profiler.isa.sweep import sweep
 from profile_codelet.profiler.runtimes.jit.sources import NameSources
 
-_START = attrgetter("start")
+_START = attrgetter("code.address")
 
 
 @dataclass(eq=False)
@@ -69,7 +69,8 @@ class CopyTable:
         self._copies: list[FunctionCopy] = []
 
     def at(self, address: int) -> FunctionCopy | None:
-        return next(self.overlapping(address, address + 1), None)
+        index = bisect_right(self._copies, address, key=_START) - 1
+        return self._copies[index] if index >= 0 and address < self._copies[index].end else None
 
     def overlapping(self, start: int, end: int) -> Iterator[FunctionCopy]:
         first = max(0, bisect_right(self._copies, start, key=_START) - 1)

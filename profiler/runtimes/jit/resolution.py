@@ -11,7 +11,8 @@ from profile_codelet.profiler.isa.protocol import InstructionSet
 from profile_codelet.profiler.model.recording import Capture, Module, ModuleImage
 from profile_codelet.profiler.model.states import Site
 from profile_codelet.profiler.objfile.elf_writer import CODE_OFFSET
-from profile_codelet.profiler.runtimes.jit import notes, tags
+from profile_codelet.profiler.runtimes import marks
+from profile_codelet.profiler.runtimes.jit import notes
 from profile_codelet.profiler.runtimes.jit.copies import ProcessCode
 from profile_codelet.profiler.runtimes.jit.entries import DebugObject, Entry
 from profile_codelet.profiler.runtimes.jit.function_copy import FunctionCopy
@@ -19,7 +20,7 @@ from profile_codelet.profiler.runtimes.jit.modules import GeneratedFunction, Mod
 from profile_codelet.profiler.runtimes.jit.naming import name_copy, sole_entry
 
 # For these it is only the bytes that are missing, and not the knowledge of what ran.
-_WITHOUT_DOUBT = (tags.UNMARKED, tags.DENIED, tags.GONE, tags.OVER_LIMIT, tags.NOT_LIVE)
+_WITHOUT_DOUBT = (marks.UNMARKED, marks.DENIED, marks.GONE, marks.OVER_LIMIT, marks.NOT_LIVE)
 
 
 class Context(NamedTuple):
@@ -54,7 +55,7 @@ def resolve(
 
     @cache
     def locate(module: int, offset: int) -> tuple[_Owner, int] | None:
-        pid, (address, mark) = recording.modules[module].pid, tags.split(offset)
+        pid, (address, mark) = recording.modules[module].pid, marks.split(offset)
         if pid is None or pid not in contexts or is_foreign(pid, address):
             return None
         return _locate(contexts[pid].code, pid, address, mark)
@@ -71,7 +72,7 @@ def resolve(
     for owner, index in indices.items():
         code, like, file_names = first_seen[owner]
         if isinstance(owner, _Missing):
-            is_unread = owner.mark in (tags.DENIED, tags.GONE)  # Numba may know why.
+            is_unread = owner.mark in (marks.DENIED, marks.GONE)  # Numba may know why.
             module = Module("[anonymous]", "", "anonymous", pid=owner.pid if is_unread else None)
             gaps[index] = notes.not_copied(owner.mark)
             bare_names |= {index: owner.name} if owner.name else {}
@@ -86,7 +87,7 @@ def resolve(
     def moved(site: Site) -> Site | None:
         if (found := locate(*site)) is None:
             is_anonymous = recording.modules[site.module].pid is not None
-            return Site(site.module, tags.split(site.offset)[0]) if is_anonymous else site
+            return Site(site.module, marks.split(site.offset)[0]) if is_anonymous else site
         owner, offset = found
         shift = CODE_OFFSET * isinstance(owner, GeneratedFunction)
         return Site(indices[owner], offset + shift) if owner in indices else None

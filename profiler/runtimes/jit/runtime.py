@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Protocol
 
 from profile_codelet.profiler.model.recording import Capture
 from profile_codelet.profiler.objfile.unwind_rules import Rule
-from profile_codelet.profiler.runtimes.jit import tags
+from profile_codelet.profiler.runtimes import marks
 from profile_codelet.profiler.runtimes.protocol import Runtime
 
 if TYPE_CHECKING:
@@ -36,7 +36,7 @@ class JitRuntime(Runtime):
     def unwind_rule(self, pid: int, address: int) -> Rule | None:
         copy = self._copy_at(pid, address)
         rules = copy.rules if copy else None
-        row = rules.row_at(tags.split(address)[0] - copy.start) if copy and rules else None
+        row = rules.row_at(marks.split(address)[0] - copy.start) if copy and rules else None
         return Rule(row, True, rules.restores_registers) if rules and row else None
 
     def code_before(self, pid: int, address: int, size: int) -> bytes:
@@ -55,7 +55,7 @@ class JitRuntime(Runtime):
 
     def _copy_at(self, pid: int, offset: int) -> "FunctionCopy | None":
         """A return address comes less one, and unmarked: its function is copied only now."""
-        address, mark = tags.split(offset)
+        address, mark = marks.split(offset)
         if self.processes is None or self.is_foreign(pid, address):
             return None
         if not mark and (context := self.processes.context_for_copying(pid, address)):

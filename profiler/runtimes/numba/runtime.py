@@ -12,7 +12,7 @@ from profile_codelet.profiler.model.python import PythonPlace
 from profile_codelet.profiler.model.recording import COMPILER, Capture, Recording
 from profile_codelet.profiler.model.states import Site
 from profile_codelet.profiler.objfile.unwind_rules import Rule
-from profile_codelet.profiler.runtimes.jit import tags
+from profile_codelet.profiler.runtimes import marks
 from profile_codelet.profiler.runtimes.numba import notes
 from profile_codelet.profiler.runtimes.numba.agent.profile_codelet_agent import (
     CACHE_VARIABLE,
@@ -91,7 +91,7 @@ class NumbaRuntime(Runtime):
         return self._object_at(pid, address) is not None
 
     def unwind_rule(self, pid: int, address: int) -> Rule | None:
-        address, _ = tags.split(address)
+        address, _ = marks.split(address)
         loaded = self._object_at(pid, address)
         row = loaded and loaded.unwind_row(address)
         return Rule(row) if row else None
@@ -157,7 +157,7 @@ class NumbaRuntime(Runtime):
         self._journals.refresh()
         located = {}
         for index, pid in _anonymous_frames(recording):
-            if function := self._function_at(pid, tags.split(recording.frames[index].offset)[0]):
+            if function := self._function_at(pid, marks.split(recording.frames[index].offset)[0]):
                 located[index] = function
         return located
 

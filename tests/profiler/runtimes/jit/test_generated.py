@@ -142,7 +142,7 @@ def test_a_program_without_such_code_loads_none_of_its_readers():
         "print(*(it for it in sys.modules if '.runtimes.jit.' in it))"
     )
     loaded = tool(sys.executable, "-c", script, cwd=FIXTURES.parents[1]).splitlines()[-1].split()
-    assert {name.rpartition(".")[2] for name in loaded} == {"runtime", "tags"}
+    assert {name.rpartition(".")[2] for name in loaded} == {"runtime"}
 
 
 @pytest.mark.parametrize(("options", "name"), [((), "jit_"), (("--perf-prof",), "JS:*smooth")])
