@@ -10,7 +10,7 @@ from profile_codelet.profiler.isa.protocol import InstructionSet
 from profile_codelet.profiler.isa.sweep import function_around, function_holding, sweep
 from profile_codelet.profiler.runtimes import marks
 from profile_codelet.profiler.runtimes.jit.entries import Entry
-from profile_codelet.profiler.runtimes.jit.function_copy import CopyTable, FunctionCopy
+from profile_codelet.profiler.runtimes.jit.function_copy import CopyTable, FunctionCopy, are_alike
 from profile_codelet.profiler.runtimes.jit.sources import NameSources
 from profile_codelet.profiler.system import procfs
 
@@ -90,7 +90,7 @@ class ProcessCode:
         """For a sample. Raises NotCopiedError."""
         if (copy := self.present.at(address)) and self.check(copy):
             return copy
-        return self._copy(address, not any(it.start <= address < it.end for it in self.replaced))
+        return self._copy(address, is_sure=not self.history_at(address))
 
     def caller_at(self, address: int) -> FunctionCopy | None:
         """`address` is a return address less one, or only looks like one."""
@@ -105,7 +105,13 @@ class ProcessCode:
         self._read_names()
         code, entry = self._named_code(address) or (self._swept_code(address, is_sure), None)
         for other in list(self.present.overlapping(code.address, code.end)):
-            if self.check(other) and other.end > code.address and other.start < code.end:
+            shared = max(code.address, other.start), min(code.end, other.end)
+            if shared[0] >= shared[1]:
+                continue
+            # It may have changed since it was checked, even within this round.
+            if not are_alike(self._isa, code.cut(*shared), other.code.cut(*shared)):
+                self._retire(other)
+            elif self.check(other):
                 is_below = other.end <= address
                 code = code.cut(*(other.end, code.end) if is_below else (code.address, other.start))
         copy = self._earlier_copy(code) or self._new_copy(code)
@@ -146,9 +152,7 @@ class ProcessCode:
             code = Code(entry.start, self._read(entry.start, entry.end))
             claimant = self._claims.get(entry)
             written = entry.code or (claimant.code.data if claimant else None)
-            if written is None or self._isa.shape(Code(entry.start, written)) == self._isa.shape(
-                code
-            ):
+            if written is None or are_alike(self._isa, Code(entry.start, written), code):
                 return code, entry
         return None
 

@@ -15,6 +15,11 @@ from profile_codelet.profiler.runtimes.jit.sources import NameSources
 _START = attrgetter("code.address")
 
 
+def are_alike(isa: InstructionSet, one: Code, other: Code) -> bool:
+    """The same, but for addresses that a runtime may have patched."""
+    return one == other or isa.shape(one) == isa.shape(other)
+
+
 @dataclass(eq=False)
 class FunctionCopy:
     """It was in memory from `copied_ns` to `checked_ns`, and had gone by `replaced_ns`."""

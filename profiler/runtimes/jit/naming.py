@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from profile_codelet.profiler.isa.branches import Code
 from profile_codelet.profiler.runtimes.jit.entries import Entry
-from profile_codelet.profiler.runtimes.jit.function_copy import FunctionCopy
+from profile_codelet.profiler.runtimes.jit.function_copy import FunctionCopy, are_alike
 from profile_codelet.profiler.runtimes.jit.sources import NameSources
 
 
@@ -76,5 +76,5 @@ def _with_its_code(entries: Sequence[Entry], copy: FunctionCopy) -> Iterator[Ent
             yield entry
             continue
         codes = Code(entry.start, entry.code).cut(start, end), copy.code.cut(start, end)
-        if codes[0] == codes[1] or copy.isa.shape(codes[0]) == copy.isa.shape(codes[1]):
+        if are_alike(copy.isa, *codes):
             yield entry
