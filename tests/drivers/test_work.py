@@ -18,6 +18,7 @@ from tests.support.counted_work import (
     loop_work,
     record_counted,
 )
+from tests.support.exports import marked_loop
 from tests.support.programs import build
 
 pytestmark = pytest.mark.perf_events
@@ -152,3 +153,10 @@ def test_the_unrolled_rounds_of_a_hash_are_analysed_to_the_end(tmp_path):
     rows = record_json(tmp_path, build("work/hash_rounds.c", "-O2", "-g"))["rows"]
     (loop,) = (it for it in rows if it["kind"] == "loop" and it["function"] == "hash")
     assert loop["runs"][0]["work"]["trips"] == pytest.approx(200_000, rel=0.05)
+
+
+def test_a_way_out_that_is_never_taken_costs_the_inner_loop_no_entries(tmp_path):
+    source = "work/guarded_nest.c"
+    export = record_json(tmp_path, build(source, "-Os", "-g"))
+    work = marked_loop(export, source, "inner")["runs"][0]["work"]
+    assert work["iterations"] == approx(int(export["process"].stdout), rel=0.1)

@@ -115,6 +115,8 @@ class Frequencies:
         induction = self._values.inductions.get(self._region)
         if not (trips and induction and node in induction.exit_blocks):
             return chances
+        if induction.instant_exit and node == induction.instant_exit.block:
+            return chances  # An entry that leaves there has no iteration to speak of.
         return {to: Chance(*(it * (1 - 1 / trips) for it in each)) for to, each in chances.items()}
 
     def _deep_samples(self, nodes: Sequence[int]) -> float:
