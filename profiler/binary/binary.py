@@ -189,6 +189,8 @@ class Binary:
 
     def _analyse(self, parts: list[Extent]) -> Function:
         symbol, source = _symbol(parts[0]), self._source(parts)
+        if self.image.is_generated and (found := self._extents.symbols.at(parts[0].start)):
+            symbol = found[0].stored_name.decode(errors="replace")  # An @ in it starts no version.
         folded = self._folded_names(parts[0], source)
         names = joined_names(folded) if folded else self._names(symbol, source, parts[0].start)
         declared = self._read_dwarf(source.declaration) if source else None
@@ -206,7 +208,7 @@ class Binary:
 
     def _folded_names(self, entry: Extent, source: FunctionSource | None) -> list[Names]:
         """First that of the function whose lines are shown."""
-        if self.image.function_names or self.is_go(entry.start):
+        if self.image.function_names or self.image.is_generated or self.is_go(entry.start):
             return []
         symbols = folded_symbols(self.image.path, self._extents.symbols.at(entry.start))
         described = self._read_dwarf(source.described_symbols) if symbols and source else None

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 from profile_codelet.profiler.runtimes import marks
 from profile_codelet.profiler.runtimes.jit.runtime import JitRuntime
 from profile_codelet.profiler.sampling.batch import Batch, Samples
-from profile_codelet.profiler.sampling.events import Event, Exec, Fork, Map
+from profile_codelet.profiler.sampling.events import Event, Exec, Exit, Fork, Map
 from profile_codelet.profiler.sampling.process.code_files import is_jitdump
 from profile_codelet.profiler.sampling.process.description import executable_maps
 from profile_codelet.profiler.sampling.process.tree import ProcessTree
@@ -47,22 +47,17 @@ class GeneratedCode:
         self._in_round: set[int] = set()
         self._scanned: tuple[float, int, list[Map]] = -math.inf, 0, []
         self._sampled_ns = -math.inf
-        self._replaced_ns = self._told_ns = 0
+        self._new_ns = self._replaced_ns = self._told_ns = 0
 
     def longest_wait_s(self) -> float:
         """For which samples may be left lying, before the code that they met is read."""
-        now_ns, codes = time.monotonic_ns(), [it.code for it in self.contexts.values()]
+        now_ns = time.monotonic_ns()
         if now_ns - self._sampled_ns > _ATTENTIVE_FOR_NS:
             return math.inf
-        waits_s = (
-            max(least_s, _ATTENTION_SHARE * (now_ns - time_ns) / 1e9)
-            for code in codes
-            for time_ns, least_s in (
-                (code.new_at_ns, _AFTER_NEW_CODE_S),
-                (code.replaced_at_ns, _AFTER_REPLACEMENT_S),
-            )
+        return min(
+            max(_AFTER_NEW_CODE_S, _ATTENTION_SHARE * (now_ns - self._new_ns) / 1e9),
+            max(_AFTER_REPLACEMENT_S, _ATTENTION_SHARE * (now_ns - self._replaced_ns) / 1e9),
         )
-        return min(waits_s, default=math.inf)
 
     def begin_batch(self, batch: Batch) -> None:
         self._batch, self._in_round = batch, set()
@@ -77,12 +72,19 @@ class GeneratedCode:
         elif isinstance(event, Map) and self._is_anonymous(event.pid, event.start):
             self._spans[event.pid].add((event.start, event.end))
         elif isinstance(event, Fork) and event.pid != event.parent_pid:
-            self._begin_program(event.pid)
+            self._forget(event.pid)
             if event.parent_pid in self._spans:
                 self._parents[event.pid] = event.parent_pid
                 self._spans[event.pid] = set()
         elif isinstance(event, Exec):
-            self._begin_program(event.pid)
+            self._forget(event.pid)
+        elif isinstance(event, Exit) and event.pid in self._spans:
+            # A fork that outlives its parent still needs that one's names.
+            is_needed = (
+                self._tree.threads.is_living(event.pid) or event.pid in self._parents.values()
+            )
+            if not is_needed:
+                self._forget(event.pid)
 
     def marked(self, samples: Samples) -> Samples:
         """With each address in generated code marked as the version that it met."""
@@ -108,7 +110,7 @@ class GeneratedCode:
         if self._generating:
             self._generating.close()
 
-    def _begin_program(self, pid: int) -> None:
+    def _forget(self, pid: int) -> None:
         self._spans.pop(pid, None)
         self._parents.pop(pid, None)
         if self._generating:
@@ -145,6 +147,7 @@ class GeneratedCode:
         hits = [Hit(samples.time_ns[row], samples.address[row]) for row in rows]
         remaps = [Remapping(*it) for it in self._remappings(pid)]
         found = marks_of(code, hits, remaps)
+        self._new_ns = max(self._new_ns, code.new_at_ns)
         self._replaced_ns = max(self._replaced_ns, code.replaced_at_ns)
         return found
 

@@ -16,6 +16,10 @@ _STRIPPED = (
     "functions of {} that have no symbols, so they are named by address. Install the debug "
     "symbols, or name a debug file with --debug-path."
 )
+_NOT_COPIED = (
+    "code without a file, of which the recording has no copy. If samples were lost, its mapping "
+    "may have been too: lower the frequency."
+)
 _OUTSIDE_FUNCTIONS = (
     "parts of {} in which no function was found, so it has no loops. Build with symbols, or name "
     "a debug file with --debug-path."
@@ -51,6 +55,8 @@ def explain_gaps(
             cause = capture.gaps.get(module)
             if not cause and module in binaries and module not in hinted:
                 cause = _STRIPPED if function.ranges else _OUTSIDE_FUNCTIONS
+            elif not cause and described.kind == "anonymous":
+                cause = _NOT_COPIED
             causes[cause][described.name] += share
     totals = {cause: sum(by_module.values()) for cause, by_module in causes.items()}
     if sum(totals.values()) <= _EXPLAINED_FROM_SHARE:

@@ -5,6 +5,7 @@ import os
 import struct
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
+from functools import cached_property
 from typing import NamedTuple
 
 from profile_codelet.profiler.model.recording import ModuleImage
@@ -22,6 +23,7 @@ from profile_codelet.profiler.objfile.elf import (
 )
 from profile_codelet.profiler.objfile.elf_writer import CodeLine
 from profile_codelet.profiler.objfile.errors import DAMAGE
+from profile_codelet.profiler.objfile.relocation import link_in_place
 from profile_codelet.profiler.objfile.symbols import full_symbol_table
 from profile_codelet.profiler.runtimes.jit.entries import Entries, Entry, name_of
 from profile_codelet.profiler.runtimes.numba.agent.profile_codelet_agent.elf import find_symbol
@@ -62,8 +64,19 @@ class LoadedObject:
         self.content, self._texts = content, texts
         self.identity = b"".join(content[it.offset : it.offset + it.size] for it in texts)
 
+    @cached_property
+    def _can_be_linked(self) -> bool:
+        with suppress(*DAMAGE):
+            elf = ElfFile(self.content, "")
+            if elf.type == ET_REL:
+                link_in_place(elf)
+            return True
+        return False
+
     def offset_of(self, address: int) -> int | None:
-        inside = (it for it in self._texts if 0 <= address - it.start < it.size)
+        """None in a damaged one too, whose code is then taken from the copy."""
+        texts = self._texts if self._can_be_linked else ()
+        inside = (it for it in texts if 0 <= address - it.start < it.size)
         return next((it.offset + address - it.start for it in inside), None)
 
 

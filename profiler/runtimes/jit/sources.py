@@ -33,7 +33,7 @@ class NameSources:
         parent: "NameSources | None",
     ) -> None:
         self.identity, self._descriptors, self._parent = identity, descriptors, parent
-        self._perf_map = PerfMap()
+        self._perf_map, self._has_ended = PerfMap(), False
         self._files: dict[str, SideFile] = {}
         self._add_file(f"/tmp/perf-{identity.own_pid}.map", self._perf_map)
         self._gdb = GdbObjects(partial(procfs.read_memory, identity.pid))
@@ -43,7 +43,7 @@ class NameSources:
             self._add_file(path, Jitdump(self.identity.own_pid)).refresh(now_ns)
 
     def refresh_files(self, now_ns: int) -> None:
-        for file in self._files.values():
+        for file in () if self._has_ended else self._files.values():
             file.refresh(now_ns)
         if self._parent:
             self._parent.refresh_files(now_ns)
@@ -71,6 +71,8 @@ class NameSources:
             yield f"The list that process {pid} keeps for GDB {damage}, so names may be missing."
 
     def close(self) -> None:
+        """What has been read stays."""
+        self._has_ended = True
         for file in self._files.values():
             file.close()
 

@@ -45,8 +45,10 @@ class GeneratingProcesses:
         return self.contexts[pid]
 
     def forget(self, pid: int) -> None:
-        """Another program has that id now."""
-        self._current.pop(pid, None)
+        """Its program has ended. A file's recording can't judge perf maps until its own end."""
+        if (sources := self._current.pop(pid, None)) and self._tree.is_live:
+            sources.finish(time.monotonic_ns())
+            sources.close()
 
     def close(self) -> None:
         for sources in self._all:

@@ -184,9 +184,9 @@ def test_any_bytes_make_a_module_that_can_be_analysed():
     for _ in range(150):
         code = generator.randbytes(4 * generator.randint(1, 100))
         lines = [CodeLine(generator.randint(-9, 500), "/a\0.js", generator.getrandbits(31))]
-        function = GeneratedFunction("f\0\N{SNOWMAN}", code, tuple(lines))
+        function = GeneratedFunction("f@\0\N{SNOWMAN}", code, tuple(lines))
         _, image = ModuleMaker(isa).of_function(function, {0}, ModuleImage(b"", ""))
-        assert open_binary(image).function_at(CODE_ADDRESS).name == "f\N{SNOWMAN}"
+        assert open_binary(image).function_at(CODE_ADDRESS).name == "f@\N{SNOWMAN}"
         assert len(isa.shape(Code(place(1), code))) == len(code)
 
 
