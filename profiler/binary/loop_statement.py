@@ -152,7 +152,9 @@ def _named(lines: LoopLines, outline: Outline) -> list[LoopStatement]:
         statement
         for number in numbers
         for statement in reversed(outline.around(number))
-        if number in statement.control or number < statement.first
+        if number in statement.control
+        or number < statement.first
+        or (outline.branches_at_ends and number == statement.last)
     ]
 
 
@@ -163,4 +165,5 @@ def _is_all_directive(lines: LoopLines, outline: Outline) -> bool:
 
 
 def _may_lack_line(statement: LoopStatement, outline: Outline) -> bool:
-    return outline.is_fortran or statement.collapsed_into().directive is not None
+    is_usual = outline.is_fortran or outline.branches_at_ends
+    return is_usual or statement.collapsed_into().directive is not None

@@ -1,10 +1,12 @@
 """The outlines of one module's source files, read as they are asked for."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import partial
 
 from profile_codelet.profiler.binary.outline.c_family import c_outline
 from profile_codelet.profiler.binary.outline.fortran import fortran_outline
+from profile_codelet.profiler.binary.outline.julia import julia_outline
 from profile_codelet.profiler.binary.outline.python import enclosing_function
 from profile_codelet.profiler.binary.outline.statements import Outline
 from profile_codelet.profiler.model.recording import ModuleImage
@@ -18,6 +20,12 @@ _C_FAMILY = {
 }
 _FIXED_FORM = {".f", ".for", ".ftn", ".fpp", ".f77"}
 _FREE_FORM = {".f90", ".f95", ".f03", ".f08"}
+_READERS: dict[str, Callable[[str], Outline | None]] = {
+    **dict.fromkeys(_C_FAMILY, c_outline),
+    **dict.fromkeys(_FIXED_FORM, partial(fortran_outline, is_fixed_form=True)),
+    **dict.fromkeys(_FREE_FORM, partial(fortran_outline, is_fixed_form=False)),
+    ".jl": julia_outline,
+}
 _MOST_BYTES = 2 << 20
 """A larger file is generated, and would take longer than its loops."""
 
@@ -49,12 +57,8 @@ class Outlines:
         return enclosing_function(text, line) if text else None
 
     def _read(self, path: str) -> Outline | None:
-        suffix = os.path.splitext(path)[1].lower()
-        if suffix not in _C_FAMILY | _FIXED_FORM | _FREE_FORM or not (text := self._text(path)):
-            return None
-        if suffix in _C_FAMILY:
-            return c_outline(text)
-        return fortran_outline(text, is_fixed_form=suffix in _FIXED_FORM)
+        reader = _READERS.get(os.path.splitext(path)[1].lower())
+        return reader(text) if reader and (text := self._text(path)) else None
 
     def _text(self, path: str, most_bytes: int | None = _MOST_BYTES) -> str | None:
         if is_library_source(path):

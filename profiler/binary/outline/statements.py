@@ -72,12 +72,14 @@ class LoopStatement:
 class Outline:
     """`loops` are in source order.
 
-    `array_statements` are Fortran's that may be loops by themselves, by each of their lines.
+    `array_statements` are Fortran's that may be loops by themselves, by each of their lines. With
+    `branches_at_ends`, the compiler gives a loop's branch its last line, or none.
     """
 
     loops: Sequence[LoopStatement]
     is_fortran: bool = False
     array_statements: Mapping[int, range] = field(default_factory=dict)
+    branches_at_ends: bool = False
 
     def __post_init__(self) -> None:
         self._starts = [loop.start for loop in self.loops]

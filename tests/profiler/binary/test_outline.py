@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 
 from profile_codelet.profiler.binary.outline.c_family import c_outline
 from profile_codelet.profiler.binary.outline.fortran import fortran_outline
+from profile_codelet.profiler.binary.outline.julia import julia_outline
 from profile_codelet.profiler.binary.outline.python import enclosing_function
 
 
@@ -72,6 +73,25 @@ C$OMP+COLLAPSE(2)
     assert (outer.is_short, inner.is_short) == (False, True)
 
 
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("for i in a\n  while b[end]\n  end\n\nend", [(1, 1, 5, None), (2, 2, 3, 1)]),
+        ("Threads.@threads :static for i = 1:n\n\tif a\n\tend\nend", [(1, 1, 4, None)]),
+        ("@inbounds for j in 1:f(a, b), i ∈ c\n  g()\nend", [(1, 1, 3, None), (1, 1, 3, 1)]),
+        ("for i in a; f(i); end\nx = [i\nfor i in a]\nformat(x)", [(1, 1, 1, None)]),
+        ('"""\nfor (\n"""\n#= while\n=#\nwhile a # (\n# b\n  c("]")\nend', [(6, 6, 9, None)]),
+    ],
+)
+def test_julia_statements(text, expected):
+    assert extents(julia_outline(text)) == expected
+
+
+@pytest.mark.parametrize("text", ["for i in a\n  f()", "for i in a\nf()\nend", " while a\nend"])
+def test_julia_that_is_not_indented_has_no_outline(text):
+    assert julia_outline(text) is None
+
+
 def test_a_line_of_python_belongs_to_the_def_that_it_is_indented_under():
     text = "def outer(\n  a,\n):\n  def inner():\n    b\n# c\n  for d in a:\n    e\nf"
     names = [enclosing_function(text, line) for line in (5, 8, 9)]
@@ -83,7 +103,8 @@ PIECES = [*"(){};\n\"'&!#=,\\ ", "for", "do", "while", "else", "if", "end", "10"
 
 @given(st.lists(st.sampled_from(PIECES), max_size=40).map("".join))
 def test_any_text_gives_nested_statements_or_no_outline(text):
-    for outline in filter(None, [c_outline(text), *(fortran_outline(text, it) for it in (0, 1))]):
+    fortran = (fortran_outline(text, it) for it in (0, 1))
+    for outline in filter(None, [c_outline(text), julia_outline(text), *fortran]):
         for loop in outline.loops:
             assert loop.first <= loop.last
             assert loop.parent is None or loop.parent.holds(loop.first)
