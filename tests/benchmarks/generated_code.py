@@ -79,7 +79,7 @@ def rewriting(args, folder):
         for life_s in (0.3, 0.05, 0.01, 0.002):
             wrong, neither = [], []
             for _ in range(args.runs):
-                export = record_json(folder, jit, names, "turns", life_s, cwd=folder)
+                export = record_json(folder, jit, names, "turns", life_s, 3, cwd=folder)
                 pid, *timed_s = export["process"].stdout.split()
                 Path(f"/tmp/perf-{pid}.map").unlink(missing_ok=True)
                 found = Counter()

@@ -1,11 +1,14 @@
 """Decides which version of the code each sample met. Memory is read a little after a sample."""
 
 import math
+from bisect import bisect_right
 from collections.abc import Sequence
+from operator import attrgetter
 from typing import NamedTuple
 
 from profile_codelet.profiler.runtimes import marks
 from profile_codelet.profiler.runtimes.jit.copies import NotCopiedError, ProcessCode
+from profile_codelet.profiler.runtimes.jit.entries import Entry
 from profile_codelet.profiler.runtimes.jit.function_copy import FunctionCopy
 
 
@@ -36,7 +39,32 @@ def marks_of(process: ProcessCode, hits: Sequence[Hit], remaps: Sequence[Remappi
             found[hit.address] = _present_at(process, hit.address)
     handovers = {old: _handover(old, hits, found, remaps) for old in process.replaced}
     repeated = [it for it in remaps if it.is_repeated]
-    return [_mark(hit, found[hit.address], handovers, repeated) for hit in hits]
+    by_memory = (_mark(hit, found[hit.address], handovers, repeated) for hit in hits)
+    timed = {address: process.timed_entries(address) for address in addresses}
+    return [
+        _mark_by_records(process, hit, timed[hit.address], mark) or mark
+        for hit, mark in zip(hits, by_memory, strict=True)
+    ]
+
+
+def _mark_by_records(
+    process: ProcessCode, hit: Hit, entries: Sequence[Entry], by_memory: int
+) -> int | None:
+    """A jitdump file says when each function came, even one that went between two readings.
+
+    Records may be written late, so the last one counts only if memory still has its code.
+    """
+    known = bisect_right(entries, hit.time_ns, key=attrgetter("known_ns"))
+    is_last = known == len(entries)
+    if not known or (is_last and by_memory != marks.REPLACED):
+        return None
+    try:
+        copy = process.copy_of(entries[known - 1])
+    except NotCopiedError:
+        return None
+    present = process.present.at(hit.address)
+    is_confirmed = not is_last or (present is not None and present.shape == copy.shape)
+    return copy.version if is_confirmed and copy.can_run_at(hit.address) else None
 
 
 def _present_at(process: ProcessCode, address: int) -> FunctionCopy | int:

@@ -49,6 +49,7 @@ class ProcessCode:
         self.new_at_ns = self.replaced_at_ns = 0
         self._versions: list[CopyTable] = []
         self._claims: dict[Entry, FunctionCopy] = {}
+        self._written: dict[tuple[str, Code], FunctionCopy] = {}
         self._round_ns = self._files_read_ns = self._list_read_ns = 0
 
     def begin_round(self, oldest_sample_ns: int) -> None:
@@ -63,9 +64,21 @@ class ProcessCode:
         return self._versions[version - 1].at(address) if version <= len(self._versions) else None
 
     def history_at(self, address: int) -> list[FunctionCopy]:
-        """Oldest first."""
+        """What was read from memory, oldest first."""
         found = filter(None, (table.at(address) for table in self._versions))
-        return sorted(found, key=lambda copy: copy.copied_ns)
+        return sorted((it for it in found if not it.written), key=lambda copy: copy.copied_ns)
+
+    def timed_entries(self, address: int) -> list[Entry]:
+        self._read_files()
+        return self.sources.timed_entries(address)
+
+    def copy_of(self, entry: Entry) -> FunctionCopy:
+        """From a record that holds its code. Raises NotCopiedError."""
+        code = Code(entry.start, entry.code or b"")
+        if (key := (entry.name, code)) not in self._written:
+            self._written[key] = self._new_copy(code)
+            self._written[key].written = entry
+        return self._written[key]
 
     def check(self, copy: FunctionCopy) -> bool:
         """False if it has been replaced. Code that is only freed counts as still there."""

@@ -33,6 +33,7 @@ class Entry:
     code: bytes | None = None
     lines: Sequence[CodeLine] = ()
     holder: DebugObject | None = None
+    is_timed: bool = False  # It has code, and `known_ns` is the runtime's, on the samples' clock.
 
 
 class Entries:

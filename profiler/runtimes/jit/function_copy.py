@@ -10,6 +10,7 @@ from profile_codelet.profiler.isa.branches import Code
 from profile_codelet.profiler.isa.derived_rules import FunctionRules, derive_rules
 from profile_codelet.profiler.isa.protocol import InstructionSet
 from profile_codelet.profiler.isa.sweep import sweep
+from profile_codelet.profiler.runtimes.jit.entries import Entry
 from profile_codelet.profiler.runtimes.jit.sources import NameSources
 
 _START = attrgetter("code.address")
@@ -32,6 +33,7 @@ class FunctionCopy:
     replaced_ns: int | None = None
     version: int = 0
     patched: bytes | None = None  # As last read, if addresses in it have changed.
+    written: Entry | None = None  # The record that it was taken from, if not from memory.
 
     @property
     def start(self) -> int:

@@ -3,7 +3,9 @@
 import os
 import re
 import struct
+import time
 from collections.abc import Iterator
+from dataclasses import replace
 
 from profile_codelet.profiler.objfile.elf_writer import CodeLine
 from profile_codelet.profiler.objfile.errors import DAMAGE
@@ -30,11 +32,14 @@ _LARGEST_RECORD_BYTES = 2 * LARGEST_FUNCTION_BYTES
 
 
 class Jitdump:
-    """`pid` is the writer's as it knows itself, or None. Lines' offsets are as it gives them."""
+    """`pid` is the writer's as it knows itself, or None. Lines' offsets are as it gives them.
 
-    def __init__(self, pid: int | None) -> None:
+    A record's time before `started_ns`, or in the future, is on another clock than ours.
+    """
+
+    def __init__(self, pid: int | None, started_ns: float = 0) -> None:
         self.entries = Entries()
-        self._pid = pid
+        self._pid, self._started_ns = pid, started_ns
         self._flags: int | None = None
         self._is_lost = False
         self._lines = b""  # The record for the next function.
@@ -49,9 +54,10 @@ class Jitdump:
             if self._is_lost or self.entries.is_full or position + size > len(data):
                 break
             body = data[position + _RECORD.size : position + size]
-            known_ns = now_ns if self._flags & _HAS_OWN_CLOCK else min(time_ns, now_ns)
+            is_timed = self._started_ns <= time_ns <= time.monotonic_ns()
+            is_timed &= not self._flags & _HAS_OWN_CLOCK
             try:
-                self._take_record(kind, body, known_ns)
+                self._take_record(kind, body, time_ns if is_timed else now_ns, is_timed)
             except DAMAGE:
                 self.entries.damage = "is damaged"
             position += size
@@ -72,7 +78,7 @@ class Jitdump:
     def _give_up(self, damage: str) -> None:
         self.entries.damage, self._is_lost = damage, True
 
-    def _take_record(self, kind: int, body: bytes, known_ns: int) -> None:
+    def _take_record(self, kind: int, body: bytes, known_ns: int, is_timed: bool) -> None:
         if kind == _LINES:
             self._lines = body
         elif kind == _LOAD:
@@ -83,12 +89,14 @@ class Jitdump:
                 raise ValueError("a record ends too early")
             name = body[_LOAD_FIELDS.size : name_end]
             lines = self._take_lines(start, name)
-            self._add(number, Entry(start, start + size, name_of(name), known_ns, code, lines))
+            entry = Entry(start, start + size, name_of(name), known_ns, code, lines, None, is_timed)
+            self._add(number, entry)
         elif kind == _MOVE:
             start, number = _MOVE_FIELDS.unpack_from(body)
             old = self._by_number[number]
             end = start + old.end - old.start
-            self._add(number, Entry(start, end, old.name, known_ns, old.code, old.lines))
+            moved = replace(old, start=start, end=end, known_ns=known_ns, is_timed=is_timed)
+            self._add(number, moved)
 
     def _take_lines(self, start: int, function_name: bytes) -> list[CodeLine]:
         body, self._lines = self._lines, b""

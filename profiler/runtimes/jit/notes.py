@@ -25,7 +25,7 @@ _NOT_COPIED = {
     marks.GONE: "generated code that was freed, or whose process had ended, before it could be "
     f"copied. Let each piece run for longer. {_WITH_JITDUMP}",
     marks.REPLACED: "generated code that changed between two readings of it, so that it is not "
-    "known which version ran. Let each version run for longer.",
+    "known which version ran. Let each version run for longer. A jitdump file would tell.",
     marks.NO_CODE: "generated code whose memory held no instructions when it was read. Let each "
     "piece run for longer.",
     marks.OVER_LIMIT: f"generated code past the limit of {MOST_COPIES:,} functions and "

@@ -17,7 +17,7 @@ from profile_codelet.profiler.runtimes.jit.copies import ProcessCode
 from profile_codelet.profiler.runtimes.jit.entries import DebugObject, Entry
 from profile_codelet.profiler.runtimes.jit.function_copy import FunctionCopy
 from profile_codelet.profiler.runtimes.jit.modules import GeneratedFunction, ModuleMaker
-from profile_codelet.profiler.runtimes.jit.naming import name_copy, sole_entry
+from profile_codelet.profiler.runtimes.jit.naming import Naming, name_copy, sole_entry
 
 # For these it is only the bytes that are missing, and not the knowledge of what ran.
 _WITHOUT_DOUBT = (marks.UNMARKED, marks.DENIED, marks.GONE, marks.OVER_LIMIT, marks.NOT_LIVE)
@@ -102,7 +102,7 @@ def _locate(process: ProcessCode, pid: int, address: int, mark: int) -> tuple[_O
     history = process.history_at(address)
     copy = process.version_at(address, mark) if mark else _caller(history, address)
     if copy:
-        naming = name_copy(copy, history, address)
+        naming = Naming(copy.written) if copy.written else name_copy(copy, history, address)
         if naming is None:
             return GeneratedFunction(None, copy.code.data), address - copy.start
         if naming.is_rewritten:

@@ -11,7 +11,7 @@ from typing import Protocol
 from profile_codelet.profiler.runtimes.jit.entries import Entries
 
 LARGEST_FILE_BYTES = 256 << 20
-_CLOCK_SLACK_S = 0.05  # Both a start and a file's time are known only to a tick.
+CLOCK_SLACK_S = 0.05  # Both a start and a file's time are known only to a tick.
 
 
 @dataclass
@@ -90,7 +90,7 @@ class SideFile:
             return "it is no plain file"
         if status.st_uid not in self._owner.users:
             return f"it belongs to {_user_name(status.st_uid)}, and the process does not"
-        if status.st_mtime < self._owner.started_unix_s - _CLOCK_SLACK_S:
+        if status.st_mtime < self._owner.started_unix_s - CLOCK_SLACK_S:
             return "it was last written before the run began"
         return None
 

@@ -1,15 +1,17 @@
 """All the sources of names of one process."""
 
 import os
+import time
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
+from operator import attrgetter
 from typing import NamedTuple
 
-from profile_codelet.profiler.runtimes.jit.entries import Entries
+from profile_codelet.profiler.runtimes.jit.entries import Entries, Entry
 from profile_codelet.profiler.runtimes.jit.gdb import GdbObjects
 from profile_codelet.profiler.runtimes.jit.jitdump import Jitdump
 from profile_codelet.profiler.runtimes.jit.perf_map import PerfMap
-from profile_codelet.profiler.runtimes.jit.side_files import Owner, SideFile
+from profile_codelet.profiler.runtimes.jit.side_files import CLOCK_SLACK_S, Owner, SideFile
 from profile_codelet.profiler.system import procfs
 from profile_codelet.profiler.system.roots import inside
 
@@ -35,12 +37,21 @@ class NameSources:
         self.identity, self._descriptors, self._parent = identity, descriptors, parent
         self._perf_map, self._has_ended = PerfMap(), False
         self._files: dict[str, SideFile] = {}
+        self._jitdumps: list[Entries] = []
         self._add_file(f"/tmp/perf-{identity.own_pid}.map", self._perf_map)
         self._gdb = GdbObjects(partial(procfs.read_memory, identity.pid))
 
     def add_jitdump(self, path: str, now_ns: int) -> None:
         if path not in self._files:
-            self._add_file(path, Jitdump(self.identity.own_pid)).refresh(now_ns)
+            lived_s = time.time() - self.identity.owner.started_unix_s + CLOCK_SLACK_S
+            jitdump = Jitdump(self.identity.own_pid, now_ns - 1e9 * lived_s)
+            self._add_file(path, jitdump).refresh(now_ns)
+            self._jitdumps.append(jitdump.entries)
+
+    def timed_entries(self, address: int) -> list[Entry]:
+        """Of all the functions that have lain there, oldest first."""
+        found = (it for entries in self._jitdumps for it in entries.covering(address))
+        return sorted((it for it in found if it.is_timed), key=attrgetter("known_ns"))
 
     def refresh_files(self, now_ns: int) -> None:
         for file in () if self._has_ended else self._files.values():

@@ -109,6 +109,14 @@ def test_names_and_lines_come_from_the_runtime(recorded, names, layout, prefix):
     assert "nothing names" not in warnings(export)
 
 
+@pytest.mark.perf_events
+def test_a_jitdump_file_tells_apart_code_that_is_replaced_faster_than_it_is_read(tmp_path):
+    export = record_json(tmp_path, jit(), "jitdump", "turns", 0.003, 1, cwd=tmp_path)
+    truth_s = list(map(float, export["process"].stdout.split()[1:]))
+    seconds = {name: time_s for name, time_s, _ in generated(export)}
+    assert [seconds["smooth"], seconds["scramble"]] == approx(truth_s, abs=MARGIN_S)
+
+
 @pytest.mark.parametrize(
     ("making", "cause"),
     [
