@@ -250,7 +250,7 @@ def test_a_starved_recorder_saves_early_and_the_analysis_is_made_up_for(sampler,
     shutil.copy(program("crash"), binary)
     after_rebuild = open_profile(saved)
     assert "doomed" not in {row.function for row in after_rebuild.rows}
-    assert any("has changed" in warning for warning in after_rebuild.runs[0].warnings)
+    assert any("found as it ran" in warning for warning in after_rebuild.runs[0].warnings)
 
 
 def test_repeats_are_joined_and_a_failure_ends_them(tmp_path):

@@ -63,4 +63,4 @@ def test_damaged_dwarf_costs_only_the_lines(tmp_path):
     kernel = binary.function_at(expected.ranges[0][0])
     assert shape(kernel.loops) == shape(expected.loops)
     assert nest(kernel.loops) == [(None, [(None, [(None, [])])])]
-    assert "is damaged: lines are missing" in binary.warnings[0]
+    assert "is damaged, or of a kind that is not read here: lines are missing" in binary.warnings[0]
