@@ -29,6 +29,8 @@ def why_unknown(work: RegionWork) -> str:
     while outer and outer.region.loop:
         if _keeps_count_in_red_zone(outer):
             return "a loop around it counts below the stack pointer; build with -mno-red-zone"
+        if outer.count and outer.count.total.error <= WIDEST_ERROR:
+            return "it is too short to time, and the loop just around it could not be counted"
         outer = outer.outer
     return "it is too short to time, and no loop around it could be counted"
 
