@@ -214,7 +214,8 @@ def test_generated_code_reads_as_in_perf_report_before_and_after_perf_inject(tmp
     export, (theirs, _) = report_json(tmp_path, injected), shares_by_perf(injected)
     for name in ("smooth", "scramble"):
         assert function_shares(export)[name] == approx(theirs[name], abs=0.1)
-    assert sum(row["kind"] == "loop" and "jitted" in row["module"] for row in export["rows"]) == 3
+    loops = [row for row in export["rows"] if row["kind"] == "loop" and "jitted" in row["module"]]
+    assert [(row["file"], row["line"]) for row in loops] == [("/nowhere/script.toy", 7)] * 3
     assert not any("jitted" in it or "build" in it for it in export["runs"][0]["warnings"])
     assert "a perf.data file does not hold" in str(
         report_json(tmp_path, raw)["runs"][0]["warnings"]

@@ -144,7 +144,22 @@ class LineTable:
         while name := names.string():
             folder, _time, _size = names.uleb128(), names.uleb128(), names.uleb128()
             files.append((name, folder, None))
-        return folders, files
+        return folders, files or list(self._files_in_program())
+
+    def _files_in_program(self) -> Iterator[tuple[str, int, bytes | None]]:
+        """Before DWARF 5 they may be defined among the rows, as `perf inject` does."""
+        program = Cursor(self._program)
+        while program.position < len(program.data):
+            opcode = program.unsigned(1)
+            if opcode == 0:
+                extended = Cursor(program.take(program.uleb128()))
+                if extended.data and extended.unsigned(1) == dw.LNE_DEFINE_FILE:
+                    yield extended.string(), extended.uleb128(), None
+            elif opcode == dw.LNS_FIXED_ADVANCE_PC:
+                program.take(2)
+            elif opcode <= len(self._operand_counts):
+                for _ in range(self._operand_counts[opcode - 1]):
+                    program.uleb128()
 
     def _described_entries(self, names: Cursor) -> Iterator[tuple[str, int, bytes | None]]:
         layout = [(names.uleb128(), names.uleb128()) for _ in range(names.unsigned(1))]

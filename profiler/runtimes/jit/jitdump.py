@@ -112,6 +112,11 @@ class Jitdump:
         self.entries.add(entry)
 
 
+def is_file_name(text: str) -> bool:
+    """And no rubbish from a runtime's freed memory."""
+    return text.isprintable() or os.path.exists(text)
+
+
 def _read_lines(body: bytes, start: int, script: bytes) -> Iterator[CodeLine]:
     """V8 may write the name of its `script` from freed memory, with rubbish at its start."""
     described, count = struct.unpack_from("<QQ", body)
@@ -127,6 +132,6 @@ def _read_lines(body: bytes, start: int, script: bytes) -> Iterator[CodeLine]:
             name = body[position : body.index(b"\0", position)]
         if name not in (stored, _SAME_FILE):
             stored, file = name, os.fsdecode(name[:LONGEST_NAME]).removeprefix("file://")
-        if file.isprintable() or os.path.exists(file):
+        if is_file_name(file):
             yield CodeLine(address - start, file, max(0, line))
         position += len(name) + 1

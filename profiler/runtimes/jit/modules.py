@@ -41,7 +41,7 @@ class ModuleMaker:
         code = self._without_data(Code(0, function.code), sampled)
         module = self._module((function.name or "").encode() + self._isa.shape(code))
         symbol = function.name or NAMELESS_GENERATED + module.name.partition("-")[2]
-        lines = self._placed(function.lines, code)
+        lines = placed_lines(self._isa, function.lines, code)
         return module, _image(
             function_file(HOST_ARCHITECTURE, symbol, code.data, lines), module, like
         )
@@ -71,11 +71,13 @@ class ModuleMaker:
                     data[start:end] = (trap * (end - start))[: end - start]
         return Code(0, bytes(data))
 
-    def _placed(self, lines: Sequence[CodeLine], code: Code) -> list[CodeLine]:
-        starts = set(self._isa.starts(code)) if lines else set()
-        shift = max(_LINE_SHIFTS, key=lambda by: sum(it.offset - by in starts for it in lines))
-        moved = (it._replace(offset=it.offset - shift) for it in lines)
-        return [it for it in moved if 0 <= it.offset < code.end]
+
+def placed_lines(isa: InstructionSet, lines: Sequence[CodeLine], code: Code) -> list[CodeLine]:
+    """Shifted so that most begin where an instruction does."""
+    starts = set(isa.starts(code)) if lines else set()
+    shift = max(_LINE_SHIFTS, key=lambda by: sum(it.offset - by in starts for it in lines))
+    moved = (it._replace(offset=it.offset - shift) for it in lines)
+    return [it for it in moved if 0 <= it.offset < code.end]
 
 
 def _image(content: bytes, module: Module, like: ModuleImage) -> ModuleImage:

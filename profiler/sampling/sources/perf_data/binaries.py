@@ -39,7 +39,12 @@ def with_images(capture: Capture, build_ids: Mapping[str, str], folders: Sequenc
     recording = replace(
         capture.recording, modules=tuple(modules), warnings=tuple(dict.fromkeys(warnings))
     )
-    return replace(capture, recording=recording, images=images)
+    capture = replace(capture, recording=recording, images=images)
+    if any(image.is_generated for image in images.values()):
+        from profile_codelet.profiler.runtimes.jit.injected import with_injected_lines
+
+        return with_injected_lines(capture)
+    return capture
 
 
 def _search(module: Module, build_id: str, folders: Sequence[Path]) -> ModuleImage | None:
