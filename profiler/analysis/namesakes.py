@@ -4,6 +4,8 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
+from itertools import zip_longest
 from pathlib import PurePosixPath
 
 from profile_codelet.profiler.analysis.tree import Node
@@ -52,26 +54,22 @@ def _bracketed(text: str, opening: str) -> Iterator[str]:
                 yield text[start : index + 1]
 
 
-def _last_differing(opening: str) -> Callable[[Sequence[Function]], list[str]]:
-    def additions(functions: Sequence[Function]) -> list[str]:
-        pairs = [list(_bracketed(it.full_name, opening))[::-1] for it in functions]
-        for place in range(max(map(len, pairs))):
-            found = [each[place] if place < len(each) else "" for each in pairs]
-            if len(set(found)) > 1:
-                return found
-        return [""] * len(functions)
+def _first_difference(sequences: Sequence[Sequence[str]]) -> Sequence[str]:
+    """What each has at the first place where they differ; empty past its end."""
+    places = zip_longest(*sequences, fillvalue="")
+    return next((it for it in places if len(set(it)) > 1), [""] * len(sequences))
 
-    return additions
+
+def _last_differing(opening: str, functions: Sequence[Function]) -> Sequence[str]:
+    return _first_difference([list(_bracketed(it.full_name, opening))[::-1] for it in functions])
 
 
 def _differing_words(functions: Sequence[Function]) -> list[str]:
     """For arguments too long to show: the first word of each that not all have there."""
-    words = [_WORDS.findall(function.full_name) for function in functions]
-    for place in range(max(map(len, words))):
-        found = [each[place].rpartition("::")[2] if place < len(each) else "" for each in words]
-        if len(set(found)) > 1:
-            return [f"<…{word}…>" if word else "" for word in found]
-    return [""] * len(functions)
+    words = [
+        [word.rpartition("::")[2] for word in _WORDS.findall(it.full_name)] for it in functions
+    ]
+    return [f"<…{word}…>" if word else "" for word in _first_difference(words)]
 
 
 def _files(functions: Sequence[Function]) -> list[str]:
@@ -84,4 +82,10 @@ def _numbers(functions: Sequence[Function]) -> list[str]:
     return [f" #{numbers[index]}" for index in range(len(functions))]
 
 
-_WAYS = (_last_differing("<"), _last_differing("("), _differing_words, _files, _numbers)
+_WAYS: tuple[Callable[[Sequence[Function]], Sequence[str]], ...] = (
+    partial(_last_differing, "<"),
+    partial(_last_differing, "("),
+    _differing_words,
+    _files,
+    _numbers,
+)

@@ -190,7 +190,7 @@ class Binary:
     def _analyse(self, parts: list[Extent]) -> Function:
         symbol, source = _symbol(parts[0]), self._source(parts)
         if self.image.is_generated and (found := self._extents.symbols.at(parts[0].start)):
-            symbol = found[0].stored_name.decode(errors="replace")  # An @ in it starts no version.
+            symbol = found[0].generated_name
         folded = self._folded_names(parts[0], source)
         names = joined_names(folded) if folded else self._names(symbol, source, parts[0].start)
         declared = self._read_dwarf(source.declaration) if source else None

@@ -64,7 +64,7 @@ class Extents:
         for end in {it.end for it in described}.union(it for it, _ in self._elf.code_ranges):
             if end not in starts and (following := bisect_right(edges, end)) < len(edges):
                 starts.update(self._bounds.starts_between(end, edges[following]))
-        undescribed = starts.union(self.symbols.labels()).difference(edges)
+        undescribed = starts.union(self.symbols.labels).difference(edges)
         described.update(filter(None, map(self._find, undescribed)))
         return iter(sorted(described, key=attrgetter("start")))
 

@@ -3,7 +3,7 @@
 from typing import Protocol
 
 from profile_codelet.profiler.isa.registers import HOST, X86_64
-from profile_codelet.profiler.objfile.unwind_rules import UnwindRow
+from profile_codelet.profiler.objfile.unwind_rules import Rule, UnwindRow
 
 _LARGEST_FUNCTION_BYTES = 1 << 20
 
@@ -21,3 +21,9 @@ def derive_rules(code: bytes) -> FunctionRules | None:
     from profile_codelet.profiler.isa.x86_frames import DerivedRules
 
     return DerivedRules(code)
+
+
+def guessed_rule(rules: FunctionRules | None, offset: int) -> Rule | None:
+    if rules and (row := rules.row_at(offset)):
+        return Rule(row, is_guessed=True, restores_registers=rules.restores_registers)
+    return None

@@ -1,7 +1,6 @@
 """Where a file's functions start and end: by symbols, Go's table, unwind entries, or the code."""
 
 from collections.abc import Iterator
-from functools import cached_property
 
 from profile_codelet.profiler.isa.branches import Code
 from profile_codelet.profiler.isa.protocol import InstructionSet
@@ -41,7 +40,7 @@ class FunctionBounds:
             return piece if piece.symbol else piece._replace(symbol=None)
         if entry := self._unwind.entry_at(address):
             start = max(entry.start, piece.start)
-            return Extent(start, min(entry.end, piece.end), self._labels.get(start))
+            return Extent(start, min(entry.end, piece.end), self._symbols.labels.get(start))
         return function_holding(self._parts(self._gap(piece, address)), address)
 
     def starts_between(self, start: int, end: int) -> Iterator[int]:
@@ -49,10 +48,6 @@ class FunctionBounds:
         if end - start >= _PADDING_UNDER_BYTES and (piece := self._symbols.piece_at(start)):
             undescribed = self._gap(piece, start) if piece.symbol is None else piece
             yield from (it.start for it in self._parts(undescribed) if start <= it.start < end)
-
-    @cached_property
-    def _labels(self) -> dict[int, str]:
-        return self._symbols.labels()
 
     def _gap(self, piece: Extent, address: int) -> Extent:
         start = max(piece.start, self._unwind.previous_end(address) or 0)
@@ -70,8 +65,8 @@ class FunctionBounds:
 
     def _sweep(self, span: Extent) -> Iterator[Extent]:
         """Where all functions have names, only a label can end that of a symbol without a size."""
-        size = span.end - span.start
-        is_padding = size < _PADDING_UNDER_BYTES and span.start not in self._labels
+        size, labels = span.end - span.start, self._symbols.labels
+        is_padding = size < _PADDING_UNDER_BYTES and span.start not in labels
         if span.symbol is None and (is_padding or size > MOST_SWEPT_BYTES):
             return
         code = Code(span.start, bytes(self._elf.read(span.start, min(size, MOST_SWEPT_BYTES))))
@@ -79,9 +74,9 @@ class FunctionBounds:
         for function in sweep(self._isa, code):
             # A function may start with what looks like padding.
             before = range(found[-1].end if found else span.start, function.start)
-            start = next(filter(self._labels.__contains__, before[-_PADDING_UNDER_BYTES:]), None)
+            start = next(filter(labels.__contains__, before[-_PADDING_UNDER_BYTES:]), None)
             start = function.start if start is None else start
-            found.append(Extent(start, function.end, self._labels.get(start)))
+            found.append(Extent(start, function.end, labels.get(start)))
         if span.symbol is None:
             yield from found
             return

@@ -8,11 +8,10 @@ pass for one, which costs no loop.
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Sequence
 from operator import attrgetter
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple, Protocol, TypeVar
 
 from profile_codelet.profiler.isa.branches import CALLS, DIRECT_JUMPS, Code, Flow, Stretch
 from profile_codelet.profiler.isa.protocol import InstructionSet
-from profile_codelet.profiler.objfile.code_symbols import Extent
 
 _ALIGNMENT_BYTES = 16
 _PADDING_WINDOW_BYTES = 256
@@ -30,7 +29,15 @@ class SweptFunction(NamedTuple):
         return (target for stretch in self.stretches for _, target in _jumps(stretch))
 
 
-_Span = TypeVar("_Span", SweptFunction, Extent)
+class _Bounds(Protocol):
+    @property
+    def start(self) -> int: ...
+
+    @property
+    def end(self) -> int: ...
+
+
+_Span = TypeVar("_Span", bound=_Bounds)
 
 
 def sweep(isa: InstructionSet, code: Code) -> list[SweptFunction]:

@@ -1,6 +1,6 @@
 """Text for results and messages. Names from the system are bytes, and need not be UTF-8."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 
 def without_stray_bytes(value: object) -> object:
@@ -30,3 +30,8 @@ def _spelled_out(character: str) -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"
+
+
+def first_few(names: Sequence[str], most: int) -> str:
+    more = f" and {len(names) - most} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + more

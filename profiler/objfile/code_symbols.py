@@ -38,6 +38,11 @@ class CodeSymbol(NamedTuple):
     def name(self) -> str:
         return self.stored_name.partition(b"@")[0].decode(errors="replace")
 
+    @property
+    def generated_name(self) -> str:
+        """In a JIT compiler's name, an @ starts no version."""
+        return self.stored_name.decode(errors="replace")
+
 
 class CodeSymbols:
     """Symbols at one address are aliases; one inside a function's size is only a label.
@@ -62,6 +67,7 @@ class CodeSymbols:
         """The functions that pick an implementation for the CPU when the module is loaded."""
         return self._of_type(_STT_GNU_IFUNC)
 
+    @cached_property
     def labels(self) -> dict[int, str]:
         """The local names of assembly, by address. Only the code tells which are functions."""
         return {label.address: label.name for label in self._of_type(_LABEL)}
@@ -77,7 +83,7 @@ class CodeSymbols:
 
     @cached_property
     def _label_addresses(self) -> list[int]:
-        return sorted(label.address for label in self._of_type(_LABEL))
+        return sorted(self.labels)
 
     def _of_type(self, kind: int) -> Iterator[CodeSymbol]:
         types, position = self._unsorted[_TYPE_OFFSET :: _RECORD.size], -1

@@ -24,31 +24,25 @@ def debug_file_of(elf: ElfFile, image: ModuleImage, warnings: list[str]) -> ElfF
         return elf
     link, checksum = _debug_link(elf)
     name, rejected, with_symbols = os.path.basename(image.path), [], None
-    by_name = _by_name(name, image) if elf.build_id or link else ()
-    for path in dict.fromkeys(
-        [*_by_build_id(elf.build_id, image), *_by_link(link, image), *by_name]
-    ):
-        if os.path.realpath(path) == os.path.realpath(image.path):
+    for path, candidate in _candidates(elf.build_id, link, image):
+        try:
+            debug = ElfFile(candidate, path)
+        except BinaryError as error:
+            rejected.append(f"A debug file was ignored: {error}.")
             continue
-        for candidate in filter(os.path.isfile, views(image.root, path)):
-            try:
-                debug = ElfFile(candidate, path)
-            except BinaryError as error:
-                rejected.append(f"A debug file was ignored: {error}.")
-                continue
-            if elf.build_id and debug.build_id:
-                what, matches = "build id", elf.build_id == debug.build_id
-            else:
-                what, matches = "checksum", zlib.crc32(debug.data) == checksum
-            if matches and debug.has_content(".debug_line"):
-                return debug
-            if matches and debug.section(".symtab"):
-                with_symbols = with_symbols or debug
-            elif not matches and (path not in image.search.debug or name in path):
-                rejected.append(
-                    f"The debug file {path} does not match {name} and was ignored: it has "
-                    f"another {what}."
-                )
+        if elf.build_id and debug.build_id:
+            what, matches = "build id", elf.build_id == debug.build_id
+        else:
+            what, matches = "checksum", zlib.crc32(debug.data) == checksum
+        if matches and debug.has_content(".debug_line"):
+            return debug
+        if matches and debug.section(".symtab"):
+            with_symbols = with_symbols or debug
+        elif not matches and (path not in image.search.debug or name in path):
+            rejected.append(
+                f"The debug file {path} does not match {name} and was ignored: it has "
+                f"another {what}."
+            )
     warnings += dict.fromkeys(rejected)
     return with_symbols or elf
 
@@ -107,6 +101,16 @@ def elf_files_at(path: str, image: ModuleImage) -> Iterator[ElfFile]:
         except DAMAGE:
             continue
         yield found
+
+
+def _candidates(
+    build_id: str | None, link: str | None, image: ModuleImage
+) -> Iterator[tuple[str, str]]:
+    """Files other than the binary: each one's path for messages, and for opening it."""
+    by_name = _by_name(image.path, image) if build_id or link else ()
+    for path in dict.fromkeys([*_by_build_id(build_id, image), *_by_link(link, image), *by_name]):
+        if os.path.realpath(path) != os.path.realpath(image.path):
+            yield from ((path, it) for it in views(image.root, path) if os.path.isfile(it))
 
 
 def _given_folders(image: ModuleImage) -> list[str]:

@@ -23,7 +23,9 @@ SHT_PROGBITS, SHT_SYMTAB, SHT_STRTAB, SHT_RELA = range(1, 5)
 SHT_NOTE, SHT_NOBITS, SHT_DYNSYM = 7, 8, 11
 PT_LOAD, PT_DYNAMIC, PT_NOTE, PT_GNU_EH_FRAME = 1, 2, 4, 0x6474E550
 SHF_ALLOC, SHF_EXECINSTR, SHF_COMPRESSED = 0x2, 0x4, 0x800
-SHN_XINDEX = 0xFFFF
+SHN_LORESERVE, SHN_XINDEX = 0xFF00, 0xFFFF
+ELF_MAGIC = b"\x7fELF"
+SYMBOL = struct.Struct("<IBxHQQ")  # Name, type and binding, section, value, size.
 PF_X = 1
 _NT_GNU_BUILD_ID = 3
 _LONGEST_NOTES_BYTES = 1 << 16
@@ -248,7 +250,7 @@ def _read(path: str, name: str) -> memoryview:
 
 
 def _check_identity(data: memoryview, name: str) -> None:
-    if bytes(data[:4]) != b"\x7fELF":
+    if bytes(data[:4]) != ELF_MAGIC:
         raise BinaryError(f"{name} is not an ELF file: {_remedy(bytes(data[:8]))}")
     if len(data) > 5 and bytes(data[4:6]) != b"\x02\x01":
         raise BinaryError(f"{name} is 32-bit or big-endian; only x86-64 and aarch64 code is read")

@@ -13,6 +13,7 @@ from profile_codelet.profiler.objfile.elf import (
     SHT_PROGBITS,
     SHT_STRTAB,
     SHT_SYMTAB,
+    SYMBOL,
     Section,
 )
 
@@ -22,7 +23,6 @@ CODE_ADDRESS = 0x10000
 """The same for all, so that a function's rows do not depend on where it ran."""
 
 _SECTION = struct.Struct("<IIQQQQIIQQ")
-_SYMBOL = struct.Struct("<IBxHQQ")
 _GLOBAL_FUNCTION = 0x12
 # DWARF 4, without special opcodes: the steps of a row, and the operand counts of the others.
 _LINE_PARAMETERS = bytes([1, 1, 1, 0, 1, 5, 0, 1, 1, 1])
@@ -50,10 +50,10 @@ def function_file(
         sections.append(Section(name, kind, flags, address, len(content), len(data), link, 0, 0))
         content.extend(data)
 
-    entry = _SYMBOL.pack(1, _GLOBAL_FUNCTION, 1, CODE_ADDRESS, len(code))
+    entry = SYMBOL.pack(1, _GLOBAL_FUNCTION, 1, CODE_ADDRESS, len(code))
     add(".text", SHT_PROGBITS, code, SHF_ALLOC | SHF_EXECINSTR)
     add(".strtab", SHT_STRTAB, b"\0" + _string(symbol))
-    add(".symtab", SHT_SYMTAB, bytes(_SYMBOL.size) + entry, link=2)
+    add(".symtab", SHT_SYMTAB, bytes(SYMBOL.size) + entry, link=2)
     if lines:
         add(".debug_line", SHT_PROGBITS, _line_table(lines, len(code)))
     return with_sections(content, sections)

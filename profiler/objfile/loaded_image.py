@@ -9,10 +9,12 @@ from profile_codelet.profiler.objfile.elf import (
     PT_LOAD,
     SHF_ALLOC,
     SHF_EXECINSTR,
+    SHN_LORESERVE,
     SHT_DYNSYM,
     SHT_NOBITS,
     SHT_PROGBITS,
     SHT_STRTAB,
+    SYMBOL,
     ElfFile,
     Section,
 )
@@ -20,8 +22,6 @@ from profile_codelet.profiler.objfile.elf_writer import with_sections
 from profile_codelet.profiler.objfile.errors import DAMAGE
 
 _DT_HASH, _DT_STRTAB, _DT_SYMTAB, _DT_STRSZ, _DT_GNU_HASH = 4, 5, 6, 10, 0x6FFFFEF5
-_SYMBOL = struct.Struct("<IBxHQQ")
-_SHN_LORESERVE = 0xFF00
 _TABLES = struct.Struct("<32xQQ8xH2xHH")  # Where the segments and sections are, and how many.
 _SEGMENT_PLACE = struct.Struct("<I4xQ24xQ8x")  # Type, offset, size in memory.
 _SECTION_PLACE = struct.Struct("<4xI16xQQ24x")  # Type, offset, size.
@@ -82,10 +82,10 @@ def _symbol_sections(
     else:
         count = int.from_bytes(elf.read(address_of(_DT_HASH) + 4, 4), "little")
     symbols = bytearray()
-    table = elf.read(address_of(_DT_SYMTAB), count * _SYMBOL.size)
-    for name, info, index, value, size in _SYMBOL.iter_unpack(table):
+    table = elf.read(address_of(_DT_SYMTAB), count * SYMBOL.size)
+    for name, info, index, value, size in SYMBOL.iter_unpack(table):
         holders = (n for n, it in enumerate(code, 1) if 0 <= value - it.address < it.size)
-        symbols += _SYMBOL.pack(name, info, index and next(holders, _SHN_LORESERVE), value, size)
+        symbols += SYMBOL.pack(name, info, index and next(holders, SHN_LORESERVE), value, size)
     names = elf.read(address_of(_DT_STRTAB), elf.dynamic_tags[_DT_STRSZ])
     start = len(content)
     content.extend(bytes(names) + symbols)

@@ -9,16 +9,16 @@ from profile_codelet.profiler.objfile.debug_files import embedded_symbols
 from profile_codelet.profiler.objfile.elf import (
     ET_REL,
     SHF_EXECINSTR,
+    SHN_LORESERVE,
     SHN_XINDEX,
     SHT_DYNSYM,
     SHT_SYMTAB,
+    SYMBOL,
     ElfFile,
     Section,
 )
 
-_SHN_LORESERVE = 0xFF00
 _STB_WEAK = 2
-_ENTRY = struct.Struct("<IBxHQQ")
 _NOT_CODE = (1 << 64) - 1
 _NAME_WINDOWS_BYTES = (256, 4096, 1 << 16)
 
@@ -34,7 +34,7 @@ class SymbolTable:
         return self.stored_name(index).partition(b"@")[0].decode(errors="replace")
 
     def stored_name(self, index: int) -> bytes:
-        offset = _ENTRY.unpack_from(self._entries, index * _ENTRY.size)[0]
+        offset = SYMBOL.unpack_from(self._entries, index * SYMBOL.size)[0]
         if offset >= len(self._names):
             raise IndexError("a symbol's name lies outside its table")
         for window in _NAME_WINDOWS_BYTES:
@@ -44,14 +44,14 @@ class SymbolTable:
         return name
 
     def is_weak(self, index: int) -> bool:
-        return bool(_ENTRY.unpack_from(self._entries, index * _ENTRY.size)[1] >> 4 == _STB_WEAK)
+        return bool(SYMBOL.unpack_from(self._entries, index * SYMBOL.size)[1] >> 4 == _STB_WEAK)
 
     def address(self, index: int) -> int | None:
         """None for a symbol that another file defines."""
-        _, _, section, value, _ = _ENTRY.unpack_from(self._entries, index * _ENTRY.size)
+        _, _, section, value, _ = SYMBOL.unpack_from(self._entries, index * SYMBOL.size)
         if section == SHN_XINDEX:
             (section,) = struct.unpack_from("<I", self._elf.content(".symtab_shndx"), 4 * index)
-        elif section == 0 or section >= _SHN_LORESERVE:
+        elif section == 0 or section >= SHN_LORESERVE:
             return None
         return int(value) + (self._elf.sections[section].address if self._elf.type == ET_REL else 0)
 

@@ -15,6 +15,7 @@ from collections import Counter
 from pathlib import Path
 
 from tests.support.cli import COMMAND, record_json
+from tests.support.exports import function_shares
 from tests.support.programs import build
 
 PROGRAMS = Path(__file__).with_name("generating")
@@ -75,18 +76,19 @@ def runtimes(args, folder):
 def rewriting(args, folder):
     print("In points: the time that is given to the wrong kernel at least, and to neither.")
     jit = build("code/jit.c", "-O1", "-fno-stack-protector")
-    for names in ("map", "jitdump"):
+    for names, prefix in (("map", "jit."), ("jitdump", "")):
         for life_s in (0.3, 0.05, 0.01, 0.002):
             wrong, neither = [], []
             for _ in range(args.runs):
                 export = record_json(folder, jit, names, "turns", life_s, 3, cwd=folder)
                 pid, *timed_s = export["process"].stdout.split()
                 Path(f"/tmp/perf-{pid}.map").unlink(missing_ok=True)
-                found = Counter()
-                for row in (it for it in export["rows"] if it["kind"] == "function"):
-                    found[row["name"].removeprefix("jit.")] += row["runs"][0]["coverage_pct"]
+                found = Counter(function_shares(export))
                 true_pct = [100 * float(it) / export["runs"][0]["cpu_s"] for it in timed_s]
-                errors = found["smooth"] - true_pct[0], found["scramble"] - true_pct[1]
+                errors = (
+                    found[f"{prefix}smooth"] - true_pct[0],
+                    found[f"{prefix}scramble"] - true_pct[1],
+                )
                 wrong.append(max(0, *errors))
                 neither.append(max(0, -sum(errors)))
             medians = (f"{statistics.median(it):6.1f}" for it in (wrong, neither))

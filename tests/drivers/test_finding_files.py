@@ -10,6 +10,7 @@ import pytest
 
 from tests.support.binaries import marked_lines, tool
 from tests.support.cli import record_json, run_cli
+from tests.support.exports import hottest_loop
 from tests.support.programs import run_compiler
 from tests.support.sampled import BOTH_SAMPLERS, running
 from tests.support.tools import FIXTURES, require
@@ -51,7 +52,7 @@ def annotated(tmp_path, *arguments, **options):
     outputs = ("-o", tmp_path / "run.profile", "-o", tmp_path / "run.json")
     run_cli("record", *outputs, *arguments, check=True, **options)
     export = json.loads((tmp_path / "run.json").read_text())
-    loop = max(export["rows"], key=lambda it: (it["kind"], it["runs"][0]["coverage_pct"]))
+    loop = hottest_loop(export)
     shown = run_cli("annotate", tmp_path / "run.profile", check=True).stdout
     return loop, " ".join(export["runs"][0]["warnings"]), shown
 

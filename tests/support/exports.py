@@ -32,6 +32,11 @@ def marked_loop(export, source, mark):
     )
 
 
+def hottest_loop(export):
+    loops = (row for row in export["rows"] if row["kind"] == "loop")
+    return max(loops, key=lambda row: row["runs"][0]["coverage_pct"])
+
+
 def function_shares(export):
     shares = {}
     for row in export["rows"]:

@@ -1,11 +1,12 @@
 """Says why a part of the time has no names, no lines or no loops, and what to do about it."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence, Set
 
 from profile_codelet.profiler.binary.binary import Binary
 from profile_codelet.profiler.model.code import SampledFunction
 from profile_codelet.profiler.model.recording import NO_THREAD, Capture, Recording
+from profile_codelet.profiler.model.text import first_few
 from profile_codelet.profiler.objfile.library_sources import SYSTEM_FOLDERS
 from profile_codelet.profiler.objfile.names import is_nameless
 
@@ -36,6 +37,13 @@ def explain_gaps(
     hinted = dict(_debug_hints(capture, functions, binaries, shares))
     yield from hinted.values()
     yield from _unsampled_time(capture.recording)
+    yield from _folded_functions(functions, shares)
+    yield from _unnamed_time(capture, functions, binaries.keys() - hinted.keys(), shares)
+
+
+def _folded_functions(
+    functions: Sequence[SampledFunction], shares: Mapping[int, float]
+) -> Iterator[str]:
     for index, share in shares.items():
         function = functions[index].function
         if function.folded and share >= _EXPLAINED_FROM_SHARE:
@@ -44,6 +52,15 @@ def explain_gaps(
                 f"{function.name} stands for {function.folded} functions whose code is the same "
                 f"and was kept once{lines}. If that is the linker's doing, link without --icf."
             )
+
+
+def _unnamed_time(
+    capture: Capture,
+    functions: Sequence[SampledFunction],
+    unexplained: Set[int],
+    shares: Mapping[int, float],
+) -> Iterator[str]:
+    """`unexplained` are the modules that were read, and have no hint of their own."""
     causes: defaultdict[str | None, defaultdict[str, float]] = defaultdict(
         lambda: defaultdict(float)
     )
@@ -53,7 +70,7 @@ def explain_gaps(
         has_gap = not function.ranges or is_nameless(function.symbol)
         if has_gap and described.kind in ("file", "vdso", "anonymous"):
             cause = capture.gaps.get(module)
-            if not cause and module in binaries and module not in hinted:
+            if not cause and module in unexplained:
                 cause = _STRIPPED if function.ranges else _OUTSIDE_FUNCTIONS
             elif not cause and described.kind == "anonymous":
                 cause = _NOT_COPIED
@@ -91,9 +108,7 @@ def _unsampled_time(recording: Recording) -> Iterator[str]:
 
 
 def _listed(shares: Mapping[str, float]) -> str:
-    names = sorted(shares, key=lambda name: -shares[name])
-    more = len(names) - _MOST_MODULES
-    return ", ".join(names[:_MOST_MODULES]) + (f" and {more} more" if more > 0 else "")
+    return first_few(sorted(shares, key=lambda name: -shares[name]), _MOST_MODULES)
 
 
 def _debug_hints(

@@ -24,15 +24,19 @@ def why_unknown(work: RegionWork) -> str:
     if not work.trips or work.trips.error > WIDEST_TRIPS_ERROR:
         return "its trips vary too widely for so few samples"
     outer = work.outer
-    if outer and outer.count and outer.count.total.error <= WIDEST_ERROR:
+    if outer and _is_counted(outer):
         return "it is too short to time, and entered under a condition on data"
     while outer and outer.region.loop:
         if _keeps_count_in_red_zone(outer):
             return "a loop around it counts below the stack pointer; build with -mno-red-zone"
-        if outer.count and outer.count.total.error <= WIDEST_ERROR:
+        if _is_counted(outer):
             return "it is too short to time, and the loop just around it could not be counted"
         outer = outer.outer
     return "it is too short to time, and no loop around it could be counted"
+
+
+def _is_counted(work: RegionWork) -> bool:
+    return bool(work.count and work.count.total.error <= WIDEST_ERROR)
 
 
 def _why_unread(work: RegionWork) -> str | None:

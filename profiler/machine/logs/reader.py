@@ -18,6 +18,7 @@ from profile_codelet.profiler.machine.logs.statements import (
 from profile_codelet.profiler.model.errors import UserError
 from profile_codelet.profiler.model.latency import AccessTrace, LatencyOrigin, Sweep
 from profile_codelet.profiler.model.machine import Curve, LatencyUnit
+from profile_codelet.profiler.model.text import first_few
 from profile_codelet.profiler.storage.table import TextTable
 from profile_codelet.profiler.storage.table_layout import TextRow
 from profile_codelet.profiler.storage.text import MEBIBYTE, read_text_file
@@ -65,9 +66,8 @@ def _note_damaged_rows(table: TextTable) -> None:
         and set(first.numeric_columns) & set(row.numeric_columns)
     ]
     if lines:
-        more = f" and {len(lines) - _LISTED_LINES} more" if lines[_LISTED_LINES:] else ""
-        listed = ", ".join(lines[:_LISTED_LINES])
-        table.notes.append(f"Left out, as a number is missing or extra: line {listed}{more}.")
+        listed = first_few(lines, _LISTED_LINES)
+        table.notes.append(f"Left out, as a number is missing or extra: line {listed}.")
 
 
 def _rows_of_one_stride(

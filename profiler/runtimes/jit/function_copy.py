@@ -9,7 +9,7 @@ from operator import attrgetter
 from profile_codelet.profiler.isa.branches import Code
 from profile_codelet.profiler.isa.derived_rules import FunctionRules, derive_rules
 from profile_codelet.profiler.isa.protocol import InstructionSet
-from profile_codelet.profiler.isa.sweep import sweep
+from profile_codelet.profiler.isa.sweep import function_holding, sweep
 from profile_codelet.profiler.runtimes.jit.entries import Entry
 from profile_codelet.profiler.runtimes.jit.sources import NameSources
 
@@ -76,8 +76,7 @@ class CopyTable:
         self._copies: list[FunctionCopy] = []
 
     def at(self, address: int) -> FunctionCopy | None:
-        index = bisect_right(self._copies, address, key=_START) - 1
-        return self._copies[index] if index >= 0 and address < self._copies[index].end else None
+        return function_holding(self._copies, address)
 
     def overlapping(self, start: int, end: int) -> Iterator[FunctionCopy]:
         first = max(0, bisect_right(self._copies, start, key=_START) - 1)

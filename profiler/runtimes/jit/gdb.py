@@ -3,7 +3,7 @@
 import mmap
 import os
 import struct
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import cached_property
 from typing import NamedTuple
@@ -19,37 +19,30 @@ from profile_codelet.profiler.objfile.elf import (
     SHT_NOBITS,
     SHT_RELA,
     ElfFile,
-    ElfHeaders,
 )
 from profile_codelet.profiler.objfile.elf_writer import CodeLine
 from profile_codelet.profiler.objfile.errors import DAMAGE
 from profile_codelet.profiler.objfile.relocation import link_in_place
 from profile_codelet.profiler.objfile.symbols import full_symbol_table
 from profile_codelet.profiler.runtimes.jit.entries import Entries, Entry, name_of
-from profile_codelet.profiler.runtimes.numba.agent.profile_codelet_agent.elf import find_symbol
+from profile_codelet.profiler.runtimes.numba.agent.profile_codelet_agent.gdb_list import (
+    ReadMemory,
+    descriptor_in,
+)
 
 MOST_OBJECTS, MOST_BYTES = 100_000, 256 << 20
 _DESCRIPTOR = struct.Struct("<I4xQQ")  # Version, the entry last changed, the first entry.
 _ENTRY = struct.Struct("<Q8xQQ")  # The next one, the object's address and its size.
 
-ReadMemory = Callable[[int, int], bytes]
-
 
 def descriptor_distance(path: str, code_offset: int) -> int | None:
     """From the byte of a library at an offset to the head of its list, if it has one."""
-    with (
-        suppress(OSError, *DAMAGE),
-        open(path, "rb") as file,
-        mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ) as image,
-    ):
-        if (address := find_symbol(image, b"__jit_debug_descriptor")) is not None:
-            elf = ElfHeaders(lambda at, size: memoryview(os.pread(file.fileno(), size, at)), path)
-            for it in elf.segments:
-                if (
-                    it.flags & PF_X
-                    and it.offset - mmap.PAGESIZE < code_offset < it.offset + it.size
-                ):
-                    return address - (it.address + code_offset - it.offset)
+    with suppress(OSError, *DAMAGE):
+        if (address := descriptor_in(path)) is None:
+            return None
+        for it in ElfFile(path, path).segments:
+            if it.flags & PF_X and it.offset - mmap.PAGESIZE < code_offset < it.offset + it.size:
+                return address - (it.address + code_offset - it.offset)
     return None
 
 

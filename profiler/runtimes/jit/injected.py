@@ -19,7 +19,7 @@ from profile_codelet.profiler.objfile.elf_writer import CODE_OFFSET, CodeLine, f
 from profile_codelet.profiler.objfile.errors import DAMAGE
 from profile_codelet.profiler.objfile.symbols import symbol_tables
 from profile_codelet.profiler.runtimes.jit.jitdump import is_file_name
-from profile_codelet.profiler.runtimes.jit.modules import placed_lines
+from profile_codelet.profiler.runtimes.jit.modules import LINE_SHIFT, placed_lines
 
 
 def with_injected_lines(capture: Capture) -> Capture:
@@ -41,7 +41,7 @@ def _rewritten(image: ModuleImage) -> tuple[ModuleImage, int] | None:
     if text is None or not elf.has_content(".debug_line"):
         return None
     table, code = LineTable(elf, 0, ""), Code(0, bytes(elf.content(".text")))
-    rows = table.rows(text.address, text.address + text.size + CODE_OFFSET)
+    rows = table.rows(text.address, text.address + text.size + LINE_SHIFT)
     lines = []
     for address, (number, line) in rows.items():
         file = table.file(number)
@@ -51,6 +51,5 @@ def _rewritten(image: ModuleImage) -> tuple[ModuleImage, int] | None:
     if not (lines and symbols):
         return None
     lines = placed_lines(instruction_set(elf.architecture), lines, code)
-    name = symbols[0].stored_name.decode(errors="replace")
-    content = function_file(elf.architecture, name, code.data, lines)
+    content = function_file(elf.architecture, symbols[0].generated_name, code.data, lines)
     return replace(image, content=content), CODE_OFFSET - text.offset

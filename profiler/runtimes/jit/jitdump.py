@@ -32,12 +32,12 @@ _LARGEST_RECORD_BYTES = 2 * LARGEST_FUNCTION_BYTES
 
 
 class Jitdump:
-    """`pid` is the writer's as it knows itself, or None. Lines' offsets are as it gives them.
+    """`pid` is the writer's as it knows itself. Lines' offsets are as it gives them.
 
     A record's time before `started_ns`, or in the future, is on another clock than ours.
     """
 
-    def __init__(self, pid: int | None, started_ns: float = 0) -> None:
+    def __init__(self, pid: int, started_ns: float = 0) -> None:
         self.entries = Entries()
         self._pid, self._started_ns = pid, started_ns
         self._flags: int | None = None
@@ -69,7 +69,7 @@ class Jitdump:
         magic, size, pid, flags = _HEADER.unpack_from(data)
         if magic != _MAGIC or not _HEADER.size <= size <= len(data):
             self._give_up("is no jitdump file")
-        elif self._pid not in (None, pid):
+        elif pid != self._pid:
             self._give_up(f"is that of process {pid}")
         else:
             self._flags = flags

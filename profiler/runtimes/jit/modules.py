@@ -10,13 +10,13 @@ from profile_codelet.profiler.isa.protocol import InstructionSet
 from profile_codelet.profiler.isa.registers import HOST_ARCHITECTURE
 from profile_codelet.profiler.isa.sweep import sweep
 from profile_codelet.profiler.model.recording import Module, ModuleImage
-from profile_codelet.profiler.objfile.elf_writer import CODE_OFFSET, CodeLine, function_file
+from profile_codelet.profiler.objfile.elf_writer import CodeLine, function_file
 from profile_codelet.profiler.objfile.names import NAMELESS_GENERATED
 from profile_codelet.profiler.runtimes.jit.entries import DebugObject
 
 _DIGITS = 8
 # V8 and LLVM add this to the addresses of lines, to make up for a fault of `perf inject`.
-_LINE_SHIFTS = (0, CODE_OFFSET)
+LINE_SHIFT = 0x40
 
 
 class GeneratedFunction(NamedTuple):
@@ -75,7 +75,7 @@ class ModuleMaker:
 def placed_lines(isa: InstructionSet, lines: Sequence[CodeLine], code: Code) -> list[CodeLine]:
     """Shifted so that most begin where an instruction does."""
     starts = set(isa.starts(code)) if lines else set()
-    shift = max(_LINE_SHIFTS, key=lambda by: sum(it.offset - by in starts for it in lines))
+    shift = max((0, LINE_SHIFT), key=lambda by: sum(it.offset - by in starts for it in lines))
     moved = (it._replace(offset=it.offset - shift) for it in lines)
     return [it for it in moved if 0 <= it.offset < code.end]
 

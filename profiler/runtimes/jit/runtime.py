@@ -4,6 +4,7 @@ import time
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Protocol
 
+from profile_codelet.profiler.isa.derived_rules import guessed_rule
 from profile_codelet.profiler.model.recording import Capture
 from profile_codelet.profiler.objfile.unwind_rules import Rule
 from profile_codelet.profiler.runtimes import marks
@@ -35,9 +36,7 @@ class JitRuntime(Runtime):
 
     def unwind_rule(self, pid: int, address: int) -> Rule | None:
         copy = self._copy_at(pid, address)
-        rules = copy.rules if copy else None
-        row = rules.row_at(marks.split(address)[0] - copy.start) if copy and rules else None
-        return Rule(row, True, rules.restores_registers) if rules and row else None
+        return guessed_rule(copy.rules, marks.split(address)[0] - copy.start) if copy else None
 
     def code_before(self, pid: int, address: int, size: int) -> bytes:
         copy = self._copy_at(pid, address - 1)

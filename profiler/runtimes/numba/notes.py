@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterable, Iterator
 
+from profile_codelet.profiler.model.text import first_few
 from profile_codelet.profiler.runtimes.numba.agent.profile_codelet_agent.symbols import parse_symbol
 from profile_codelet.profiler.runtimes.numba.journals import Failure
 from profile_codelet.profiler.runtimes.numba.names import origin_of
@@ -46,8 +47,7 @@ def missing_lines(functions: Iterable[JitFunction], cause: str) -> Iterator[str]
     origins = map(origin_of, functions)
     names = sorted({origin.qualname for origin in origins if not origin.role.endswith("wrapper")})
     if names:
-        more = f" and {len(names) - _MOST_NAMES} more" if len(names) > _MOST_NAMES else ""
-        yield f"No source lines for {', '.join(names[:_MOST_NAMES])}{more}: {cause}"
+        yield f"No source lines for {first_few(names, _MOST_NAMES)}: {cause}"
 
 
 def agent_failures(failures: Iterable[Failure]) -> Iterator[str]:

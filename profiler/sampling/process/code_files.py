@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from profile_codelet.profiler.model.recording import Module, ModuleImage, SearchPaths
-from profile_codelet.profiler.objfile.elf import read_build_id
+from profile_codelet.profiler.objfile.elf import ELF_MAGIC, read_build_id
 from profile_codelet.profiler.sampling.events import Map
 from profile_codelet.profiler.sampling.process import description, loaded_copies
 from profile_codelet.profiler.sampling.process.mapped_files import MappedFiles, read_at
@@ -158,7 +158,7 @@ class CodeFiles:
 
     def _is_other_than_elf(self, mapping: Map, descriptor: int | None) -> bool:
         if descriptor is not None:
-            return read_at(descriptor, 0, 4) != loaded_copies.ELF_MAGIC
+            return read_at(descriptor, 0, 4) != ELF_MAGIC
         if self.is_live:
             return loaded_copies.holds_no_elf_file(mapping)
         return mapping.path.startswith("/memfd:") and not mapping.build_id

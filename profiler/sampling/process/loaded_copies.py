@@ -2,13 +2,13 @@
 
 from contextlib import suppress
 
+from profile_codelet.profiler.objfile.elf import ELF_MAGIC
 from profile_codelet.profiler.objfile.errors import DAMAGE
 from profile_codelet.profiler.sampling.events import Map
 from profile_codelet.profiler.sampling.process.description import readable_maps
 from profile_codelet.profiler.system import procfs
 
 LARGEST_LIBRARY_BYTES = 512 << 20
-ELF_MAGIC = b"\x7fELF"
 
 
 def holds_no_elf_file(mapping: Map) -> bool:

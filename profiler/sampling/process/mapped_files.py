@@ -65,11 +65,8 @@ class MappedFiles:
         """One look serves for all that a process had mapped by then."""
         pid, time_ns, root = self._last_look
         if pid != mapping.pid or time_ns < mapping.time_ns:
-            self._last_look = _, _, root = (
-                mapping.pid,
-                time.monotonic_ns(),
-                self.roots.of(mapping.pid),
-            )
+            time_ns, root = time.monotonic_ns(), self.roots.of(mapping.pid)
+            self._last_look = mapping.pid, time_ns, root
         return root
 
     def _candidates(self, mapping: Map, root: str | None) -> Iterator[_Candidate]:
@@ -82,7 +79,7 @@ class MappedFiles:
             process = procfs.folder(mapping.pid)
             yield _Candidate(f"{process}/map_files/{mapping.start:x}-{mapping.end:x}", False)
             yield _Candidate(f"{process}/exe", False)
-            yield from _open_in(process, mapping)
+            yield from _open_in(process, mapping.path.removesuffix(DELETED))
 
     def _is_mapped_file(self, descriptor: int, mapping: Map, candidate: _Candidate) -> bool:
         found = os.fstat(descriptor)
@@ -108,12 +105,10 @@ def read_at(descriptor: int, offset: int, size: int) -> memoryview:
     return memoryview(b"")
 
 
-def _open_in(process: str, mapping: Map) -> Iterator[_Candidate]:
+def _open_in(process: str, path: str) -> Iterator[_Candidate]:
     """Opening any other of its descriptors, such as a pipe, could disturb the program."""
     with suppress(OSError), os.scandir(f"{process}/fd") as entries:
         for entry in entries:
             with suppress(OSError):
-                if os.readlink(entry.path).removesuffix(DELETED) == mapping.path.removesuffix(
-                    DELETED
-                ):
+                if os.readlink(entry.path).removesuffix(DELETED) == path:
                     yield _Candidate(entry.path, False)

@@ -3,7 +3,7 @@
 from contextlib import suppress
 from functools import cached_property
 
-from profile_codelet.profiler.isa.derived_rules import FunctionRules, derive_rules
+from profile_codelet.profiler.isa.derived_rules import FunctionRules, derive_rules, guessed_rule
 from profile_codelet.profiler.isa.function_bounds import FunctionBounds
 from profile_codelet.profiler.isa.instruction_sets import instruction_set
 from profile_codelet.profiler.model.recording import ModuleImage
@@ -61,9 +61,7 @@ class _OtherRules:
         if extent.start not in self._derived:
             code = bytes(self._elf.read(extent.start, extent.end - extent.start))
             self._derived[extent.start] = derive_rules(code)
-        rules = self._derived[extent.start]
-        row = rules.row_at(address - extent.start) if rules else None
-        return Rule(row, True, rules.restores_registers) if rules and row else None
+        return guessed_rule(self._derived[extent.start], address - extent.start)
 
     @cached_property
     def _debug_frame(self) -> UnwindTable:

@@ -8,15 +8,11 @@ import pytest
 from profile_codelet.profiler.objfile.elf import PT_LOAD
 from tests.support.binaries import binary_at, marked_lines
 from tests.support.cli import record_json
+from tests.support.exports import hottest_loop
 from tests.support.programs import build, run_compiler
 from tests.support.sampled import BOTH_SAMPLERS, Totals, attached, running, sample
 
 LINE = marked_lines("code/work.c")["steps"]
-
-
-def hottest_loop(export):
-    loops = (row for row in export["rows"] if row["kind"] == "loop")
-    return max(loops, key=lambda row: row["runs"][0]["coverage_pct"])
 
 
 def load(tmp_path, how, *options):

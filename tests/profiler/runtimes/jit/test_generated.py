@@ -10,7 +10,7 @@ from pytest import approx
 from profile_codelet.profiler.model.recording import OUTERMOST
 from tests.support.binaries import marked_lines, tool
 from tests.support.cli import record_json, run_cli
-from tests.support.exports import function_shares
+from tests.support.exports import function_shares, hottest_loop
 from tests.support.programs import build
 from tests.support.sampled import BOTH_SAMPLERS, sample
 from tests.support.tools import FIXTURES, missing, require
@@ -163,7 +163,7 @@ def test_node(tmp_path, options, name):
     assert export["runs"][0]["unfollowed_pct"] < 10
     assert ("run `node --perf-prof`" in warnings(export)) == (not options)
     if options:
-        hottest = max(export["rows"], key=lambda it: (it["kind"], it["runs"][0]["coverage_pct"]))
+        hottest = hottest_loop(export)
         assert (Path(hottest["file"]).name, hottest["line"]) == ("smooth.js", 2)
 
 

@@ -32,11 +32,11 @@ def find_descriptors(process: str) -> list[int]:
     for addresses, _, offset, _, _, path in mappings:
         if int(offset, 16) == 0 and os.path.basename(path).startswith(_LLVM_LIBRARIES):
             bases.setdefault(path, int(addresses.split("-")[0], 16))
-    found = [(base, _descriptor_in(f"{process}/root{path}")) for path, base in bases.items()]
+    found = [(base, descriptor_in(f"{process}/root{path}")) for path, base in bases.items()]
     return [base + value for base, value in found if value is not None]
 
 
-def _descriptor_in(path: str) -> int | None:
+def descriptor_in(path: str) -> int | None:
     with open(path, "rb") as file, mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ) as image:
         return elf.find_symbol(image, _DESCRIPTOR)
 
