@@ -27,7 +27,7 @@ def declared_extensions(manifest: Path) -> list[Extension]:
     return [
         Extension(
             ".".join(["profile_codelet", *folder.parts, entry["name"]]),
-            sources=[str(folder / source) for source in entry["sources"]],
+            sources=[str(path) for name in entry["sources"] for path in sorted(folder.glob(name))],
             depends=headers,
             extra_compile_args=COMMON_FLAGS + entry.get("flags", []),
             libraries=entry.get("libraries", []),

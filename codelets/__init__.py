@@ -6,12 +6,21 @@ from profile_codelet.codelets.errors import CodeletError
 
 if TYPE_CHECKING:
     from profile_codelet.codelets.functions import (
+        PreparedConv2d,
+        clear_conv2d_cache,
         conv2d,
         conv2d_backward_data,
         conv2d_backward_weights,
     )
 
-__all__ = ["CodeletError", "conv2d", "conv2d_backward_data", "conv2d_backward_weights"]
+__all__ = [
+    "CodeletError",
+    "PreparedConv2d",
+    "clear_conv2d_cache",
+    "conv2d",
+    "conv2d_backward_data",
+    "conv2d_backward_weights",
+]
 
 
 def __getattr__(name: str) -> object:

@@ -2,21 +2,28 @@
 
 Each takes arrays with any strides, leaves them as they are, returns a new contiguous array, and
 releases the GIL while it computes. A mistake in the arguments raises CodeletError, a ValueError.
+
+`algorithm` is "direct", "winograd" (3×3 filters at stride 1), or "auto": the faster of the two,
+unless Winograd's error might pass 1e-4 of the largest result or an operand is not finite.
 """
 
-import numbers
+import functools
 from collections.abc import Sequence
 
-import numpy as np
-
-from profile_codelet.codelets.direct.blocked import BLOCKED
-from profile_codelet.codelets.errors import CodeletError
-from profile_codelet.codelets.layouts import Array, Dims
+from profile_codelet.codelets.calls.arguments import (
+    Options,
+    check_gradient,
+    checked_array,
+    four_sizes,
+    options_of,
+    request_of,
+)
+from profile_codelet.codelets.calls.call import CodeletCall, NchwCall
+from profile_codelet.codelets.calls.workspaces import release_workspaces
+from profile_codelet.codelets.layouts import Array
 from profile_codelet.codelets.passes import Pass
-from profile_codelet.codelets.protocol import Request
-from profile_codelet.codelets.shapes import ConvShape
-from profile_codelet.codelets.team import Team
-from profile_codelet.codelets.winograd import single_call
+
+MOST_PLANS = 1024
 
 
 def conv2d(
@@ -28,10 +35,12 @@ def conv2d(
     *,
     isa: str = "auto",
     threads: int = 1,
+    algorithm: str = "auto",
 ) -> Array:
     """The output of the layer: `x` correlated with the filters `w`."""
-    shape = _shape(_dims_of("x", x), _dims_of("w", w), stride, pad)
-    return _compute(Pass.FORWARD, x, w, shape, impl, isa, threads)
+    x, w = checked_array("x", x), checked_array("w", w)
+    options = options_of(stride, pad, impl, isa, threads, algorithm)
+    return planned_call(Pass.FORWARD, x.shape, w.shape, None, options)(x, w)
 
 
 def conv2d_backward_data(
@@ -44,11 +53,12 @@ def conv2d_backward_data(
     *,
     isa: str = "auto",
     threads: int = 1,
+    algorithm: str = "auto",
 ) -> Array:
     """The gradient of the input, given the gradient `dy` of the output."""
-    shape = _shape(_four_sizes("x_shape", x_shape), _dims_of("w", w), stride, pad)
-    _check_gradient(dy, shape)
-    return _compute(Pass.BACKWARD_DATA, dy, w, shape, impl, isa, threads)
+    x_dims, w, dy = four_sizes("x_shape", x_shape), checked_array("w", w), checked_array("dy", dy)
+    options = options_of(stride, pad, impl, isa, threads, algorithm)
+    return planned_call(Pass.BACKWARD_DATA, x_dims, w.shape, dy.shape, options)(dy, w)
 
 
 def conv2d_backward_weights(
@@ -61,74 +71,82 @@ def conv2d_backward_weights(
     *,
     isa: str = "auto",
     threads: int = 1,
+    algorithm: str = "auto",
 ) -> Array:
     """The gradient of the filters, given the gradient `dy` of the output."""
-    shape = _shape(_dims_of("x", x), _four_sizes("w_shape", w_shape), stride, pad)
-    _check_gradient(dy, shape)
-    return _compute(Pass.BACKWARD_WEIGHTS, x, dy, shape, impl, isa, threads)
+    x, w_dims, dy = checked_array("x", x), four_sizes("w_shape", w_shape), checked_array("dy", dy)
+    options = options_of(stride, pad, impl, isa, threads, algorithm)
+    return planned_call(Pass.BACKWARD_WEIGHTS, x.shape, w_dims, dy.shape, options)(x, dy)
 
 
-def _compute(
+class PreparedConv2d:
+    """A layer with fixed filters, for many calls on images of any size, from any threads.
+
+    It copies `w`, so later changes to that array do not reach it. Where Winograd is used, the first
+    call transforms the filters and the others reuse them.
+    """
+
+    def __init__(
+        self,
+        w: Array,
+        stride: int = 1,
+        pad: int = 0,
+        *,
+        isa: str = "auto",
+        threads: int = 1,
+        algorithm: str = "auto",
+    ) -> None:
+        self._filters = checked_array("w", w).copy(order="C")
+        self._options = options_of(stride, pad, "c", isa, threads, algorithm)
+        self._transformed: dict[object, Array] = {}
+        # The smallest image will do to find a mistake now, and not at the first call.
+        request_of((1, *w.shape[1:]), w.shape, self._options)
+
+    def __call__(self, x: Array) -> Array:
+        """As `conv2d`."""
+        x = checked_array("x", x)
+        return self._compute(Pass.FORWARD, x, x.shape, None)
+
+    def backward_data(self, dy: Array, x_shape: Sequence[int]) -> Array:
+        """As `conv2d_backward_data`."""
+        x_dims, dy = four_sizes("x_shape", x_shape), checked_array("dy", dy)
+        return self._compute(Pass.BACKWARD_DATA, dy, x_dims, dy.shape)
+
+    def _compute(
+        self,
+        conv_pass: Pass,
+        images: Array,
+        x_dims: tuple[int, ...],
+        dy_dims: tuple[int, ...] | None,
+    ) -> Array:
+        call = planned_call(conv_pass, x_dims, self._filters.shape, dy_dims, self._options, True)
+        assert isinstance(call, NchwCall)
+        return call(images, self._filters, self._transformed)
+
+    def __getstate__(self) -> dict[str, object]:
+        """The transformed filters suit one CPU, so a pickle leaves them out."""
+        return vars(self) | {"_transformed": {}}
+
+
+def clear_conv2d_cache() -> None:
+    """Frees the plans, threads and scratch memory that calls have left for the next ones."""
+    planned_call.cache_clear()
+    release_workspaces()
+
+
+@functools.lru_cache(maxsize=MOST_PLANS)
+def planned_call(
     conv_pass: Pass,
-    first: Array,
-    second: Array,
-    shape: ConvShape,
-    impl: str,
-    isa: str,
-    threads: int,
-) -> Array:
-    codelet = BLOCKED[conv_pass]
-    plan = codelet.plan(Request(impl, isa, shape, _whole("threads", threads)))
-    first, second = np.asarray(first), np.asarray(second)
-    if plan.request.impl == "c" and single_call.is_faster(conv_pass, shape, isa):
-        result = single_call.convolve(conv_pass, first, second, shape, isa, plan.request.threads)
-        if result is not None:
-            return result
-    convolution = codelet.bind(plan, first, second)
-    with Team(threads) as team:
-        team.run(convolution.run)
-    return convolution.result()
-
-
-def _shape(x_dims: Dims, w_dims: Dims, stride: int, pad: int) -> ConvShape:
-    if x_dims[1] != w_dims[1]:
-        raise CodeletError(
-            f"x {x_dims} has {x_dims[1]} channels but w {w_dims} takes {w_dims[1]}; "
-            "x must be NCHW and w KCRS, with the same C"
-        )
-    sizes = *x_dims[:2], w_dims[0], *x_dims[2:], *w_dims[2:]
-    return ConvShape(*sizes, _whole("stride", stride), _whole("pad", pad))
-
-
-def _check_gradient(dy: Array, shape: ConvShape) -> None:
-    if _dims_of("dy", dy) != shape.output_dims:
-        raise CodeletError(
-            f"dy has shape {dy.shape}, but this convolution ({shape}) gives {shape.output_dims}; "
-            "check the shapes, the stride and the padding"
-        )
-
-
-def _dims_of(name: str, array: object) -> Dims:
-    if not isinstance(array, np.ndarray):
-        raise CodeletError(
-            f"{name} is a {type(array).__name__}; pass numpy.asarray({name}, numpy.float32)"
-        )
-    if array.dtype != np.float32:
-        raise CodeletError(f"{name} has dtype {array.dtype}; pass {name}.astype(numpy.float32)")
-    return _four_sizes(f"the shape of {name}", array.shape)
-
-
-def _four_sizes(name: str, sizes: Sequence[int]) -> Dims:
-    try:
-        first, second, third, fourth = (_whole(name, size) for size in sizes)
-    except (TypeError, ValueError):
-        raise CodeletError(
-            f"{name} is {sizes!r}; it must be 4 whole numbers, NCHW for images, KCRS for filters"
-        ) from None
-    return first, second, third, fourth
-
-
-def _whole(name: str, value: object) -> int:
-    if isinstance(value, bool) or not isinstance(value, numbers.Integral):
-        raise CodeletError(f"{name} is {value!r}; it must be one whole number")
-    return int(value)
+    x_dims: tuple[int, ...],
+    w_dims: tuple[int, ...],
+    dy_dims: tuple[int, ...] | None,
+    options: Options,
+    prepared: bool = False,
+) -> NchwCall | CodeletCall:
+    request = request_of(x_dims, w_dims, options)
+    assert request.shape
+    if dy_dims is not None:
+        check_gradient(dy_dims, request.shape)
+    if request.impl == "numba":
+        return CodeletCall(conv_pass, request, options.algorithm)
+    return NchwCall(conv_pass, request, options.algorithm, prepared)

@@ -12,6 +12,10 @@ class Pass(Enum):
     BACKWARD_DATA = "bp"
     BACKWARD_WEIGHTS = "wu"
 
+    __hash__ = (
+        object.__hash__
+    )  # Enum's own is in Python, and a whole call looks its plan up by this.
+
     @property
     def codelet_name(self) -> str:
         return f"cache_block_conv_{self.value}"

@@ -1,6 +1,6 @@
 """The geometry of a 2-D convolution."""
 
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 
 from profile_codelet.codelets.errors import CodeletError
 
@@ -52,6 +52,15 @@ class ConvShape:
     @property
     def filter_dims(self) -> tuple[int, int, int, int]:
         return self.out_channels, self.in_channels, self.filter_height, self.filter_width
+
+    @property
+    def taps(self) -> int:
+        return self.filter_height * self.filter_width
+
+    @property
+    def sizes(self) -> tuple[int, ...]:
+        """The fields of `struct conv_shape` in native/shape.h."""
+        return *astuple(self)[1:], self.out_height, self.out_width
 
     @property
     def flops(self) -> int:

@@ -19,7 +19,7 @@ def blocked_kernel(impl: str, isa: str, conv_pass: Pass, tile: Tile) -> Kernel:
 
 
 def naive_kernel(impl: str, isa: str) -> Kernel:
-    """A function of dx, dy, the filter, the sizes of native/naive.h and a range of planes."""
+    """A function of dx, dy, the filter, the sizes of native/shape.h and a range of planes."""
     if impl == "numba":
         from profile_codelet.codelets.direct.jit.naive import compile_kernel
 

@@ -1,7 +1,5 @@
 """The codelet naive_conv_bp."""
 
-import dataclasses
-
 import numpy as np
 
 from profile_codelet.codelets import requests
@@ -11,7 +9,6 @@ from profile_codelet.codelets.parameters import chosen_params
 from profile_codelet.codelets.passes import Pass
 from profile_codelet.codelets.pieces import split
 from profile_codelet.codelets.protocol import Parameter, Plan, Request
-from profile_codelet.codelets.shapes import ConvShape
 from profile_codelet.codelets.workload import ConvWorkload
 
 
@@ -37,7 +34,7 @@ class NaiveConvolution:
         request, impl, shape = requests.completed(plan.request)
         self.target = np.empty(shape.input_dims, np.float32)
         self._kernel = naive_kernel(impl, request.isa)
-        self._arguments = self.target.ravel(), dy.ravel(), filters.ravel(), sizes_of(shape)
+        self._arguments = self.target.ravel(), dy.ravel(), filters.ravel(), shape.sizes
         self._planes = split(range(shape.batch * shape.in_channels), request.threads)
 
     def run(self, part: int) -> None:
@@ -45,8 +42,3 @@ class NaiveConvolution:
 
     def result(self) -> Array:
         return self.target
-
-
-def sizes_of(shape: ConvShape) -> tuple[int, ...]:
-    """The fields of struct conv_shape in native/naive.h."""
-    return *dataclasses.astuple(shape)[1:], shape.out_height, shape.out_width

@@ -4,6 +4,7 @@
 
 #include "conv.h"
 #include "naive.h"
+#include "task_method.h"
 
 static PyObject *release_buffers(Py_buffer *buffers, int count)
 {
@@ -55,6 +56,7 @@ static PyObject *call_naive(PyObject *module, PyObject *arguments)
 static PyMethodDef methods[] = {
     {"convolve", call_convolve, METH_VARARGS, "Run the named kernel over a schedule."},
     {"naive_conv_bp", call_naive, METH_VARARGS, "Run the plain loop nest over some planes."},
+    TASK_METHOD,
     {NULL},
 };
 

@@ -1,11 +1,6 @@
 /* The plain loop nest, on NCHW images and KCRS filters. */
 #pragma once
-#include <stdint.h>
-
-struct conv_shape {
-    int64_t in_channels, out_channels, height, width, filter_height, filter_width;
-    int64_t stride, pad, out_height, out_width;
-};
+#include "shape.h"
 
 /* Fills the planes of dx from first_plane up to end_plane; a plane is one channel of one image. */
 __attribute__((visibility("hidden"))) void naive_conv_bp(

@@ -19,25 +19,11 @@ struct cursor {
     const float *vectors;
 };
 
-/* Hides a value's origin. Otherwise compilers trade one shared index for a pointer per row. */
-#define OPAQUE(value) __asm__("" : "+r"(value))
-
 INLINE struct cursor opaque(struct cursor at)
 {
     OPAQUE(at.scalars);
     OPAQUE(at.vectors);
     return at;
-}
-
-INLINE vector fused(vector sum, vector left, vector right)
-{
-#if defined(__FMA__) && (LANES < 16 || defined(__AVX512F__))
-    /* GCC would pick forms that overwrite a factor, then shuffle and spill the sums. */
-    __asm__("vfmadd231ps %2, %1, %0" : "+v"(sum) : "v"(left), "v"(right));
-    return sum;
-#else
-    return sum + left * right;
-#endif
 }
 
 INLINE void locate_rows(const float *rows[], const float *scalars, const struct tile *tile,
@@ -112,16 +98,6 @@ INLINE struct cursor multiply_add(vector sums[][MAX_COLUMNS], const float *rows[
     if (form.strided)
         OPAQUE(at.scalars);
     return at;
-}
-
-INLINE float sum_of_lanes(vector sums)
-{
-    typedef float quad __attribute__((vector_size(16)));
-    const union { vector whole; quad part[LANES / 4]; } split = {sums};
-    quad total = split.part[0];
-    UNROLLED for (int part = 1; part < LANES / 4; part++)
-        total += split.part[part];
-    return (total[0] + total[2]) + (total[1] + total[3]);
 }
 
 /* Spare rows repeat the tile's last one. All loads come before any store, so that is harmless. */

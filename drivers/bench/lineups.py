@@ -6,11 +6,13 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from profile_codelet.codelets.layers import LAYERS, RESNET50, VGG16, find_layer
+from profile_codelet.codelets.passes import Pass
 from profile_codelet.codelets.protocol import Codelet, Plan, Request
 from profile_codelet.codelets.registry import all_codelets, find_codelet
 from profile_codelet.codelets.shapes import ConvShape
 from profile_codelet.codelets.winograd.codelet import WinogradCodelet
 from profile_codelet.codelets.winograd.design import applies
+from profile_codelet.drivers.bench.whole_calls import PREPARED_METHODS, WholeCall
 from profile_codelet.drivers.harness.resources import check_memory
 from profile_codelet.profiler.model.bench import PASSES, Entrant
 from profile_codelet.profiler.model.errors import UserError
@@ -25,7 +27,10 @@ LAYER_SETS = {
 
 @dataclass(frozen=True)
 class BenchOptions:
-    """No `codelets` means the tuned ones. With `threads` above 1, one thread runs too."""
+    """No `codelets` means the tuned ones. With `threads` above 1, one thread runs too.
+
+    With `algorithms`, whole calls run in place of the codelets, and with `prepared` those too.
+    """
 
     layers: Mapping[str, ConvShape]
     passes: Sequence[str] = PASSES
@@ -33,6 +38,8 @@ class BenchOptions:
     impls: Sequence[str] = ("c",)
     isa: str = "auto"
     threads: int = 1
+    algorithms: Sequence[str] = ()
+    prepared: bool = False
 
 
 @dataclass(frozen=True)
@@ -54,17 +61,27 @@ def choose_layers(patterns: Sequence[str]) -> dict[str, ConvShape]:
     return layers
 
 
+def at_batches(layers: Mapping[str, ConvShape], batches: Sequence[int]) -> dict[str, ConvShape]:
+    return {
+        f"{name}, batch {batch}": replace(shape, batch=batch)
+        for batch in batches
+        for name, shape in layers.items()
+    }
+
+
 def plan_lineups(options: BenchOptions, peer_count: int = 0) -> list[Lineup]:
     codelets = _choose_codelets(options.codelets)
     lineups = []
     for (layer, shape), pass_name in itertools.product(options.layers.items(), PASSES):
         entered = [codelet for codelet in codelets if _can_run(codelet, pass_name, shape)]
+        if options.algorithms:
+            entered = list(_whole_calls(options, pass_name, shape))
         if pass_name in options.passes and (plans := dict(_plans(entered, shape, options))):
             lineups.append(Lineup(layer, shape, pass_name, plans))
     if not lineups:
         raise UserError(
             "none of these codelets runs these layers and passes (Winograd needs a 3×3 filter "
-            "and stride 1); widen --codelet, --layer or --pass"
+            "and stride 1); widen --codelet, --algorithm, --layer or --pass"
         )
     for lineup in lineups:
         _check_memory(lineup, peer_count * len({1, options.threads}))
@@ -88,6 +105,14 @@ def _choose_codelets(names: Sequence[str]) -> list[Codelet]:
                 raise UserError(f"{name} is not a built-in convolution; profile it on its own")
             chosen[codelet.name] = codelet
     return list(chosen.values())
+
+
+def _whole_calls(options: BenchOptions, pass_name: str, shape: ConvShape) -> Iterator[Codelet]:
+    for algorithm in options.algorithms:
+        if algorithm != "winograd" or applies(shape):
+            yield WholeCall(Pass(pass_name), algorithm)
+            if options.prepared and pass_name in PREPARED_METHODS:
+                yield WholeCall(Pass(pass_name), algorithm, prepared=True)
 
 
 def _can_run(codelet: Codelet, pass_name: str, shape: ConvShape) -> bool:

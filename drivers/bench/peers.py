@@ -9,7 +9,8 @@ from profile_codelet.drivers.bench.errors import PeerError
 if TYPE_CHECKING:
     from profile_codelet.drivers.bench.peer import Peer
 
-PEER_NAMES = ("onednn", "ncnn")
+KERNEL_PEERS, WHOLE_CALL_PEERS = ("onednn", "ncnn"), ("pytorch",)
+PEER_NAMES = (*KERNEL_PEERS, *WHOLE_CALL_PEERS)
 
 
 def find_onednn(place: str | None = None) -> "Peer":
@@ -32,13 +33,25 @@ def find_ncnn() -> "Peer":
     return Ncnn()
 
 
+def find_pytorch() -> "Peer":
+    try:
+        from profile_codelet.drivers.bench.pytorch_peer import PyTorch
+    except (ImportError, OSError) as error:
+        raise PeerError(f"PyTorch cannot be imported ({error}); pip install torch") from None
+    return PyTorch()
+
+
 def find_peers(
-    wanted: Collection[str] | None, onednn_place: str | None
+    wanted: Collection[str] | None, onednn_place: str | None, whole_calls: bool = False
 ) -> tuple[list["Peer"], list[str]]:
     """The peers wanted (None: all), and why any is missing. One asked for by name must be there."""
-    finders = {"onednn": lambda: find_onednn(onednn_place), "ncnn": find_ncnn}
+    finders = {
+        "onednn": lambda: find_onednn(onednn_place),
+        "ncnn": find_ncnn,
+        "pytorch": find_pytorch,
+    }
     peers, absences = [], []
-    for name in PEER_NAMES:
+    for name in WHOLE_CALL_PEERS if whole_calls else KERNEL_PEERS:
         if wanted is not None and name not in wanted:
             continue
         try:

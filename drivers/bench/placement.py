@@ -1,4 +1,4 @@
-"""Gives the threads of each peer a core each. A codelet's `Team` places its own.
+"""Gives the threads of each peer a core each. The codelets and whole calls place their own.
 
 Left alone, Linux may wake a helper on its caller's core and leave it there for seconds. A peer
 whose threads spin then runs at a tenth of the speed of one thread.
@@ -28,6 +28,9 @@ class Placement:
             for tid, cpu in zip(sorted(present - self._known), itertools.cycle([*others, first])):
                 try_to_pin(tid, [cpu])
         self._known = present
+
+    def leave_new_threads(self) -> None:
+        self._known = _native_thread_ids()
 
 
 def _native_thread_ids() -> set[int]:

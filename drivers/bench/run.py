@@ -67,7 +67,7 @@ def run_lineups(
             prepared = {}
             for entrant, each in _set_up(owner, lineup, peers, log):
                 prepared[entrant] = each
-                placement.pin_new_threads()
+                (placement.leave_new_threads if entrant.impl else placement.pin_new_threads)()
             _time(lineup, prepared, _fma_loops(owner, lineup), seconds, log)
         advance(1)
     _, first_plan = next(iter(lineups[0].plans.values()))
@@ -101,7 +101,9 @@ def _set_up(
 def _prepare_codelet(owner: ExitStack, codelet: Codelet, plan: Plan) -> _Prepared:
     assert plan.flops is not None
     workload = codelet.prepare(plan)
-    run = partial(owner.enter_context(Team(plan.parts)).run, workload.run)
+    run = partial(workload.run, 0)
+    if plan.parts > 1:
+        run = partial(owner.enter_context(Team(plan.parts)).run, workload.run)
     run()
     workload.check()
     parameters = " ".join(f"{name}={value}" for name, value in plan.request.params.items())
@@ -149,8 +151,10 @@ def _time(
             scaled = fma[_fma_loop(entrant.threads)], fma[_fma_loop(1)]
             ratios[AGAINST_FMA_SCALING] = scaling_share(own, alone, *scaled)
         place = (lineup.layer, vars(lineup.shape), lineup.pass_name, entrant)
+        gflops = spread_of(own)
+        seconds = lineup.shape.flops / gflops.median / 1e9
         log.results.append(
-            BenchResult(*place, len(own), spread_of(own), each.kernel, each.tuned, ratios)
+            BenchResult(*place, len(own), gflops, each.kernel, each.tuned, ratios, seconds)
         )
 
 

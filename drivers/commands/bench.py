@@ -1,7 +1,8 @@
 """Time the convolution codelets beside oneDNN and ncnn, where those are installed.
 
 Every output is checked first. Then the entrants take turns of 10 ms, and the tables give GFLOP/s
-with its spread, the ratio to each peer and the share of this core's measured FMA peak.
+with its spread, the ratio to each peer and the share of this core's measured FMA peak. With
+--whole-call it times conv2d and its gradients instead, beside PyTorch's.
 """
 
 import argparse
@@ -9,7 +10,12 @@ import os
 from typing import TYPE_CHECKING
 
 from profile_codelet.drivers import arguments
-from profile_codelet.drivers.bench.peers import PEER_NAMES, find_peers
+from profile_codelet.drivers.bench.peers import (
+    KERNEL_PEERS,
+    PEER_NAMES,
+    WHOLE_CALL_PEERS,
+    find_peers,
+)
 from profile_codelet.drivers.harness.timing import QUIET_BLAS
 from profile_codelet.drivers.output import (
     add_output_option,
@@ -27,6 +33,7 @@ EXAMPLE = """
 profile-codelet bench -o bench.html
 profile-codelet bench --layer 'resnet50.*_3x3' --pass bp --impl c --impl numba --threads 2
 profile-codelet bench --shape 1,96,96,35,35,3,3 --pad 1 --onednn ~/miniforge3/envs/dnn
+profile-codelet bench --whole-call --batch 1 --batch 8 --threads 2
 """
 DEFAULT_SECONDS = 0.2
 
@@ -34,6 +41,7 @@ DEFAULT_SECONDS = 0.2
 def configure(parser: argparse.ArgumentParser) -> None:
     _add_layer_options(parser)
     _add_entrant_options(parser)
+    _add_whole_call_options(parser)
     parser.add_argument(
         "--seconds",
         type=arguments.positive_float,
@@ -45,13 +53,20 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def _add_layer_options(parser: argparse.ArgumentParser) -> None:
-    group = parser.add_argument_group("layers (--layer, --shape and --pass are repeatable)")
+    group = parser.add_argument_group("layers (all but --stride and --pad are repeatable)")
     group.add_argument(
         "--layer",
         action="append",
         metavar="NAME",
         help="a layer that `list` names, a pattern such as '*3x3', or a set: "
         "resnet50 (the default), vgg16 or others",
+    )
+    group.add_argument(
+        "--batch",
+        action="append",
+        type=arguments.positive_int,
+        metavar="N",
+        help="images in a batch, for --layer (default: 8)",
     )
     group.add_argument(
         "--shape",
@@ -102,11 +117,36 @@ def _add_entrant_options(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--onednn", metavar="PATH", help="oneDNN's library, folder or prefix")
 
 
+def _add_whole_call_options(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("whole calls (--algorithm is repeatable)")
+    group.add_argument(
+        "--whole-call",
+        action="store_true",
+        help="time conv2d and its gradients, from NCHW arrays to a new one, beside PyTorch",
+    )
+    group.add_argument(
+        "--algorithm", action="append", choices=("auto", "direct", "winograd"), help="default: auto"
+    )
+    group.add_argument("--prepared", action="store_true", help="also time PreparedConv2d")
+
+
+def _check_mode(args: argparse.Namespace) -> None:
+    others = KERNEL_PEERS if args.whole_call else WHOLE_CALL_PEERS
+    names = ("codelet", "onednn") if args.whole_call else ("algorithm", "prepared")
+    misplaced = [f"--{name}" for name in names if getattr(args, name)]
+    misplaced += [f"--peer {name}" for name in args.peer or () if name in others]
+    if misplaced and args.whole_call:
+        raise UserError(f"{misplaced[0]} is for timing the kernels alone; leave out --whole-call")
+    if misplaced:
+        raise UserError(f"{misplaced[0]} is for timing whole calls; add --whole-call")
+
+
 def run(args: argparse.Namespace) -> int:
+    _check_mode(args)
     check_document_outputs(args.output)
     for name, value in QUIET_BLAS.items():
         os.environ.setdefault(name, value)
-    peers, absences = find_peers(args.peer, args.onednn)
+    peers, absences = find_peers(args.peer, args.onednn, args.whole_call)
 
     from profile_codelet.drivers.bench.lineups import BenchOptions, plan_lineups
     from profile_codelet.drivers.bench.run import run_lineups
@@ -119,6 +159,8 @@ def run(args: argparse.Namespace) -> int:
         impls=args.impl or ("c",),
         isa=args.isa,
         threads=args.threads,
+        algorithms=(args.algorithm or ("auto",)) if args.whole_call else (),
+        prepared=args.prepared,
     )
     lineups = plan_lineups(options, len(peers))
     with progress("Benchmarking", len(lineups)) as advance:
@@ -129,11 +171,15 @@ def run(args: argparse.Namespace) -> int:
 
 def _layers(args: argparse.Namespace) -> "dict[str, ConvShape]":
     from profile_codelet.codelets.shapes import ConvShape
-    from profile_codelet.drivers.bench.lineups import choose_layers
+    from profile_codelet.drivers.bench.lineups import at_batches, choose_layers
 
     if not args.shape and (args.stride is not None or args.pad is not None):
         raise UserError("a layer has its own stride and padding; use --shape to choose them")
     layers = choose_layers(args.layer or ([] if args.shape else ["resnet50"]))
+    if args.batch:
+        if not layers:
+            raise UserError("--shape has its own batch, its first number; --batch is for --layer")
+        layers = at_batches(layers, args.batch)
     geometry = [args.stride or 1, args.pad or 0]
     for numbers in args.shape or ():
         layers[",".join(map(str, numbers))] = ConvShape(*numbers, *geometry)

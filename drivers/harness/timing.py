@@ -51,11 +51,13 @@ class Contender:
     """`run` does one repetition, worth `flops`.
 
     `linger_s` is how long its idle threads go on spinning afterwards: the next turn waits for them.
+    `take_turn` is called before each turn, for settings that several contenders share.
     """
 
     run: Callable[[], object]
     flops: float
     linger_s: float = 0.0
+    take_turn: Callable[[], None] = lambda: None
 
 
 def time_interleaved(
@@ -90,6 +92,7 @@ def _turn(contender: Contender | Gauge, clock: Clock) -> float:
     """The GFLOP/s of the median repetition in one turn."""
     if callable(contender):
         return contender()
+    contender.take_turn()
     contender.run()  # Untimed: it finds the caches full of another contender's data.
     times_s = time_repetitions(contender.run, TURN_S, clock)
     if contender.linger_s:

@@ -28,7 +28,7 @@ class Spread:
 
 @dataclass(frozen=True)
 class Entrant:
-    """A codelet in one implementation, or a peer, whose `impl` is None."""
+    """A codelet or a whole call in one implementation, or a peer, whose `impl` is None."""
 
     name: str
     impl: str | None
@@ -41,7 +41,8 @@ class BenchResult:
 
     `gflops` counts as for direct convolution. Each ratio is this entrant's speed over another's
     in the same round; that to the FMA peak counts only the FLOPs really executed. `kernel` is a
-    codelet's parameters or the code that a peer chose.
+    codelet's parameters or the code that a peer chose. `seconds` is one repetition's, in the median
+    round.
     """
 
     layer: str
@@ -53,6 +54,7 @@ class BenchResult:
     kernel: str | None = None
     tuned: bool = False
     ratios: Mapping[str, Spread] = field(default_factory=dict)
+    seconds: float | None = None
 
 
 @dataclass(frozen=True)

@@ -17,6 +17,7 @@ _COMPILERS_SUFFIX = re.compile(
       |__part|_omp_fn|_omp_cpyfn|extracted|internalized)(\.\d+)*
     | \.?\.omp_(outlined|task_entry)[\w.]*
     | (?<=^cache_block_conv_[a-z]{2})\.\d+x\d+(dot)?  # The tiles of our own codelets.
+    | ((?<=^nchw_multiply)|(?<=^nchw_multiply_dots))\.\dx\d
     )+$""",
     re.VERBOSE,
 )

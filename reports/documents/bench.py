@@ -77,14 +77,19 @@ def _codelet_table(results: Sequence[BenchResult], benchmark: Benchmark) -> Tabl
         for result in benchmark.results
         if result.entrant.impl is None and result.entrant.threads == 1
     }
-    columns = [Column(name, ".1f") for name in ("GFLOP/s", "± %", "% peak", *peers)]
+    # A whole call does not tell what it executed, but its time is what its caller waits for.
+    has_peak = AGAINST_PEAK in _rivals(results)
+    third = "% peak" if has_peak else "µs"
+    columns = [Column(name, ".1f") for name in ("GFLOP/s", "± %", third, *peers)]
     columns += [Column(f"× {against}", ".2f") for against in rivals]
     rows: list[list[Cell]] = [
         [
             result.layer,
             result.gflops.median,
             result.gflops.half_width_pct,
-            _ratio(result, AGAINST_PEAK, scale=100),
+            _ratio(result, AGAINST_PEAK, 100)
+            if has_peak
+            else result.seconds and 1e6 * result.seconds,
             *(peer_gflops.get((name, result.layer, result.pass_name)) for name in peers),
             *(_ratio(result, against) for against in rivals),
         ]
@@ -142,6 +147,7 @@ def _records(results: Sequence[BenchResult]) -> Table:
             "gflops_low": result.gflops.low,
             "gflops_high": result.gflops.high,
             **{f"ratio_{name.lower().replace(' ', '_')}": _ratio(result, name) for name in rivals},
+            "seconds": result.seconds,
         }
         for result in results
     ]

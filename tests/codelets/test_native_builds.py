@@ -13,7 +13,6 @@ from profile_codelet.codelets import host, reference, requests
 from profile_codelet.codelets.direct.convolution import BlockedConvolution
 from profile_codelet.codelets.direct.defaults import usable_tiles
 from profile_codelet.codelets.direct.design import BlockedDesign
-from profile_codelet.codelets.direct.naive import sizes_of
 from profile_codelet.codelets.direct.tiles import LANES
 from profile_codelet.codelets.passes import Pass
 from tests.codelets.sweep import AWKWARD_SHAPES, random_shape
@@ -52,7 +51,7 @@ def naive_cases():
     for shape in AWKWARD_SHAPES:
         dy, w = requests.random_operands(Pass.BACKWARD_DATA, shape)
         dx = np.full(shape.input_dims, np.nan, np.float32)
-        numbers = np.array([shape.batch * shape.in_channels, *sizes_of(shape)])
+        numbers = np.array([shape.batch * shape.in_channels, *shape.sizes])
         arrays = [b"naive_conv_bp\0", dy, w, dx, *[b""] * 5, numbers]
         yield arrays, np.copy, reference.backward_data(dy, w, shape)
 

@@ -55,8 +55,8 @@ INLINE void transform_patch(const float *plane, struct window window, int64_t ro
 }
 
 INLINE void transform_block(const struct winograd *conv, const struct layout *layout,
-                            const struct block *block, const float *source, float *patches,
-                            int tile)
+                            const struct block *block, int64_t first_plane, int64_t end_plane,
+                            const float *source, float *patches, int tile)
 {
     const int64_t row_step = conv->width * LANES, plane_step = conv->source_plane_step;
     const int64_t point_step = layout->patch_point_step;
@@ -68,7 +68,7 @@ INLINE void transform_block(const struct winograd *conv, const struct layout *la
         for (int row = 0; row < tiles; row++, advance(&place, layout, tile))
             windows[row] = window_of(conv, place, tile + 2);
 
-        for (int64_t plane = 0; plane < layout->in_planes; plane++) {
+        for (int64_t plane = first_plane; plane < end_plane; plane++) {
             float *group = patches + first * layout->depth + plane * rows * LANES;
             for (int row = 0; row < tiles; row++)
                 transform_patch(source + plane * plane_step, windows[row], row_step, plane_step,
@@ -78,9 +78,11 @@ INLINE void transform_block(const struct winograd *conv, const struct layout *la
 }
 
 void winograd_transform_input(const struct winograd *conv, const struct layout *layout,
-                              const struct block *block, const float *source, float *patches)
+                              const struct block *block, int64_t first_plane, int64_t end_plane,
+                              const float *source, float *patches)
 {
-    WITH_TILE(conv->tile, transform_block, conv, layout, block, source, patches)
+    WITH_TILE(conv->tile, transform_block, conv, layout, block, first_plane, end_plane, source,
+              patches)
 }
 
 INLINE void transform_plane(const struct winograd *conv, const struct layout *layout,

@@ -2,6 +2,7 @@
 #define PY_SSIZE_T_CLEAN
 #include <Python.h>
 
+#include "../../native/task_method.h"
 #include "stages.h"
 
 /* A converter for PyArg_ParseTuple: the fields of `struct winograd`, as a tuple. */
@@ -86,6 +87,7 @@ static PyMethodDef methods[] = {
     {"transform_filters", call_transform_filters, METH_VARARGS, "Transform plain filters."},
     {"convolve", call_convolve, METH_VARARGS, "Compute one share of the output."},
     {"weights", call_weights, METH_VARARGS, "Compute one share of the filters' gradient."},
+    TASK_METHOD,
     {NULL},
 };
 

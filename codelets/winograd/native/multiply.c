@@ -73,16 +73,18 @@ INLINE void multiply_group(const float *patches, const float *filters, int64_t c
 }
 
 INLINE void multiply_panel(const struct layout *layout, const struct block *block,
-                           const float *patches, const float *filters, int64_t ahead_step,
-                           float *sums)
+                           const struct band *band, const float *patches, const float *filters,
+                           int64_t ahead_step, float *sums)
 {
     const int64_t depth = layout->depth, tile_step = layout->sum_tile_step;
+    const int64_t end = band->first_channel + band->channels;
 
-    for (int64_t slab = 0; slab < depth; slab += SLAB_CHANNELS) {
-        const int64_t channels = least(SLAB_CHANNELS, depth - slab);
+    for (int64_t slab = band->first_channel; slab < end; slab += SLAB_CHANNELS) {
+        const int64_t channels = least(SLAB_CHANNELS, end - slab);
+        const float *panel = filters + (slab - band->first_channel) * PANEL;
         struct lookahead ahead = {channels * PANEL, ahead_step};
         for (int64_t first = 0; first < block->tiles; first += group_rows(block, first)) {
-            const float *group = patches + first * depth, *panel = filters + slab * PANEL;
+            const float *group = patches + first * depth;
             float *target = sums + first * tile_step;
             if (group_rows(block, first) == ROWS)
                 multiply_group(group + slab * ROWS, panel, channels, ahead, target, tile_step,
@@ -101,13 +103,14 @@ void winograd_multiply(const struct layout *layout, const struct block *block,
 {
     const struct layout sizes = *layout; /* Copies, which no store of a vector can alias. */
     const struct block tiles = *block;
+    const struct band own = *band;
     const int64_t ahead_step = ceil_div(PANEL, ceil_div(tiles.tiles, ROWS));
 
     for (int64_t point = 0; point < sizes.points; point++) {
-        const float *panels = filters + band->filter_offset + point * band->filter_point_step;
-        for (int64_t panel = 0; panel < band->panels; panel++)
-            multiply_panel(&sizes, &tiles, patches + point * sizes.patch_point_step,
-                           panels + panel * sizes.depth * PANEL, ahead_step,
+        const float *panels = filters + own.filter_offset + point * own.filter_point_step;
+        for (int64_t panel = 0; panel < own.panels; panel++)
+            multiply_panel(&sizes, &tiles, &own, patches + point * sizes.patch_point_step,
+                           panels + panel * own.channels * PANEL, ahead_step,
                            sums + panel * sizes.sum_panel_step + point * PANEL);
     }
 }

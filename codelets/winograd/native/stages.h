@@ -18,9 +18,6 @@ enum { ROWS = 6, COLUMNS = 2 };
 #endif
 enum { SHORT_ROWS = ROWS * 2 / 3, PANEL = COLUMNS * LANES };
 
-/* A function that keeps its own row in a profile. */
-#define STAGE static __attribute__((noinline))
-
 /* Calls `function(..., tile)` with a constant tile, so that its loops unroll into registers. */
 #define WITH_TILE(tile, function, ...)               \
     switch (tile) {                                  \
@@ -45,27 +42,16 @@ struct block {
     int64_t first_tile, tiles, full_rows;
 };
 
-/* Consecutive panels. */
+/* Consecutive panels, over the input channels whose filters are at hand: all, or whole planes. */
 struct band {
     int64_t first_panel, panels, filter_offset, filter_point_step;
+    int64_t first_channel, channels;
 };
 
 /* Where a tile's output starts. */
 struct place {
     int64_t image, top, left;
 };
-
-INLINE int64_t least(int64_t a, int64_t b) { return a < b ? a : b; }
-INLINE int64_t ceil_div(int64_t count, int64_t size) { return (count + size - 1) / size; }
-
-/* Steps of an odd number of cache lines spread over all the sets of a cache. */
-INLINE int64_t skewed(int64_t floats) { return (ceil_div(floats, LINE_FLOATS) | 1) * LINE_FLOATS; }
-
-/* The address may lie outside the array, where a pointer may not. */
-INLINE void prefetch(const float *array, int64_t offset)
-{
-    __builtin_prefetch((const void *)((uintptr_t)array + (uintptr_t)offset * sizeof(float)));
-}
 
 INLINE int group_rows(const struct block *block, int64_t first_row)
 {
@@ -92,8 +78,14 @@ INLINE void advance(struct place *place, const struct layout *layout, int tile)
 
 HIDDEN struct layout winograd_layout(const struct winograd *);
 HIDDEN struct band winograd_band(const struct layout *, int64_t index);
+HIDDEN struct block winograd_block(int64_t first_tile, int64_t tiles);
+/* If there are `norms`, they get each filter's length, as [panel][input channel][PANEL]. */
+HIDDEN void winograd_transform_band(const struct winograd *, const struct layout *,
+                                    const struct band *, const float *plain, bool backward,
+                                    float *filters, float *norms);
 HIDDEN void winograd_transform_input(const struct winograd *, const struct layout *,
-                                     const struct block *, const float *source, float *patches);
+                                     const struct block *, int64_t first_plane, int64_t end_plane,
+                                     const float *source, float *patches);
 HIDDEN void winograd_transform_plane(const struct winograd *, const struct layout *,
                                      const struct block *, const float *plane, float *patches);
 HIDDEN void winograd_multiply(const struct layout *, const struct block *, const struct band *,
@@ -101,3 +93,18 @@ HIDDEN void winograd_multiply(const struct layout *, const struct block *, const
 HIDDEN void winograd_transform_output(const struct winograd *, const struct layout *,
                                       const struct block *, const struct band *, const float *sums,
                                       float *target);
+
+/* The stages of the weights pass, whose arrays weights.c describes. */
+HIDDEN void winograd_transform_gradient(const struct winograd *, const struct layout *,
+                                        const struct block *, int64_t panel, const float *gradient,
+                                        float *points);
+HIDDEN void winograd_multiply_tiles(struct layout, int64_t tiles, const float *patches,
+                                    const float *gradients, float *target);
+
+/* Where the filters of one input plane and one panel go, and the steps between their vectors. */
+struct filter_target {
+    float *filters;
+    int64_t lane_step, tap_step;
+};
+HIDDEN void winograd_transform_weights(const struct winograd *, const float *sums, int64_t sum_step,
+                                       struct filter_target, bool add);

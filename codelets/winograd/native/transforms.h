@@ -8,7 +8,8 @@
 
 #include "../../native/vector.h"
 
-enum { MAX_TILE = 7, MAX_PATCH = MAX_TILE + 2, MAX_PAIRS = 4, TAPS = 3 };
+enum { MAX_TILE = 7, MAX_PATCH = MAX_TILE + 2, MAX_PAIRS = 4 };
+enum { TAPS = 3, FILTER_FLOATS = TAPS * TAPS };
 
 INLINE int pair_count(int tile) { return (tile + 1) / 2; }
 INLINE bool has_zero(int tile) { return tile % 2 == 0; }

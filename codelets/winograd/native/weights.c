@@ -92,7 +92,8 @@ STAGE void winograd_multiply_tiles(struct layout layout, int64_t tiles, const fl
     }
 }
 
-INLINE void transform_filter_sums(const float *sums, float *filter, bool add, int tile)
+INLINE void transform_filter_sums(const float *sums, float *filter, int64_t tap_step, bool add,
+                                  int tile)
 {
     const int patch = tile + 2;
     vector half_done[TAPS][MAX_PATCH], line[MAX_PATCH], done[TAPS];
@@ -106,7 +107,7 @@ INLINE void transform_filter_sums(const float *sums, float *filter, bool add, in
     }
     UNROLLED for (int row = 0; row < TAPS; row++) {
         transpose_of_taps(half_done[row], done, tile);
-        UNROLLED for (int column = 0; column < TAPS; column++, filter += LANES * PANEL) {
+        UNROLLED for (int column = 0; column < TAPS; column++, filter += tap_step) {
             prefetch(filter, PLANE_WEIGHTS);
             if (add)
                 done[column] += *(vector *)filter;
@@ -116,11 +117,12 @@ INLINE void transform_filter_sums(const float *sums, float *filter, bool add, in
 }
 
 STAGE void winograd_transform_weights(const struct winograd *conv, const float *sums,
-                                      int64_t lane_step, float *filters, bool add)
+                                      int64_t sum_step, struct filter_target target, bool add)
 {
-    for (int lane = 0; lane < LANES; lane++, sums += lane_step, filters += PANEL)
+    for (int lane = 0; lane < LANES; lane++, sums += sum_step, target.filters += target.lane_step)
         ROLLED for (int offset = 0; offset < PANEL; offset += LANES)
-            WITH_TILE(conv->tile, transform_filter_sums, sums + offset, filters + offset, add)
+            WITH_TILE(conv->tile, transform_filter_sums, sums + offset, target.filters + offset,
+                      target.tap_step, add)
 }
 
 void winograd_weights(const struct winograd *conv, const struct share *share, const float *source,
@@ -151,8 +153,9 @@ void winograd_weights(const struct winograd *conv, const struct share *share, co
                     const int64_t place = (band.first_panel + panel) * layout.in_planes + plane;
                     winograd_multiply_tiles(layout, block.tiles, patches,
                                             gradients + panel * panel_floats, sums);
-                    winograd_transform_weights(conv, sums, layout.sum_tile_step,
-                                               target + place * PLANE_WEIGHTS, first > 0);
+                    const struct filter_target filters = {target + place * PLANE_WEIGHTS, PANEL,
+                                                          LANES * PANEL};
+                    winograd_transform_weights(conv, sums, layout.sum_tile_step, filters, first > 0);
                 }
             }
         }

@@ -30,7 +30,7 @@ struct band winograd_band(const struct layout *layout, int64_t index)
     const int64_t panels = least(layout->band_panels, layout->panels - first_panel);
     const int64_t full_point_step = skewed(layout->band_panels * layout->depth * PANEL);
     return (struct band){first_panel, panels, index * layout->points * full_point_step,
-                         skewed(panels * layout->depth * PANEL)};
+                         skewed(panels * layout->depth * PANEL), 0, layout->depth};
 }
 
 int64_t winograd_filter_floats(const struct winograd *conv)
@@ -47,7 +47,7 @@ int64_t winograd_scratch_floats(const struct winograd *conv)
 }
 
 /* Shortens as many groups as it can, so that few rows of a register tile are idle. */
-static struct block block_of(int64_t first_tile, int64_t tiles)
+struct block winograd_block(int64_t first_tile, int64_t tiles)
 {
     const int64_t groups = ceil_div(tiles, ROWS);
     const int64_t short_groups = least(groups, (groups * ROWS - tiles) / (ROWS - SHORT_ROWS));
@@ -62,8 +62,8 @@ void winograd_conv(const struct winograd *conv, const struct share *share, const
 
     for (int64_t first = share->first; first < share->end; first += conv->block_tiles) {
         const int64_t tiles = least(conv->block_tiles, share->end - first);
-        const struct block block = block_of(first, tiles);
-        winograd_transform_input(conv, &layout, &block, source, patches);
+        const struct block block = winograd_block(first, tiles);
+        winograd_transform_input(conv, &layout, &block, 0, layout.in_planes, source, patches);
         for (int64_t index = share->first_band; index < share->end_band; index++) {
             const struct band band = winograd_band(&layout, index);
             winograd_multiply(&layout, &block, &band, patches, filters, sums);

@@ -8,7 +8,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#define HIDDEN __attribute__((visibility("hidden")))
+#include "../../native/vector.h"
 
 /* A forward convolution and its blocking; Design.fields gives the same, in the same order. */
 struct winograd {

@@ -1,0 +1,1 @@
+"""The convolutions as whole calls, from NCHW arrays to a new one: planning, threads and memory."""

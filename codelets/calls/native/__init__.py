@@ -1,0 +1,1 @@
+"""The threads that run the tasks of a whole call."""

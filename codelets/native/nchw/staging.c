@@ -1,0 +1,180 @@
+#include "staging.h"
+
+#include "../lanes.h"
+
+/* How many channels ahead of the copy the source is prefetched. */
+enum { CHANNELS_AHEAD = 2 };
+enum { MOST_SHUFFLED_STRIDE = 4 };
+
+/* Where the copies for further taps across go, with longer strides, where one pass makes them all. */
+struct copies {
+    int64_t count, step;
+};
+
+/* The lanes start a stride apart, so transposing them gives a vector for each tap. */
+static void copy_by_transposing(const float *row, int64_t width, int64_t at, int64_t stride,
+                                struct copies copies, float *line)
+{
+    for (int64_t tap = 0; tap < copies.count; tap += LANES, at += LANES) {
+        vector block[LANES];
+        if (at >= 0 && at + (LANES - 1) * stride + LANES <= width)
+            UNROLLED for (int lane = 0; lane < LANES; lane++)
+                block[lane] = load(row + at + lane * stride);
+        else
+            UNROLLED for (int lane = 0; lane < LANES; lane++)
+                block[lane] = load_inside(row, at + lane * stride, width);
+        transpose(block);
+        UNROLLED for (int lane = 0; lane < LANES; lane++)
+            if (tap + lane < copies.count)
+                store(line + (tap + lane) * copies.step, block[lane]);
+    }
+}
+
+/* Every stride-th float of as many vectors. */
+INLINE vector thinned(const vector *parts, int stride)
+{
+    if (stride == 1)
+        return parts[0];
+    if (stride == 3)
+        return SHUFFLE(SHUFFLE(parts[0], parts[1], THIRDS_OF_TWO), parts[2], THIRDS_OF_LAST);
+    const vector low = SHUFFLE(parts[0], parts[1], EVEN_LANES);
+    if (stride == 2)
+        return low;
+    return SHUFFLE(low, SHUFFLE(parts[2], parts[3], EVEN_LANES), EVEN_LANES);
+}
+
+/* Writes whole vectors, so lines must be copied in order. */
+INLINE void copy_line(const float *row, int64_t width, int64_t at, int64_t stride, int64_t ahead,
+                      int64_t count, struct copies copies, float *line)
+{
+    for (int64_t column = 0; column < count; column += LANES, at += stride * LANES) {
+        if (stride > MOST_SHUFFLED_STRIDE) {
+            for (int64_t lane = 0; lane < LANES; lane++)
+                prefetch(row, at + ahead + lane * stride);
+            copy_by_transposing(row, width, at, stride, copies, line + column);
+            continue;
+        }
+        vector parts[MOST_SHUFFLED_STRIDE];
+        UNROLLED for (int part = 0; part < MOST_SHUFFLED_STRIDE; part++)
+            if (part < stride) {
+                prefetch(row, at + part * LANES + ahead);
+                parts[part] = load_inside(row, at + part * LANES, width);
+            }
+        store(line + column, thinned(parts, stride));
+    }
+}
+
+/* Lines of one vector all have the same masks. */
+INLINE void copy_short_lines(const float *row, int64_t image_step, int64_t width,
+                             struct region window, int64_t stride, int64_t ahead, float *line)
+{
+    lane_mask masks[MOST_SHUFFLED_STRIDE];
+    UNROLLED for (int part = 0; part < MOST_SHUFFLED_STRIDE; part++)
+        masks[part] = lanes_inside(window.left + part * LANES, width);
+    for (int64_t image = 0, at = window.left; image < window.images; image++, at += image_step) {
+        vector parts[MOST_SHUFFLED_STRIDE];
+        UNROLLED for (int part = 0; part < MOST_SHUFFLED_STRIDE; part++)
+            if (part < stride)
+                parts[part] = load_masked(address_of(row, at + part * LANES), masks[part]);
+        prefetch(row, at + ahead);
+        store(line + image * window.columns, thinned(parts, stride));
+    }
+}
+
+INLINE void copy_window(struct plane plane, struct region window, int64_t stride,
+                        struct copies copies, float *staged)
+{
+    const int64_t ahead = CHANNELS_AHEAD * plane.height * plane.width;
+    const int64_t line = window.images * window.columns;
+    const float *pixels = plane.pixels + window.image * plane.image_step;
+
+    for (int64_t row = 0, top = window.top; row < window.rows; row++, top += stride) {
+        if (top < 0 || top >= plane.height)
+            for (int64_t copy = 0; copy < copies.count; copy++)
+                for (int64_t at = 0; at < line; at += LANES)
+                    store(staged + copy * copies.step + at, (vector){0});
+        else if (window.columns <= LANES && stride <= MOST_SHUFFLED_STRIDE)
+            copy_short_lines(pixels + top * plane.width, plane.image_step, plane.width, window,
+                             stride, ahead, staged);
+        else
+            for (int64_t image = 0; image < window.images; image++)
+                copy_line(pixels + image * plane.image_step + top * plane.width, plane.width,
+                          window.left, stride, ahead, window.columns, copies,
+                          staged + image * window.columns);
+        staged += line;
+    }
+    for (int64_t copy = 0; copy < copies.count; copy++)
+        store(staged + copy * copies.step, (vector){0});
+}
+
+void nchw_stage_window(const struct plane *plane, const struct region *window, float *staged)
+{
+    struct plane from = *plane;
+    struct region part = *window;
+    if (part.images == 1 && part.left == 0 && part.columns == from.width) { /* Then it is one run. */
+        part = (struct region){part.image, 0, part.top * from.width, 1, 1, part.rows * from.width};
+        from.width *= from.height, from.height = 1;
+    }
+    copy_window(from, part, 1, (struct copies){1, 0}, staged);
+}
+
+/* The copies of one phase. */
+static void stage_phase(const struct plane *plane, struct region window, int64_t stride,
+                        struct copies copies, float *staged)
+{
+    const struct copies one = {1, 0};
+    if (stride > MOST_SHUFFLED_STRIDE) {
+        copy_window(*plane, window, stride, copies, staged);
+        return;
+    }
+    for (int64_t tap = 0; tap < copies.count; tap++, window.left++)
+        if (stride == 1)
+            nchw_stage_window(plane, &window, staged + tap * copies.step);
+        else if (stride == 2)
+            copy_window(*plane, window, 2, one, staged + tap * copies.step);
+        else if (stride == 3)
+            copy_window(*plane, window, 3, one, staged + tap * copies.step);
+        else
+            copy_window(*plane, window, 4, one, staged + tap * copies.step);
+}
+
+void nchw_stage_input(const struct plan *plan, const struct region *region, const float *input,
+                      struct range channels, float *staged)
+{
+    const struct conv_shape shape = plan->shape;
+    const struct staging staging = staging_of(&shape, &plan->grid, region);
+    const int64_t pixels = shape.height * shape.width, stride = shape.stride;
+    const int64_t full_phases = (shape.filter_height - 1) % stride + 1;
+    const int64_t rows = region->rows + (shape.filter_height - 1) / stride;
+    struct plane plane = {0, shape.height, shape.width, shape.in_channels * pixels};
+    const struct copies copies = {staging.copies, staging.tap_step};
+    struct region window = *region;
+    window.left = region->left * stride - shape.pad;
+    window.columns += shape.filter_width - staging.copies;
+
+    for (int64_t channel = 0; channel < channels.count; channel++)
+        for (int64_t phase = 0; phase < staging.phases; phase++) {
+            float *copy = staged + channel * staging.channel_step + phase * staging.phase_step;
+            plane.pixels = input + (channels.first + channel) * pixels;
+            window.top = region->top * stride + phase - shape.pad;
+            window.rows = rows - (phase >= full_phases);
+            stage_phase(&plane, window, stride, copies, copy);
+        }
+}
+
+void nchw_locate_taps(const struct plan *plan, const struct region *region, int64_t channels,
+                      int64_t *starts, int64_t step)
+{
+    const struct conv_shape *shape = &plan->shape;
+    const struct staging staging = staging_of(shape, &plan->grid, region);
+    const int64_t taps = shape->filter_height * shape->filter_width;
+    int64_t *next = starts;
+
+    for (int64_t down = 0; down < shape->filter_height; down++) {
+        const int64_t start = down % shape->stride * staging.phase_step + down / shape->stride * staging.line;
+        for (int64_t across = 0; across < shape->filter_width; across++, next += step)
+            *next = start + across * staging.tap_step;
+    }
+    for (int64_t index = taps; index < channels * taps; index++)
+        starts[index * step] = starts[(index - taps) * step] + staging.channel_step;
+}
