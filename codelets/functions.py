@@ -18,7 +18,7 @@ from profile_codelet.codelets.calls.arguments import (
     options_of,
     request_of,
 )
-from profile_codelet.codelets.calls.call import CodeletCall, NchwCall
+from profile_codelet.codelets.calls.call import CodeletCall, NchwCall, Transformed
 from profile_codelet.codelets.calls.workspaces import release_workspaces
 from profile_codelet.codelets.layouts import Array
 from profile_codelet.codelets.passes import Pass
@@ -98,7 +98,7 @@ class PreparedConv2d:
     ) -> None:
         self._filters = checked_array("w", w).copy(order="C")
         self._options = options_of(stride, pad, "c", isa, threads, algorithm)
-        self._transformed: dict[object, Array] = {}
+        self._transformed: Transformed = {}
         # The smallest image will do to find a mistake now, and not at the first call.
         request_of((1, *w.shape[1:]), w.shape, self._options)
 

@@ -6,11 +6,7 @@ from profile_codelet.codelets import requests
 from profile_codelet.codelets.calls import accuracy
 from profile_codelet.codelets.calls.direct_plans import direct_plans
 from profile_codelet.codelets.calls.plans import fastest
-from profile_codelet.codelets.calls.tasks import (
-    DirectTask,
-    WinogradGradientTask,
-    WinogradImagesTask,
-)
+from profile_codelet.codelets.calls.tasks import DirectTask, WinogradImagesTask, task_of
 from profile_codelet.codelets.calls.winograd_plans import winograd_plans
 from profile_codelet.codelets.direct.blocked import BLOCKED
 from profile_codelet.codelets.layouts import Array
@@ -19,6 +15,9 @@ from profile_codelet.codelets.protocol import Request
 from profile_codelet.codelets.team import Team
 from profile_codelet.codelets.winograd.codelet import WINOGRAD
 from profile_codelet.codelets.winograd.design import applies
+
+Transformed = dict[tuple[Pass, int], Array]
+"""Filters in Winograd's form, by pass and tile."""
 
 
 class CodeletCall:
@@ -44,40 +43,38 @@ class NchwCall:
         self._request, _, shape = requests.completed(request)
         isa, threads = self._request.isa, request.threads
         self._conv_pass, self._result_dims = conv_pass, conv_pass.dims(shape)[2]
-        self._direct: DirectTask | None = None
-        self._winograd: WinogradImagesTask | WinogradGradientTask | None = None
         plans = []
         if algorithm != "winograd":
             plans.append(fastest(direct_plans(conv_pass, shape, isa, threads), threads))
-            self._direct = DirectTask(isa, plans[0], threads)
+        self._direct = DirectTask(isa, plans[0], threads) if plans else None
         if algorithm != "direct" and applies(shape):
             plans += winograd_plans(conv_pass, shape, isa, threads, prepared)
         self.plan = fastest(plans, threads)
-        if self.plan.tile:
-            for_weights = conv_pass is Pass.BACKWARD_WEIGHTS
-            task = WinogradGradientTask if for_weights else WinogradImagesTask
-            self._winograd = task(isa, self.plan, threads)
+        self._winograd = task_of(isa, self.plan, threads) if self.plan.tile else None
 
-    def __call__(
-        self, first: Array, second: Array, kept: dict[object, Array] | None = None
-    ) -> Array:
+    def __call__(self, first: Array, second: Array, kept: Transformed | None = None) -> Array:
         """`kept` holds what has been made of these very filters, and gets what is missing."""
         first, second = _plain(first), _plain(second)
         result = np.empty(self._result_dims, np.float32)
         if self._winograd:
-            if kept is not None and isinstance(self._winograd, WinogradImagesTask):
-                form = self._conv_pass, self.plan.tile
-                if form not in kept:
-                    kept[form] = self._winograd.transformed(second)
-                error = self._winograd.compute(first, second, result, kept[form])
-            else:
-                error = self._winograd.compute(first, second, result)
+            error = self._by_winograd(first, second, result, kept)
             if not self._direct or accuracy.within_bound(error, result):
                 return result
-        assert self._direct
-        if self._direct.compute(first, second, result):
+        if self._direct and self._direct.compute(first, second, result):
             return result
         return CodeletCall(self._conv_pass, self._request, "direct")(first, second)
+
+    def _by_winograd(
+        self, first: Array, second: Array, result: Array, kept: Transformed | None
+    ) -> float:
+        """Returns the largest error to expect."""
+        assert self._winograd
+        if kept is None or not isinstance(self._winograd, WinogradImagesTask):
+            return self._winograd.compute(first, second, result)
+        form = self._conv_pass, self.plan.tile
+        if form not in kept:
+            kept[form] = self._winograd.transformed(second)
+        return self._winograd.compute(first, second, result, kept[form])
 
 
 def _plain(array: Array) -> Array:

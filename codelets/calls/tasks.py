@@ -110,3 +110,11 @@ class WinogradGradientTask(_Task):
             self._run(workspace, images, gradient, result, shared, scratch)
             figures = self._merge_parts(result, shared).reshape(self.plan.parts, 2, -1)
             return accuracy.gradient_error(float(peaks.max()), figures[..., : shape.out_channels])
+
+
+Task = DirectTask | WinogradImagesTask | WinogradGradientTask
+
+
+def task_of(isa: str, plan: TaskPlan, threads: int) -> Task:
+    kinds: dict[str, type[Task]] = {"images": WinogradImagesTask, "gradient": WinogradGradientTask}
+    return kinds.get(plan.task, DirectTask)(isa, plan, threads)

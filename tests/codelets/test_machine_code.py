@@ -17,7 +17,7 @@ from tests.support.tools import ROOT
 
 NATIVE = ROOT / "codelets" / "native"
 REGISTERS = {"avx512": "zmm", "avx2": "ymm"}
-STEPS_PER_TURN = 4
+STEPS_PER_TURN = (4,)
 
 pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="needs x86-64 compilers")
 
@@ -28,21 +28,21 @@ def output_of(*command, **options):
     return done.stdout
 
 
-def assemble(compiler, isa):
+def assemble(compiler, isa, source="conv.c"):
     manifest = tomllib.loads((NATIVE / "extensions.toml").read_text())
     flags = next(e["flags"] for e in manifest["extension"] if e["name"] == f"conv_{isa}")
-    return run_compiler(compiler, NATIVE / "conv.c", "-O3", "-fPIC", *flags, "-S")
+    return run_compiler(compiler, NATIVE / source, "-O3", "-fPIC", *flags, "-S")
 
 
 def function_in(assembly, symbol):
     return assembly.partition(f"\n{symbol}:")[2].partition(".cfi_endproc")[0]
 
 
-def assert_unspilled(assembly, tile, fma):
+def assert_unspilled(assembly, tile, fma, steps=STEPS_PER_TURN):
     """Some stretch without a jump holds all FMAs of the unrolled loop, and no vector's spill."""
     stretches = re.split(r"\n\.L\w+:|\n\s+(?:j\w+|b\.?[a-z]{2})\s", assembly)
     loop = max(stretches, key=lambda stretch: len(re.findall(fma, stretch)))
-    assert len(re.findall(fma, loop)) == STEPS_PER_TURN * tile.rows * tile.columns, tile
+    assert len(re.findall(fma, loop)) / (tile.rows * tile.columns) in steps, tile
     stores = re.findall(r"vmov\w+\s+%[xyz]mm\d+, .*\(.*|st[rp]\s+q.*", loop)
     reloads = re.findall(r".*\(%rsp\).*mm.*|ld[rp]\s+q.*\[sp.*", loop)
     assert stores + reloads == [], tile
@@ -56,6 +56,14 @@ def test_c_inner_loops_are_full_width_fmas_without_spills(compiler, isa):
         for tile in usable_tiles(conv_pass, isa).values():
             function = function_in(assembly, f"{conv_pass.codelet_name}.{tile.name}")
             assert_unspilled(function, tile, rf"vfmadd\d+ps.*%{REGISTERS[isa]}")
+
+
+@pytest.mark.parametrize("isa", REGISTERS)
+@pytest.mark.parametrize("compiler", ["gcc", "clang"])
+def test_the_product_of_whole_calls_is_too(compiler, isa):
+    tile = tiles_of(isa)[0]
+    function = function_in(assemble(compiler, isa, "nchw/product.c"), f"nchw_multiply.{tile.name}")
+    assert_unspilled(function, tile, rf"vfmadd\d+ps.*%{REGISTERS[isa]}", steps=(2, 4, 8))
 
 
 def test_generic_inner_loop_is_neon_fmas_without_spills(monkeypatch):

@@ -16,7 +16,9 @@ from profile_codelet.codelets.direct.design import BlockedDesign
 from profile_codelet.codelets.direct.tiles import LANES
 from profile_codelet.codelets.passes import Pass
 from tests.codelets.sweep import AWKWARD_SHAPES, random_shape
+from tests.support import task_cases
 from tests.support.programs import build
+from tests.support.remote_tasks import tasks_run_by
 from tests.support.tools import ROOT, require
 
 NATIVE = ROOT / "codelets" / "native"
@@ -24,7 +26,8 @@ SANITIZE = ("-O0", "-fsanitize=address,undefined", "-fno-sanitize-recover=all")
 
 
 def build_replay(isa, *flags, compiler="gcc"):
-    sources = NATIVE / "conv.c", NATIVE / "naive.c", f"-I{NATIVE}", f"-DLANES={LANES[isa]}"
+    sources = NATIVE / "conv.c", NATIVE / "naive.c", *sorted(NATIVE.glob("nchw/*.c"))
+    flags = *flags, f"-I{NATIVE}", f"-DLANES={LANES[isa]}"
     return build("codelets/replay.c", *sources, "-Wno-psabi", *flags, compiler=compiler)
 
 
@@ -73,6 +76,9 @@ def assert_right(command, isa):
         target, output = np.split(output, [arrays[3].size])
         reference.check_output(str(arrays[0]), unpack(target.reshape(arrays[3].shape)), expected)
     assert output.size == 0
+    with tasks_run_by(command):
+        kinds = task_cases.check_cases(isa, task_cases.direct_cases(isa, count=6))
+    assert kinds == task_cases.DIRECT_KINDS
 
 
 @pytest.mark.parametrize("isa", ["generic", "avx2", "avx512-emulated"])

@@ -92,22 +92,25 @@ static void *help(void *argument)
     return NULL;
 }
 
-/* A forked child has none of its parent's threads. */
-static void forget_helpers(struct crew *crew)
+/* A forked child has none of its parent's threads. It leaves their records alone, since another
+ * thread may have been changing them. */
+static void notice_fork(struct crew *crew)
 {
-    while (crew->size)
-        free(crew->helpers[--crew->size]);
-    free(crew->helpers);
-    *crew = (struct crew){.forks = forks};
+    if (crew->forks != forks)
+        *crew = (struct crew){.forks = forks};
 }
 
 void dismiss_helpers(struct crew *crew)
 {
-    for (int64_t index = 0; crew->forks == forks && index < crew->size; index++) {
-        announce(crew->helpers[index], DISMISSED);
-        pthread_join(crew->helpers[index]->thread, NULL);
+    notice_fork(crew);
+    while (crew->size) {
+        struct helper *helper = crew->helpers[--crew->size];
+        announce(helper, DISMISSED);
+        pthread_join(helper->thread, NULL);
+        free(helper);
     }
-    forget_helpers(crew);
+    free(crew->helpers);
+    crew->helpers = NULL;
 }
 
 static bool start_helper(struct crew *crew)
@@ -160,8 +163,7 @@ bool run_job(struct crew *crew, const struct job *job)
     struct progress progress = {.job = job};
     int64_t helpers = least(job->threads, job->items) - 1;
     if (helpers > 0) {
-        if (crew->forks != forks)
-            forget_helpers(crew);
+        notice_fork(crew);
         while (crew->size < helpers && start_helper(crew))
             continue;
         helpers = least(helpers, crew->size);

@@ -14,17 +14,20 @@ from profile_codelet.codelets.passes import Pass
 from profile_codelet.codelets.requests import random_operands
 from profile_codelet.codelets.winograd.design import WinogradDesign
 from profile_codelet.codelets.winograd.shares import shares_of
-from tests.support import programs
+from tests.support import programs, task_cases
+from tests.support.remote_tasks import tasks_run_by
 from tests.support.tools import ROOT, require
 from tests.support.winograd_cases import random_designs
 
 NATIVE = ROOT / "codelets" / "winograd" / "native"
-SOURCES = sorted(path for path in NATIVE.glob("*.c") if path.name != "module.c")
+SOURCES = sorted(path for path in NATIVE.rglob("*.c") if path.name != "module.c")
 SANITIZERS = ("-fsanitize=address,undefined", "-fno-sanitize-recover=all")
 
 
 def build_replay(*flags, compiler=None):
-    return programs.build("winograd/replay.c", f"-I{NATIVE}", *SOURCES, *flags, compiler=compiler)
+    return programs.build(
+        "winograd/replay.c", f"-I{NATIVE}", *SOURCES, *flags, "-lm", compiler=compiler
+    )
 
 
 def packed_tightly(layout, images):
@@ -57,6 +60,9 @@ def check_replay(command, isa, count_per_tile):
         expected = design.conv_pass.expected(*operands, design.shape)
         assert reference.check_output(str(design), design.target.unpack(target), expected) <= 1e-4
     assert targets.size == 0
+    with tasks_run_by(command):
+        kinds = task_cases.check_cases(isa, task_cases.winograd_cases(isa, count_per_tile))
+    assert kinds == task_cases.WINOGRAD_KINDS
 
 
 @pytest.mark.parametrize(("isa", "lanes"), [("generic", 4), (EMULATED_AVX512, 16)])

@@ -113,6 +113,44 @@ def test_ncnn_runs_forward_and_is_checked(tmp_path):
     assert {entry for entry in entrants(export) if "ncnn" in entry} == {("ncnn", None, 1, "fp")}
 
 
+def test_whole_calls_are_timed_beside_pytorch(tmp_path):
+    if not importlib.util.find_spec("torch"):
+        missing("PyTorch is not installed")
+    shapes = ("--shape", "2,3,20,15,12,5,3", "--stride", "2", "--pad", "1")
+    export = bench_json(tmp_path, "--whole-call", *shapes, "--seconds", "0.01", "--threads", "2")
+    assert not [note for note in export["notes"] if "sat out" in note]
+    assert {
+        (m["entrant"]["name"], m["entrant"]["threads"])
+        for m in export["summaries"]
+        if m["against"] == "PyTorch"
+    } == {
+        (name, threads)
+        for name in ("conv2d", "conv2d_backward_data", "conv2d_backward_weights")
+        for threads in (1, 2)
+    }
+    flops = ConvShape(2, 3, 20, 15, 12, 5, 3, 2, 1).flops
+    for result in export["results"]:
+        assert result["seconds"] * result["gflops"]["median"] * 1e9 == pytest.approx(flops)
+
+
+def test_whole_calls_run_without_pytorch_by_any_algorithm_and_batch(tmp_path):
+    (tmp_path / "torch.py").write_text("raise ImportError('not here')")
+    layers = ("--layer", "resnet50.conv3_3x3", "--batch", "1", "--batch", "2", "--pass", "bp")
+    options = ("--whole-call", "--algorithm", "direct", "--algorithm", "winograd", "--prepared")
+    environment = {**os.environ, "PYTHONPATH": str(tmp_path)}
+    export = bench_json(tmp_path, *layers, *options, "--seconds", "0.01", env=environment)
+    assert "pip install torch" in export["notes"][0]
+    assert "µs" in export["text"]
+    assert {(r["entrant"]["name"], r["shape"]["batch"]) for r in export["results"]} == {
+        (f"{name} ({algorithm})", batch)
+        for name in ("conv2d_backward_data", "PreparedConv2d.backward_data")
+        for algorithm in ("direct", "winograd")
+        for batch in (1, 2)
+    }
+    for result in export["results"]:
+        assert ("winograd" in result["kernel"]) == ("winograd" in result["entrant"]["name"])
+
+
 def test_a_peer_that_is_missing_is_a_note(tmp_path):
     (tmp_path / "ncnn.py").write_text("raise ImportError('not here')")
     environment = {**os.environ, "PYTHONPATH": str(tmp_path), PATH_VARIABLE: str(tmp_path)}
@@ -150,6 +188,10 @@ def test_another_major_version_of_onednn_is_refused():
         (["--codelet", "winograd_conv_fq"], "did you mean winograd_conv_fp"),
         (["--shape", "1,1,1,2,2,3,3"], "does not fit"),
         (["--shape", "4096,512,512,512,512,3,3"], "memory"),
+        (["--peer", "pytorch"], "add --whole-call"),
+        (["--algorithm", "direct"], "add --whole-call"),
+        (["--whole-call", "--peer", "onednn"], "leave out --whole-call"),
+        (["--shape", "1,1,1,3,3,3,3", "--batch", "2"], "--batch is for --layer"),
         (["--isa", "sse9"], "unknown ISA"),
         (["--onednn", __file__], "cannot load oneDNN"),
         (["--onednn", "no/such/place"], "no libdnnl.so.3 at no/such/place"),

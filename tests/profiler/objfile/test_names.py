@@ -17,6 +17,8 @@ from profile_codelet.profiler.objfile.names import names_of
         ("_Z4axpyv.default.1", "axpy.default.1"),
         ("_Z7producePZ7produceiE17_Z7producei.Frame.actor", "produce"),
         ("_Z7producei.resume", "produce"),
+        ("nchw_multiply.6x4", "nchw_multiply"),
+        ("nchw_multiply_dots.1x5", "nchw_multiply_dots"),
         ("cache_block_conv_bp.4x3dot.constprop.0", "cache_block_conv_bp"),
         ("gemm.6x4", "gemm.6x4"),
         ("_Z", "_Z"),
