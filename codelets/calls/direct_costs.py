@@ -12,6 +12,7 @@ RUN_CYCLES, LINE_CYCLES, VECTOR_CYCLES, FLOAT_CYCLES = 40, 5, 2, 1.5
 TRANSPOSE_CYCLES_PER_VECTOR = 4
 LANE_SUM_CYCLES = 6
 MOST_SHUFFLED_STRIDE = 4
+TAIL_TERMS_PER_COLUMN = 48
 
 
 def fetching(floats: float) -> float:
@@ -37,18 +38,24 @@ def staging(shape: ConvShape, tile: Tile, grid: Grid, region: Region) -> float:
     copies, copy = staged_copies(shape, grid, region)
     runs = copy.images * (1 if region.columns == grid.whole.columns else copy.rows)
     cycles = runs * fetching(copy.pixels * shape.stride / runs)
+    if region[1:] == grid.whole[1:]:  # The run goes on into the next channel.
+        cycles -= runs * RUN_CYCLES
     if shape.stride > MOST_SHUFFLED_STRIDE:
         transposing = ceil_div(copies, tile.lanes) * tile.lanes * TRANSPOSE_CYCLES_PER_VECTOR
         return cycles + copying(tile, copy, transposing)
     if (shape.filter_width, shape.stride, shape.pad) == (1, 1, 0) and grid.has_runs:
         copy = Region(1, 1, copy.pixels)
-    return cycles + copies * (RUN_CYCLES + copying(tile, copy, VECTOR_CYCLES * shape.stride))
+    return cycles + copies * (LINE_CYCLES + copying(tile, copy, VECTOR_CYCLES * shape.stride))
 
 
-def product_row(tile: Tile, columns: int, terms: int, stores: int) -> float:
-    """Fetching its scalars costs as much as half a vector more."""
-    vectors = ceil_div(columns, tile.lanes)
-    return (max(vectors, 2) + 0.5) * terms / 2 + stores * (vectors * VECTOR_CYCLES + LINE_CYCLES)
+def product_row(tile: Tile, columns: int, terms: int, stores: int, trims: bool = True) -> float:
+    """Fetching its scalars costs a little more. If it `trims`, a short tail is computed apart."""
+    vectors: float = ceil_div(columns, tile.lanes)
+    tail = columns % tile.lanes
+    is_long = vectors > 2 and terms >= stores * tail * TAIL_TERMS_PER_COLUMN
+    if trims and is_long and 0 < tail <= tile.lanes // 4:
+        vectors -= 0.8 - 1.5 * tail / tile.lanes
+    return (max(vectors, 2) + 0.4) * terms / 2 + stores * (vectors * VECTOR_CYCLES + LINE_CYCLES)
 
 
 def rows_worth(tile: Tile, rows: int) -> float:

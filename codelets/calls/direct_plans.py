@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from profile_codelet.codelets import host
 from profile_codelet.codelets.calls import direct_costs as costs
 from profile_codelet.codelets.calls.grids import Grid, Region, even_step, grids_of
-from profile_codelet.codelets.calls.plans import TaskPlan, merge_cycles, splits
+from profile_codelet.codelets.calls.plans import TaskPlan, merge_cycles, splits, visits
 from profile_codelet.codelets.direct.tiles import Tile, tiles_of
 from profile_codelet.codelets.layouts import ceil_div, round_up
 from profile_codelet.codelets.passes import Pass
@@ -49,19 +49,19 @@ def _forward(shape: ConvShape, tile: Tile, threads: int) -> Plans:
         most = shape.out_channels if grid.has_runs else _l2_floats(OTHERS_IN_L2) // grid.step.pixels
         may_stay = _is_pointwise(shape) and grid.has_runs and shape.out_channels <= 2 * tile.rows
         for stays in sorted({False, may_stay}):
-            in_block = even_step(
-                channels, min(fitting, STREAMS if stays else _most_terms(tile) // taps)
-            )
+            in_block = even_step(channels, min(fitting, STREAMS) if stays else fitting)
+            slabs = ceil_div(channels, in_block)
             staging = row = 0.0
             for region, count in grid.sizes():
                 reading = costs.staging(shape, tile, grid, region)
-                staging += count * (costs.ITEM_CYCLES + channels * reading * (0.5 if stays else 1))
-                slabs = ceil_div(channels, in_block)
+                staging += count * channels * reading * (0.5 if stays else 1)
                 row += count * costs.product_row(tile, region.pixels, channels * taps, slabs)
                 row += count * _writing(tile, region, grid.has_runs)
             for out_block in _blocks(shape.out_channels, most, tile.rows, threads):
                 blocks = ceil_div(shape.out_channels, out_block)
-                cycles = blocks * staging + costs.rows_worth(tile, shape.out_channels) * row
+                cycles = staging * (blocks if slabs > 1 else visits(grid.regions, blocks, threads))
+                cycles += grid.regions * blocks * (costs.ITEM_CYCLES + channels * taps)
+                cycles += costs.rows_worth(tile, shape.out_channels) * row
                 work = grid.regions * blocks, cycles
                 yield TaskPlan("forward", shape, grid, in_block, out_block, *work, variant=stays)
 
@@ -100,7 +100,9 @@ def _backward_blocks(
         reading = costs.copying(tile, Region(1, 1, window.pixels) if is_run else window)
         reading += window.images * costs.fetching(window.rows * window.columns)
         staging += count * shape.out_channels * reading
-        row = costs.product_row(tile, columns.pixels, shape.out_channels * down, slabs * layers)
+        row = costs.product_row(
+            tile, columns.pixels, shape.out_channels * down, slabs * layers, apart or down == 1
+        )
         written = Region(region.images, region.rows * stride, region.columns * stride)
         adding = 0 if in_place else layers * across * costs.copying(tile, columns) / 2
         filters = costs.fetching(shape.out_channels * shape.taps)
@@ -112,14 +114,10 @@ def _backward_blocks(
         waste = costs.rows_worth(tile, in_block * rows) / (in_block * rows)
         blocks = ceil_div(shape.in_channels, in_block)
         starting = grid.regions * (costs.ITEM_CYCLES + shape.out_channels * costs.RUN_CYCLES / 2)
-        for parts in {min(parts, blocks) for parts in splits(threads)} if slabs == 1 else [blocks]:
-            cycles = (
-                parts * staging
-                + blocks * starting
-                + shape.in_channels * (channel + waste * products)
-            )
-            work = grid.regions * parts, cycles
-            yield TaskPlan("backward", shape, grid, in_block, out_block, *work, 0, parts, apart)
+        cycles = staging * (blocks if slabs > 1 else visits(grid.regions, blocks, threads))
+        cycles += blocks * starting + shape.in_channels * (channel + waste * products)
+        work = grid.regions * blocks, cycles
+        yield TaskPlan("backward", shape, grid, in_block, out_block, *work, variant=apart)
 
 
 def _backward_regions(shape: ConvShape, cells: Region, apart: bool) -> tuple[Region, Region]:
@@ -144,7 +142,7 @@ def _weights(shape: ConvShape, tile: Tile, threads: int) -> Plans:
         for in_block in _blocks(shape.in_channels, most, tile.lanes, threads):
             slabs = ceil_div(shape.in_channels, in_block)
             columns = shape.in_channels * shape.taps // slabs
-            row = costs.product_row(tile, columns, grid.whole.pixels, grid.regions)
+            row = costs.product_row(tile, columns, grid.whole.pixels, grid.regions, grid.has_runs)
             row += gradient + grid.regions * costs.fetching(columns) / 2
             rest = slabs * costs.rows_worth(tile, shape.out_channels) * row
             yield from _shared_out("weights", shape, tile, grid, in_block, staging, rest, threads)
@@ -181,13 +179,18 @@ def _shared_out(
     rest: float,
     threads: int,
 ) -> Plans:
-    """Of the weights pass. Each block of output channels stages every input channel anew."""
+    """Of the weights pass. `staging` is for one input channel, and `rest` for all the arithmetic."""
     slabs = ceil_div(shape.in_channels, in_block)
-    staging = shape.in_channels * staging + slabs * grid.regions * costs.ITEM_CYCLES
+    staging *= shape.in_channels
     for out_block in _blocks(shape.out_channels, shape.out_channels, tile.rows, threads):
         blocks = ceil_div(shape.out_channels, out_block)
         for parts in {min(parts, grid.regions) for parts in splits(threads)}:
-            work = parts * slabs * blocks, blocks * staging + rest, merge_cycles(shape, parts)
+            is_kept = task == "weights" and parts == grid.regions
+            cycles = (
+                staging * (visits(parts * slabs, blocks, threads) if is_kept else blocks) + rest
+            )
+            cycles += blocks * slabs * grid.regions * costs.ITEM_CYCLES
+            work = parts * slabs * blocks, cycles, merge_cycles(shape, parts)
             yield TaskPlan(task, shape, grid, in_block, out_block, *work, parts=parts)
 
 
@@ -208,7 +211,7 @@ def _backward_few(shape: ConvShape, tile: Tile, threads: int) -> Plans:
     whole, length = _outputs(shape), shape.in_channels * shape.taps
     out_block = even_step(shape.out_channels, STREAMS)
     slabs = ceil_div(shape.out_channels, out_block)
-    cycles = whole.pixels * costs.product_row(tile, length, shape.out_channels, slabs)
+    cycles = whole.pixels * costs.product_row(tile, length, shape.out_channels, slabs, False)
     cycles += costs.fetching(shape.out_channels * length) / 2
     cycles += whole.pixels * length * costs.FLOAT_CYCLES
     most = _l2_floats(OTHERS_IN_L2) // ((whole.pixels + out_block) * shape.taps)

@@ -12,7 +12,7 @@ from profile_codelet.codelets.shapes import ConvShape
 SHARED_CACHE_FLOATS_PER_CYCLE = 4.0
 HELPER_CYCLES = 15_000
 # Threads differ in speed and start apart, so the last item is left to one for this part of it.
-LAST_ITEM_SHARE = 0.15
+LAST_ITEM_SHARE = 0.3
 
 
 class TaskPlan(NamedTuple):
@@ -68,8 +68,13 @@ def fastest(plans: Iterable[TaskPlan], threads: int) -> TaskPlan:
 
 def splits(threads: int) -> list[int]:
     """The numbers of pieces worth trying along one dimension."""
-    halvings = (4 * threads >> power for power in range((4 * threads).bit_length()))
+    halvings = (8 * threads >> power for power in range((8 * threads).bit_length()))
     return sorted({1, *halvings}) if threads > 1 else [1]
+
+
+def visits(regions: int, blocks: int, threads: int) -> float:
+    """How often a region's input is prepared, if items on one thread can share that."""
+    return min(blocks, 1 + 2 * (threads - 1) / regions)
 
 
 def merge_cycles(shape: ConvShape, parts: int) -> float:

@@ -12,6 +12,7 @@ from profile_codelet.codelets.calls.plans import (
     TaskPlan,
     merge_cycles,
     splits,
+    visits,
 )
 from profile_codelet.codelets.direct.tiles import Tile
 from profile_codelet.codelets.layouts import ceil_div, round_up
@@ -82,7 +83,14 @@ def _images(
             )
         for out_block in _blocks(target[1], BAND_CHANNELS, threads):
             blocks = ceil_div(target[1], out_block)
-            work = grid.regions * blocks, blocks * reading + rest + once, CALL_CYCLES
+            work = (
+                grid.regions * blocks,
+                visits(grid.regions, blocks, threads) * reading
+                + rest
+                + once
+                + grid.regions * blocks * ITEM_CYCLES,
+                CALL_CYCLES,
+            )
             yield TaskPlan("images", shape, grid, in_block, out_block, *work, 1, backward, tile)
 
 

@@ -13,6 +13,7 @@ struct arrays {
     float *result;
     float *shared;  /* among the threads; each task says what it holds */
     float *scratch; /* the thread's own, on a cache line, with anything in it */
+    int64_t previous; /* the item that left it so, or -1 if it is this thread's first */
 };
 
 /* Images, rows and columns of pixels, cut into regions of at most a step along each. */
@@ -89,6 +90,13 @@ INLINE struct range take_block(int64_t *item, int64_t total, int64_t block)
     const int64_t blocks = ceil_div(total, block), first = *item % blocks * block;
     *item /= blocks;
     return (struct range){first, least(block, total - first)};
+}
+
+/* Whether the thread's previous item differed only in its block, of those that come first. */
+INLINE bool follows_sibling(const struct arrays *arrays, int64_t item, int64_t total, int64_t block)
+{
+    const int64_t blocks = ceil_div(total, block);
+    return arrays->previous >= 0 && arrays->previous / blocks == item / blocks;
 }
 
 /* An item of the weights pass. Each part of the regions has a sum of its own, as large as the

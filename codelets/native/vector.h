@@ -8,6 +8,7 @@
 
 typedef float vector __attribute__((vector_size(4 * LANES), aligned(4), may_alias));
 enum { LINE_FLOATS = 16 };
+enum { PREFETCHED_FLOATS = 1024 }; /* how far ahead a plain copy fetches */
 
 #define INLINE static inline __attribute__((always_inline))
 #define HIDDEN __attribute__((visibility("hidden")))

@@ -62,7 +62,7 @@ def test_c_inner_loops_are_full_width_fmas_without_spills(compiler, isa):
 @pytest.mark.parametrize("compiler", ["gcc", "clang"])
 def test_the_product_of_whole_calls_is_too(compiler, isa):
     tile = tiles_of(isa)[0]
-    function = function_in(assemble(compiler, isa, "nchw/product.c"), f"nchw_multiply.{tile.name}")
+    function = function_in(assemble(compiler, isa, "nchw/strips.c"), f"nchw_multiply.{tile.name}")
     assert_unspilled(function, tile, rf"vfmadd\d+ps.*%{REGISTERS[isa]}", steps=(2, 4, 8))
 
 

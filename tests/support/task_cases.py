@@ -25,6 +25,9 @@ DIRECT_SHAPES = (
     *AWKWARD_SHAPES,
     ConvShape(2, 37, 3, 9, 31, 1, 1),  # few outputs, so the input is read where it lies
     ConvShape(3, 21, 19, 1, 1, 1, 1),
+    ConvShape(1, 1100, 50, 7, 7, 1, 1),  # a pixel past the last vector, and several slabs
+    ConvShape(1, 290, 200, 4, 13, 1, 1),
+    ConvShape(1, 33, 30, 10, 21, 1, 1),  # in the weights pass, a channel past it
     ConvShape(1, 3, 7, 2, 700, 2, 9, pad=1),  # rows that are cut
     ConvShape(2, 3, 7, 300, 1, 5, 1),
     ConvShape(1, 2, 7, 23, 150, 11, 11, stride=4, pad=2),

@@ -1,5 +1,8 @@
 /* The caller invites each helper, and starts on the items at once. It never waits for a helper that
- * has not begun: waking one can take longer than a small convolution does. */
+ * has not begun: waking one can take longer than a small convolution does.
+ *
+ * Each thread has a share of consecutive items, which reuse its caches. When it is done it takes
+ * items from the far end of the others' shares, since cores differ in speed. */
 #define _GNU_SOURCE
 #include "crew.h"
 
@@ -18,11 +21,17 @@ enum { SPIN_NS = 250000 };
 
 enum state { IDLE, ASLEEP, INVITED, WORKING, AWAITED, DISMISSED };
 
+struct share {
+    _Atomic int64_t unclaimed, end;
+};
+
 struct progress {
     const struct job *job;
+    const struct crew *crew;
+    int64_t threads;
     fenv_t rounding; /* the caller's, so that every thread computes alike */
-    _Atomic int64_t next_item;
     atomic_bool flagged;
+    _Alignas(128) struct share callers_share;
 };
 
 struct helper {
@@ -30,6 +39,7 @@ struct helper {
     struct progress *progress;
     int64_t number;
     pthread_t thread;
+    struct share share;
 };
 
 static unsigned forks;
@@ -68,14 +78,33 @@ static void announce(struct helper *helper, unsigned state)
         syscall(SYS_futex, &helper->state, FUTEX_WAKE_PRIVATE, 1);
 }
 
+static struct share *share_of(struct progress *progress, int64_t thread)
+{
+    return thread ? &progress->crew->helpers[thread - 1]->share : &progress->callers_share;
+}
+
+static int64_t first_item(const struct progress *progress, int64_t thread)
+{
+    return progress->job->items * thread / progress->threads;
+}
+
 static void take_items(struct progress *progress, int64_t thread)
 {
     const struct job *job = progress->job;
     struct arrays arrays = job->arrays;
     arrays.scratch += thread * job->scratch_step;
-    for (int64_t item; (item = progress->next_item++) < job->items;)
-        if (job->run(job->plan, &arrays, item))
-            progress->flagged = true;
+    arrays.previous = -1;
+    int64_t next = first_item(progress, thread);
+
+    for (int64_t turn = 0; turn < progress->threads; turn++) {
+        struct share *share = share_of(progress, (thread + turn) % progress->threads);
+        while (share->unclaimed > 0 && share->unclaimed-- > 0) {
+            const int64_t item = turn == 0 ? next++ : --share->end;
+            if (job->run(job->plan, &arrays, item))
+                progress->flagged = true;
+            arrays.previous = item;
+        }
+    }
 }
 
 static void *help(void *argument)
@@ -160,7 +189,7 @@ static void place_helpers(struct crew *crew)
 
 bool run_job(struct crew *crew, const struct job *job)
 {
-    struct progress progress = {.job = job};
+    struct progress progress = {.job = job, .crew = crew};
     int64_t helpers = least(job->threads, job->items) - 1;
     if (helpers > 0) {
         notice_fork(crew);
@@ -169,6 +198,11 @@ bool run_job(struct crew *crew, const struct job *job)
         helpers = least(helpers, crew->size);
         place_helpers(crew);
         fegetenv(&progress.rounding);
+    }
+    progress.threads = helpers + 1;
+    for (int64_t thread = 0; thread <= helpers; thread++) {
+        const int64_t first = first_item(&progress, thread), end = first_item(&progress, thread + 1);
+        *share_of(&progress, thread) = (struct share){end - first, end};
     }
     for (int64_t index = 0; index < helpers; index++) {
         crew->helpers[index]->progress = &progress;

@@ -1,7 +1,7 @@
 /* The backward-data pass: `first` is the output's gradient and `second` the filters.
  *
- * The grid covers cells of stride × stride pixels of the result. An item is one region for a part
- * of the blocks of input channels. The taps across are kept apart, as rows of the product, and are
+ * The grid covers cells of stride × stride pixels of the result. An item is one region for a block
+ * of input channels. The taps across are kept apart, as rows of the product, and are
  * shifted and added at the end: so no zero is multiplied for the stride, and few input channels
  * still fill a register tile. Each row of a cell, a phase, sums its own taps down over a gradient
  * that is padded with rows of zeros. The plan's variant keeps the taps down apart too.
@@ -202,23 +202,13 @@ static struct term *list_terms(const struct plan *plan, const struct areas *area
     return term;
 }
 
-static void stage_gradient(const struct conv_shape *shape, const float *gradient, struct range out,
-                           const struct region *window, float *staged, int64_t channel_step)
-{
-    const int64_t pixels = shape->out_height * shape->out_width;
-    struct plane plane = {0, shape->out_height, shape->out_width, shape->out_channels * pixels};
-    for (int64_t channel = 0; channel < out.count; channel++) {
-        plane.pixels = gradient + (out.first + channel) * pixels;
-        nchw_stage_window(&plane, window, staged + channel * channel_step);
-    }
-}
-
-/* `is_staged` if the scratch area holds the region's gradient for all output channels. */
-static bool compute_block(const struct plan *plan, const struct arrays *arrays, struct region region,
-                          struct range in, bool is_staged)
+bool nchw_backward(const struct plan *plan, const struct arrays *arrays, int64_t item)
 {
     const struct conv_shape *shape = &plan->shape;
-    const struct region window = window_of(plan, &region);
+    const bool is_staged = plan->out_block >= shape->out_channels &&
+                           follows_sibling(arrays, item, shape->in_channels, plan->in_block);
+    const struct range in = take_block(&item, shape->in_channels, plan->in_block);
+    const struct region region = region_of(&plan->grid, item), window = window_of(plan, &region);
     const struct areas areas = areas_of(plan);
     const int64_t taps = shape->filter_height * shape->filter_width;
     const int64_t line = window.images * window.columns;
@@ -234,7 +224,8 @@ static bool compute_block(const struct plan *plan, const struct arrays *arrays, 
     struct product product = {
         .scalars = filters, .rows = in.count * rows, .group_rows = rows, .group_step = taps,
         .vectors = staged, .columns = (plan->variant ? window.rows : region.rows) * line,
-        .terms = terms, .result_step = in_place ? shape->height * shape->width : areas.sum_step,
+        .terms = terms, .has_contiguous_rows = rows == taps,
+        .result_step = in_place ? shape->height * shape->width : areas.sum_step,
     };
     bool suspect = false;
     for (int64_t first = 0; first < shape->out_channels; first += plan->out_block) {
@@ -244,7 +235,7 @@ static bool compute_block(const struct plan *plan, const struct arrays *arrays, 
                        shape->in_channels * taps, out.count, in.count * taps, filters,
                        areas.filter_step);
         if (!is_staged)
-            stage_gradient(shape, arrays->first, out, &window, staged, areas.channel_step);
+            nchw_stage_gradient(shape, &window, arrays->first, out, staged, areas.channel_step);
         product.add = first > 0;
         for (int64_t phase = 0; phase < phase_count(plan); phase++) {
             product.end_term = list_terms(plan, &areas, phase, out.count, line, terms);
@@ -254,20 +245,5 @@ static bool compute_block(const struct plan *plan, const struct arrays *arrays, 
     }
     if (!in_place)
         nchw_add_taps(*plan, areas, region, in, sums, arrays->result);
-    return suspect;
-}
-
-bool nchw_backward(const struct plan *plan, const struct arrays *arrays, int64_t item)
-{
-    const struct region region = region_of(&plan->grid, item / plan->parts);
-    const int64_t blocks = ceil_div(plan->shape.in_channels, plan->in_block);
-    const int64_t part = item % plan->parts, first = part * blocks / plan->parts;
-    bool suspect = false;
-    for (int64_t block = first; block < (part + 1) * blocks / plan->parts; block++) {
-        const int64_t channel = block * plan->in_block;
-        const struct range in = {channel, least(plan->in_block, plan->shape.in_channels - channel)};
-        const bool is_staged = block > first && plan->out_block >= plan->shape.out_channels;
-        suspect |= compute_block(plan, arrays, region, in, is_staged);
-    }
     return suspect;
 }

@@ -89,13 +89,13 @@ bool nchw_dots(const struct dots *dots)
 {
     const int64_t tiles = ceil_div(dots->column_count, COLUMNS);
     const int64_t width = dots->column_count / tiles, wide_tiles = dots->column_count % tiles;
-    float probe = 0;
+    bool suspect = false;
 
     for (int64_t row = 0; row < dots->row_count; row += ROWS)
         for (int64_t tile = 0; tile < tiles; tile++)
             kernels[dots->row_count - row > 1][width + (tile < wide_tiles)](
                 dots, row, tile * width + least(tile, wide_tiles));
     for (int64_t row = 0; row < dots->row_count; row++)
-        probe += 0 * dots->results[row * dots->result_step + dots->column_list->result];
-    return probe != 0;
+        suspect |= !__builtin_isfinite(dots->results[row * dots->result_step + dots->column_list->result]);
+    return suspect;
 }

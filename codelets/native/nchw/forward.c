@@ -46,6 +46,8 @@ static void copy_out(const struct conv_shape *shape, struct region region, const
 bool nchw_forward(const struct plan *plan, const struct arrays *arrays, int64_t item)
 {
     const struct conv_shape *shape = &plan->shape;
+    const bool is_staged = plan->in_block >= shape->in_channels &&
+                           follows_sibling(arrays, item, shape->out_channels, plan->out_block);
     const struct range out = take_block(&item, shape->out_channels, plan->out_block);
     const struct region region = region_of(&plan->grid, item);
     const struct areas areas = areas_of(plan);
@@ -60,10 +62,11 @@ bool nchw_forward(const struct plan *plan, const struct arrays *arrays, int64_t 
     struct product product = {
         .rows = out.count, .group_rows = 1, .group_step = shape->in_channels * taps,
         .columns = region.images * region.rows * region.columns, .terms = terms,
+        .has_contiguous_terms = true,
         .results = in_place ? corner : arrays->scratch + areas.sums,
         .result_step = in_place ? pixels : areas.sum_step,
     };
-    for (int64_t index = 0; index < plan->in_block * taps; index++)
+    for (int64_t index = 0; !is_staged && index < plan->in_block * taps; index++)
         terms[index] = (struct term){index, index * pixels};
 
     bool suspect = false;
@@ -73,9 +76,9 @@ bool nchw_forward(const struct plan *plan, const struct arrays *arrays, int64_t 
         /* The product reads whole vectors, which must not run past the end of the input. */
         const int64_t reach = start + (in.count - 1) * pixels + round_up(product.columns, LANES);
         const bool stages = !plan->variant || reach > plan->grid.images * shape->in_channels * pixels;
-        if (stages && product.vectors != staged)
+        if (stages && !is_staged && product.vectors != staged)
             nchw_locate_taps(plan, &region, plan->in_block, &terms->vectors, 2);
-        if (stages)
+        if (stages && !is_staged)
             nchw_stage_input(plan, &region, arrays->first, in, staged);
         product.vectors = stages ? staged : arrays->first + start;
         product.scalars = arrays->second + out.first * product.group_step + first * taps;

@@ -1,135 +1,90 @@
-/* The vectors stay in L2, and a tile's scalars in L1 while the columns pass. */
+/* A few columns past the last whole vector would waste most of another: a 7×7 image has 49 pixels.
+ * So they are computed apart, with the lanes along whichever side of the scalars is contiguous. */
 #include "product.h"
 
-/* The largest tile is the first of direct/tiles.py. The smaller ones take what is left over. */
-#define NARROW(X, rows) X(rows, 1) X(rows, 2)
-#define WIDE(X, rows) NARROW(X, rows) X(rows, 3) X(rows, 4)
-#define LOW(widths, X) widths(X, 1) widths(X, 2) widths(X, 3) widths(X, 4)
-#define TALL(widths, X) LOW(widths, X) widths(X, 5) widths(X, 6)
-#if LANES == 16 || defined(__aarch64__)
-#define TILES(X) TALL(WIDE, X)
-enum { ROWS = 6, COLUMNS = 4 };
-#elif LANES == 8
-#define TILES(X) TALL(NARROW, X)
-enum { ROWS = 6, COLUMNS = 2 };
-#else
-#define TILES(X) LOW(NARROW, X)
-enum { ROWS = 4, COLUMNS = 2 };
-#endif
-enum { TERMS_PER_PREFETCH = 8, PREFETCHED_FLOATS = 1024 };
+#include "dots.h"
 
-/* The rows that a register tile covers, over all columns. */
-struct strip {
-    const float *scalars[ROWS];
-    int64_t ahead; /* from these scalars to the next strip's */
-    float *results;
-};
+/* A register tile's scalars for this many terms fit in L1. */
+enum { MOST_TERMS = 1024 };
+/* Fewer terms or rows would not repay the rearranging. */
+enum { TAIL_COLUMNS = LANES / 4, TAIL_TERMS_PER_COLUMN = 48, TAIL_ROWS = 16 };
+/* The tail follows the rest after this many rows, while their scalars are in cache. */
+enum { DOT_ROWS = 24, SWAPPED_ROWS = 256 };
 
-INLINE void add_term(vector sums[][COLUMNS], const float *scalars[], const float *vectors,
-                     const struct term *term, int rows, int columns)
+static void with_tail_as_dots(struct product rest, int64_t tail)
 {
-    const int64_t at = term->scalars;
-    vector factors[COLUMNS];
-    UNROLLED for (int column = 0; column < columns; column++)
-        factors[column] = load(vectors + term->vectors + column * LANES);
-    UNROLLED for (int row = 0; row < rows; row++) {
-        const vector scalar = scalars[row][at] - (vector){0};
-        UNROLLED for (int column = 0; column < columns; column++)
-            sums[row][column] = fused(sums[row][column], scalar, factors[column]);
+    const int64_t terms = rest.end_term - rest.terms, rows = rest.rows;
+    _Alignas(64) float columns[TAIL_COLUMNS][MOST_TERMS];
+    struct dot_column list[TAIL_COLUMNS];
+    for (int64_t column = 0; column < tail; column++) {
+        list[column] = (struct dot_column){column * MOST_TERMS, rest.columns + column};
+        for (int64_t term = 0; term < terms; term++)
+            columns[column][term] = rest.vectors[rest.terms[term].vectors + rest.columns + column];
+    }
+    const float *scalars = rest.scalars;
+    float *results = rest.results;
+    for (int64_t first = 0; first < rows; first += DOT_ROWS) {
+        rest.rows = least(DOT_ROWS, rows - first);
+        rest.scalars = scalars + first * rest.group_step;
+        rest.results = results + first * rest.result_step;
+        nchw_multiply_strips(&rest);
+        nchw_dots(&(struct dots){rest.scalars + rest.terms->scalars, rest.rows, rest.group_step,
+                                 (float *)columns, list, tail, terms, rest.results,
+                                 rest.result_step, rest.add});
     }
 }
 
-INLINE void store_sums(vector sums[][COLUMNS], float *results, int64_t step, int64_t left,
-                       bool add, int rows, int columns)
+/* The scalars serve as vectors here, and can be read up to a whole one. */
+static void with_tail_swapped(struct product rest, int64_t tail)
 {
-    UNROLLED for (int row = 0; row < rows; row++, results += step)
-        UNROLLED for (int column = 0; column < columns; column++)
-            store_first(results + column * LANES, sums[row][column],
-                        column < columns - 1 ? LANES : left - column * LANES, add);
-}
+    const int64_t count = rest.end_term - rest.terms;
+    struct term terms[MOST_TERMS];
+    _Alignas(64) float sums[TAIL_COLUMNS * SWAPPED_ROWS];
+    for (int64_t term = 0; term < count; term++)
+        terms[term] = (struct term){rest.terms[term].vectors, rest.terms[term].scalars};
+    nchw_multiply_strips(&rest);
 
-INLINE void multiply_tiles(const struct product *product, const struct strip *strip, int64_t first,
-                           int64_t end, int rows, int columns)
-{
-    const struct term *const end_term = product->end_term;
-    const int64_t step = product->result_step;
-    const float *scalars[ROWS];
-    UNROLLED for (int row = 0; row < rows; row++)
-        scalars[row] = strip->scalars[row];
-
-    for (; first < end; first += columns * LANES) {
-        const float *vectors = product->vectors + first;
-        float *results = strip->results + first;
-        vector sums[ROWS][COLUMNS];
-        UNROLLED for (int row = 0; row < rows; row++)
-            UNROLLED for (int column = 0; column < columns; column++)
-                sums[row][column] = (vector){0};
-
-        const struct term *term = product->terms;
-        for (int64_t fetched = 0; end_term - term >= TERMS_PER_PREFETCH;) {
-            UNROLLED for (int row = 0; row < rows; row++)
-                prefetch(scalars[row], term->scalars + strip->ahead);
-            if (fetched < rows * step) {
-                UNROLLED for (int at = 0; at <= columns * LANES; at += LINE_FLOATS)
-                    prefetch(results, fetched + at);
-                fetched += step;
-            }
-            ROLLED for (const struct term *stop = term + TERMS_PER_PREFETCH; term < stop; term += 2) {
-                add_term(sums, scalars, vectors, term, rows, columns);
-                add_term(sums, scalars, vectors, term + 1, rows, columns);
-            }
+    for (int64_t first = 0; first < rest.rows; first += SWAPPED_ROWS) {
+        const int64_t rows = least(SWAPPED_ROWS, rest.rows - first);
+        nchw_multiply_strips(&(struct product){
+            .scalars = rest.vectors + rest.columns, .rows = tail, .group_rows = 1, .group_step = 1,
+            .vectors = rest.scalars + first, .columns = rows, .terms = terms,
+            .end_term = terms + count, .results = sums, .result_step = SWAPPED_ROWS});
+        for (int64_t row = 0; row < rows; row++) {
+            float *results = rest.results + (first + row) * rest.result_step + rest.columns;
+            for (int64_t column = 0; column < tail; column++)
+                results[column] = sums[column * SWAPPED_ROWS + row] + (rest.add ? results[column] : 0);
         }
-        ROLLED for (; term < end_term; term++)
-            add_term(sums, scalars, vectors, term, rows, columns);
-
-        if (product->add)
-            store_sums(sums, results, step, product->columns - first, true, rows, columns);
-        else
-            store_sums(sums, results, step, product->columns - first, false, rows, columns);
     }
 }
 
-typedef void tile_kernel(const struct product *, const struct strip *, int64_t first, int64_t end);
-
-/* A profile leaves the tile out of a symbol (objfile/names.py), so these share one row. */
-#define KERNEL(rows, columns)                                                                  \
-    static tile_kernel tiles_##rows##x##columns __asm__("nchw_multiply." #rows "x" #columns);  \
-    static void tiles_##rows##x##columns(const struct product *product,                        \
-                                         const struct strip *strip, int64_t first, int64_t end) \
-    {                                                                                          \
-        multiply_tiles(product, strip, first, end, rows, columns);                             \
+static void multiply(struct product product)
+{
+    const int64_t tail = product.columns % LANES, terms = product.end_term - product.terms;
+    const bool pays = tail > 0 && tail <= TAIL_COLUMNS && product.columns > 2 * LANES &&
+                      terms >= tail * TAIL_TERMS_PER_COLUMN && product.rows >= TAIL_ROWS;
+    if (!pays || !(product.has_contiguous_terms || product.has_contiguous_rows)) {
+        nchw_multiply_strips(&product);
+        return;
     }
-TILES(KERNEL)
-
-#define ENTRY(rows, columns) [rows][columns] = tiles_##rows##x##columns,
-static tile_kernel *const kernels[ROWS + 1][COLUMNS + 1] = {TILES(ENTRY)};
+    product.columns -= tail;
+    (product.has_contiguous_terms ? with_tail_as_dots : with_tail_swapped)(product, tail);
+}
 
 bool nchw_product(const struct product *product)
 {
-    /* Tiles of nearly equal width, since a narrow one waits for its own sums. */
-    const int64_t vectors = ceil_div(product->columns, LANES), tiles = ceil_div(vectors, COLUMNS);
-    const int64_t width = vectors / tiles, wide_end = vectors % tiles * (width + 1) * LANES;
-    int64_t group = 0, member = 0;
-    float probe = 0;
-
-    for (int64_t first = 0; first < product->rows; first += ROWS) {
-        const int64_t rows = least(ROWS, product->rows - first);
-        struct strip strip = {.results = product->results + first * product->result_step};
-        const int64_t start = group + member;
-        for (int row = 0; row < rows; row++) {
-            strip.scalars[row] = product->scalars + group + member;
-            if (++member == product->group_rows)
-                member = 0, group += product->group_step;
-        }
-        strip.ahead = group + member - start;
-        if (wide_end)
-            kernels[rows][width + 1](product, &strip, 0, wide_end);
-        kernels[rows][width](product, &strip, wide_end, product->columns);
-        /* Such a scalar spoils its whole row, so one column tells. */
-        for (int row = 0; row < rows; row++)
-            probe += 0 * strip.results[row * product->result_step];
+    const int64_t terms = product->end_term - product->terms, slabs = ceil_div(terms, MOST_TERMS);
+    struct product slab = *product;
+    for (int64_t index = 0; index < slabs; index++, slab.add = true) {
+        slab.terms = product->terms + terms * index / slabs;
+        slab.end_term = product->terms + terms * (index + 1) / slabs;
+        multiply(slab);
     }
-    return probe != 0;
+    /* Such a scalar spoils its whole row, so one column tells. */
+    bool suspect = false;
+    for (int64_t row = 0; row < product->rows; row++)
+        suspect |= !__builtin_isfinite(product->results[row * product->result_step]);
+    return suspect;
 }
 
 void nchw_copy_rows(const float *from, int64_t from_step, int64_t rows, int64_t floats, float *to,

@@ -23,10 +23,14 @@ struct product {
     const float *vectors;           /* which can be read up to a whole vector */
     int64_t columns;
     const struct term *terms, *end_term;
+    bool has_contiguous_terms, has_contiguous_rows; /* whether the scalars lie so */
     float *results;
     int64_t result_step;
     bool add;
 };
+
+/* Computes every column as a lane. nchw_product is built on it. */
+HIDDEN void nchw_multiply_strips(const struct product *);
 
 /* Returns true if a scalar may not be finite, which would turn the padding's zeros into NaNs. */
 HIDDEN bool nchw_product(const struct product *);

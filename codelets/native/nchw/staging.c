@@ -4,7 +4,13 @@
 
 /* How many channels ahead of the copy the source is prefetched. */
 enum { CHANNELS_AHEAD = 2 };
-enum { MOST_SHUFFLED_STRIDE = 4 };
+enum { MOST_SHUFFLED_STRIDE = 4, GROUP_FLOATS = 2048 };
+
+/* Consecutive channels of NCHW images, and the step between their copies. */
+struct planes {
+    const float *pixels;
+    int64_t count, height, width, image_step, copy_step;
+};
 
 /* Where the copies for further taps across go, with longer strides, where one pass makes them all. */
 struct copies {
@@ -81,7 +87,7 @@ INLINE void copy_short_lines(const float *row, int64_t image_step, int64_t width
     }
 }
 
-INLINE void copy_window(struct plane plane, struct region window, int64_t stride,
+INLINE void copy_channel(struct planes plane, struct region window, int64_t stride,
                         struct copies copies, float *staged)
 {
     const int64_t ahead = CHANNELS_AHEAD * plane.height * plane.width;
@@ -107,35 +113,80 @@ INLINE void copy_window(struct plane plane, struct region window, int64_t stride
         store(staged + copy * copies.step, (vector){0});
 }
 
-void nchw_stage_window(const struct plane *plane, const struct region *window, float *staged)
+INLINE void copy_window(struct planes planes, struct region window, int64_t stride,
+                        struct copies copies, float *staged)
 {
-    struct plane from = *plane;
-    struct region part = *window;
-    if (part.images == 1 && part.left == 0 && part.columns == from.width) { /* Then it is one run. */
-        part = (struct region){part.image, 0, part.top * from.width, 1, 1, part.rows * from.width};
-        from.width *= from.height, from.height = 1;
+    for (int64_t channel = 0; channel < planes.count; channel++, staged += planes.copy_step) {
+        copy_channel(planes, window, stride, copies, staged);
+        planes.pixels += planes.height * planes.width;
     }
-    copy_window(from, part, 1, (struct copies){1, 0}, staged);
+}
+
+/* For a window of one row that lies inside the images. */
+static void copy_runs(struct planes planes, struct region window, float *staged)
+{
+    const int64_t pixels = planes.height * planes.width, whole = window.columns / LANES * LANES;
+    const int64_t ahead = ceil_div(PREFETCHED_FLOATS, window.images * window.columns) * pixels;
+    const lane_mask tail = lanes_between(0, window.columns - whole);
+    const int64_t corner = window.image * planes.image_step + window.top * planes.width + window.left;
+
+    for (int64_t channel = 0; channel < planes.count; channel++) {
+        float *line = staged + channel * planes.copy_step;
+        for (int64_t image = 0; image < window.images; image++, line += window.columns) {
+            const float *run = planes.pixels + corner + channel * pixels + image * planes.image_step;
+            for (int64_t at = 0; at < whole; at += LANES) {
+                prefetch(run, at + ahead);
+                store(line + at, load(run + at));
+            }
+            prefetch(run, whole + ahead);
+            store(line + whole, load_masked(run + whole, tail));
+        }
+    }
+}
+
+static void copy_unstrided(struct planes planes, struct region window, float *staged)
+{
+    if (window.images == 1 && window.left == 0 && window.columns == planes.width) {
+        const int64_t width = planes.width; /* Then the rows are one run. */
+        window = (struct region){window.image, 0, window.top * width, 1, 1, window.rows * width};
+        planes.width *= planes.height, planes.height = 1;
+    }
+    if (window.rows == 1 && window.top >= 0 && window.top < planes.height && window.left >= 0 &&
+        window.left + window.columns <= planes.width)
+        copy_runs(planes, window, staged);
+    else
+        copy_window(planes, window, 1, (struct copies){1, 0}, staged);
+}
+
+STAGE void nchw_stage_gradient(const struct conv_shape *shape, const struct region *window,
+                               const float *gradient, struct range channels, float *staged,
+                               int64_t step)
+{
+    const int64_t pixels = shape->out_height * shape->out_width;
+    copy_unstrided((struct planes){gradient + channels.first * pixels, channels.count,
+                                   shape->out_height, shape->out_width,
+                                   shape->out_channels * pixels, step},
+                   *window, staged);
 }
 
 /* The copies of one phase. */
-static void stage_phase(const struct plane *plane, struct region window, int64_t stride,
-                        struct copies copies, float *staged)
+static void copy_phase(struct planes planes, struct region window, int64_t stride,
+                       struct copies copies, float *staged)
 {
     const struct copies one = {1, 0};
     if (stride > MOST_SHUFFLED_STRIDE) {
-        copy_window(*plane, window, stride, copies, staged);
+        copy_window(planes, window, stride, copies, staged);
         return;
     }
     for (int64_t tap = 0; tap < copies.count; tap++, window.left++)
         if (stride == 1)
-            nchw_stage_window(plane, &window, staged + tap * copies.step);
+            copy_unstrided(planes, window, staged + tap * copies.step);
         else if (stride == 2)
-            copy_window(*plane, window, 2, one, staged + tap * copies.step);
+            copy_window(planes, window, 2, one, staged + tap * copies.step);
         else if (stride == 3)
-            copy_window(*plane, window, 3, one, staged + tap * copies.step);
+            copy_window(planes, window, 3, one, staged + tap * copies.step);
         else
-            copy_window(*plane, window, 4, one, staged + tap * copies.step);
+            copy_window(planes, window, 4, one, staged + tap * copies.step);
 }
 
 void nchw_stage_input(const struct plan *plan, const struct region *region, const float *input,
@@ -146,19 +197,22 @@ void nchw_stage_input(const struct plan *plan, const struct region *region, cons
     const int64_t pixels = shape.height * shape.width, stride = shape.stride;
     const int64_t full_phases = (shape.filter_height - 1) % stride + 1;
     const int64_t rows = region->rows + (shape.filter_height - 1) / stride;
-    struct plane plane = {0, shape.height, shape.width, shape.in_channels * pixels};
     const struct copies copies = {staging.copies, staging.tap_step};
     struct region window = *region;
     window.left = region->left * stride - shape.pad;
     window.columns += shape.filter_width - staging.copies;
 
-    for (int64_t channel = 0; channel < channels.count; channel++)
+    /* As many channels at a time as stay in L1 from one copy to the next. */
+    const int64_t group = ceil_div(GROUP_FLOATS, staging.channel_step);
+    for (int64_t done = 0; done < channels.count; done += group)
         for (int64_t phase = 0; phase < staging.phases; phase++) {
-            float *copy = staged + channel * staging.channel_step + phase * staging.phase_step;
-            plane.pixels = input + (channels.first + channel) * pixels;
+            const struct planes planes = {
+                input + (channels.first + done) * pixels, least(group, channels.count - done),
+                shape.height, shape.width, shape.in_channels * pixels, staging.channel_step};
             window.top = region->top * stride + phase - shape.pad;
             window.rows = rows - (phase >= full_phases);
-            stage_phase(&plane, window, stride, copies, copy);
+            copy_phase(planes, window, stride, copies,
+                       staged + done * staging.channel_step + phase * staging.phase_step);
         }
 }
 

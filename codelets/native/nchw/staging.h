@@ -10,12 +10,6 @@
 #pragma once
 #include "../task.h"
 
-/* One channel of NCHW images. */
-struct plane {
-    const float *pixels;
-    int64_t height, width, image_step;
-};
-
 struct staging {
     int64_t copies, line, phases, phase_step, tap_step, channel_step;
 };
@@ -52,9 +46,11 @@ INLINE int64_t corner_of(const struct region *region, int64_t channel, int64_t c
     return ((region->image * channels + channel) * height + region->top) * width + region->left;
 }
 
-/* At stride 1. The window may reach outside the plane, where it reads zeros. A vector of zeros
- * follows the copy. */
-HIDDEN void nchw_stage_window(const struct plane *, const struct region *window, float *staged);
+/* Some channels of the output's gradient, `step` apart. The window may reach outside the images,
+ * where it reads zeros. Zeros fill up the last vector of each copy. */
+HIDDEN void nchw_stage_gradient(const struct conv_shape *, const struct region *window,
+                                const float *gradient, struct range channels, float *staged,
+                                int64_t step);
 
 /* What the region's outputs read of some channels of `input`. */
 HIDDEN void nchw_stage_input(const struct plan *, const struct region *, const float *input,

@@ -70,6 +70,8 @@ bool nchw_weights(const struct plan *plan, const struct arrays *arrays, int64_t 
 {
     const struct conv_shape *shape = &plan->shape;
     const struct weights_item own = weights_item_of(plan, arrays, item);
+    const bool is_staged = own.end_region - own.first_region == 1 &&
+                           follows_sibling(arrays, item, shape->out_channels, plan->out_block);
     const struct areas areas = areas_of(plan);
     const int64_t taps = shape->filter_height * shape->filter_width;
     const int64_t out_pixels = shape->out_height * shape->out_width;
@@ -81,6 +83,7 @@ bool nchw_weights(const struct plan *plan, const struct arrays *arrays, int64_t 
         .scalars = arrays->second + own.out.first * out_pixels, .rows = own.out.count,
         .group_rows = 1, .group_step = out_pixels, .vectors = vectors,
         .columns = own.in.count * taps, .terms = terms,
+        .has_contiguous_terms = regions_are_runs(&plan->grid),
         .results = own.sums, .result_step = shape->in_channels * taps,
     };
     bool suspect = false;
@@ -88,7 +91,7 @@ bool nchw_weights(const struct plan *plan, const struct arrays *arrays, int64_t 
         const struct region region = region_of(&plan->grid, index);
         const int64_t pixels = region.images * region.rows * region.columns;
         nchw_locate_taps(plan, &region, least(own.in.count, LANES), starts, 1);
-        for (int64_t first = 0; first < own.in.count; first += LANES) {
+        for (int64_t first = 0; !is_staged && first < own.in.count; first += LANES) {
             const struct range in = {own.in.first + first, least(LANES, own.in.count - first)};
             nchw_stage_input(plan, &region, arrays->first, in, staged);
             nchw_transpose_taps(staged, starts, in.count * taps, pixels, vectors + first * taps,

@@ -88,6 +88,7 @@ STAGE static void winograd_write_plane(const struct conv_shape *shape, struct re
 
 bool winograd_images(const struct plan *plan, const struct arrays *arrays, int64_t item)
 {
+    const bool has_patches = follows_sibling(arrays, item, plan->shape.out_channels, plan->out_block);
     const struct range out = take_block(&item, plan->shape.out_channels, plan->out_block);
     const struct region region = region_of(&plan->grid, item);
     const struct winograd conv = convolution_of(plan, region);
@@ -97,12 +98,13 @@ bool winograd_images(const struct plan *plan, const struct arrays *arrays, int64
     float *buffer = arrays->scratch + areas.buffer, *patches = arrays->scratch + areas.patches;
     float *sums = arrays->scratch + areas.sums, *filters = arrays->scratch + areas.filters;
 
-    for (int64_t plane = 0; plane < layout.in_planes; plane++) {
+    for (int64_t plane = 0; !has_patches && plane < layout.in_planes; plane++) {
         winograd_read_input(&plan->shape, region, arrays->first, plane * LANES, buffer,
                             arrays->scratch + plane * LANES);
         winograd_transform_input(&conv, &layout, &block, plane, plane + 1, buffer, patches);
     }
-    clear_idle_rows(&layout, &block, patches);
+    if (!has_patches)
+        clear_idle_rows(&layout, &block, patches);
 
     for (int64_t first = out.first; first < out.first + out.count; first += BAND_CHANNELS) {
         struct band band = winograd_band(&layout, first / BAND_CHANNELS);
