@@ -104,16 +104,17 @@ def _backward_blocks(
             tile, columns.pixels, shape.out_channels * down, slabs * layers, apart or down == 1
         )
         written = Region(region.images, region.rows * stride, region.columns * stride)
-        adding = 0 if in_place else layers * across * costs.copying(tile, columns) / 2
+        adding = 0 if in_place else layers * across * costs.copying(tile, columns) / 3
         filters = costs.fetching(shape.out_channels * shape.taps)
-        products += count * across * row
+        # Taps down that share a sum read the gradient off its alignment.
+        products += count * across * row * (1 if layers == down else 1.08)
         channel += count * (filters + adding + _writing(tile, written, in_place))
     rows = shape.taps if apart else across
     multiple = tile.rows // math.gcd(tile.rows, rows)
     for in_block in _blocks(shape.in_channels, most, multiple, threads):
         waste = costs.rows_worth(tile, in_block * rows) / (in_block * rows)
         blocks = ceil_div(shape.in_channels, in_block)
-        starting = grid.regions * (costs.ITEM_CYCLES + shape.out_channels * costs.RUN_CYCLES / 2)
+        starting = grid.regions * (costs.ITEM_CYCLES + shape.out_channels * costs.RUN_CYCLES * 1.5)
         cycles = staging * (blocks if slabs > 1 else visits(grid.regions, blocks, threads))
         cycles += blocks * starting + shape.in_channels * (channel + waste * products)
         work = grid.regions * blocks, cycles
@@ -179,7 +180,7 @@ def _shared_out(
     rest: float,
     threads: int,
 ) -> Plans:
-    """Of the weights pass. `staging` is for one input channel, and `rest` for all the arithmetic."""
+    """Of the weights pass. `staging` is for one input channel, `rest` for all the arithmetic."""
     slabs = ceil_div(shape.in_channels, in_block)
     staging *= shape.in_channels
     for out_block in _blocks(shape.out_channels, shape.out_channels, tile.rows, threads):

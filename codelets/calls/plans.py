@@ -12,7 +12,7 @@ from profile_codelet.codelets.shapes import ConvShape
 SHARED_CACHE_FLOATS_PER_CYCLE = 4.0
 HELPER_CYCLES = 15_000
 # Threads differ in speed and start apart, so the last item is left to one for this part of it.
-LAST_ITEM_SHARE = 0.3
+LAST_ITEM_SHARE = 0.2
 
 
 class TaskPlan(NamedTuple):
@@ -78,6 +78,6 @@ def visits(regions: int, blocks: int, threads: int) -> float:
 
 
 def merge_cycles(shape: ConvShape, parts: int) -> float:
-    """Of adding up the parts of the weights pass."""
+    """Of adding up the parts of the weights pass, which come from other cores."""
     filters = shape.out_channels * shape.in_channels * shape.taps
-    return (parts - 1) * (2 * filters / SHARED_CACHE_FLOATS_PER_CYCLE + 4000)
+    return (parts - 1) * (5 * filters / SHARED_CACHE_FLOATS_PER_CYCLE + 8000)

@@ -2,13 +2,13 @@
 
 import itertools
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 from profile_codelet.codelets import host
 from profile_codelet.codelets.calls.accuracy import CAREFUL_TILES
 from profile_codelet.codelets.calls.direct_costs import fetching
 from profile_codelet.codelets.calls.grids import Grid, Region, even_step, grids_of
 from profile_codelet.codelets.calls.plans import (
-    SHARED_CACHE_FLOATS_PER_CYCLE,
     TaskPlan,
     merge_cycles,
     splits,
@@ -30,7 +30,8 @@ SUMMED_TILES = (*REGION_TILES, 96, MOST_SUMMED_TILES)
 MOST_FILTER_BYTES = 48 << 20
 CALL_CYCLES, ITEM_CYCLES = 30_000, 3000
 # For one vector at one point of a transform, and for one vector that is transposed.
-IMAGE_POINT_CYCLES, FILTER_POINT_CYCLES, TRANSPOSE_CYCLES = 3.0, 2.5, 5.0
+IMAGE_POINT_CYCLES, FILTER_POINT_CYCLES, TRANSPOSE_CYCLES = 3.8, 2.5, 6.0
+FILTER_FLOAT_CYCLES = 0.55  # Transposing it, with its way from or to the shared cache.
 
 
 def winograd_plans(
@@ -45,53 +46,48 @@ def winograd_plans(
             yield from _images(shape, backward, registers, tile, threads, prepared)
 
 
+class _Filters(NamedTuple):
+    """A way to transform them: `slab` channels at a time in each item, or all beforehand."""
+
+    slab: int
+    cycles_per_region: float
+    cycles_once: float
+
+
 def _images(
     shape: ConvShape, backward: bool, registers: Tile, tile: int, threads: int, prepared: bool
 ) -> Iterator[TaskPlan]:
     lanes, points = registers.lanes, (tile + TAPS - 1) ** 2
     source, _, target = (Pass.BACKWARD_DATA if backward else Pass.FORWARD).dims(shape)
     depth, breadth = round_up(source[1], lanes), round_up(target[1], registers.channels)
-    filter_vectors = depth * breadth // lanes
-    transforming = filter_vectors * _filter_cycles(points)
     filter_floats, l2_floats = points * depth * breadth, host.caches().l2_bytes // 4
-    streaming = (
-        filter_floats / SHARED_CACHE_FLOATS_PER_CYCLE if filter_floats > l2_floats // 2 else 0
-    )
-    # A way is how many channels an item transforms at a time, its cost per region, and once.
+    streaming = fetching(filter_floats) if filter_floats > l2_floats // 2 else 0
+    transforming = depth * breadth // lanes * _filter_cycles(points, lanes)
     slab = min(max(l2_floats // 4 // (points * BAND_CHANNELS) // lanes, 1) * lanes, depth)
-    ways = [] if prepared else [(slab, transforming, 0.0)]
-    if prepared or 4 * filter_floats <= MOST_FILTER_BYTES:
-        ways.append((0, 0.0, 0.0 if prepared else transforming + streaming * min(threads, 3)))
+    ways = [_Filters(0, 0, 0) if prepared else _Filters(slab, transforming, 0)]
+    if not prepared and 4 * filter_floats <= MOST_FILTER_BYTES:
+        ways.append(_Filters(0, 0, transforming + streaming * (1 if threads == 1 else 3)))
 
-    for grid, (in_block, each, once) in itertools.product(_grids(target, tile, REGION_TILES), ways):
-        reading = rest = 0.0
+    for grid, way in itertools.product(_grids(target, tile, REGION_TILES), ways):
+        reading, rest = 0.0, way.cycles_once + grid.regions * way.cycles_per_region
         for region, count in grid.sizes():
             tiles = _tiles(region, tile)
             rows = max(round_up(tiles, registers.rows - registers.short_rows), registers.short_rows)
-            products = filter_vectors * points * rows / 2
-            if points * tiles * (depth + BAND_CHANNELS) > l2_floats * (0.4 if in_block else 0.7):
+            products = filter_floats // lanes * rows / 2
+            if points * tiles * (depth + BAND_CHANNELS) > l2_floats * (0.4 if way.slab else 0.7):
                 products *= 1.1  # The patches outgrow L2.
-            if in_block:
-                products *= 1 + 8 / in_block
+            if way.slab:
+                products *= 1 + 8 / way.slab  # The sums are stored after each slab.
             else:
-                products = max(products, streaming) + streaming / 8
-            reading += count * (
-                ITEM_CYCLES + depth // lanes * _plane_cycles(region, tile, lanes, 2)
-            )
-            rest += count * (
-                products + each + breadth // lanes * _plane_cycles(region, tile, lanes)
-            )
+                products = max(products, streaming) + streaming / 5
+            reading += count * depth // lanes * _plane_cycles(region, tile, lanes, TAPS - 1)
+            rest += count * (products + breadth // lanes * _plane_cycles(region, tile, lanes))
         for out_block in _blocks(target[1], BAND_CHANNELS, threads):
             blocks = ceil_div(target[1], out_block)
-            work = (
-                grid.regions * blocks,
-                visits(grid.regions, blocks, threads) * reading
-                + rest
-                + once
-                + grid.regions * blocks * ITEM_CYCLES,
-                CALL_CYCLES,
-            )
-            yield TaskPlan("images", shape, grid, in_block, out_block, *work, 1, backward, tile)
+            items = grid.regions * blocks
+            cycles = visits(grid.regions, blocks, threads) * reading + rest + items * ITEM_CYCLES
+            work = items, cycles, CALL_CYCLES
+            yield TaskPlan("images", shape, grid, way.slab, out_block, *work, 1, backward, tile)
 
 
 def _weights(shape: ConvShape, registers: Tile, tile: int, threads: int) -> Iterator[TaskPlan]:
@@ -102,9 +98,9 @@ def _weights(shape: ConvShape, registers: Tile, tile: int, threads: int) -> Iter
     for grid in _grids(shape.output_dims, tile, SUMMED_TILES):
         inputs = gradients = products = 0.0
         for region, count in grid.sizes():
-            inputs += count * depth // lanes * _plane_cycles(region, tile, lanes, 2)
+            inputs += count * depth // lanes * _plane_cycles(region, tile, lanes, TAPS - 1)
             gradients += count * breadth // lanes * _plane_cycles(region, tile, lanes)
-            summing = points * (_tiles(region, tile) / 2 + 1.5) + _filter_cycles(points)
+            summing = points * (_tiles(region, tile) / 2 + 1.5) + _filter_cycles(points, lanes)
             products += count * filter_vectors * summing
         if points * _tiles(grid.step, tile) * (lanes + BAND_CHANNELS) > l2_floats * 0.7:
             products *= 1.1  # A band's gradients outgrow L2.
@@ -142,8 +138,8 @@ def _tiles(region: Region, tile: int) -> int:
     return region.images * ceil_div(region.rows, tile) * ceil_div(region.columns, tile)
 
 
-def _filter_cycles(points: int) -> float:
-    return points * FILTER_POINT_CYCLES + TAPS * TAPS * TRANSPOSE_CYCLES
+def _filter_cycles(points: int, lanes: int) -> float:
+    return points * FILTER_POINT_CYCLES + TAPS * TAPS * lanes * FILTER_FLOAT_CYCLES
 
 
 def _plane_cycles(region: Region, tile: int, lanes: int, border: int = 0) -> float:
