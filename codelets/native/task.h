@@ -107,9 +107,14 @@ struct weights_item {
     float *sums; /* at the first of its channels */
 };
 
+INLINE int64_t taps_of(const struct conv_shape *shape)
+{
+    return shape->filter_height * shape->filter_width;
+}
+
 INLINE int64_t filter_floats(const struct conv_shape *shape)
 {
-    return shape->out_channels * shape->in_channels * shape->filter_height * shape->filter_width;
+    return shape->out_channels * shape->in_channels * taps_of(shape);
 }
 
 INLINE int64_t parts_floats(const struct plan *plan)
@@ -124,8 +129,7 @@ INLINE struct weights_item weights_item_of(const struct plan *plan, const struct
     const struct range in = take_block(&item, plan->shape.in_channels, plan->in_block);
     const int64_t regions = region_count(&plan->grid);
     float *sums = item ? arrays->shared + (item - 1) * filter_floats(&plan->shape) : arrays->result;
-    const struct conv_shape *shape = &plan->shape;
-    sums += (out.first * shape->in_channels + in.first) * shape->filter_height * shape->filter_width;
+    sums += (out.first * plan->shape.in_channels + in.first) * taps_of(&plan->shape);
     return (struct weights_item){in, out, item, item * regions / plan->parts,
                                  (item + 1) * regions / plan->parts, sums};
 }

@@ -201,7 +201,8 @@ bool run_job(struct crew *crew, const struct job *job)
     }
     progress.threads = helpers + 1;
     for (int64_t thread = 0; thread <= helpers; thread++) {
-        const int64_t first = first_item(&progress, thread), end = first_item(&progress, thread + 1);
+        const int64_t first = first_item(&progress, thread);
+        const int64_t end = first_item(&progress, thread + 1);
         *share_of(&progress, thread) = (struct share){end - first, end};
     }
     for (int64_t index = 0; index < helpers; index++) {

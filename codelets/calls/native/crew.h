@@ -1,4 +1,4 @@
-/* Helper threads that last from call to call, and take the items of a task together with the caller.
+/* Helper threads that last from call to call, and share the items of a task with the caller.
  * A crew has one caller at a time. It starts as zeros. */
 #pragma once
 #include <sched.h>

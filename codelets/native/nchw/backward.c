@@ -72,7 +72,7 @@ static struct areas areas_of(const struct plan *plan)
     struct areas areas = {
         .staged = skewed(plan->out_block * shape->filter_height * sizeof(struct term) / 4),
         .channel_step = skewed(rows * line + LANES),
-        .filter_step = skewed(plan->in_block * shape->filter_height * shape->filter_width),
+        .filter_step = skewed(plan->in_block * taps_of(shape)),
         .sum_step = skewed((plan->variant ? rows : region.rows) * line),
     };
     const int64_t taps_step = shape->filter_width * areas.sum_step;
@@ -149,15 +149,19 @@ INLINE struct tap_lines lines_of(const struct plan *plan, const struct areas *ar
         tap += skipped * stride, sum_row -= skipped;
         down = least(sum_row + 1, ceil_div(most(shape->filter_height - tap, 0), stride));
     }
-    return (struct tap_lines){address_of(sums, tap * areas->sum_down_step + sum_row * line), down,
-                              stride * areas->sum_down_step - line, down > 0 ? shape->filter_width : 0,
-                              areas->sum_step, window.columns, shape->pad};
+    return (struct tap_lines){
+        .sums = address_of(sums, tap * areas->sum_down_step + sum_row * line),
+        .down = down, .down_step = stride * areas->sum_down_step - line,
+        .across = down > 0 ? shape->filter_width : 0, .across_step = areas->sum_step,
+        .size = window.columns, .pad = shape->pad,
+    };
 }
 
 INLINE void finish_channel(const struct plan *plan, const struct areas *areas, struct region region,
                            struct region window, const float *sums, float *plane, int64_t stride)
 {
-    const int64_t height = plan->shape.height, width = plan->shape.width, left = region.left * stride;
+    const int64_t height = plan->shape.height, width = plan->shape.width;
+    const int64_t left = region.left * stride;
     const int64_t image_step = plan->shape.in_channels * height * width;
     const int64_t count = least(region.columns * stride, width - left);
     const int64_t end = least((region.top + region.rows) * stride, height);
@@ -210,7 +214,7 @@ bool nchw_backward(const struct plan *plan, const struct arrays *arrays, int64_t
     const struct range in = take_block(&item, shape->in_channels, plan->in_block);
     const struct region region = region_of(&plan->grid, item), window = window_of(plan, &region);
     const struct areas areas = areas_of(plan);
-    const int64_t taps = shape->filter_height * shape->filter_width;
+    const int64_t taps = taps_of(shape);
     const int64_t line = window.images * window.columns;
     const int64_t rows = plan->variant ? taps : shape->filter_width;
     const bool in_place = sums_are_results(plan);

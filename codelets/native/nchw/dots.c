@@ -95,7 +95,8 @@ bool nchw_dots(const struct dots *dots)
         for (int64_t tile = 0; tile < tiles; tile++)
             kernels[dots->row_count - row > 1][width + (tile < wide_tiles)](
                 dots, row, tile * width + least(tile, wide_tiles));
+    const float *first_column = dots->results + dots->column_list->result;
     for (int64_t row = 0; row < dots->row_count; row++)
-        suspect |= !__builtin_isfinite(dots->results[row * dots->result_step + dots->column_list->result]);
+        suspect |= !__builtin_isfinite(first_column[row * dots->result_step]);
     return suspect;
 }

@@ -7,12 +7,10 @@
 #include "product.h"
 #include "tasks.h"
 
-INLINE int64_t taps_of(const struct conv_shape *shape)
+INLINE int64_t pixels_of(const struct grid *grid)
 {
-    return shape->filter_height * shape->filter_width;
+    return grid->images * grid->rows * grid->columns;
 }
-
-INLINE int64_t pixels_of(const struct grid *grid) { return grid->images * grid->rows * grid->columns; }
 
 INLINE int64_t patch_step(const struct plan *plan)
 {
@@ -119,8 +117,9 @@ bool nchw_backward_few(const struct plan *plan, const struct arrays *arrays, int
         if ((shape->out_channels - first - channels) * filter_step < LANES) {
             /* The product reads whole vectors, which would run past the end of the filters. */
             float *copy = product.results + product.rows * product.result_step;
-            nchw_copy_rows(product.vectors, step, channels, product.columns, copy, patch_step(plan));
-            product.vectors = copy, step = patch_step(plan);
+            step = patch_step(plan);
+            nchw_copy_rows(product.vectors, filter_step, channels, product.columns, copy, step);
+            product.vectors = copy;
         }
         for (int64_t channel = 0; channel < channels; channel++)
             terms[channel] = (struct term){channel * out_pixels, channel * step};

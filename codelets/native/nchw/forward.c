@@ -1,7 +1,7 @@
 /* The forward pass: `first` is the input and `second` the filters, which are read where they lie.
  * The grid covers the output. An item is one region for a block of output channels.
  *
- * The plan's variant reads a pointwise input where it lies as well, which needs runs for regions. */
+ * The plan's variant reads a pointwise input where it lies as well. Its regions are runs. */
 #include "product.h"
 #include "staging.h"
 #include "tasks.h"
@@ -15,7 +15,7 @@ static struct areas areas_of(const struct plan *plan)
 {
     const struct region region = region_of(&plan->grid, 0);
     const struct staging staging = staging_of(&plan->shape, &plan->grid, &region);
-    const int64_t taps = plan->shape.filter_height * plan->shape.filter_width;
+    const int64_t taps = taps_of(&plan->shape);
     struct areas areas = {.staged = skewed(plan->in_block * taps * sizeof(struct term) / 4)};
     areas.sums = areas.staged + plan->in_block * staging.channel_step;
     areas.sum_step = skewed(region.images * region.rows * region.columns + LANES);
@@ -51,8 +51,9 @@ bool nchw_forward(const struct plan *plan, const struct arrays *arrays, int64_t 
     const struct range out = take_block(&item, shape->out_channels, plan->out_block);
     const struct region region = region_of(&plan->grid, item);
     const struct areas areas = areas_of(plan);
-    const int64_t taps = shape->filter_height * shape->filter_width;
+    const int64_t taps = taps_of(shape);
     const int64_t pixels = shape->out_height * shape->out_width;
+    const int64_t input_floats = plan->grid.images * shape->in_channels * pixels; /* if pointwise */
     const bool in_place = regions_are_runs(&plan->grid);
     float *staged = arrays->scratch + areas.staged;
     float *corner = arrays->result + corner_of(&region, out.first, shape->out_channels,
@@ -72,10 +73,11 @@ bool nchw_forward(const struct plan *plan, const struct arrays *arrays, int64_t 
     bool suspect = false;
     for (int64_t first = 0; first < shape->in_channels; first += plan->in_block) {
         const struct range in = {first, least(plan->in_block, shape->in_channels - first)};
-        const int64_t start = corner_of(&region, first, shape->in_channels, shape->height, shape->width);
+        const int64_t start =
+            corner_of(&region, first, shape->in_channels, shape->height, shape->width);
         /* The product reads whole vectors, which must not run past the end of the input. */
         const int64_t reach = start + (in.count - 1) * pixels + round_up(product.columns, LANES);
-        const bool stages = !plan->variant || reach > plan->grid.images * shape->in_channels * pixels;
+        const bool stages = !plan->variant || reach > input_floats;
         if (stages && !is_staged && product.vectors != staged)
             nchw_locate_taps(plan, &region, plan->in_block, &terms->vectors, 2);
         if (stages && !is_staged)

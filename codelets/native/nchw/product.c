@@ -52,8 +52,8 @@ static void with_tail_swapped(struct product rest, int64_t tail)
             .end_term = terms + count, .results = sums, .result_step = SWAPPED_ROWS});
         for (int64_t row = 0; row < rows; row++) {
             float *results = rest.results + (first + row) * rest.result_step + rest.columns;
-            for (int64_t column = 0; column < tail; column++)
-                results[column] = sums[column * SWAPPED_ROWS + row] + (rest.add ? results[column] : 0);
+            for (int64_t at = 0; at < tail; at++)
+                results[at] = sums[at * SWAPPED_ROWS + row] + (rest.add ? results[at] : 0);
         }
     }
 }

@@ -8,7 +8,7 @@
  *        across                                      down
  *   wu   output channel           channel and tap    pixel
  *
- * So the rows of results are rows of the NCHW or KCRS result, and the scalars need no transposing. */
+ * So its rows are those of the NCHW or KCRS result, and the scalars need no transposing. */
 #pragma once
 #include "../lanes.h"
 

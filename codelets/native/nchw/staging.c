@@ -12,7 +12,7 @@ struct planes {
     int64_t count, height, width, image_step, copy_step;
 };
 
-/* Where the copies for further taps across go, with longer strides, where one pass makes them all. */
+/* The copies for the taps across. With the longer strides one pass makes them all. */
 struct copies {
     int64_t count, step;
 };
@@ -128,12 +128,14 @@ static void copy_runs(struct planes planes, struct region window, float *staged)
     const int64_t pixels = planes.height * planes.width, whole = window.columns / LANES * LANES;
     const int64_t ahead = ceil_div(PREFETCHED_FLOATS, window.images * window.columns) * pixels;
     const lane_mask tail = lanes_between(0, window.columns - whole);
-    const int64_t corner = window.image * planes.image_step + window.top * planes.width + window.left;
+    const int64_t corner =
+        window.image * planes.image_step + window.top * planes.width + window.left;
 
     for (int64_t channel = 0; channel < planes.count; channel++) {
         float *line = staged + channel * planes.copy_step;
         for (int64_t image = 0; image < window.images; image++, line += window.columns) {
-            const float *run = planes.pixels + corner + channel * pixels + image * planes.image_step;
+            const float *run =
+                planes.pixels + corner + channel * pixels + image * planes.image_step;
             for (int64_t at = 0; at < whole; at += LANES) {
                 prefetch(run, at + ahead);
                 store(line + at, load(run + at));
@@ -221,11 +223,12 @@ void nchw_locate_taps(const struct plan *plan, const struct region *region, int6
 {
     const struct conv_shape *shape = &plan->shape;
     const struct staging staging = staging_of(shape, &plan->grid, region);
-    const int64_t taps = shape->filter_height * shape->filter_width;
+    const int64_t taps = taps_of(shape);
     int64_t *next = starts;
 
     for (int64_t down = 0; down < shape->filter_height; down++) {
-        const int64_t start = down % shape->stride * staging.phase_step + down / shape->stride * staging.line;
+        const int64_t start =
+            down % shape->stride * staging.phase_step + down / shape->stride * staging.line;
         for (int64_t across = 0; across < shape->filter_width; across++, next += step)
             *next = start + across * staging.tap_step;
     }

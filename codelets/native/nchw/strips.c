@@ -74,7 +74,8 @@ INLINE void multiply_tiles(const struct product *product, const struct strip *st
                     prefetch(results, fetched + at);
                 fetched += step;
             }
-            ROLLED for (const struct term *stop = term + TERMS_PER_PREFETCH; term < stop; term += 2) {
+            const struct term *stop = term + TERMS_PER_PREFETCH;
+            ROLLED for (; term < stop; term += 2) {
                 add_term(sums, scalars, vectors, term, rows, columns);
                 add_term(sums, scalars, vectors, term + 1, rows, columns);
             }

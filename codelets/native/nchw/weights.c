@@ -15,7 +15,7 @@ static struct areas areas_of(const struct plan *plan)
 {
     const struct region region = region_of(&plan->grid, 0);
     const struct staging staging = staging_of(&plan->shape, &plan->grid, &region);
-    const int64_t taps = plan->shape.filter_height * plan->shape.filter_width;
+    const int64_t taps = taps_of(&plan->shape);
     const int64_t pixels = region.images * region.rows * region.columns;
     const int64_t channels = least(plan->in_block, LANES);
     struct areas areas = {
@@ -73,7 +73,7 @@ bool nchw_weights(const struct plan *plan, const struct arrays *arrays, int64_t 
     const bool is_staged = own.end_region - own.first_region == 1 &&
                            follows_sibling(arrays, item, shape->out_channels, plan->out_block);
     const struct areas areas = areas_of(plan);
-    const int64_t taps = shape->filter_height * shape->filter_width;
+    const int64_t taps = taps_of(shape);
     const int64_t out_pixels = shape->out_height * shape->out_width;
     struct term *terms = (struct term *)arrays->scratch;
     int64_t *starts = (int64_t *)(arrays->scratch + areas.starts);

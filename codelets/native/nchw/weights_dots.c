@@ -6,14 +6,15 @@
 
 INLINE int64_t list_floats(const struct plan *plan)
 {
-    const int64_t taps = plan->shape.filter_height * plan->shape.filter_width;
+    const int64_t taps = taps_of(&plan->shape);
     return skewed(plan->in_block * taps * sizeof(struct dot_column) / 4);
 }
 
 struct sizes nchw_weights_dots_sizes(const struct plan *plan)
 {
     const struct region region = region_of(&plan->grid, 0);
-    const int64_t staged = plan->in_block * staging_of(&plan->shape, &plan->grid, &region).channel_step;
+    const int64_t staged =
+        plan->in_block * staging_of(&plan->shape, &plan->grid, &region).channel_step;
     return (struct sizes){list_floats(plan) + (is_pointwise(&plan->shape) ? 0 : staged),
                           parts_floats(plan)};
 }
@@ -22,7 +23,7 @@ bool nchw_weights_dots(const struct plan *plan, const struct arrays *arrays, int
 {
     const struct conv_shape *shape = &plan->shape;
     const struct weights_item own = weights_item_of(plan, arrays, item);
-    const int64_t taps = shape->filter_height * shape->filter_width;
+    const int64_t taps = taps_of(shape);
     struct dot_column *list = (struct dot_column *)arrays->scratch;
     float *staged = arrays->scratch + list_floats(plan);
     struct dots dots = {

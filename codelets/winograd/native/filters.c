@@ -11,8 +11,9 @@ static void gather_plane(const struct winograd *conv, const float *plain, bool b
     const int64_t lanes = conv->out_channels - first, left = conv->in_channels - channel;
     if (!backward) {
         const int64_t step = conv->in_channels * FILTER_FLOATS;
-        rows_to_vectors(address_of(plain, first * step), (struct lane_rows){step, lanes, LANES * FILTER_FLOATS},
-                        channel * FILTER_FLOATS, LANES * FILTER_FLOATS, step, taps);
+        const struct lane_rows rows = {step, lanes, LANES * FILTER_FLOATS};
+        rows_to_vectors(address_of(plain, first * step), rows, channel * FILTER_FLOATS,
+                        LANES * FILTER_FLOATS, step, taps);
         return;
     }
     const int64_t step = conv->out_channels * FILTER_FLOATS;
@@ -72,7 +73,8 @@ void winograd_transform_band(const struct winograd *conv, const struct layout *l
             const int64_t channel = band->first_channel + done, panel = column / COLUMNS;
             const int64_t lane = column % COLUMNS * LANES;
             const int64_t point = (panel * band->channels + done) * PANEL + lane;
-            const int64_t norm = ((band->first_panel + panel) * layout->depth + channel) * PANEL + lane;
+            const int64_t norm =
+                ((band->first_panel + panel) * layout->depth + channel) * PANEL + lane;
             vector taps[LANES * FILTER_FLOATS];
             gather_plane(conv, plain, backward, channel, band->first_panel * PANEL + column * LANES,
                          taps);

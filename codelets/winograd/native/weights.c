@@ -155,7 +155,8 @@ void winograd_weights(const struct winograd *conv, const struct share *share, co
                                             gradients + panel * panel_floats, sums);
                     const struct filter_target filters = {target + place * PLANE_WEIGHTS, PANEL,
                                                           LANES * PANEL};
-                    winograd_transform_weights(conv, sums, layout.sum_tile_step, filters, first > 0);
+                    winograd_transform_weights(conv, sums, layout.sum_tile_step, filters,
+                                               first > 0);
                 }
             }
         }

@@ -132,6 +132,18 @@ def test_calls_from_many_threads_give_the_same_bits_as_alone():
         assert list(pool.map(call, range(240))) == 20 * alone
 
 
+def test_the_bits_do_not_depend_on_how_many_threads_really_run(monkeypatch):
+    x, w = operands(64, 40)
+    results = set()
+    for cpus in (1, 7, 3) * 10:
+        monkeypatch.setattr(os, "sched_getaffinity", lambda _, cpus=cpus: range(cpus))
+        for algorithm in "direct", "winograd":
+            options = {"pad": 1, "threads": 7, "algorithm": algorithm}
+            both = conv2d(x, w, **options), conv2d_backward_weights(x, x, w.shape, **options)
+            results.update(result.tobytes() for result in both)
+    assert (len(results), len(helpers())) == (4, 6)
+
+
 @needs_two_cpus
 def test_helpers_keep_to_the_callers_cpus_and_leave_its_own_alone():
     x, w = operands()

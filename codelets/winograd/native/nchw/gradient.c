@@ -160,7 +160,8 @@ static void multiply_band(const struct visit *visit, const struct band *band)
     const struct weights_item *own = &visit->own;
     float *scratch = visit->arrays->scratch, *buffer = scratch + visit->areas.buffer;
     float *patches = scratch + visit->areas.patches, *sums = scratch + visit->areas.sums;
-    const struct filter_target target = {scratch + visit->areas.filters, FILTER_FLOATS * PANEL, PANEL};
+    const struct filter_target target = {scratch + visit->areas.filters, FILTER_FLOATS * PANEL,
+                                         PANEL};
 
     for (int64_t first = own->in.first; first < own->in.first + own->in.count; first += LANES) {
         if (band->first_panel * PANEL == own->out.first) {

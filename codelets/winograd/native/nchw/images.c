@@ -88,7 +88,8 @@ STAGE static void winograd_write_plane(const struct conv_shape *shape, struct re
 
 bool winograd_images(const struct plan *plan, const struct arrays *arrays, int64_t item)
 {
-    const bool has_patches = follows_sibling(arrays, item, plan->shape.out_channels, plan->out_block);
+    const bool has_patches =
+        follows_sibling(arrays, item, plan->shape.out_channels, plan->out_block);
     const struct range out = take_block(&item, plan->shape.out_channels, plan->out_block);
     const struct region region = region_of(&plan->grid, item);
     const struct winograd conv = convolution_of(plan, region);
