@@ -43,6 +43,9 @@ def default_design(conv_pass: Pass, shape: ConvShape, tile: Tile) -> BlockedDesi
         # the vectors may take a third of L2, as little else streams by.
         in_l1 = 2 * l1_floats // (3 * tile.rows * shape.stride**2)
         pixels = max(1, min(4 * longest_sum // 3, in_l1))
+        # A short second block would cost another pass over the whole result.
+        all_pixels = shape.batch * shape.out_height * shape.out_width
+        pixels = all_pixels if pixels < all_pixels <= 4 * pixels // 3 else pixels
         width = max(LEAST_PANELS * tile.channels, block_floats // pixels)
         return BlockedDesign(conv_pass, shape, tile, tile.rows, pixels, shape.in_channels, width)
 

@@ -11,6 +11,7 @@ from profile_codelet.codelets import host, tuned
 from profile_codelet.codelets.direct.blocked import BLOCKED
 from profile_codelet.codelets.errors import CodeletError
 from profile_codelet.codelets.layers import LAYERS, RESNET50, VGG16, find_layer
+from profile_codelet.codelets.passes import Pass
 from profile_codelet.codelets.protocol import Request
 from profile_codelet.codelets.registry import find_codelet
 from profile_codelet.codelets.shapes import ConvShape
@@ -97,9 +98,20 @@ def test_defaults_are_valid_parameters_on_other_caches(monkeypatch, caches):
     assert BP.plan(Request()).request.params != here or caches.l2_bytes > 1 << 20
 
 
+def test_the_weights_pass_takes_a_sum_that_is_a_little_too_long_in_one_block(monkeypatch):
+    monkeypatch.setattr(host, "caches", lambda: host.Caches(48 << 10, 1 << 20))
+    blocks = [
+        BLOCKED[Pass.BACKWARD_WEIGHTS].plan(request).request.params["block_pixels"]
+        for batch in (8, 16)
+        for request in [Request(isa="avx512-emulated", shape=ConvShape(batch, 64, 64, 14, 14, 1, 1, 2))]
+    ]
+    assert blocks[0] == 8 * 7 * 7 > blocks[1]
+
+
 def test_planning_a_vast_shape_allocates_nothing_and_needs_no_numba():
     code = """
 import sys
+from profile_codelet.codelets.passes import Pass
 from profile_codelet.codelets.protocol import Request
 from profile_codelet.codelets.registry import find_codelet
 from profile_codelet.codelets.shapes import ConvShape
@@ -113,6 +125,7 @@ print(plan.memory_bytes > 4 << 40, "numba" in sys.modules)"""
 @pytest.mark.parametrize("sizes", [(4, 64, 64, 128, 128, 1, 1), (2, 1, 1, 600, 600, 3, 3)])
 def test_memory_estimate_covers_the_peak(name, sizes):
     code = f"""
+from profile_codelet.codelets.passes import Pass
 from profile_codelet.codelets.protocol import Request
 from profile_codelet.codelets.registry import find_codelet
 from profile_codelet.codelets.shapes import ConvShape
