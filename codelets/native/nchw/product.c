@@ -4,8 +4,9 @@
 
 #include "dots.h"
 
-/* A register tile's scalars for this many terms fit in L1. */
-enum { MOST_TERMS = 1024 };
+/* A register tile's scalars for this many terms fit in L1. A narrow tile's vectors must stay there
+ * too: they straddle lines, of which the next tile reads the other part. */
+enum { MOST_TERMS = LANES == 16 ? 1024 : 256 };
 /* Fewer terms or rows would not repay the rearranging. */
 enum { TAIL_COLUMNS = LANES / 4, TAIL_TERMS_PER_COLUMN = 48, TAIL_ROWS = 16 };
 /* The tail follows the rest after this many rows, while their scalars are in cache. */
