@@ -1,4 +1,4 @@
-"""Draws tree.svg, the README's picture: `python docs/draw_tree.py` after the run to be shown."""
+"""Draws tree.svg, the picture in codelets.md: run it after the profile to be shown."""
 
 import io
 import re

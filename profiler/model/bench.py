@@ -41,8 +41,8 @@ class BenchResult:
 
     `gflops` counts as for direct convolution. Each ratio is this entrant's speed over another's
     in the same round; that to the FMA peak counts only the FLOPs really executed. `kernel` is a
-    codelet's parameters or the code that a peer chose. `seconds` is one repetition's, in the median
-    round.
+    codelet's parameters, a whole call's plan or the code that a peer chose. `seconds` is one
+    repetition's, in the median round.
     """
 
     layer: str

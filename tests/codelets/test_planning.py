@@ -103,7 +103,9 @@ def test_the_weights_pass_takes_a_sum_that_is_a_little_too_long_in_one_block(mon
     blocks = [
         BLOCKED[Pass.BACKWARD_WEIGHTS].plan(request).request.params["block_pixels"]
         for batch in (8, 16)
-        for request in [Request(isa="avx512-emulated", shape=ConvShape(batch, 64, 64, 14, 14, 1, 1, 2))]
+        for request in [
+            Request(isa="avx512-emulated", shape=ConvShape(batch, 64, 64, 14, 14, 1, 1, 2))
+        ]
     ]
     assert blocks[0] == 8 * 7 * 7 > blocks[1]
 
