@@ -53,8 +53,8 @@ def product_row(tile: Tile, columns: int, terms: int, stores: int, trims: bool =
     vectors: float = ceil_div(columns, tile.lanes)
     tail = columns % tile.lanes
     is_long = vectors > 2 and terms >= stores * tail * TAIL_TERMS_PER_COLUMN
-    if trims and is_long and 0 < tail <= tile.lanes // 4:
-        vectors -= 0.8 - 1.5 * tail / tile.lanes
+    if trims and is_long and 0 < tail <= (4 if tile.lanes > 4 else 1):
+        vectors -= 0.8 - 0.094 * tail
     return (max(vectors, 2) + 0.4) * terms / 2 + stores * (vectors * VECTOR_CYCLES + LINE_CYCLES)
 
 

@@ -8,7 +8,7 @@
  * too: they straddle lines, of which the next tile reads the other part. */
 enum { MOST_TERMS = LANES == 16 ? 1024 : 256 };
 /* Fewer terms or rows would not repay the rearranging. */
-enum { TAIL_COLUMNS = LANES / 4, TAIL_TERMS_PER_COLUMN = 48, TAIL_ROWS = 16 };
+enum { TAIL_COLUMNS = LANES > 4 ? 4 : 1, TAIL_TERMS_PER_COLUMN = 48, TAIL_ROWS = 16 };
 /* The tail follows the rest after this many rows, while their scalars are in cache. */
 enum { DOT_ROWS = 24, SWAPPED_ROWS = 256 };
 
