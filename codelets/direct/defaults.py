@@ -50,7 +50,7 @@ def default_design(conv_pass: Pass, shape: ConvShape, tile: Tile) -> BlockedDesi
         return BlockedDesign(conv_pass, shape, tile, tile.rows, pixels, shape.in_channels, width)
 
     summed, held = _summed_and_held(conv_pass, shape)
-    taps = shape.filter_height * shape.filter_width
+    taps = shape.taps
     summed_taps = ceil_div(taps, shape.stride**2) if conv_pass is Pass.BACKWARD_DATA else taps
     deepest = max(1, min(l1_floats // 32, longest_sum // summed_taps) // LINE_FLOATS) * LINE_FLOATS
     depth = round_up(ceil_div(summed, ceil_div(summed, deepest)), LINE_FLOATS)

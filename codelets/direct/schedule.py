@@ -109,7 +109,7 @@ def _blocks(design: BlockedDesign, sums: Sums, tiles: range, panels: range) -> I
 def schedule_bytes(design: BlockedDesign) -> int:
     """An upper estimate of the memory that making the tables takes."""
     shape, source, image = design.shape, design.scalars, design.vector_image
-    taps = shape.filter_height * shape.filter_width
+    taps = shape.taps
     if design.conv_pass is Pass.BACKWARD_WEIGHTS:
         lines = shape.batch * shape.out_height
         rows, runs = shape.in_channels * taps, lines * taps

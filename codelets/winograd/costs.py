@@ -1,7 +1,5 @@
 """Rough cycle counts, good enough to choose between tiles and between ways to divide the work."""
 
-import math
-
 from profile_codelet.codelets import host
 from profile_codelet.codelets.layouts import ceil_div, round_up
 from profile_codelet.codelets.winograd.design import WinogradDesign
@@ -9,9 +7,8 @@ from profile_codelet.codelets.winograd.design import WinogradDesign
 # Measured on Zen 3, and typical of cores with two FMA units.
 FMAS_PER_CYCLE = 1.85
 TRANSFORM_CYCLES_PER_VECTOR = 7.0
-WEIGHTS_TRANSFORM_TILES, GRADIENT_ESTIMATE_CYCLES_PER_FLOAT = 6, 3.0
+WEIGHTS_TRANSFORM_TILES = 6
 SHARED_CACHE_BYTES_PER_CYCLE, MEMORY_BYTES_PER_CYCLE = 12.0, 5.0
-FILTER_CYCLES_PER_BYTE, ESTIMATE_CYCLES_PER_FLOAT, PACKING_CYCLES_PER_FLOAT = 1.4, 1.0, 8.0
 # How much of the shared cache one run can count on, in units of a core's own L2.
 SHARED_CACHE_IN_L2S = 32
 
@@ -50,21 +47,3 @@ def total_cycles(design: WinogradDesign) -> float:
     if design.for_weights:
         return weights_cycles(design, design.source.planes, design.bands)
     return image_cycles(design, design.tiles, design.bands)
-
-
-def call_cycles(design: WinogradDesign) -> float:
-    """With the filters' transform, on fresh memory, and the pass that estimates the error."""
-    extra = (design.source.size + design.tiled.size) * ESTIMATE_CYCLES_PER_FLOAT
-    if design.for_weights:
-        extra += design.tiled.size * GRADIENT_ESTIMATE_CYCLES_PER_FLOAT
-        extra += design.target.size * PACKING_CYCLES_PER_FLOAT
-    else:
-        extra += filter_bytes(design) * FILTER_CYCLES_PER_BYTE
-    return total_cycles(design) + extra
-
-
-def direct_call_cycles(design: WinogradDesign) -> float:
-    """The same convolution done directly. Both pack their images, so neither counts that."""
-    shape = design.shape
-    products = shape.unpadded_flops / (2 * design.registers.lanes) / FMAS_PER_CYCLE
-    return products + math.prod(shape.filter_dims) * PACKING_CYCLES_PER_FLOAT

@@ -19,6 +19,3 @@ class Crew:
         /,
     ) -> bool:
         """Whether any item returned true. Each thread gets an equal part of `scratch`."""
-
-    def dismiss(self) -> None:
-        """The next run starts new helpers."""

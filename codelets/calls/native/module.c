@@ -32,12 +32,6 @@ static PyObject *call_run(Crew *self, PyObject *arguments)
     return job.run ? PyBool_FromLong(flagged) : NULL;
 }
 
-static PyObject *call_dismiss(Crew *self, PyObject *unused)
-{
-    dismiss_helpers(&self->crew);
-    Py_RETURN_NONE;
-}
-
 static void deallocate(Crew *self)
 {
     dismiss_helpers(&self->crew);
@@ -46,7 +40,6 @@ static void deallocate(Crew *self)
 
 static PyMethodDef methods[] = {
     {"run", (PyCFunction)call_run, METH_VARARGS, "Run the items of a task."},
-    {"dismiss", (PyCFunction)call_dismiss, METH_NOARGS, "End the helper threads."},
     {NULL},
 };
 
